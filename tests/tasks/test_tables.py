@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import openpyxl
 import pandas as pd
@@ -136,12 +137,20 @@ def test_bare_quotes_in_tsv_are_text(save, cells):
         ("cp1251", "Этот фильм оказался очень скучным и слишком длинным для нас"),
         ("cp932", "この映画はとても退屈で、私たちには長すぎました。もう見たくありません"),
         ("cp1252", "Déjà vu – “très” naïve"),
+        ("cp1252", "It costs £5"),
+        ("cp1250", "Ten film był bardzo nudny i zbyt długi, żałuję że poszłam"),
+        ("mac_roman", "The café’s soup was “très” good"),
+        ("shift_jis", "この映画は退屈でした"),
+        ("gbk", "这部电影非常无聊而且太长了我们不想再看"),
     ],
 )
-def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence):
-    path = save(delimited([HEADER[:2], *[[sentence, "x"]] * 5], encoding))
-    assert texts(path) == [sentence] * 5
-    assert "not UTF-8" in read_table(path, ["text"]).warnings[0]
+@pytest.mark.parametrize("plain_rows", [0, 9000])
+def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence, plain_rows):
+    cells = ["The train came right on time"] * plain_rows + [sentence] * 5
+    path = save(delimited([HEADER[:2], *([cell, "x"] for cell in cells)], encoding))
+    table = read_table(path, ["text"])
+    assert [row.cells["text"] for row in table.rows] == cells
+    assert re.search(f"not UTF-8 .* line {plain_rows + 2} has", table.warnings[0])
 
 
 @pytest.mark.parametrize(
