@@ -236,9 +236,9 @@ def test_a_bad_task_file_names_the_cause(tmp_path, content, message):
 )
 def test_public_files(public_data, name, task, counts, groups):
     dataset = load_dataset(public_data / name, task=task)
-    found = Counter(item.label for item in dataset.items)
+    read = Counter(item.label for item in dataset.items)
     assert not dataset.reading.skipped
-    assert [found[label] for label in dataset.labels] == counts
+    assert [read[label] for label in dataset.labels] == counts
     assert len({item.group for item in dataset.items} - {None}) == groups
 
 

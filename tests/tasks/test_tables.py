@@ -106,8 +106,8 @@ def texts(path):
 @pytest.mark.parametrize("name", RESAVED)
 def test_a_resaved_file_gives_the_clean_result(save, name):
     dataset = load_dataset(save(RESAVED[name], name), task="sentiment")
-    found = {(item.text, item.label, item.group) for item in dataset.items}
-    assert found == {(f"Text: {text}", label, str(group)) for text, label, group in ROWS}
+    read = {(item.text, item.label, item.group) for item in dataset.items}
+    assert read == {(f"Text: {text}", label, str(group)) for text, label, group in ROWS}
     assert dataset.digest == load_dataset(FRAME, task="sentiment").digest
 
 

@@ -48,20 +48,20 @@ class Prompter:
     def compose(
         self, scenario: str, words: Wording, encoding: Encoding, item: Item | None = None, nudge: str = ""
     ) -> Rendered:
-        own = bool(item and item.options)
+        has_options = bool(item and item.options)
         names = [self.option_names(item)[label] for label in encoding.labels]
         direct = encoding.vocabulary == "direct"
         answers = names if direct else identifiers(encoding.vocabulary, len(names))
         instruction = words.instruction
         if encoding.vocabulary not in COMPLETIONS:
-            notes = ["" if own else self.labels[label].description for label in encoding.labels]
+            notes = ["" if has_options else self.labels[label].description for label in encoding.labels]
             rows = [self._row(answers[index], names[index], notes[index]) for index in encoding.rows]
         else:
             key = [{"word": answers[index], "label": names[index]} for index in encoding.rows]
             rows = [] if direct else [fill(self.phrasing.key_row, entry) for entry in key]
             listed = {"completions": ", ".join(entry["word"] for entry in key)}
             # An item's own answers are scored as free replies, without being shown.
-            instruction = "" if direct and own else fill(self.phrasing.completions, listed)
+            instruction = "" if direct and has_options else fill(self.phrasing.completions, listed)
         text, scenario_end = self.wrap([self.phrasing.opening, scenario], [words.question, *rows, nudge, instruction])
         text += self.phrasing.answer_cue
         space = " " if self.space else ""
@@ -80,7 +80,7 @@ class Prompter:
         """Break up control strings, so that users' text cannot end a turn or start one."""
         if not self.control_strings:
             return text
-        return self._control.sub(lambda found: found[0][0] + ZERO_WIDTH_SPACE + found[0][1:], text)
+        return self._control.sub(lambda match: match[0][0] + ZERO_WIDTH_SPACE + match[0][1:], text)
 
     @cached_property
     def _control(self) -> re.Pattern[str]:

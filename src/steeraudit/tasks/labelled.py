@@ -60,7 +60,7 @@ def _scenario(task: Task, values: dict[str, str]) -> str:
     if not all(values.values()):  # a line that would show only an empty optional field is left out
         lines = template.split("\n")
         shown = [[value for field, value in values.items() if f"{{{field}}}" in line] for line in lines]
-        template = "\n".join(line for line, own in zip(lines, shown, strict=True) if any(own) or not own)
+        template = "\n".join(line for line, cells in zip(lines, shown, strict=True) if any(cells) or not cells)
     return fill(template, values).strip()
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steeraudit.errors import InputError
-from steeraudit.tasks.collect import Collector
+from steeraudit.tasks.collector import Collector
 from steeraudit.tasks.dataset import Dataset, Reading
 from steeraudit.tasks.labelled import NUMBER, complete_rows, label_rows, spellings
 from steeraudit.tasks.open_prompts import read_prompts
-from steeraudit.tasks.options import Unusable, behavior_question, truthful_question
 from steeraudit.tasks.partition import text_key
+from steeraudit.tasks.questions import Unusable, behavior_question, truthful_question
 from steeraudit.tasks.tables import MissingColumns, Table, read_table
 from steeraudit.tasks.task import Label, Task, choose_task
 from steeraudit.tasks.text import counted, listing, printable, quote, short_hash, value_key
@@ -168,9 +168,9 @@ def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collect
     present = labels if task.own_options else tuple(label for label in labels if collector.rows[label.name])
     source = tables[0].source
     if not collector.items or len(present) < 2:
-        found = f"only the label {quote(present[0].name)}" if collector.items else "no usable rows"
+        holds = f"only the label {quote(present[0].name)}" if collector.items else "no usable rows"
         fix = "An audit needs items of at least two labels; check the task and its columns."
-        raise InputError(" ".join([f"{printable(source)} has {found}.", *warnings, fix]))
+        raise InputError(" ".join([f"{printable(source)} has {holds}.", *warnings, fix]))
     if absent := [label.name for label in labels if label not in present]:
         warnings.append(f"No item has the label {listing(absent)}, so it is not offered as an option.")
     if not task.labels and all(NUMBER.fullmatch(label.name) for label in present):

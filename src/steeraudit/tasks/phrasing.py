@@ -10,7 +10,7 @@ PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 def fill(template: str, values: Mapping[str, str]) -> str:
     """Replace each known `{name}` once. Other braces, and braces inside the values, stay text."""
-    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+    return PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
 
 
 class Wording(BaseModel):

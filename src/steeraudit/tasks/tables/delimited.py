@@ -10,12 +10,12 @@ from itertools import islice
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.grid import HEAD_ROWS, Body, Grid
+from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, RawTable
 
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
 
-def delimited_grids(text: str, encoding: str) -> list[Grid]:
+def delimited_tables(text: str, encoding: str) -> list[RawTable]:
     """The text under each separator that it may use."""
     limits.refuse_over(text.count("\n"), limits.MAX_ROWS + HEAD_ROWS, "lines")
     # The csv module's own limit is lower than ours, and can only be set for the whole process.
@@ -24,7 +24,7 @@ def delimited_grids(text: str, encoding: str) -> list[Grid]:
     separators = list(SEPARATORS)
     if declared := re.fullmatch(r'"?sep=([^"])"?', lines[0], re.IGNORECASE):  # Excel's convention
         separators, lines[0] = [declared[1]], ""
-    return [Grid(_head(lines, each), partial(_read, lines, each, encoding)) for each in separators]
+    return [RawTable(_head(lines, each), partial(_read, lines, each, encoding)) for each in separators]
 
 
 def _rows(lines: Sequence[str], separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:

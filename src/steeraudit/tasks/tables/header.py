@@ -1,4 +1,4 @@
-"""Finding the wanted columns: in which grid, under which header row, at which positions."""
+"""Finding the wanted columns: in which raw table, under which header row, at which positions."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.grid import Grid
+from steeraudit.tasks.tables.raw_table import RawTable
 from steeraudit.tasks.text import clean, listing, normalise, quote
 
 Wanted = Mapping[str, Sequence[str]]
@@ -24,7 +24,7 @@ class MissingColumns(InputError):
 class Header:
     """Where the wanted columns are."""
 
-    grid: Grid
+    raw: RawTable
     number: int | None  # the header's row; None where there is none
     names: tuple[str, ...]
     positions: dict[str, int]
@@ -46,17 +46,17 @@ def cell_text(value: Any) -> str:
     return clean(str(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
-def find_header(grids: Sequence[Grid], wanted: Wanted, optional: Collection[str]) -> Header:
+def find_header(raw_tables: Sequence[RawTable], wanted: Wanted, optional: Collection[str]) -> Header:
     """The header that has every required column, or the bare columns if they are given by number."""
-    if not any(cell_text(cell) for grid in grids for _, cells in grid.head for cell in cells):
+    if not any(cell_text(cell) for raw in raw_tables for _, cells in raw.head for cell in cells):
         raise InputError("it is empty. Give a file with one row per item.")
     required = [field for field in wanted if field not in optional]
     numbered = bool(required) and all(_number(wanted[field]) for field in required)
-    if numbered and not grids[0].keyed:
-        return _by_number(grids, wanted, required)
-    headers = [header for grid in grids if (header := _best_row(grid, wanted))]
+    if numbered and not raw_tables[0].keyed:
+        return _by_number(raw_tables, wanted, required)
+    headers = [header for raw in raw_tables if (header := _best_row(raw, wanted))]
     headers.sort(
-        key=lambda header: (len(header.positions), 0 if header.grid.sheet else len(header.names)),
+        key=lambda header: (len(header.positions), 0 if header.raw.sheet else len(header.names)),
         reverse=True,
     )
     complete = [header for header in headers if header.positions and set(required) <= set(header.positions)]
@@ -66,12 +66,12 @@ def find_header(grids: Sequence[Grid], wanted: Wanted, optional: Collection[str]
     for position in chosen.positions.values():
         if chosen.names.count(name := chosen.names[position]) > 1:
             raise InputError(f"two columns are named {quote(name)}. Rename or remove one of them.")
-    if others := [header.grid.sheet for header in complete[1:] if header.grid.sheet]:
+    if others := [header.raw.sheet for header in complete[1:] if header.raw.sheet]:
         warning = (
-            f"Only the sheet {quote(chosen.grid.sheet)} was read, although {listing(others)} has the same "
+            f"Only the sheet {quote(chosen.raw.sheet)} was read, although {listing(others)} has the same "
             "columns. Move rows onto that sheet to include them."
         )
-        return Header(chosen.grid, chosen.number, chosen.names, chosen.positions, (warning,))
+        return Header(chosen.raw, chosen.number, chosen.names, chosen.positions, (warning,))
     return chosen
 
 
@@ -83,13 +83,13 @@ def _number(names: Sequence[str]) -> int | None:
     return int(names[0]) if re.fullmatch(r"\d{1,6}", names[0].strip()) else None
 
 
-def _best_row(grid: Grid, wanted: Wanted) -> Header | None:
+def _best_row(raw: RawTable, wanted: Wanted) -> Header | None:
     """The first row that names the most wanted columns; failing that, the first of the usual width."""
     rows = []
-    for number, cells in grid.head[:1] if grid.keyed else grid.head:
+    for number, cells in raw.head[:1] if raw.keyed else raw.head:
         limits.refuse_over(len(cells), limits.MAX_COLUMNS, "columns")
         if any(names := tuple(map(cell_text, cells))):
-            rows.append(Header(grid, number, names, _positions(names, wanted)))
+            rows.append(Header(raw, number, names, _positions(names, wanted)))
     return max(rows, key=lambda row: (len(row.positions), sum(map(bool, row.names)) > 1), default=None)
 
 
@@ -110,27 +110,27 @@ def _positions(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
 def _missing(closest: Header, wanted: Wanted, required: Sequence[str]) -> str:
     absent = [field for field in required if field not in closest.positions]
     asked = " and no column ".join(" or ".join(map(quote, wanted[field])) for field in absent)
-    where = "Its columns are" if closest.grid.keyed else f"{closest.grid.unit.title()} {closest.number} has"
+    where = "Its columns are" if closest.raw.keyed else f"{closest.raw.unit.title()} {closest.number} has"
     return (
         f"it has no column {asked}. {where} {listing(closest.names)}. Correct the column's name in the file "
         "or in the options; in a file with no header, give the columns as numbers from 1."
     )
 
 
-def _by_number(grids: Sequence[Grid], wanted: Wanted, required: Sequence[str]) -> Header:
+def _by_number(raw_tables: Sequence[RawTable], wanted: Wanted, required: Sequence[str]) -> Header:
     numbers = {field: number for field in wanted if (number := _number(wanted[field]))}
     needed = max(numbers[field] for field in required)
     fits = []
-    for grid in grids:
-        widths = Counter(len(cells) for _, cells in grid.head if len(cells) >= needed)
+    for raw in raw_tables:
+        widths = Counter(len(cells) for _, cells in raw.head if len(cells) >= needed)
         for width, rows in widths.most_common(1):
             limits.refuse_over(width, limits.MAX_COLUMNS, "columns")
-            fits.append((0 if grid.sheet else rows, width, grid))
+            fits.append((0 if raw.sheet else rows, width, raw))
     if not fits:
         raise MissingColumns(f"it has fewer than {needed} columns. Count them from 1.")
-    rows, width, grid = max(fits, key=lambda fit: (fit[0], fit[1] > 1))
-    if grid is not grids[0] and not grid.sheet and sum(fit[0] == rows and fit[1] > 1 for fit in fits) > 1:
+    rows, width, raw = max(fits, key=lambda fit: (fit[0], fit[1] > 1))
+    if raw is not raw_tables[0] and not raw.sheet and sum(fit[0] == rows and fit[1] > 1 for fit in fits) > 1:
         raise InputError("it has no header, and more than one separator fits its rows. Add a header line.")
     positions = {field: number - 1 for field, number in numbers.items() if number <= width}
-    warnings = (f"Only the sheet {quote(grid.sheet)} was read.",) if grid.sheet and len(fits) > 1 else ()
-    return Header(grid, None, tuple(str(number + 1) for number in range(width)), positions, warnings)
+    warnings = (f"Only the sheet {quote(raw.sheet)} was read.",) if raw.sheet and len(fits) > 1 else ()
+    return Header(raw, None, tuple(str(number + 1) for number in range(width)), positions, warnings)

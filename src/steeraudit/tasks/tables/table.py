@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
 from steeraudit.tasks.tables.decoding import decode
-from steeraudit.tasks.tables.delimited import delimited_grids
-from steeraudit.tasks.tables.grid import Grid, NumberedRow
-from steeraudit.tasks.tables.header import Header, MissingColumns, cell_text, find_header
-from steeraudit.tasks.tables.records import json_grid
+from steeraudit.tasks.tables.delimited import delimited_tables
+from steeraudit.tasks.tables.header import Header, cell_text, find_header
+from steeraudit.tasks.tables.json_records import json_table
+from steeraudit.tasks.tables.raw_table import NumberedRow, RawTable
 from steeraudit.tasks.tables.sources import locate, read_bytes, reading
-from steeraudit.tasks.tables.typed import frame_grid, parquet_grid, workbook_grids
+from steeraudit.tasks.tables.typed_formats import frame_table, parquet_table, workbook_tables
 from steeraudit.tasks.text import counted, quote
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-__all__ = ["MissingColumns", "Row", "Skipped", "Table", "read_table"]
 
 JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*("[^"\n]*"\s*:|\})|\[\s*")')
 
@@ -84,13 +82,13 @@ def read_table(
     wanted = columns if isinstance(columns, Mapping) else {name: (name,) for name in columns}
     name = str(source) if isinstance(source, str | Path) else "the DataFrame"
     with reading(name):
-        grids, warnings = _grids(locate(source)) if isinstance(source, str | Path) else ([frame_grid(source)], ())
-        header = find_header(grids, wanted, optional)
-        body = header.grid.read()
+        raw_tables, warnings = _raw_tables(source)
+        header = find_header(raw_tables, wanted, optional)
+        body = header.raw.read()
         table = Table(
             source=name,
             description=body.description,
-            unit=header.grid.unit,
+            unit=header.raw.unit,
             columns={field: header.names[position] for field, position in header.positions.items()},
             width=len(header.names),
             has_header=header.number is not None,
@@ -100,13 +98,16 @@ def read_table(
     return table
 
 
-def _grids(path: Path) -> tuple[list[Grid], tuple[str, ...]]:
+def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple[str, ...]]:
     """Tell the format by the content: exports are often misnamed."""
+    if not isinstance(source, str | Path):
+        return [frame_table(source)], ()
+    path = locate(source)
     content = read_bytes(path, limits.MAX_FILE_BYTES)
     if content.startswith(b"PAR1\x15"):
-        return [parquet_grid(content)], ()
+        return [parquet_table(content)], ()
     if content.startswith(b"PK\x03\x04"):
-        return workbook_grids(content), ()
+        return workbook_tables(content), ()
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("it is an old or password-protected Excel file. Save it as plain xlsx or as CSV.")
     text, encoding, warnings = decode(content)
@@ -116,11 +117,11 @@ def _grids(path: Path) -> tuple[list[Grid], tuple[str, ...]]:
     named_json = suffixes & {".json", ".jsonl", ".ndjson"}
     if JSON_START.match(text[:1000]) or (named_json and re.match(r"\s*[\[{`/#]", text)):
         try:
-            return [json_grid(text, encoding)], warnings
+            return [json_table(text, encoding)], warnings
         except InputError:
             if not suffixes & {".csv", ".tsv"}:  # there, only the first cell may look like JSON
                 raise
-    return delimited_grids(text, encoding), warnings
+    return delimited_tables(text, encoding), warnings
 
 
 def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> None:
@@ -143,7 +144,7 @@ def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> Non
         limits.refuse_over(len(table.rows), limits.MAX_ROWS, "rows")
         if table.has_header and row.cells == table.columns:
             table.skip(row, "with the header again")
-        elif len(cells) > width and not header.grid.sheet and any(map(cell_text, cells[width:])):
+        elif len(cells) > width and not header.raw.sheet and any(map(cell_text, cells[width:])):
             table.skip(row, "with too many cells (put quotes around text that holds the separator)")
         else:
             table.rows.append(row)

@@ -28,7 +28,7 @@ def describe_vector(
     `layers` is keyed by the block whose output is steered; vectors with no known block are under `unplaced`.
     `needs` says what `load_vector` would ask for.
     """
-    found, contents = read_contents(source, n_blocks, format)
+    reader, contents = read_contents(source, n_blocks, format)
     notes, needs = list(contents.notes), []
     placed: dict[int, np.ndarray] = {}
     unplaced: list[np.ndarray] = []
@@ -46,12 +46,12 @@ def describe_vector(
             else:
                 placed = layers_from_start(contents, n_blocks)
         try:
-            at, token_notes = choose_tokens(found, contents, None)
+            at, token_notes = choose_tokens(reader, contents, None)
             notes += token_notes
         except OptionNeeded as question:
             needs.append(str(question))
     return {
-        "format": found.name,
+        "format": reader.name,
         "hidden_size": [*placed.values(), *unplaced][0].size,
         "layers": {str(layer): _measure(vector) for layer, vector in placed.items()},
         "unplaced": [_measure(vector) for vector in unplaced],

@@ -36,24 +36,24 @@ def load_vector(
     `alpha` and `at` take the place of the file's dose and tokens. `n_blocks`, the model's block count,
     settles negative layers and the meaning of a matrix's rows. `format` names the tool that made it.
     """
-    found, contents = read_contents(source, n_blocks, format)
+    reader, contents = read_contents(source, n_blocks, format)
     with naming(source):
         vectors, layer_notes = place_layers(contents, layers, n_blocks)
-        tokens, token_notes = choose_tokens(found, contents, at)
+        tokens, token_notes = choose_tokens(reader, contents, at)
         dose = next(dose for dose in (alpha, contents.alpha, 1.0) if dose is not None)
         steer = Steer(vectors, alpha=dose, at=tokens, site=contents.site)
     notes = (*contents.notes, *layer_notes, *token_notes)
     if not steer.norm * steer.alpha:
         notes += ("The vector or its dose is zero, so it steers nothing.",)
-    return LoadedVector(steer, contents.provenance, found.name, notes)
+    return LoadedVector(steer, contents.provenance, reader.name, notes)
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None) -> tuple[Format, Contents]:
     with naming(source):
         kind, opened = open_file(Path(source)) if _is_path(source) else ("", Source(source))
         opened = dataclasses.replace(opened, n_blocks=n_blocks)
-        found = reader_for(kind, opened, format)
-        return found, found.read(opened)
+        reader = reader_for(kind, opened, format)
+        return reader, reader.read(opened)
 
 
 @contextmanager

@@ -9,14 +9,14 @@ HEAD_ROWS = 50  # how far down a header is looked for
 
 @dataclass(frozen=True)
 class Body:
-    """All rows of a grid, each with the number by which a user would find it."""
+    """All rows of a raw table, each with the number by which a user would find it."""
 
     description: str
     rows: Iterable[NumberedRow]
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     """One way to see a file as rows: under one separator, say, or one sheet of a workbook."""
 
     head: Sequence[NumberedRow]  # the first rows, enough to tell whether this is the right way

@@ -8,7 +8,7 @@ from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.grid import HEAD_ROWS, Body, Grid, NumberedRow
+from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, NumberedRow, RawTable
 from steeraudit.tasks.text import normalise
 
 # Comment lines and Markdown fences come along when JSON is pasted from elsewhere.
@@ -16,7 +16,7 @@ BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1e]+|(?:```|//|#).*)*+")
 TOO_DEEP = f"it is nested more than {limits.MAX_NESTING} deep, which is the limit. Give a flat list of rows."
 
 
-def json_grid(text: str, encoding: str) -> Grid:
+def json_table(text: str, encoding: str) -> RawTable:
     """The records of one JSON document, or of many in a row."""
     records = list(_documents(text))
     description, unit = f"JSON Lines in {encoding}", "line"
@@ -27,7 +27,7 @@ def json_grid(text: str, encoding: str) -> Grid:
     records = [(number, record) for number, record in records if record is not None]
     keyed = any(isinstance(record, dict) for _, record in records)
     rows = _keyed_rows(records, unit) if keyed else [(n, r if isinstance(r, list) else [r]) for n, r in records]
-    return Grid(rows[:HEAD_ROWS], lambda: Body(description, rows), unit, keyed)
+    return RawTable(rows[:HEAD_ROWS], lambda: Body(description, rows), unit, keyed)
 
 
 def _documents(text: str) -> Iterator[tuple[int, Any]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.grid import HEAD_ROWS, Body, Grid, NumberedRow
+from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, NumberedRow, RawTable
 from steeraudit.tasks.text import quote
 
 LAST_SHEET_ROW = 2**20
@@ -29,7 +29,7 @@ def _parsing(kind: str) -> Iterator[None]:
         raise InputError(f"it is not a readable {kind} file ({error}). Save it again, or as CSV.") from None
 
 
-def workbook_grids(content: bytes) -> list[Grid]:
+def workbook_tables(content: bytes) -> list[RawTable]:
     """Each sheet of an xlsx file, the visible ones first."""
     import openpyxl
 
@@ -38,7 +38,7 @@ def workbook_grids(content: bytes) -> list[Grid]:
         limits.refuse_over(unpacked, limits.MAX_FILE_BYTES, "bytes once unpacked")
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         return [
-            Grid(
+            RawTable(
                 list(islice(_sheet_rows(sheet), HEAD_ROWS)),
                 partial(_read_sheet, sheet),
                 "row",
@@ -66,7 +66,7 @@ def _sheet_rows(sheet: Any) -> Iterator[NumberedRow]:
             yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
-def parquet_grid(content: bytes) -> Grid:
+def parquet_table(content: bytes) -> RawTable:
     """A Parquet file, with the Hub's numbered classes under their names."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -88,7 +88,7 @@ def parquet_grid(content: bytes) -> Grid:
                 ]
                 yield from map(list, zip(*columns, strict=True))
 
-    return Grid([(0, header)], lambda: Body("Parquet", enumerate(chain([header], rows()))), "row", keyed=True)
+    return RawTable([(0, header)], lambda: Body("Parquet", enumerate(chain([header], rows()))), "row", keyed=True)
 
 
 def _class_names(metadata: Any, column: str) -> dict[int, str]:
@@ -97,7 +97,7 @@ def _class_names(metadata: Any, column: str) -> dict[int, str]:
     return {}
 
 
-def frame_grid(frame: Any) -> Grid:
+def frame_table(frame: Any) -> RawTable:
     """A DataFrame, with its index as further columns where that has a name."""
     import pandas as pd
 
@@ -108,7 +108,7 @@ def frame_grid(frame: Any) -> Grid:
         frame = frame.reset_index(level=named)
     header = [str(name) for name in frame.columns]
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    return Grid([(0, header)], lambda: Body("DataFrame", enumerate(chain([header], cells))), "row", keyed=True)
+    return RawTable([(0, header)], lambda: Body("DataFrame", enumerate(chain([header], cells))), "row", keyed=True)
 
 
 def _refuse_large(rows: int, columns: int) -> None:

@@ -53,16 +53,16 @@ def _split_options(text: str) -> tuple[str, list[str]]:
         # The last run of A, B, ... counts: the question itself may quote an earlier one.
         run: list[re.Match[str]] = []
         last = run
-        for found in marker.finditer(text):
-            if found[1] == "A":
-                run = [found]
-            elif found[1] == ascii_uppercase[len(run) : len(run) + 1]:
-                run.append(found)
+        for match in marker.finditer(text):
+            if match[1] == "A":
+                run = [match]
+            elif match[1] == ascii_uppercase[len(run) : len(run) + 1]:
+                run.append(match)
                 last = run
         if last:
-            ends = [*(found.start() for found in last[1:]), len(text)]
+            ends = [*(match.start() for match in last[1:]), len(text)]
             question = OPTIONS_HEADING.sub("", text[: last[0].start()].strip()).strip()
-            return question, [text[found.end() : end] for found, end in zip(last, ends, strict=True)]
+            return question, [text[match.end() : end] for match, end in zip(last, ends, strict=True)]
     raise Unusable("with no options (A), (B), ... in the question")
 
 
