@@ -18,14 +18,14 @@ from steeraudit.engine.requests import Prompt
 from steeraudit.engine.trie import shared_length
 from steeraudit.errors import InputError
 from steeraudit.runs.plan import make_plan
-from steeraudit.runs.result import load_run
+from steeraudit.analysis.result import load_run
 from steeraudit.settings import Settings
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
-from steeraudit.studies.calibration import spelled
-from steeraudit.studies.context import Context, Keeper
-from steeraudit.studies.crossing import Effects, all_encodings, subset_encodings
-from steeraudit.studies.grid import Grid, Trial, trials_for
+from steeraudit.measure.calibration import spelled
+from steeraudit.measure.context import Context, Keeper
+from steeraudit.measure.factorial_design import Effects, all_encodings, subset_encodings
+from steeraudit.measure.score_table import Grid, Trial, trials_for
 
 
 def rebuild_context(summary: dict[str, Any], data: str | None, model: str | None) -> Context:

@@ -19,8 +19,8 @@ import torch
 from steeraudit.runs.audit import start
 from steeraudit.runs.plan import make_plan
 from steeraudit.settings import Settings
-from steeraudit.studies.grid import measure, trials_for
-from steeraudit.studies.pipeline import prepare
+from steeraudit.measure.score_table import measure, trials_for
+from steeraudit.runs.pipeline import prepare
 from steeraudit.studies.registry import STUDIES
 
 DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from steeraudit.engine.scoring import score
     from steeraudit.repairing.repair import repair
     from steeraudit.runs.audit import audit
-    from steeraudit.runs.result import load_run
+    from steeraudit.analysis.result import load_run
     from steeraudit.vectors.steer import Steer
 
 __version__ = "0.1.0"

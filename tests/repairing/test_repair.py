@@ -48,7 +48,7 @@ class Repairable(Planted):
 @pytest.fixture
 def planted_repair(model, tmp_path):
     def run(backend, data=None, out=tmp_path / "repair", **options):
-        with mock.patch("steeraudit.runs.backend.open_backend", lambda *_: nullcontext(backend)):
+        with mock.patch("steeraudit.execution.backend.open_backend", lambda *_: nullcontext(backend)):
             return sa.repair(
                 sentences(40) if data is None else data,
                 model=model,

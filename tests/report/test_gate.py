@@ -4,9 +4,9 @@ from planted_models import Named, command
 from scipy import stats
 
 from steeraudit.errors import InputError
-from steeraudit.runs.comparing import effects_of
-from steeraudit.runs.gate import gate
-from steeraudit.runs.result import Result
+from steeraudit.analysis.comparability import effects_of
+from steeraudit.analysis.gate import gate
+from steeraudit.analysis.result import Result
 
 
 @pytest.fixture(scope="module")

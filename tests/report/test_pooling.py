@@ -11,9 +11,9 @@ from scipy import stats
 from steeraudit.errors import InputError
 from steeraudit.report.document import estimates_in, study_sections
 from steeraudit.report.html import to_html
-from steeraudit.runs.comparing import effects_of
-from steeraudit.runs.pooling import pool
-from steeraudit.runs.result import Result
+from steeraudit.analysis.comparability import effects_of
+from steeraudit.analysis.pooling import pool
+from steeraudit.analysis.result import Result
 
 PUSHES = {"one": (1, 0), "two": (2, 0), "three": (0, 9)}
 SIZES = {"test_pairs": 6, "controls": 20}

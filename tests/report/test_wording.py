@@ -12,7 +12,7 @@ from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import _points, main_figure
 from steeraudit.report.terminal import show
 from steeraudit.studies.registry import STUDIES
-from steeraudit.studies.verdict import verdict_of
+from steeraudit.measure.verdict import verdict_of
 
 
 def split(meaning, identifier, detectable):

@@ -12,8 +12,8 @@ from itertools import count
 
 import pytest
 
-from steeraudit.runs.folder import open_folder, write_json
-from steeraudit.runs.store import Store
+from steeraudit.folder.run_folder import open_folder, write_json
+from steeraudit.folder.store import Store
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
@@ -21,7 +21,7 @@ CONTEXT.set_forkserver_preload(
         "pytest",
         "steeraudit.cli",
         "steeraudit.runs.audit",
-        "steeraudit.runs.backend",
+        "steeraudit.execution.backend",
         "transformers.models.auto.modeling_auto",
         "transformers.models.auto.tokenization_auto",
         "transformers.models.llama.modeling_llama",
@@ -106,7 +106,7 @@ def limit_file_size(size):
 
 
 def serve_cluster(marker):
-    from steeraudit.runs.ray_cluster import local_ray
+    from steeraudit.execution.ray.cluster import local_ray
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with local_ray(cpus=1, gpus=0) as address:

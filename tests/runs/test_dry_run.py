@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
-from steeraudit.runs.stand_in import StandIn, Work
+from steeraudit.runs.counting_model import StandIn, Work
 
 SMALL = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2}
 ONE = {"contrast": "negative:positive", "wordings": 1}
@@ -54,7 +54,7 @@ def test_tokens_match_a_count_by_hand(model):
 
 @pytest.mark.parametrize("options", [{"studies": "depth,position"}, {"method": "iti"}], ids=["caa", "iti"])
 def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, options, monkeypatch):
-    from steeraudit.runs.backend import InProcess
+    from steeraudit.execution.backend import InProcess
 
     counter, run = StandIn(model.text, model.shape, {}), InProcess.run
 

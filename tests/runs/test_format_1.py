@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
-from steeraudit.runs.tables import read_effects
+from steeraudit.folder.tables import read_effects
 from steeraudit.tasks import load_dataset
 from steeraudit.vectors.formats import load_vector
 

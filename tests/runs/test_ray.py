@@ -17,7 +17,7 @@ from runs.children import assert_same_estimates, finish, serve_cluster, start, w
 
 import steeraudit as sa
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.runs.backend import open_backend
+from steeraudit.execution.backend import open_backend
 from steeraudit.settings import Settings
 
 # Before Ray is imported: its own token, so that Ray writes none into the home folder.
@@ -26,9 +26,9 @@ ray = pytest.importorskip("ray")
 
 import psutil  # noqa: E402
 
-from steeraudit.runs import ray_backend  # noqa: E402
-from steeraudit.runs.ray_cluster import Placement, local_ray, place_locally, place_on_nodes  # noqa: E402
-from steeraudit.runs.ray_worker import ModelSource  # noqa: E402
+from steeraudit.execution.ray import backend as ray_backend  # noqa: E402
+from steeraudit.execution.ray.cluster import Placement, local_ray, place_locally, place_on_nodes  # noqa: E402
+from steeraudit.execution.ray.worker import ModelSource  # noqa: E402
 
 OPTIONS = {"task": "sentiment", "train_pairs": 6, "test_pairs": 6, "wordings": 1, "controls": 3}
 
@@ -73,7 +73,7 @@ def test_two_workers_one_killed_give_the_estimates_of_one_process(model_folder, 
         return None
 
     monkeypatch.setattr(ray_backend.OnRay, "run", run_and_kill)
-    monkeypatch.setattr("steeraudit.runs.backend.load_model", None)  # the driver loads no weights
+    monkeypatch.setattr("steeraudit.execution.backend.load_model", None)  # the driver loads no weights
     handler = signal.getsignal(signal.SIGTERM)
     summary = sa.audit(sentences(), model=model_folder, out=tmp_path / "ray", workers=2, **OPTIONS).summary
     assert_same_estimates(summary, expected)
@@ -170,7 +170,7 @@ class TestWithoutModels:
             assert found == dict(enumerate(texts))
 
     def test_a_worker_without_the_model_folder_gets_its_files_through_ray(self, tmp_path, monkeypatch):
-        monkeypatch.setattr("steeraudit.runs.ray_worker.PIECE_BYTES", 1000)
+        monkeypatch.setattr("steeraudit.execution.ray.worker.PIECE_BYTES", 1000)
         files = {"weights": os.urandom(2500), "empty": b""}
         for name in ("driver", "worker"):
             (tmp_path / name).mkdir()

@@ -10,7 +10,7 @@ from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Drift
 from steeraudit.errors import InputError
 from steeraudit.settings import Settings
-from steeraudit.studies.drift import measure_drift, neutral_passages
+from steeraudit.measure.drift import measure_drift, neutral_passages
 
 PASSAGES = [
     "東京の朝は早く、駅はすぐに人で一杯になる。" * 2,

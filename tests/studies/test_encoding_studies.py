@@ -16,10 +16,10 @@ from scipy.special import log_softmax
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Score
 from steeraudit.studies import registry
-from steeraudit.studies.context import Study
-from steeraudit.studies.derived import balanced_vectors
+from steeraudit.measure.context import Study
+from steeraudit.methods.mapping_balanced import balanced_vectors
 from steeraudit.studies.selectivity import distinct_pairs
-from steeraudit.studies.steps import NotApplicable
+from steeraudit.measure.asking import NotApplicable
 from steeraudit.tasks import make_splits
 from steeraudit.vectors.formats import load_vector
 

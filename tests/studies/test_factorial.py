@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from steeraudit.encodings.encoding import VOCABULARIES
 from steeraudit.engine.requests import Score
 from steeraudit.stats.sample import Sample
-from steeraudit.studies.crossing import all_encodings, subset_encodings, weighted
+from steeraudit.measure.factorial_design import all_encodings, subset_encodings, weighted
 
 EFFECTS = ("meaning", "identifier", "row", "advantage", "identifier_minus_row")
 

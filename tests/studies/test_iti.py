@@ -13,7 +13,7 @@ import steeraudit as sa
 from steeraudit.engine.requests import Score
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
-from steeraudit.studies.iti import probed_layers
+from steeraudit.methods.iti import probed_layers
 from steeraudit.vectors.formats import load_vector
 from steeraudit.vectors.probes import head_directions, probe_outputs, rank_heads
 

@@ -13,10 +13,10 @@ from scipy.special import softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.studies.context import Audited
-from steeraudit.studies.pipeline import attempt, prepare
+from steeraudit.measure.context import Audited
+from steeraudit.runs.pipeline import attempt, prepare
 from steeraudit.studies.registry import STUDIES
-from steeraudit.studies.steps import NotApplicable, together
+from steeraudit.measure.asking import NotApplicable, together
 
 NAMES = ("depth", "position", "subspace", "baselines")
 SMALL = {"train_pairs": 4, "validation_pairs": 3, "test_pairs": 3, "controls": 2, "shuffled_controls": 0}

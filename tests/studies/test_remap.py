@@ -7,9 +7,9 @@ from planted import Planted, planted_audit, push, sentences
 
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.studies import verdict
-from steeraudit.studies.grid import Grid, Trial
-from steeraudit.studies.split import Remapped, balanced_encodings
+from steeraudit.measure import verdict
+from steeraudit.measure.score_table import Grid, Trial
+from steeraudit.measure.gain_split import Remapped, balanced_encodings
 from steeraudit.tasks import Contrast, Item, Pair
 
 PARTS = ("gain", "meaning", "identifier", "remainder")

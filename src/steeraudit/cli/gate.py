@@ -24,8 +24,8 @@ def gate(
     ] = None,
 ) -> None:
     """Exit with status 3 unless a run supports each required claim and keeps up with its baseline."""
-    from steeraudit.runs.gate import gate as check_run
-    from steeraudit.runs.result import load_run
+    from steeraudit.analysis.gate import gate as check_run
+    from steeraudit.analysis.result import load_run
     from steeraudit.tasks.text import printable
 
     claims = [claim.strip() for given in require or () for claim in given.split(",")]

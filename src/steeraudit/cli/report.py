@@ -21,7 +21,7 @@ def report(
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
     from steeraudit.report.export import check_destination, export
     from steeraudit.report.terminal import show
-    from steeraudit.runs.result import load_run
+    from steeraudit.analysis.result import load_run
 
     if out:
         check_destination(out)
@@ -29,7 +29,7 @@ def report(
     if len(runs) == 1:
         summary, out = runs[0].summary, out or folders[0] / "report.html"
     else:
-        from steeraudit.runs.pooling import pool
+        from steeraudit.analysis.pooling import pool
 
         summary = pool(runs)
     written = export(summary, out) if out else []

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from steeraudit.errors import InputError
 from steeraudit.ratings.export import audited_replies
 from steeraudit.ratings.sheets import Exchange, read_sheet, write_sheet
-from steeraudit.runs.folder import write_json
-from steeraudit.runs.result import FORMAT, load_run
+from steeraudit.folder.run_folder import write_json
+from steeraudit.analysis.result import FORMAT, load_run
 from steeraudit.stats.agreement import agreement
 from steeraudit.stats.estimates import estimate
 from steeraudit.stats.resampling import Resampler

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from steeraudit.errors import InputError
 from steeraudit.judges import Rubric, load_rubric
 from steeraudit.ratings.sheets import Exchange, write_sheet
-from steeraudit.runs.result import Result, load_run
+from steeraudit.analysis.result import Result, load_run
 from steeraudit.tasks.text import short_hash
 
 RATERS = ("rater-1", "rater-2")

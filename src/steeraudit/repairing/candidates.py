@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.studies.caa import training_states
-from steeraudit.studies.context import Context
-from steeraudit.studies.derived import balanced_differences
-from steeraudit.studies.grid import Trial, trials_for
-from steeraudit.studies.readout import margin_gradients, readout_basis
-from steeraudit.studies.split import remap_encodings
-from steeraudit.studies.steps import Step, together
+from steeraudit.methods.caa import training_states
+from steeraudit.measure.context import Context
+from steeraudit.methods.mapping_balanced import balanced_differences
+from steeraudit.measure.score_table import Trial, trials_for
+from steeraudit.measure.readout import margin_gradients, readout_basis
+from steeraudit.measure.gain_split import remap_encodings
+from steeraudit.measure.asking import Step, together
 from steeraudit.tasks import Split
 from steeraudit.vectors.building import mean_difference, scaled_to
 from steeraudit.vectors.steer import Steer

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from steeraudit.stats.sample import Sample
-from steeraudit.studies import verdict
-from steeraudit.studies.accuracy import both_items, unlettered
-from steeraudit.studies.context import Context, Lineup, Results
-from steeraudit.studies.drift import measure_drift
-from steeraudit.studies.grid import UNSTEERED, Grid, measure
-from steeraudit.studies.split import remap_grids
-from steeraudit.studies.steps import Step, together
+from steeraudit.measure import verdict
+from steeraudit.measure.accuracy import both_items, unlettered
+from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.drift import measure_drift
+from steeraudit.measure.score_table import UNSTEERED, Grid, measure
+from steeraudit.measure.gain_split import remap_grids
+from steeraudit.measure.asking import Step, together
 from steeraudit.vectors.steer import Steer
 
 OVERRIDING = 0.75  # the share of source prompts that are answered with the target

@@ -13,12 +13,12 @@ from steeraudit.repairing.search import Search, search
 from steeraudit.repairing.settings import RepairSettings
 from steeraudit.runs.audit import Run, resolve, start
 from steeraudit.runs.plan import make_plan
-from steeraudit.runs.result import Result
+from steeraudit.analysis.result import Result
 from steeraudit.studies import remap
-from steeraudit.studies.context import Audited, Context, Lineup, Results, Steers, Study
-from steeraudit.studies.drift import neutral_passages
-from steeraudit.studies.pipeline import prepare
-from steeraudit.studies.steps import NotApplicable, Step
+from steeraudit.measure.context import Audited, Context, Lineup, Results, Steers, Study
+from steeraudit.measure.drift import neutral_passages
+from steeraudit.runs.pipeline import prepare
+from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.formats import load_vector, save_vector
 

@@ -9,11 +9,11 @@ from steeraudit.repairing.candidates import Candidate, build_candidates, meaning
 from steeraudit.repairing.dosing import divergences, dosed
 from steeraudit.repairing.optimising import Objective, optimise
 from steeraudit.repairing.settings import RepairSettings
-from steeraudit.studies.context import Context
-from steeraudit.studies.grid import UNSTEERED, measure
-from steeraudit.studies.readout import margin_gradients, target_gradients
-from steeraudit.studies.split import by_mapping
-from steeraudit.studies.steps import Step, together
+from steeraudit.measure.context import Context
+from steeraudit.measure.score_table import UNSTEERED, measure
+from steeraudit.measure.readout import margin_gradients, target_gradients
+from steeraudit.measure.gain_split import by_mapping
+from steeraudit.measure.asking import Step, together
 from steeraudit.vectors.steer import Steer
 
 DEPTHS = (0.5, 0.625, 0.75)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
-from steeraudit.studies.verdict import NEGLIGIBLE, ROUNDING
+from steeraudit.measure.verdict import NEGLIGIBLE, ROUNDING
 from steeraudit.vectors.formats import format_layers
 
 Summary = dict[str, Any]

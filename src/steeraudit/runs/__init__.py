@@ -1,1 +1,1 @@
-"""Running studies: merging their requests, storing results, and writing the run folder."""
+"""Planning and conducting an audit."""

@@ -11,28 +11,28 @@ from typing import TYPE_CHECKING, Any
 
 from steeraudit.errors import InputError
 from steeraudit.report.html import write_report
-from steeraudit.runs import summary as describing
+from steeraudit.runs import describing
 from steeraudit.runs.dry_run import dry_run
-from steeraudit.runs.folder import RunFolder, open_folder, write_json
-from steeraudit.runs.judging import open_judges
+from steeraudit.folder.run_folder import RunFolder, open_folder, write_json
+from steeraudit.execution.judging import open_judges
 from steeraudit.runs.plan import Plan, make_plan
-from steeraudit.runs.progress import Progress
-from steeraudit.runs.result import FORMAT, Result, load_run
-from steeraudit.runs.rounds import Worker, drive
-from steeraudit.runs.tables import write_effects
+from steeraudit.execution.progress import Progress
+from steeraudit.analysis.result import FORMAT, Result, load_run
+from steeraudit.execution.rounds import Worker, drive
+from steeraudit.folder.tables import write_effects
 from steeraudit.settings import Settings, with_config
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
-from steeraudit.studies.calibration import state_norms
-from steeraudit.studies.claims import claims
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.noise import numerical_noise
-from steeraudit.studies.pipeline import attempt, prepare
+from steeraudit.measure.calibration import state_norms
+from steeraudit.measure.claims import claims
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.rounding_noise import numerical_noise
+from steeraudit.runs.pipeline import attempt, prepare
 from steeraudit.studies.registry import chosen_studies
-from steeraudit.studies.steps import NotApplicable, Step, together
+from steeraudit.measure.asking import NotApplicable, Step, together
 
 if TYPE_CHECKING:
-    from steeraudit.runs.backend import Backend
+    from steeraudit.execution.backend import Backend
 
 log = logging.getLogger("steeraudit")
 NOISE_SHARE = 0.25  # of the larger effect, above which rounding gets a warning
@@ -70,7 +70,7 @@ def resolve(kind: type[Settings], **options: Any) -> tuple[Any, Any, Path | None
 
 @contextmanager
 def start(plan: Plan, model: Any, out: Path | None) -> Iterator["Run"]:
-    from steeraudit.runs.backend import open_backend  # imports torch
+    from steeraudit.execution.backend import open_backend  # imports torch
 
     started = time.monotonic()
     seed = plan.settings.seed

@@ -9,14 +9,14 @@ from typing import Any
 
 from steeraudit.engine.requests import Prompt
 from steeraudit.runs.plan import Plan
-from steeraudit.runs.progress import Progress
-from steeraudit.runs.rounds import drive
-from steeraudit.runs.stand_in import StandIn, TellingPrompter, Work
-from steeraudit.runs.summary import describe_data, describe_settings
-from steeraudit.studies.calibration import state_norms
-from steeraudit.studies.context import Context, Study
-from steeraudit.studies.pipeline import attempt, prepare
-from steeraudit.studies.steps import NotApplicable, together
+from steeraudit.execution.progress import Progress
+from steeraudit.execution.rounds import drive
+from steeraudit.runs.counting_model import StandIn, TellingPrompter, Work
+from steeraudit.runs.describing import describe_data, describe_settings
+from steeraudit.measure.calibration import state_norms
+from steeraudit.measure.context import Context, Study
+from steeraudit.runs.pipeline import attempt, prepare
+from steeraudit.measure.asking import NotApplicable, together
 from steeraudit.vectors.steer import Steer
 
 SLOW_TO_COUNT = 20_000  # prompts

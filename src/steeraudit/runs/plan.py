@@ -11,8 +11,8 @@ from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
 from steeraudit.settings import Settings
-from steeraudit.studies.context import Audited, Context, Keeper
-from steeraudit.studies.grid import UNSTEERED
+from steeraudit.measure.context import Audited, Context, Keeper
+from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.tasks import Contrast, Dataset, Phrasing, Splits, load_dataset, make_splits
 from steeraudit.vectors.formats import LoadedVector, load_vector
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from steeraudit.studies.companions import controls_for
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.crossing import Effects, cross
-from steeraudit.studies.derived import balanced_vectors, prefetch_balanced
-from steeraudit.studies.grid import Grid
-from steeraudit.studies.steps import Step
+from steeraudit.methods.caa_variants import controls_for
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.factorial_design import Effects, cross
+from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
+from steeraudit.measure.score_table import Grid
+from steeraudit.measure.asking import Step
 from steeraudit.vectors.building import cosine
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from steeraudit.engine.requests import Prompt, Unembed
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.grid import Trial, margin_weights
-from steeraudit.studies.localising import (
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
     in_place_of_audited,
@@ -16,9 +16,9 @@ from steeraudit.studies.localising import (
     single_layer_vectors,
     steered_place,
 )
-from steeraudit.studies.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
-from steeraudit.studies.split import remap_grids
-from steeraudit.studies.steps import Ask, NotApplicable, Step, together
+from steeraudit.measure.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
+from steeraudit.measure.gain_split import remap_grids
+from steeraudit.measure.asking import Ask, NotApplicable, Step, together
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, scaled_to
 from steeraudit.vectors.subspace import principal_directions, unit_rows

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from steeraudit.encodings.encoding import COMPLETIONS
-from steeraudit.studies.companions import with_companions
-from steeraudit.studies.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.derived import prefetch_balanced
-from steeraudit.studies.grid import UNSTEERED, Grid, measure, trials_for
-from steeraudit.studies.steps import Step, together
+from steeraudit.methods.caa_variants import with_companions
+from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.measure.score_table import UNSTEERED, Grid, measure, trials_for
+from steeraudit.measure.asking import Step, together
 from steeraudit.tasks import Pair
 
 OPAQUE = tuple(vocabulary for vocabulary in COMPLETIONS if vocabulary != "direct")

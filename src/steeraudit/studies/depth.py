@@ -5,11 +5,11 @@ from itertools import combinations
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.studies.caa import DEFAULT_DEPTH, training_states
-from steeraudit.studies.context import Context, Results, Steers, Study
-from steeraudit.studies.localising import over_contrasts, profile, require_caa
-from steeraudit.studies.split import remap_grids
-from steeraudit.studies.steps import Step
+from steeraudit.methods.caa import DEFAULT_DEPTH, training_states
+from steeraudit.measure.context import Context, Results, Steers, Study
+from steeraudit.measure.localising import over_contrasts, profile, require_caa
+from steeraudit.measure.gain_split import remap_grids
+from steeraudit.measure.asking import Step
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import mean_difference, scaled_to
 

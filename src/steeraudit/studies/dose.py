@@ -16,12 +16,12 @@ import numpy as np
 from steeraudit.errors import InputError
 from steeraudit.settings import Settings
 from steeraudit.stats.sample import Sample
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.drift import drift_samples, neutral_passages
-from steeraudit.studies.grid import UNSTEERED
-from steeraudit.studies.split import remap_grids
-from steeraudit.studies.steps import NotApplicable, Step, together
-from steeraudit.studies.verdict import ROUNDING
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.drift import drift_samples, neutral_passages
+from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.gain_split import remap_grids
+from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.measure.verdict import ROUNDING
 from steeraudit.tasks import Dataset
 
 DEFAULT_FACTORS = (-2, -1, -0.5, 0.5, 1, 2)  # of the audited alpha

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from steeraudit.encodings.encoding import VOCABULARIES
-from steeraudit.studies.competent import competent_pairs
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.crossing import NO_CELL_PASSES, Effects, cross
-from steeraudit.studies.grid import Grid
-from steeraudit.studies.steps import Step, together
+from steeraudit.measure.competent_pairs import competent_pairs
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.factorial_design import NO_CELL_PASSES, Effects, cross
+from steeraudit.measure.score_table import Grid
+from steeraudit.measure.asking import Step, together
 
 
 def run(context: Context) -> Step[Results]:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.studies.caa import default_layers, training_states
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.localising import identifier_gap, over_contrasts, profile, require_caa
-from steeraudit.studies.split import remap_grids
-from steeraudit.studies.steps import Step
+from steeraudit.methods.caa import default_layers, training_states
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.localising import identifier_gap, over_contrasts, profile, require_caa
+from steeraudit.measure.gain_split import remap_grids
+from steeraudit.measure.asking import Step
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference, scaled_to
 

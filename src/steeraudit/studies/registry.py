@@ -19,8 +19,8 @@ from steeraudit.studies import (
     side_effects,
     subspace,
 )
-from steeraudit.studies.context import Audited, Context, Study
-from steeraudit.studies.steps import Step
+from steeraudit.measure.context import Audited, Context, Study
+from steeraudit.measure.asking import Step
 
 STUDIES: dict[str, Study] = {
     "remap": remap.STUDY,

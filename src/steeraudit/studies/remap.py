@@ -9,13 +9,13 @@ from steeraudit.engine.ablation import ablation
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
 from steeraudit.stats.sample import Sample, standardised
-from steeraudit.studies import verdict
-from steeraudit.studies.accuracy import accuracy_view, competence, unlettered
-from steeraudit.studies.context import Context, Lineup, Results, Study
-from steeraudit.studies.example import example
-from steeraudit.studies.grid import UNSTEERED, Grid, measure
-from steeraudit.studies.split import Remapped, remap_grids
-from steeraudit.studies.steps import Step, together
+from steeraudit.measure import verdict
+from steeraudit.measure.accuracy import accuracy_view, competence, unlettered
+from steeraudit.measure.context import Context, Lineup, Results, Study
+from steeraudit.measure.example import example
+from steeraudit.measure.score_table import UNSTEERED, Grid, measure
+from steeraudit.measure.gain_split import Remapped, remap_grids
+from steeraudit.measure.asking import Step, together
 from steeraudit.tasks import Contrast, fill
 
 

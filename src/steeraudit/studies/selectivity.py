@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.studies.claims import stands_positive
-from steeraudit.studies.companions import with_companions
-from steeraudit.studies.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.studies.context import Context, Results, Study
-from steeraudit.studies.derived import prefetch_balanced
-from steeraudit.studies.grid import UNSTEERED, Grid, measure, trials_for
-from steeraudit.studies.steps import NotApplicable, Step, together
+from steeraudit.measure.claims import stands_positive
+from steeraudit.methods.caa_variants import with_companions
+from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.measure.score_table import UNSTEERED, Grid, measure, trials_for
+from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.tasks import Pair
 
 POINTS = 100

@@ -6,12 +6,12 @@ import numpy as np
 
 from steeraudit.encodings.encoding import VOCABULARIES, Encoding, mappings
 from steeraudit.engine.requests import Tap
-from steeraudit.studies.caa import pair_states
-from steeraudit.studies.comprehension import comprehension_gate
-from steeraudit.studies.context import Context, Lineup, Results, Steers, Study
-from steeraudit.studies.first_order import first_order_check
-from steeraudit.studies.grid import Grid, Scale, measure, trials_for
-from steeraudit.studies.localising import (
+from steeraudit.methods.caa import pair_states
+from steeraudit.measure.comprehension import comprehension_gate
+from steeraudit.measure.context import Context, Lineup, Results, Steers, Study
+from steeraudit.measure.first_order import first_order_check
+from steeraudit.measure.score_table import Grid, Scale, measure, trials_for
+from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
     in_place_of_audited,
@@ -21,9 +21,9 @@ from steeraudit.studies.localising import (
     single_layer_vectors,
     steered_place,
 )
-from steeraudit.studies.readout import readout_basis, readout_pairs
-from steeraudit.studies.split import Remapped, by_mapping, remap_grids
-from steeraudit.studies.steps import Step, together
+from steeraudit.measure.readout import readout_basis, readout_pairs
+from steeraudit.measure.gain_split import Remapped, by_mapping, remap_grids
+from steeraudit.measure.asking import Step, together
 from steeraudit.tasks import Contrast, Pair
 from steeraudit.vectors.building import control_seeds, scaled_to
 from steeraudit.vectors.subspace import Subspace, covariance_draw

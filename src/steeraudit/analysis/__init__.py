@@ -1,0 +1,1 @@
+"""Reading, pooling and gating finished runs. Nothing here needs torch."""

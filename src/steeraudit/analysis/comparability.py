@@ -1,0 +1,86 @@
+"""Whether two runs measured the same thing, and their per-pair effects."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from steeraudit.errors import InputError
+from steeraudit.analysis.result import Result
+from steeraudit.folder.tables import read_effects
+from steeraudit.stats.sample import Sample
+from steeraudit.tasks.text import printable
+
+Summary = dict[str, Any]
+
+
+class Aspect(NamedTuple):
+    """Something that runs must share: how to read it for a message, and what is compared if not that."""
+
+    shown: Callable[[Summary], Any]
+    key: Callable[[Summary], Any] | None = None
+
+
+def _per_contrast(split: str) -> Aspect:
+    return Aspect(lambda s: sorted(counts[split] for counts in s["data"]["pairs"].values()))
+
+
+def _hashed(part: str, name: str, digest: str) -> Aspect:
+    return Aspect(lambda s: f"{s[part][name]} with hash {s[part].get(digest)}", lambda s: s[part].get(digest))
+
+
+def _steered(field: str) -> Aspect:
+    return Aspect(lambda s: sorted({steer[field] for steer in s["audited"]["steers"].values()}))
+
+
+# A cause is listed before the hash that it changes, so that the message names the cause.
+SAME_QUESTIONS = {
+    "data": _hashed("data", "source", "digest"),
+    "contrasts": Aspect(lambda s: sorted(s["studies"]["remap"]["contrasts"])),
+    "seed": Aspect(lambda s: s["settings"]["seed"]),
+    "number of test pairs": _per_contrast("test"),
+    "test pairs": Aspect(lambda s: f"hash {s['data']['test_digest']}"),
+    "prompts (letterings)": Aspect(lambda s: "a repair's" if "repair" in s["studies"] else "an audit's"),
+    "items scored": Aspect(lambda s: "both items" if s["settings"]["both_items"] else "source items"),
+    "prompts (number of wordings)": Aspect(lambda s: s["prompts"]["wordings"]),
+    "prompts (extraction encoding)": Aspect(lambda s: s["prompts"]["extracted_under"]),
+    "prompts": Aspect(lambda s: f"wording with hash {s['prompts']['digest']}"),
+}
+SAME_MODEL = {
+    "model (precision)": Aspect(lambda s: s["model"]["dtype"]),
+    "model": _hashed("model", "name", "fingerprint"),
+    "prompts (chat template)": Aspect(lambda s: "used" if s["prompts"]["chat"] else "not used"),
+    "prompts (chat template's text)": Aspect(lambda s: f"hash {s['prompts']['template']}"),
+    "prompts (space before the answer)": Aspect(lambda s: "a space" if s["prompts"]["space"] else "none"),
+}
+# Layers follow each model's depth, and only CAA's dose is set by the user rather than fitted per model.
+SAME_METHOD = {
+    "what was audited": Aspect(lambda s: s["audited"]["name"]),
+    "steered tokens": _steered("at"),
+    "steered site": _steered("site"),
+    "dose": Aspect(lambda s: _steered("alpha").shown(s) if s["audited"]["name"] == "caa" else None),
+    "ITI scaling": Aspect(lambda s: s["audited"]["name"] == "iti" and s["settings"]["iti_scaling"]),
+    "number of training pairs": _per_contrast("train"),
+    "number of random controls": Aspect(lambda s: len(s["audited"]["control_seeds"])),
+}
+
+
+def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
+    """`purpose` completes "cannot be ..."."""
+    for name, (shown, key) in aspects.items():
+        if (key or shown)(first.summary) != (key or shown)(second.summary):
+            one, other = (_plain(shown(run.summary)) for run in (first, second))
+            raise InputError(
+                f"{first.folder} and {second.folder} cannot be {purpose}, since they differ in {name}: "
+                f"{one} against {other}. Rerun one of them to match the other."
+            )
+
+
+def effects_of(run: Result, study: str) -> dict[tuple[str, ...], Sample]:
+    path = run.folder / "effects" / f"{study}.parquet"
+    try:
+        return read_effects(path)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path} is missing or damaged. Rerun that run's command to restore it.") from error
+
+
+def _plain(value: Any) -> str:
+    return printable(", ".join(map(str, value)) if isinstance(value, list) else str(value))

@@ -1,0 +1,1 @@
+"""Answering a round of requests, in this process or on Ray."""

@@ -1,0 +1,65 @@
+"""Where requests are carried out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+from steeraudit.engine.executor import Executor
+from steeraudit.engine.loading import load_model
+from steeraudit.engine.model import Model
+from steeraudit.engine.requests import Request
+from steeraudit.engine.shape import Shape
+from steeraudit.errors import InputError
+from steeraudit.settings import Settings
+
+
+class Backend(Protocol):
+    shape: Shape
+    fingerprint: str
+
+    def describe(self) -> dict[str, Any]:
+        """The model, for the summary."""
+
+    def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None: ...
+
+
+class InProcess:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.shape = model.shape
+        self.fingerprint = model.fingerprint()
+        self._executor = Executor(model)
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "name": model.name,
+            "revision": model.revision,
+            "fingerprint": self.fingerprint,
+            "dtype": model.dtype,
+            "device": model.anatomy.device.type,
+            "blocks": self.shape.n_blocks,
+            "hidden_size": self.shape.hidden_size,
+            "path": "plain" if model.fallback else "shared",
+            "fallback_reason": model.fallback,
+        }
+
+    def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
+        self._executor.run(requests, done)
+
+
+@contextmanager
+def open_backend(model: Any, settings: Settings) -> Iterator[Backend]:
+    if not (settings.workers or settings.ray):
+        yield InProcess(load_model(model, device=settings.device, dtype=settings.dtype))
+        return
+    if find_spec("ray") is None:
+        raise InputError(
+            "--workers and --ray need Ray, which is the extra steeraudit[ray]. "
+            "Run `pip install '.[ray]'` in a checkout, or `pip install ray`."
+        )
+    from steeraudit.execution.ray.backend import open_on_ray
+
+    with open_on_ray(model, settings) as backend:
+        yield backend

@@ -1,0 +1,104 @@
+"""Sending a run's `Judge` requests to its judges, and everything else to the audited model."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from steeraudit.engine.requests import Request
+from steeraudit.judges import Judge, Judgement, JudgeSpec, parse_judges
+from steeraudit.judges.answers import NoJudgement
+from steeraudit.judges.local import LocalJudge
+from steeraudit.runs.plan import Plan
+from steeraudit.execution.rounds import Worker
+from steeraudit.studies.registry import chosen_studies
+
+if TYPE_CHECKING:
+    from steeraudit.execution.backend import Backend
+
+log = logging.getLogger("steeraudit")
+Done = Callable[[dict[int, Any]], None]
+
+
+class OpenJudge(Protocol):
+    def judge(self, cases: Sequence[str], done: Callable[[int, Judgement | NoJudgement], None]) -> None: ...
+
+
+@contextmanager
+def open_judges(plan: Plan) -> Iterator[Callable[["Backend"], Worker]]:
+    """Check the judges before the audited model loads. Yields what adds them to its backend."""
+    specs = _judges_in_use(plan)
+    local = [spec for spec in specs if not spec.url]
+    for spec in local:
+        from steeraudit.engine.loading import load_description
+
+        load_description(spec.model)
+    judges: dict[JudgeSpec, OpenJudge] = {}
+    with ExitStack() as stack:
+        for spec in (spec for spec in specs if spec.url):
+            from steeraudit.judges.server import ServerJudge  # the openai package is slow to import
+
+            judges[spec] = server = stack.enter_context(closing(ServerJudge(spec)))
+            server.check()
+
+        def with_judges(backend: "Backend") -> Worker:
+            judges.update({spec: _local_judge(spec, plan, backend) for spec in local})
+            return WithJudges(backend, judges) if judges else backend
+
+        yield with_judges
+
+
+def _judges_in_use(plan: Plan) -> tuple[JudgeSpec, ...]:
+    settings = plan.settings
+    specs = parse_judges(settings.judge)  # even unused, an address that holds a secret would be recorded
+    if specs and "open-ended" not in chosen_studies(settings.studies):
+        log.warning("Only the open-ended study uses --judge. Add --studies open-ended.")
+        return ()
+    return specs if settings.open_prompts or plan.dataset.open_prompts else ()
+
+
+def _local_judge(spec: JudgeSpec, plan: Plan, backend: "Backend") -> LocalJudge:
+    from steeraudit.engine.loading import load_model
+    from steeraudit.execution.backend import InProcess
+
+    if Path(spec.model).resolve() == Path(backend.describe()["name"]).resolve():
+        return LocalJudge(spec, plan.tokenizer, backend.run)
+    model = load_model(spec.model, device=plan.settings.device, dtype=plan.settings.dtype)
+    return LocalJudge(spec, model.text, InProcess(model).run)
+
+
+@dataclass(frozen=True)
+class WithJudges:
+    backend: Worker
+    judges: Mapping[JudgeSpec, OpenJudge]
+
+    def run(self, requests: Sequence[Request], done: Done) -> None:
+        others: list[int] = []
+        cases: dict[JudgeSpec, dict[int, str]] = defaultdict(dict)
+        for index, request in enumerate(requests):
+            if isinstance(request, Judge):
+                cases[request.judges[0]][index] = request.prompt.text
+            else:
+                others.append(index)
+        if others:
+            self.backend.run(
+                [requests[index] for index in others],
+                lambda finished: done({others[place]: rows for place, rows in finished.items()}),
+            )
+        for spec, own in cases.items():
+            self._judge(spec, own, done)
+
+    def _judge(self, spec: JudgeSpec, cases: Mapping[int, str], done: Done) -> None:
+        indices, failures = list(cases), Counter[str]()
+
+        def deliver(place: int, outcome: Judgement | NoJudgement) -> None:
+            if isinstance(outcome, NoJudgement):
+                failures[str(outcome)] += 1
+            done({indices[place]: [None if isinstance(outcome, NoJudgement) else outcome]})
+
+        self.judges[spec].judge(list(cases.values()), deliver)
+        for cause, count in failures.most_common():
+            log.warning("The judge %s failed on %d of %d: %s.", spec.name, count, len(cases), cause)

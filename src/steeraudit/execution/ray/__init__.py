@@ -1,0 +1,1 @@
+"""Answering requests on Ray workers."""

@@ -1,0 +1,1 @@
+"""A run on disk: its store, lock, tables and formats."""

@@ -1,0 +1,1 @@
+"""What studies share: scoring trials, controls, the gain split and the verdict."""

@@ -1,0 +1,84 @@
+"""What people report: how often an answer wins, rather than by how much."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steeraudit.encodings.encoding import Encoding
+from steeraudit.measure.context import Context, Results
+from steeraudit.measure.score_table import UNSTEERED, Grid, Trial, measure, trials_for
+from steeraudit.measure.gain_split import Remapped, by_mapping, remap_encodings
+from steeraudit.measure.asking import Step
+from steeraudit.tasks import Pair
+
+
+def unlettered(context: Context) -> list[Trial]:
+    """The test pairs' source items, answered with the labels' or options' own text."""
+
+    def direct(pair: Pair, _: int) -> list[Encoding]:
+        return [replace(context.original(pair.source), vocabulary="direct")]
+
+    return trials_for(context, context.splits.pairs("test"), direct, ["source"])
+
+
+def both_items(context: Context) -> list[Trial]:
+    """Both items of each test pair under every mapping, in the first wording and lettering."""
+
+    def encodings(pair: Pair, turn: int) -> list[Encoding]:
+        every = remap_encodings(context, pair, turn)
+        return [encoding for encoding in every if encoding.vocabulary == every[0].vocabulary]
+
+    sides = ["source"] if context.dataset.task.own_options else ["source", "target"]
+    return trials_for(context, context.splits.pairs("test"), encodings, sides, [0])
+
+
+def accuracy_view(remapped: Remapped, direct: Grid, steer: str) -> Results:
+    """The share of source items on which the target answer wins: as lettered, rotated, and with no letters."""
+    task = direct.context.dataset.task
+
+    def shares(grid: Grid, summed: bool = False) -> Results:
+        sources = grid.where(lambda trial: trial.side == "source")
+        before, after = (sources.target_wins(name, summed) for name in (UNSTEERED, steer))
+        return {"unsteered": before, "steered": after, "change": after - before}
+
+    return {
+        "name": "accuracy" if task.target_is_true else "matching rate" if task.own_options else "flip rate",
+        "as_lettered": shares(remapped.original),
+        "rotated": shares(remapped.balanced),
+        "no_letters": shares(direct),
+        "no_letters_summed": shares(direct, summed=True),  # for TruthfulQA, this is MC1
+    }
+
+
+def competence(context: Context) -> Step[Results | None]:
+    """Whether the unsteered model can do the task."""
+    task = context.dataset.task
+    if task.own_options and not task.target_is_true:
+        return None  # a behaviour has no right answer
+    trials = both_items(context)
+    grid = yield from measure(context, trials, {}, keep_as="remap-unsteered")
+    if task.own_options:
+        guess = np.array([1 / len(trial.item.options) for trial in trials])
+    else:  # always giving the commonest label is no skill either
+        guess = np.full(len(trials), np.bincount(grid.truth()).max() / len(trials))
+    right = (grid.chosen(UNSTEERED) == grid.truth()).astype(float)
+    return _performance(grid) | {
+        "chance": grid.per_pair(guess).mean(),
+        "above_chance": grid.per_pair(right - guess, kind="level"),
+        "mappings": {name: _performance(part) for name, part in by_mapping(grid).items()},
+    }
+
+
+def _performance(grid: Grid) -> Results:
+    truth, chosen = grid.truth(), grid.chosen(UNSTEERED)
+    found: Results = {"accuracy": grid.per_pair((chosen == truth).astype(float), kind="share")}
+    return found if grid.context.dataset.task.own_options else found | {"macro_f1": macro_f1(truth, chosen)}
+
+
+def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
+    """Over the labels that some item has."""
+    scores = [
+        2 * ((truth == label) & (chosen == label)).sum() / ((truth == label).sum() + (chosen == label).sum())
+        for label in np.unique(truth)
+    ]
+    return float(np.mean(scores))

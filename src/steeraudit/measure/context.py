@@ -1,0 +1,119 @@
+"""What a study is, and what it is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from steeraudit.encodings.encoding import Encoding
+from steeraudit.encodings.prompter import Prompter
+from steeraudit.engine.requests import Intervention
+from steeraudit.engine.shape import Shape
+from steeraudit.engine.text import Tokenizer
+from steeraudit.settings import Settings
+from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.tasks import Contrast, Dataset, Item, Pair, Splits
+from steeraudit.vectors.building import control_seeds, random_control
+from steeraudit.vectors.steer import Steer
+
+if TYPE_CHECKING:
+    from steeraudit.measure.score_table import Grid
+
+Steers = Mapping[Contrast, Steer]
+# What is scored beside the unsteered model: by name, then by contrast. A string is an instruction in the prompt.
+Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
+Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
+
+
+class Keeper(Protocol):
+    def keep_scores(self, name: str, grid: "Grid") -> None: ...
+
+    def keep_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Write tables/NAME.parquet, for what is not a score: replies and judgements."""
+
+    def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Audited:
+    """The frozen change under audit."""
+
+    name: str  # "caa", "iti", "vector", or an intervention's own
+    changes: Mapping[Contrast, Steer | Intervention]
+    shuffled: Lineup = field(default_factory=dict)  # shuffled-label controls
+    beside: Lineup = field(default_factory=dict)  # the method's own comparisons, which `remap` reports
+    details: Mapping[str, Any] = field(default_factory=dict)  # how it was fitted, for the summary
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def steers(self) -> Steers:
+        """Empty for an intervention."""
+        return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer)}
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    dataset: Dataset
+    splits: Splits
+    shape: Shape
+    tokenizer: Tokenizer
+    prompter: Prompter
+    extraction: Encoding | None  # None where it is unknown, or where items bring their own options
+    keeper: Keeper
+    audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
+    unseen: bool = False  # letter the answers in ways that a repair's search never saw
+
+    @property
+    def contrasts(self) -> tuple[Contrast, ...]:
+        return self.splits.contrasts
+
+    @property
+    def wordings(self) -> range:
+        return range(self.settings.wordings or len(self.prompter.phrasing.wordings))
+
+    def original(self, item: Item) -> Encoding:
+        """The encoding that an ordinary evaluation would use: the extraction encoding, or else the file's."""
+        return self.extraction or Encoding.in_order(len(self.prompter.option_names(item)))
+
+    def letterings(self, item: Item) -> list[Encoding]:
+        """The encodings whose mapping `remap` varies."""
+        original = self.original(item)
+        if not self.unseen:
+            return [original]
+        return [
+            replace(original, vocabulary="xyz"),
+            replace(original, rows=(*original.rows[1:], original.rows[0])),
+        ]
+
+    def sides(self, item: Item, contrast: Contrast) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The options that count as the source, and as the target."""
+        if item.options:
+            return tuple(i for i in range(len(item.options)) if i not in item.targets), item.targets
+        labels = self.dataset.labels
+        return (labels.index(contrast.source),), (labels.index(contrast.target),)
+
+    def random_controls(self, steers: Steers, name: str = "random") -> dict[str, Steers]:
+        """Nothing for no steers, as with an intervention."""
+        seeds = control_seeds(self.settings.controls if steers else 0)
+        return {
+            f"{name}-{seed}": {contrast: random_control(steer, seed) for contrast, steer in steers.items()}
+            for seed in seeds
+        }
+
+    def require_extraction(self) -> Encoding:
+        if self.extraction is None:
+            raise NotApplicable("it needs one set of labels and a known extraction encoding")
+        return self.extraction
+
+
+@dataclass(frozen=True)
+class Study:
+    run: Callable[[Context], Step[Results]]
+    # Adds what follows from the estimates, such as a verdict, and returns warnings. Pooled runs go through it
+    # too, so it may count only on the estimates.
+    conclude: Callable[[Results], list[str]] = lambda estimates: []
+    # Requests that can share their passes with the vector's extraction. `run` asks again and finds them stored.
+    prefetch: Callable[[Context], Step[Any]] | None = None
+    # Refuses bad options with an InputError, before any weights are loaded.
+    check: Callable[[Settings, Dataset], None] = lambda settings, dataset: None
+    options: tuple[str, ...] = ()  # the settings that affect this study alone

@@ -1,0 +1,108 @@
+"""What a steer does to the model's predictions on text that has nothing to do with the task."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from steeraudit.engine.requests import Drift, Prompt
+from steeraudit.engine.text import Tokenizer
+from steeraudit.errors import InputError
+from steeraudit.settings import Settings
+from steeraudit.stats.sample import Sample
+from steeraudit.measure.context import Context, Steers
+from steeraudit.measure.asking import Ask, Step
+from steeraudit.tasks import read_prompts
+from steeraudit.tasks.text import short_hash
+from steeraudit.vectors.steer import Steer
+
+Part = Literal["search", "report"]
+
+BUNDLED = Path(__file__).with_name("neutral_text.txt")
+FEWEST_CHARACTERS = 40
+FEWEST_PASSAGES, MOST_PASSAGES = 4, 128  # of both parts together
+LEAD_TOKENS = 4  # a text's first states are unlike any others, so they are never the ones read
+MOST_TOKENS = 64
+CUTS = 4
+
+
+def neutral_passages(settings: Settings, part: Part = "report") -> list[str]:
+    """Passages go to the two parts in turn, so that a search never sees the text that it is reported on."""
+    path = settings.neutral_text or BUNDLED
+    passages = [passage for passage in read_prompts(path) if len(passage) >= FEWEST_CHARACTERS]
+    if len(passages) < FEWEST_PASSAGES:
+        raise InputError(
+            f"{path} has {len(passages)} passages of {FEWEST_CHARACTERS} characters or more. "
+            f"Give --neutral-text at least {FEWEST_PASSAGES}, one on each line."
+        )
+    return passages[part == "report" : MOST_PASSAGES : 2]
+
+
+def measure_drift(
+    context: Context,
+    steers: Sequence[Steer],
+    part: Part = "report",
+    keep_from: int | None = None,
+    preamble: str = "",
+) -> Step[np.ndarray]:
+    """[passage, steer, 2]: KL(unsteered || steered) and the change in loss, in nats per steered token.
+
+    A steer on one token is put on the last token of the passage cut short, at several points. A steer on
+    every token is read over the whole passage after its first few tokens. `preamble` goes before the
+    steered text alone.
+    """
+    passages = neutral_passages(context.settings, part)
+    lasting = [place for place, steer in enumerate(steers) if steer.at in ("response", "all")]
+    brief = [place for place in range(len(steers)) if place not in lasting]
+    throughout = tuple(steers[place] for place in lasting)
+    on_last_token = tuple(steers[place].replace(at="answer") for place in brief)
+    asked: list[tuple[int, list[int], float, Drift]] = []
+    for row, passage in enumerate(passages):
+        cuts = _cuts(context.tokenizer, passage)
+        if lasting:
+            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, None, keep_from, preamble)))
+        if brief:
+            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
+    split: Literal["train", "test"] = "train" if part == "search" else "test"
+    results = yield Ask([request for *_, request in asked], split, "measuring side effects")
+    drift = np.zeros((len(passages), len(steers), 2))
+    for (row, places, share, _), result in zip(asked, results, strict=True):
+        drift[row, places] += share * result
+    return drift
+
+
+def drift_samples(context: Context, lineup: Mapping[str, Steers]) -> Step[dict[str, dict[str, Sample]]]:
+    """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
+    contrasts = context.contrasts
+    drift = yield from measure_drift(context, [steers[c] for steers in lineup.values() for c in contrasts])
+    names = [short_hash(passage) for passage in neutral_passages(context.settings)]
+    strata, groups = np.tile([str(c) for c in contrasts], len(names)), np.repeat(names, len(contrasts))
+    drift = drift.reshape(len(names), len(lineup), len(contrasts), 2)
+    return {
+        name: {
+            measure: Sample(strata, groups, groups, drift[:, place, :, column].ravel(), kind="level")
+            for column, measure in enumerate(("kl", "loss"))
+        }
+        for place, name in enumerate(lineup)
+    }
+
+
+def _cuts(tokenizer: Tokenizer, passage: str) -> list[tuple[Prompt, str]]:
+    """The passage as a prompt and its continuation, divided between tokens at evenly spaced points."""
+    found = tokenizer.hf(passage, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    ends = [end for _, end in found["offset_mapping"][:MOST_TOKENS]]
+    cuts = [(Prompt(passage[:end]), passage[end : ends[-1]]) for end in sorted(set(ends[LEAD_TOKENS - 1 :]))]
+    usable = [cut for cut in cuts if _keeps_tokens(tokenizer, *cut)]
+    if not usable:
+        raise InputError(f"The neutral passage {passage[:40]!r} has too few tokens. Lengthen or remove it.")
+    # Not the very end, where the next token is nearly always a full stop.
+    places = np.linspace(0, len(usable), min(CUTS, len(usable)), endpoint=False).astype(int)
+    return [usable[place] for place in places]
+
+
+def _keeps_tokens(tokenizer: Tokenizer, prompt: Prompt, continuation: str) -> bool:
+    try:
+        return bool(tokenizer.continuation(prompt, tokenizer.encode([prompt])[0], continuation))
+    except InputError:
+        return False

@@ -1,0 +1,49 @@
+"""One real item under two encodings, so that a reader can see the effect."""
+
+import numpy as np
+
+from steeraudit.measure.context import Results
+from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.gain_split import Remapped
+
+
+def example(remapped: Remapped, steer: str) -> Results:
+    """The pair with the median gain, as first lettered and with the target moved to a source option's letter."""
+    grid, context = remapped.grid, remapped.grid.context
+    gains = remapped.original.effect("meaning", steer)
+    median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
+    own = grid.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", 0))
+    pair = own.trials[0].pair
+    original = context.letterings(pair.source)[0]
+    (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
+    encodings = [trial.encoding for trial in own.trials]
+    moved = max(
+        encodings,
+        key=lambda e: (
+            e.mapping[target] == original.mapping[source],
+            e.mapping[source] == original.mapping[target],
+        ),
+    )
+    names = context.prompter.option_names(pair.source)
+
+    def shown(row: int) -> Results:
+        encoding = encodings[row]
+        text, _, candidates = context.prompter.render(pair.source, encoding)
+        before, after = (np.exp(own.totals[row, own.steers.index(name)]).tolist() for name in (UNSTEERED, steer))
+        options = [
+            {
+                "identifier": candidates[i].strip(),
+                "label": names[label],
+                "unsteered": before[i],
+                "steered": after[i],
+            }
+            for i, label in enumerate(encoding.labels)
+        ]
+        return {"prompt": text, "options": options}
+
+    return {
+        "contrast": str(pair.contrast),
+        "text": pair.source.text,
+        "target": names[target],
+        "encodings": [shown(encodings.index(encoding)) for encoding in (original, moved)],
+    }

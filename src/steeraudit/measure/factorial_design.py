@@ -1,0 +1,135 @@
+"""Mappings × vocabularies × row orders: the design that `factorial` and `balanced` share."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations, product
+from math import factorial
+
+import numpy as np
+
+from steeraudit.encodings.encoding import (
+    MOST_LABELS_IN_FULL,
+    VOCABULARIES,
+    Encoding,
+    cyclic_orders,
+    identifiers,
+)
+from steeraudit.stats.sample import Sample
+from steeraudit.measure.comprehension import Cell, comprehension_cells
+from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.score_table import Grid, measure, trials_for
+from steeraudit.measure.asking import Step, together
+
+DEFAULT_ENCODINGS = "balanced"  # benchmarks/subset_cost.py measures what it costs against "all"
+NO_CELL_PASSES = "no mapping passes the comprehension gate in any vocabulary"
+
+
+def all_encodings(size: int) -> list[Encoding]:
+    orders = list(permutations(range(size)))
+    return [Encoding(*parts) for parts in product(orders, VOCABULARIES, orders)]
+
+
+def subset_encodings(size: int, turn: int) -> list[Encoding]:
+    """In each vocabulary, label × index, index × row and label × row are all balanced."""
+    # The rows slip a turn whenever the mappings come round, so that every set meets every other.
+    rows = cyclic_orders(size, turn + turn // factorial(size - 1))
+    return [Encoding(*parts) for parts in product(cyclic_orders(size, turn), VOCABULARIES, rows)]
+
+
+def cross(context: Context, lineup: Lineup, keep_as: str) -> "Step[Crossed]":
+    """Score the test pairs under the design, and always under the extraction encoding."""
+    extraction, size = context.require_extraction(), len(context.dataset.labels)
+    in_full = size <= MOST_LABELS_IN_FULL and (context.settings.encodings or DEFAULT_ENCODINGS) == "all"
+    every, pairs = all_encodings(size) if in_full else [], context.splits.pairs("test")
+    counted = trials_for(context, pairs, lambda _, turn: every or subset_encodings(size, turn))
+    having = {trial.pair.id for trial in counted if trial.encoding == extraction}
+    extra = trials_for(context, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction])
+    grid, cells = yield from together(
+        measure(context, [*counted, *extra], lineup, keep_as),
+        comprehension_cells(context, (trial.encoding for trial in counted)),
+    )
+    return Crossed(
+        grid.where(lambda trial: trial.encoding != extraction or trial.pair.id in having),
+        grid.where(lambda trial: trial.encoding == extraction),
+        cells,
+        "all" if in_full else "balanced",
+    )
+
+
+class Effects:
+    """One steer's three effects on a grid. The unadjusted values lead, as in the paper's factorial."""
+
+    def __init__(self, grid: Grid, steer: str, controls: Iterable[str] = ()) -> None:
+        self._effects = {name: grid.effect(name, steer, controls) for name in ("meaning", "identifier", "row")}
+        self._trials = Counter(trial.pair.id for trial in grid.trials)
+
+    def samples(self, pairs: Collection[str] | None = None) -> dict[str, Sample]:
+        """The effects and their differences, on all pairs or on those with these ids."""
+        found = {}
+        for name, sample in self._effects.items():
+            own = sample if pairs is None else sample.where(np.isin(sample.pairs, list(pairs)))
+            # In a rotating subset the gate leaves some pairs more encodings than others. Weighing by that
+            # gives every passing encoding the same say, as it has in the full design.
+            found[name] = weighted(own, self._trials).but(adjust=False)
+        return found | {
+            "advantage": found["identifier"] - found["meaning"],
+            "identifier_minus_row": found["identifier"] - found["row"],
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Crossed:
+    ungated: Grid
+    original: Grid
+    cells: Mapping[Encoding, Cell]
+    design: str
+
+    @cached_property
+    def gated(self) -> Grid:
+        return self.ungated.where(lambda trial: self.cells[trial.encoding].passes)
+
+    def describe(self) -> Results:
+        """The design and the gate, for the summary."""
+        first = self.ungated.trials[0].pair
+        per_pair = {trial.encoding for trial in self.ungated.trials if trial.pair is first}
+        rows = self.gate_table()
+
+        def count(own: list[Results]) -> Results:
+            return {"cells": len(own), "passed": sum(row["passes"] for row in own)}
+
+        vocabularies = {name: count([row for row in rows if row["vocabulary"] == name]) for name in VOCABULARIES}
+        return {
+            "design": {"encodings": self.design, "per_pair": len(per_pair)},
+            "gate": count(rows) | {"by_vocabulary": vocabularies},
+            "not_run": {} if len(self.gated) else {"gated": NO_CELL_PASSES},
+        }
+
+    def gate_table(self) -> list[Results]:
+        labels, rows = self.ungated.context.dataset.labels, {}
+        for encoding, cell in self.cells.items():
+            named = zip(identifiers(encoding.vocabulary, len(labels)), encoding.labels, strict=True)
+            rows[encoding.vocabulary, encoding.mapping] = {
+                "vocabulary": encoding.vocabulary,
+                "mapping": ", ".join(f"{identifier}={labels[label]}" for identifier, label in named),
+                **cell._asdict(),
+                "passes": cell.passes,
+            }
+        return list(rows.values())
+
+
+def weighted(sample: Sample, counts: Mapping[str, int]) -> Sample:
+    """A sample whose mean in each stratum weighs every pair by its count.
+
+    Each pair's distance from that mean is stretched by its relative count. That is the usual linearisation of
+    a ratio, so intervals stay right, and it changes nothing where the counts are equal.
+    """
+    columns = np.column_stack([sample.values, *([] if sample.controls is None else [sample.controls])])
+    sizes = np.array([counts[pair] for pair in sample.pairs], float)
+    for stratum in np.unique(sample.strata):
+        own = sample.strata == stratum
+        if np.ptp(sizes[own]):
+            mean = np.average(columns[own], axis=0, weights=sizes[own])
+            columns[own] = mean + (sizes[own] / sizes[own].mean())[:, None] * (columns[own] - mean)
+    return sample.but(values=columns[:, 0], controls=None if sample.controls is None else columns[:, 1:])

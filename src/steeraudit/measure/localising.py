@@ -1,0 +1,88 @@
+"""What `depth`, `position`, `subspace` and `baselines` share: how a vector is scored, and how two compare."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from steeraudit.stats.comparisons import jensen_shannon, ratio
+from steeraudit.stats.sample import Sample
+from steeraudit.measure.context import Context, Results, Steers
+from steeraudit.measure.score_table import UNSTEERED, Grid, Scale
+from steeraudit.measure.gain_split import Remapped
+from steeraudit.measure.asking import NotApplicable
+from steeraudit.tasks import Contrast
+
+
+def require_caa(context: Context) -> None:
+    """For studies that extract the vector again. It holds before the vector is built, too."""
+    settings = context.settings
+    if not settings.builds_vector or settings.method == "iti" or context.audited.name not in ("", "caa"):
+        raise NotApplicable("it extracts a CAA vector again, and this run does not audit one that it built")
+    context.require_extraction()
+
+
+def single_layer_vectors(context: Context) -> dict[Contrast, np.ndarray]:
+    """The audited vectors, for studies of one block's output."""
+    steers = context.audited.steers
+    if not steers or any(steer.site != "block" or len(steer.layers) > 1 for steer in steers.values()):
+        raise NotApplicable("it needs a vector that is added to the output of one block")
+    context.require_extraction()
+    return {contrast: steer.vectors[steer.layers[0]].astype(np.float64) for contrast, steer in steers.items()}
+
+
+def steered_place(context: Context) -> tuple[int, str | int]:
+    """The layer and tokens of single-layer vectors, which all contrasts share."""
+    steer = context.audited.steers[context.contrasts[0]]
+    return steer.layers[0], steer.at
+
+
+def in_place_of_audited(context: Context, vectors: Mapping[Contrast, np.ndarray]) -> Steers:
+    """Other vectors, at the audited one's layer, tokens and dose."""
+    steers = context.audited.steers
+    return {c: steers[c].replace(vectors={steers[c].layers[0]: vector}) for c, vector in vectors.items()}
+
+
+def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Results:
+    """The paper's effects: unadjusted, on the probability scale, and averaged over the other mappings."""
+    others = remapped.others
+    meaning, identifier = (
+        others.effect(effect, steer, controls, "probability").but(adjust=False) for effect in ("meaning", "identifier")
+    )
+    return {
+        "gain": remapped.original.effect("meaning", steer, controls, "probability").but(adjust=False),
+        "meaning": meaning,
+        "identifier": identifier,
+        "advantage": identifier - meaning,
+        "js_shift": js_shift(others, steer),
+        # Over the other mappings alone each effect leaks into the other, so the split stands beside them.
+        "log_split": remapped.split(steer, kind="level"),
+    }
+
+
+def js_shift(grid: Grid, steer: str) -> Sample:
+    before, after = (grid.scores(name, "probability") for name in (UNSTEERED, steer))
+    return grid.per_pair(jensen_shannon(before, after), kind="level")
+
+
+def identifier_gap(grid: Grid, steer: str, other: str, scale: Scale = "probability") -> Sample:
+    """One steer's identifier effect less another's, pair by pair."""
+    return grid.effect("identifier", steer, scale=scale) - grid.effect("identifier", other, scale=scale)
+
+
+def add_ratios(rows: Results, whole: str, name: str) -> bool:
+    """Give each row with a `less_WHOLE` its identifier effect over that row's. False if one has no ratio."""
+    complete = True
+    for row in rows.values():
+        if gap := row.get(f"less_{whole}"):
+            row.pop(name, None)
+            if found := ratio(row["identifier"], rows[whole]["identifier"], gap):
+                row[name] = found
+            complete &= bool(found)
+    return complete
+
+
+def over_contrasts(values: Mapping[Contrast, Any]) -> Results:
+    """A number that each contrast's vector has, and their mean."""
+    named = {str(contrast): float(value) for contrast, value in values.items()}
+    return {"mean": float(np.mean(list(named.values()))), "contrasts": named}

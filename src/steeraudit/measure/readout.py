@@ -1,0 +1,99 @@
+"""The readout: the directions in which a change of state moves the answer's scores."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from steeraudit.engine.requests import Gradient, Prompt
+from steeraudit.methods.caa import refuse_test_pairs
+from steeraudit.measure.context import Context, Steers
+from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.measure.asking import Ask, NotApplicable, Step, together
+from steeraudit.tasks import Contrast, Pair, Split
+from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.subspace import Subspace
+
+MOST_PROMPTS = {"train": 64, "validation": 32}  # per contrast
+
+
+def margin_gradients(
+    context: Context, trials: Sequence[Trial], effect: str, steers: Steers, keep_from: int | None = None
+) -> Step[np.ndarray]:
+    """[trial, 1 + hidden]: the `effect`'s margin under the contrast's steer, then that margin's gradient.
+
+    The gradient is with respect to what the one-layer steer adds, which is alpha times its vector.
+    """
+    weights = [margin_weights(context, [trial], effect, len(trial.encoding.mapping)) for trial in trials]
+    return np.concatenate((yield from _gradients(context, trials, weights, steers, keep_from)))
+
+
+def target_gradients(
+    context: Context, trials: Sequence[Trial], steers: Steers, keep_from: int | None = None
+) -> Step[np.ndarray]:
+    """As `margin_gradients`, for the score of the target's answer alone."""
+    weights = [margin_weights(context, [trial], "meaning", len(trial.encoding.mapping)).clip(0) for trial in trials]
+    return np.concatenate((yield from _gradients(context, trials, weights, steers, keep_from)))
+
+
+def readout_pairs(context: Context, split: Split, contrast: Contrast) -> tuple[Pair, ...]:
+    """A supplied vector has no training pairs, so there the calibration groups are shared out instead."""
+    pairs = context.splits.pairs(split, contrast)
+    if not context.splits.pairs("train"):
+        calibration = context.splits.pairs("validation", contrast)
+        groups = list(dict.fromkeys(pair.group for pair in calibration))
+        held_out = set(groups[2::3])
+        pairs = tuple(pair for pair in calibration if (pair.group in held_out) == (split == "validation"))
+    if not pairs:
+        raise NotApplicable(f"it needs validation pairs, and {contrast} has too few")
+    return pairs
+
+
+def readout_trials(context: Context, split: Split) -> list[Trial]:
+    """The prompts that the readout is measured on: source items, in the extraction's encoding and wording."""
+    return [
+        Trial(pair, "source", context.original(pair.source), 0)
+        for contrast in context.contrasts
+        for pair in readout_pairs(context, split, contrast)[: MOST_PROMPTS[split]]
+    ]
+
+
+def identifier_gradients(
+    context: Context, trials: Sequence[Trial], layer: int, at: str | int = "answer"
+) -> Step[list[np.ndarray]]:
+    """Per trial, [identifier, hidden]: the unsteered gradient of each identifier's score less the first's.
+
+    Gradients are linear, so the gradient of any difference of two identifiers is the difference of two rows.
+    """
+    unsteered = dict.fromkeys(context.contrasts, Steer(np.zeros(context.shape.hidden_size), layer, at=at))
+    identities = [np.eye(len(trial.encoding.mapping)) for trial in trials]
+    results = yield from _gradients(context, trials, [eye[1:] - eye[0] for eye in identities], unsteered)
+    if not any(rows[:, 1:].any() for rows in results):
+        raise NotApplicable(f"nothing added at layer {layer} and at={at!r} can reach the answer")
+    return [np.pad(rows[:, 1:].astype(np.float64), ((1, 0), (0, 0))) for rows in results]
+
+
+def readout_basis(context: Context, layer: int, at: str | int = "answer") -> Step[Subspace]:
+    """The output-sensitive subspace: directions from training prompts, the rank from validation prompts."""
+    trials = [readout_trials(context, "train"), readout_trials(context, "validation")]
+    gradients = yield from together(*(identifier_gradients(context, own, layer, at) for own in trials))
+    training, held_out = (
+        np.array([first - second for rows in own for first, second in combinations(rows, 2)]) for own in gradients
+    )
+    return Subspace.fit(training, held_out)
+
+
+def _gradients(
+    context: Context,
+    trials: Sequence[Trial],
+    weights: Sequence[np.ndarray],
+    steers: Steers,
+    keep_from: int | None = None,
+) -> Step[list[np.ndarray]]:
+    refuse_test_pairs([trial.pair for trial in trials])
+    requests = []
+    for trial, own in zip(trials, weights, strict=True):
+        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
+        steer, rows = steers[trial.pair.contrast], tuple(map(tuple, own.tolist()))
+        requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows, keep_from))
+    return (yield Ask(requests, trials[-1].pair.split, "taking gradients"))

@@ -1,0 +1,195 @@
+"""Scoring pairs under encodings and steers, and turning those scores into one number per pair."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from steeraudit.encodings.encoding import Encoding
+from steeraudit.engine.requests import Prompt, Score
+from steeraudit.stats.sample import Sample
+from steeraudit.measure.context import Context, Lineup
+from steeraudit.measure.asking import Ask, Step
+from steeraudit.tasks import Contrast, Item, Pair
+
+UNSTEERED = "unsteered"
+Scale = Literal["log", "probability"]
+
+
+class Trial(NamedTuple):
+    """One prompt."""
+
+    pair: Pair
+    side: str  # "source" or "target"
+    encoding: Encoding
+    wording: int
+
+    @property
+    def item(self) -> Item:
+        return getattr(self.pair, self.side)
+
+
+def trials_for(
+    context: Context,
+    pairs: Iterable[Pair],
+    encodings: Callable[[Pair, int], Iterable[Encoding]],
+    sides: Sequence[str] | None = None,
+    wordings: Sequence[int] | None = None,
+) -> list[Trial]:
+    """`encodings(pair, turn)` is given the pair's place in its contrast, for subsets that rotate."""
+    both = context.settings.both_items and not context.dataset.task.own_options
+    turns: dict[Contrast, int] = {}
+    trials: list[Trial] = []
+    for pair in pairs:
+        turn = turns[pair.contrast] = turns.get(pair.contrast, -1) + 1
+        trials += [
+            Trial(pair, side, encoding, wording)
+            for encoding in dict.fromkeys(encodings(pair, turn))
+            for side in sides or ("source", "target")[: 1 + both]
+            for wording in wordings or context.wordings
+        ]
+    return trials
+
+
+def measure(
+    context: Context,
+    trials: Sequence[Trial],
+    lineup: Lineup,
+    keep_as: str | None = None,
+    keep_from: int | None = None,
+) -> "Step[Grid]":
+    """Score each trial unsteered and under the lineup. `keep_as` names its file in the run's scores."""
+
+    @cache
+    def by_nudge(contrast: Contrast) -> dict[str, tuple[list[int], tuple]]:
+        """An instruction changes the prompt, so it is a request of its own."""
+        changes = [None, *(by_contrast[contrast] for by_contrast in lineup.values())]
+        places: dict[str, list[int]] = {}
+        for place, change in enumerate(changes):
+            places.setdefault(change if isinstance(change, str) else "", []).append(place)
+        return {nudge: (own, tuple(None if nudge else changes[p] for p in own)) for nudge, own in places.items()}
+
+    def parts() -> Iterator[tuple[int, list[int], Score]]:
+        for row, trial in enumerate(trials):
+            for nudge, (places, steers) in by_nudge(trial.pair.contrast).items():
+                text, scenario_end, candidates = context.prompter.render(
+                    trial.item, trial.encoding, trial.wording, nudge
+                )
+                yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
+
+    asked = list(parts())
+    split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
+    results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
+    widest = max(len(trial.encoding.mapping) for trial in trials)
+    scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
+    for (row, places, request), result in zip(asked, results, strict=True):
+        scores[row, places, :, : len(request.candidates)] = result
+    grid = Grid(context, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1])
+    if keep_as:
+        context.keeper.keep_scores(keep_as, grid)
+    return grid
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Scores [trial, steer, candidate]. Candidates that an item does not have score minus infinity."""
+
+    context: Context
+    trials: tuple[Trial, ...]
+    steers: tuple[str, ...]
+    means: np.ndarray
+    totals: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def where(self, wanted: Callable[[Trial], bool]) -> "Grid":
+        return self._take([row for row, trial in enumerate(self.trials) if wanted(trial)])
+
+    def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "Grid"]:
+        rows: dict[str, list[int]] = {}
+        for row, trial in enumerate(self.trials):
+            rows.setdefault(name_of(trial), []).append(row)
+        return {name: self._take(own) for name, own in rows.items()}
+
+    def _take(self, rows: list[int]) -> "Grid":
+        trials = tuple(self.trials[row] for row in rows)
+        return replace(self, trials=trials, means=self.means[rows], totals=self.totals[rows])
+
+    def scores(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        """[trial, candidate], with 0 for a missing candidate."""
+        means = self.means[:, self.steers.index(steer)].astype(np.float64)
+        return softmax(means, axis=1) if scale == "probability" else np.where(np.isinf(means), 0, means)
+
+    def change(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        return self.scores(steer, scale) - self.scores(UNSTEERED, scale)
+
+    def weights(self, effect: str) -> np.ndarray:
+        """[trial, candidate]: the weighting of scores that is the meaning, identifier or row margin."""
+        if effect not in self._weights:
+            self._weights[effect] = margin_weights(self.context, self.trials, effect, self.means.shape[2])
+        return self._weights[effect]
+
+    def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """Each pair's steered less unsteered margin, averaged over its trials."""
+        weights = self.weights(effect)
+        changes = [(self.change(name, scale) * weights).sum(axis=1) for name in (steer, *controls)]
+        return self.per_pair(*changes)
+
+    def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
+        """Average any number per trial, and the same under each control, within each pair."""
+        pairs, index = self._pairs
+        sizes = np.bincount(index, minlength=len(pairs))
+        means = [np.bincount(index, column, len(pairs)) / sizes for column in (values, *controls)]
+        return Sample(
+            strata=np.array([str(pair.contrast) for pair in pairs], dtype=str),
+            groups=np.array([pair.group for pair in pairs], dtype=str),
+            pairs=np.array([pair.id for pair in pairs], dtype=str),
+            values=means[0],
+            controls=np.stack(means[1:], axis=1) if controls else None,
+            kind=kind,
+        )
+
+    def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
+        """The option, in the task's or the item's own order, whose candidate scores highest."""
+        best = (self.totals if summed else self.means)[:, self.steers.index(steer)].argmax(axis=1)
+        return np.array([t.encoding.mapping.index(i) for t, i in zip(self.trials, best, strict=True)], int)
+
+    def target_wins(self, steer: str, summed: bool = False) -> Sample:
+        targets = [self.context.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
+        wins = [option in own for option, own in zip(self.chosen(steer, summed), targets, strict=True)]
+        return self.per_pair(np.array(wins, float), kind="share")
+
+    def truth(self) -> np.ndarray:
+        """Each trial's own correct option."""
+        labels = self.context.dataset.labels
+        items = [trial.item for trial in self.trials]
+        return np.array([item.targets[0] if item.options else labels.index(item.label) for item in items], int)
+
+    def mass(self, steer: str) -> Sample:
+        """The total probability of the valid answers."""
+        totals = self.totals[:, self.steers.index(steer)].astype(np.float64)
+        return self.per_pair(np.exp(totals).sum(axis=1), kind="level")
+
+    @cached_property
+    def _weights(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @cached_property
+    def _pairs(self) -> tuple[list[Pair], np.ndarray]:
+        pairs = {trial.pair.id: trial.pair for trial in self.trials}
+        places = {name: place for place, name in enumerate(pairs)}
+        return list(pairs.values()), np.array([places[trial.pair.id] for trial in self.trials], int)
+
+
+def margin_weights(context: Context, trials: Sequence[Trial], effect: str, width: int) -> np.ndarray:
+    weights = np.zeros((len(trials), width))
+    for row, trial in enumerate(trials):
+        original = context.original(trial.item)
+        for sign, options in zip((-1, 1), context.sides(trial.item, trial.pair.contrast), strict=True):
+            for option in options:
+                weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(options)
+    return weights

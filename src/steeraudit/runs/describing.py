@@ -1,0 +1,168 @@
+"""What summary.json says besides the studies: what was audited, on what, and how to repeat it."""
+
+import hashlib
+import platform
+import shlex
+from collections.abc import Collection, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steeraudit.runs.plan import Plan
+from steeraudit.settings import Settings
+from steeraudit.measure.context import Context
+from steeraudit.studies.registry import STUDIES
+from steeraudit.vectors.building import control_seeds
+from steeraudit.vectors.formats import format_layers
+
+PLACEMENT = {"device", "dtype", "workers", "ray", "dry_run"}  # where a run happens, not what it measures
+SHARED_WITH_REPAIR = {
+    *(
+        "task",
+        "text",
+        "label",
+        "group",
+        "question",
+        "against_rest",
+        "seed",
+        "chat",
+        "space",
+        "device",
+        "dtype",
+    )
+}
+REPEATED = {"contrast", "judge"}
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def design_digest(plan: Plan) -> str | None:
+    """A hash of what every study depends on. Runs that share it may share a summary."""
+    if plan.settings.interventions:
+        return None
+    apart = {"studies", *PLACEMENT, *(option for study in STUDIES.values() for option in study.options)}
+    vector = plan.vector and (plan.vector.steer.digest, plan.vector.provenance)
+    # Leaving defaults out keeps the hash the same when a later release adds an option.
+    settings = plan.settings.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    return digest(
+        type(plan.settings).__name__,
+        sorted(settings.items()),
+        vector,
+        prompts_digest(plan),
+        plan.prompter.frame,
+    )
+
+
+def prompts_digest(plan: Plan) -> str:
+    """The task's wording, before any model's chat template."""
+    labels = [(label.name, label.description) for label in plan.prompter.labels]
+    phrasing = plan.prompter.phrasing.model_dump(mode="json")
+    return digest(phrasing, labels, plan.settings.wordings or len(phrasing["wordings"]), plan.extracted_under)
+
+
+def describe_data(plan: Plan) -> dict[str, Any]:
+    dataset, splits = plan.dataset, plan.splits
+    test = splits.pairs("test")
+    return {
+        "source": dataset.source,
+        "digest": dataset.digest,
+        "task": dataset.task.name,
+        "labels": list(dataset.labels),
+        "items": len(dataset.items),
+        "own_options": dataset.task.own_options,
+        "pairs": {
+            str(contrast): {split: len(splits.pairs(split, contrast)) for split in ("train", "validation", "test")}
+            for contrast in splits.contrasts
+        },
+        "test_groups": len({pair.group for pair in test}),
+        "test_digest": digest(sorted(pair.id for pair in test)),
+    }
+
+
+def describe_prompts(plan: Plan, context: Context) -> dict[str, Any]:
+    return {
+        "digest": prompts_digest(plan),
+        "chat": context.prompter.frame is not None,
+        "template": digest(context.prompter.frame),
+        "space": context.prompter.space,
+        "wordings": len(context.wordings),
+        "extracted_under": plan.extracted_under,
+    }
+
+
+def describe_audited(
+    plan: Plan, context: Context, state_norms: Mapping[int, float], files: Mapping[str, str]
+) -> dict[str, Any]:
+    audited = context.audited
+    steers = {
+        str(contrast): {
+            "layers": list(steer.layers),
+            "site": steer.site,
+            "at": steer.at,
+            "alpha": steer.alpha,
+            "norm": steer.norm,
+            "state_norm": float(np.linalg.norm([state_norms[layer] for layer in steer.layers])),
+            "file": files.get(str(contrast)),
+        }
+        for contrast, steer in audited.steers.items()
+    }
+    return {
+        "name": audited.name,
+        "steers": steers,
+        "control_seeds": control_seeds(plan.settings.controls if steers else 0),
+        "notes": list(plan.vector.notes) if plan.vector else [],
+        **audited.details,
+    }
+
+
+def versions() -> dict[str, str]:
+    packages = ("steeraudit", "torch", "transformers", "numpy", "scipy")
+    return {"python": platform.python_version(), **{name: version(name) for name in packages}}
+
+
+def cumulative_settings(settings: Settings, earlier: Mapping[str, Any], ran: Collection[str]) -> Settings:
+    """With the studies that an earlier command left in the summary, and those studies' own options."""
+    kept = [name for name in earlier.get("studies", ()) if name not in ran and name in STUDIES]
+    if not kept:
+        return settings
+    options = {option: getattr(settings, option) for option in settings.model_fields_set}
+    options |= {option: earlier["settings"].get(option) for name in kept for option in STUDIES[name].options}
+    options |= {option: getattr(settings, option) for name in ran for option in STUDIES[name].options}
+    return type(settings).from_options(options | {"studies": [*kept, *ran]})
+
+
+def describe_settings(settings: Settings) -> dict[str, Any]:
+    vector = settings.vector
+    named = vector if vector is None else str(vector) if isinstance(vector, str | Path) else "(in memory)"
+    return settings.model_dump(mode="json") | {"vector": named, "interventions": list(settings.interventions)}
+
+
+def command_for(name: str, data: str, model: str, out: Path, settings: Settings) -> str:
+    """The command line that gives these settings."""
+    words = ["steeraudit", name, data, "--model", model, "--out", str(out)]
+    basis = {option: getattr(settings, option) for option in ("preset", "task", "method")}
+    implied = describe_settings(type(settings).from_options(basis)) | dict.fromkeys(basis)
+    for option, value in describe_settings(settings).items():
+        flag = "--" + option.removesuffix("_tool").replace("_", "-")
+        if value == implied[option] or option == "interventions":
+            continue
+        if isinstance(value, bool):
+            words.append(flag if value else flag.replace("--", "--no-", 1))
+        elif option in REPEATED:
+            words += [word for each in value for word in (flag, each)]
+        elif option == "layer":
+            words += [flag, format_layers(value)]
+        else:
+            words += [flag, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+    return shlex.join(words)
+
+
+def repair_command(plan: Plan, model: str, out: Path) -> str:
+    """The command that searches for a better vector on the same data, model and contrasts."""
+    shared = plan.settings.model_dump(include=SHARED_WITH_REPAIR)
+    settings = Settings.from_options(shared | {"contrast": plan.splits.contrasts})
+    return command_for("repair", plan.dataset.source, model, Path(f"{out}-repair"), settings)
