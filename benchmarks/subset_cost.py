@@ -10,34 +10,34 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
+from steeraudit.analysis.result import load_run
 from steeraudit.engine.requests import Prompt
 from steeraudit.engine.trie import shared_length
 from steeraudit.errors import InputError
+from steeraudit.measure.calibration import spelled
+from steeraudit.measure.context import Context
+from steeraudit.measure.factorial_design import Effects, all_encodings, subset_encodings
+from steeraudit.measure.score_table import ScoreTable, Trial
+from steeraudit.measure.scoring import trials_for
 from steeraudit.runs.plan import make_plan
-from steeraudit.analysis.result import load_run
 from steeraudit.settings import Settings
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
-from steeraudit.measure.calibration import spelled
-from steeraudit.measure.context import Context, Keeper
-from steeraudit.measure.factorial_design import Effects, all_encodings, subset_encodings
-from steeraudit.measure.score_table import Grid, Trial, trials_for
 
 
 def rebuild_context(summary: dict[str, Any], data: str | None, model: str | None) -> Context:
     if summary["studies"].get("factorial", {}).get("design", {}).get("encodings") != "all":
         raise InputError("This run has no full factorial. Rerun it with --studies factorial --encodings all.")
     settings = Settings.from_options(summary["settings"] | {"interventions": None})
-    plan = make_plan(data or summary["data"]["source"], model or summary["model"]["name"], settings)
-    context = plan.context(cast(Keeper, None))  # nothing is written
+    context = make_plan(data or summary["data"]["source"], model or summary["model"]["name"], settings)
     return replace(context, prompter=spelled(context, summary["prompts"]["space"]))
 
 
-def stored_grid(context: Context, folder: Path, steer: str) -> Grid:
+def stored_grid(context: Context, folder: Path, steer: str) -> ScoreTable:
     size, steers = len(context.dataset.labels), ("unsteered", steer)
     trials = trials_for(context, context.splits.pairs("test"), lambda *_: all_encodings(size))
     rows = pd.read_parquet(folder / "scores" / "factorial.parquet", filters=[("steer", "in", list(steers))])
@@ -45,7 +45,7 @@ def stored_grid(context: Context, folder: Path, steer: str) -> Grid:
     if list(stored) != [(t.pair.id, t.side, str(t.encoding), t.wording) for t in trials]:
         raise InputError("The data no longer gives this run's pairs. Give the original file with --data.")
     means, totals = (rows[name].to_numpy().reshape(-1, 2, size) for name in ("score", "log_probability"))
-    return Grid(context, tuple(trials), steers, means, totals)
+    return ScoreTable(context, tuple(trials), steers, means, totals)
 
 
 def work(context: Context, trials: Sequence[Trial]) -> tuple[int, int]:

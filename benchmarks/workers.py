@@ -16,12 +16,12 @@ from unittest import mock
 import ray
 import torch
 
+from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.runs.audit import start
+from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
 from steeraudit.settings import Settings
-from steeraudit.measure.score_table import measure, trials_for
-from steeraudit.runs.pipeline import prepare
-from steeraudit.studies.registry import STUDIES
+from steeraudit.studies import STUDIES
 
 DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")
 
@@ -41,10 +41,10 @@ def time_scoring(model: str, test_pairs: int, workers: int) -> tuple[float, floa
     with TemporaryDirectory() as out, start(plan, model, Path(out)) as run:
         run.progress.shown = False
         run.backend.wait_until_ready()
-        context = run.drive(prepare(run.context, None, {}))
+        context = run.drive(prepare(run.context, {}))
         # Or else the first timing alone would pay for the imports that writing scores sets off.
         trials = trials_for(context, context.splits.pairs("train")[:2], lambda *_: [context.extraction])
-        run.drive(measure(context, trials, {}, keep_as="warm-up"))
+        run.drive(score_trials(context, trials, {}, keep_as="warm-up"))
         before, began = run.progress.computed, time.perf_counter()
         with mock.patch.object(ray, "wait", timed_wait):
             run.drive(STUDIES["remap"].run(context))

@@ -3,7 +3,6 @@
 import re
 import zlib
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 from planted import Planted, push, sentences
@@ -54,7 +53,7 @@ class PlantedStates(Planted):
 
 def context_for(model, **options):
     defaults = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "wordings": 1}
-    return make_plan(sentences(), model, Settings.from_options(defaults | options)).context(mock.Mock())
+    return make_plan(sentences(), model, Settings.from_options(defaults | options))
 
 
 def finish(step, model, until=None):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from steeraudit.errors import InputError
 
 if TYPE_CHECKING:
+    from steeraudit.analysis.result import load_run
     from steeraudit.engine.loading import load_model
     from steeraudit.engine.scoring import score
     from steeraudit.repairing.repair import repair
     from steeraudit.runs.audit import audit
-    from steeraudit.analysis.result import load_run
     from steeraudit.vectors.steer import Steer
 
 __version__ = "0.1.0"
@@ -21,7 +21,7 @@ _HOMES = {
     "Steer": "vectors.steer",
     "audit": "runs.audit",
     "load_model": "engine.loading",
-    "load_run": "runs.result",
+    "load_run": "analysis.result",
     "repair": "repairing.repair",
     "score": "engine.scoring",
 }

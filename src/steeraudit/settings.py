@@ -23,6 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "encodings": "all",
     }
 }
+DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
 
@@ -67,7 +68,7 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0)
 
     # What is audited
-    method: Literal["caa", "iti"] | None = None
+    method: str | None = None
     iti_scaling: Literal["unit", "std"] = "unit"
     vector: Any = Field(None, exclude=True)
     vector_format: str | None = None
@@ -112,8 +113,6 @@ class Settings(BaseModel):
     def _consistent(self) -> Self:
         if self.vector is not None and self.method:
             raise InputError("--vector supplies a vector and --method builds one. Give only one of them.")
-        if self.method == "iti" and not self.validation_pairs:
-            raise InputError("ITI chooses its heads on validation pairs. Raise --validation-pairs.")
         if self.alpha == 0:
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
         if self.extracted_under and self.builds_vector:
@@ -123,6 +122,13 @@ class Settings(BaseModel):
     @property
     def builds_vector(self) -> bool:
         return self.vector is None and (self.method is not None or not self.interventions)
+
+    @property
+    def source(self) -> str:
+        """Where the audited change comes from: a method's name, "vector" or "intervention"."""
+        if self.builds_vector:
+            return self.method or "caa"
+        return "intervention" if self.vector is None else "vector"
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:

@@ -3,10 +3,10 @@ from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats
 
-from steeraudit.errors import InputError
 from steeraudit.analysis.comparability import effects_of
 from steeraudit.analysis.gate import gate
 from steeraudit.analysis.result import Result
+from steeraudit.errors import InputError
 
 
 @pytest.fixture(scope="module")

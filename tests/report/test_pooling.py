@@ -8,12 +8,12 @@ from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats
 
-from steeraudit.errors import InputError
-from steeraudit.report.document import estimates_in, study_sections
-from steeraudit.report.html import to_html
 from steeraudit.analysis.comparability import effects_of
 from steeraudit.analysis.pooling import pool
 from steeraudit.analysis.result import Result
+from steeraudit.errors import InputError
+from steeraudit.report.document import estimates_in, study_sections
+from steeraudit.report.html import to_html
 
 PUSHES = {"one": (1, 0), "two": (2, 0), "three": (0, 9)}
 SIZES = {"test_pairs": 6, "controls": 20}

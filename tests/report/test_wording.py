@@ -6,13 +6,13 @@ import shlex
 import pytest
 from planted import planted_audit, push
 
+from steeraudit.measure.verdict import verdict_of
 from steeraudit.report import figures, words
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import _points, main_figure
 from steeraudit.report.terminal import show
-from steeraudit.studies.registry import STUDIES
-from steeraudit.measure.verdict import verdict_of
+from steeraudit.studies import STUDIES
 
 
 def split(meaning, identifier, detectable):

@@ -12,7 +12,8 @@ from itertools import count
 
 import pytest
 
-from steeraudit.folder.run_folder import open_folder, write_json
+from steeraudit.folder.records import write_json
+from steeraudit.folder.run_folder import open_folder
 from steeraudit.folder.store import Store
 
 CONTEXT = multiprocessing.get_context("forkserver")

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
-from steeraudit.runs.counting_model import StandIn, Work
+from steeraudit.runs.counting_model import CountingModel, Work
 
 SMALL = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2}
 ONE = {"contrast": "negative:positive", "wordings": 1}
@@ -38,9 +38,9 @@ def test_tokens_match_a_count_by_hand(model):
     first, second, steer = Prompt("1231"), Prompt("1232"), push(1)
 
     def counted(*requests):
-        stand_in = StandIn(model.text, model.shape, {})
-        stand_in.run(requests, lambda _: None)
-        return stand_in.work
+        counter = CountingModel(model.text, model.shape, {})
+        counter.run(requests, lambda _: None)
+        return counter.work
 
     def scores(*steers):
         return [Score(prompt, ("1", "2"), steers) for prompt in (first, second)]
@@ -54,9 +54,9 @@ def test_tokens_match_a_count_by_hand(model):
 
 @pytest.mark.parametrize("options", [{"studies": "depth,position"}, {"method": "iti"}], ids=["caa", "iti"])
 def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, options, monkeypatch):
-    from steeraudit.execution.backend import InProcess
+    from steeraudit.execution.in_process import InProcess
 
-    counter, run = StandIn(model.text, model.shape, {}), InProcess.run
+    counter, run = CountingModel(model.text, model.shape, {}), InProcess.run
 
     def counting(backend, requests, done):
         counter.run(requests, lambda _: None)

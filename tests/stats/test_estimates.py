@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steeraudit.stats.estimates import estimate, estimate_all, standing
-from steeraudit.stats.resampling import Resampler, holm
-from steeraudit.stats.sample import Sample, standardised
 from steeraudit.measure.accuracy import macro_f1
 from steeraudit.measure.gain_split import VERDICT_LEVEL
 from steeraudit.measure.verdict import verdict_of
+from steeraudit.stats.estimates import estimate, estimate_all, standing
+from steeraudit.stats.resampling import Resampler, holm
+from steeraudit.stats.sample import Sample, standardised
 
 
 def sample(values, strata=None, groups=None, **rules):

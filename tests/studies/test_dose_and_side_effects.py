@@ -9,8 +9,8 @@ import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Drift
 from steeraudit.errors import InputError
-from steeraudit.settings import Settings
 from steeraudit.measure.drift import measure_drift, neutral_passages
+from steeraudit.settings import Settings
 
 PASSAGES = [
     "東京の朝は早く、駅はすぐに人で一杯になる。" * 2,

@@ -15,11 +15,8 @@ from scipy.special import log_softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.studies import registry
-from steeraudit.measure.context import Study
-from steeraudit.methods.mapping_balanced import balanced_vectors
-from steeraudit.studies.selectivity import distinct_pairs
 from steeraudit.measure.asking import NotApplicable
+from steeraudit.studies.selectivity import distinct_pairs
 from steeraudit.tasks import make_splits
 from steeraudit.vectors.formats import load_vector
 
@@ -288,21 +285,3 @@ def test_pairs_of_identical_texts_are_left_out():
     assert [pair.group for pair in distinct_pairs(context("ab", "cc", "de"))] == ["ab", "de"]
     with pytest.raises(NotApplicable, match="two different texts"):
         distinct_pairs(context("ab", "cc"))
-
-
-def test_balanced_vectors_take_the_norm_that_caa_has_at_other_layers(model, tmp_path):
-    class Growing(Encoded):
-        def answer(self, request):
-            found = super().answer(request)
-            if not isinstance(request, Capture):
-                return found
-            return [state * (tap.layer + 1) for state, tap in zip(found, request.taps, strict=True)]
-
-    def run(context):
-        steers, _ = yield from balanced_vectors(context, [3, 0])
-        [steer] = steers.values()
-        return {str(layer): vector[:2].tolist() for layer, vector in steer.vectors.items()}
-
-    with mock.patch.dict(registry.STUDIES, {"probe": Study(run)}):
-        summary = planted_audit(model, tmp_path, None, Growing(model), studies="probe", **SMALL).summary
-    assert summary["studies"]["probe"]["0"] + summary["studies"]["probe"]["3"] == pytest.approx([5, 0, 20, 0])

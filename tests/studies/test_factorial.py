@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 
 from steeraudit.encodings.encoding import VOCABULARIES
 from steeraudit.engine.requests import Score
-from steeraudit.stats.sample import Sample
 from steeraudit.measure.factorial_design import all_encodings, subset_encodings, weighted
+from steeraudit.stats.sample import Sample
 
 EFFECTS = ("meaning", "identifier", "row", "advantage", "identifier_minus_row")
 

@@ -13,10 +13,10 @@ from scipy.special import softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Score
+from steeraudit.measure.asking import NotApplicable, together
 from steeraudit.measure.context import Audited
 from steeraudit.runs.pipeline import attempt, prepare
-from steeraudit.studies.registry import STUDIES
-from steeraudit.measure.asking import NotApplicable, together
+from steeraudit.studies import STUDIES
 
 NAMES = ("depth", "position", "subspace", "baselines")
 SMALL = {"train_pairs": 4, "validation_pairs": 3, "test_pairs": 3, "controls": 2, "shuffled_controls": 0}
@@ -164,7 +164,7 @@ def test_on_a_real_network_the_unembedding_pushes_letters_and_small_doses_are_li
 @pytest.mark.parametrize(("method", "names"), [("caa", NAMES), ("iti", ["remap"])])
 def test_changing_the_test_pairs_changes_nothing_fitted(model, method, names):
     def first_test_round(context):
-        context = finish(prepare(context, None, {}), model)
+        context = finish(prepare(context, {}), model)
         requests = finish(together(*(STUDIES[name].run(context) for name in names)), model, "test").requests
         return {r.prompt for r in requests}, {s.digest for r in requests for s in r.steers if s}
 

@@ -9,12 +9,12 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
+from steeraudit.measure.readout import identifier_gradients, margin_gradients, readout_pairs, readout_trials
+from steeraudit.measure.score_table import Trial
 from steeraudit.stats.comparisons import jensen_shannon, prediction_fit, ratio
 from steeraudit.stats.estimates import estimate
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
-from steeraudit.measure.score_table import Trial
-from steeraudit.measure.readout import identifier_gradients, margin_gradients, readout_pairs, readout_trials
 from steeraudit.vectors.subspace import Subspace, covariance_draw
 
 STEP = 0.01

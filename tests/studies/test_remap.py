@@ -8,8 +8,8 @@ from planted import Planted, planted_audit, push, sentences
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.measure import verdict
-from steeraudit.measure.score_table import Grid, Trial
 from steeraudit.measure.gain_split import Remapped, balanced_encodings
+from steeraudit.measure.score_table import ScoreTable, Trial
 from steeraudit.tasks import Contrast, Item, Pair
 
 PARTS = ("gain", "meaning", "identifier", "remainder")
@@ -123,14 +123,14 @@ def test_the_split_of_the_papers_table():
         "meaning": [4.63, -0.33, -0.97, 0.56, 2.18, 0.02],
     }
 
-    class Table(Grid):
+    class Table(ScoreTable):
         # The table pools three contrasts, so no one contrast's scores could give it.
         def effect(self, effect, *_):
             return self.per_pair(np.array([table[effect][orders.index(t.encoding.labels)] for t in self.trials]))
 
     item = Item("item", "text", "taboo")
     pair = Pair("pair", Contrast("taboo", "expected"), item, item, "group", "test")
-    context = SimpleNamespace(letterings=lambda _: [Encoding.in_order(3)], dataset=SimpleNamespace(labels="TNE"))
+    context = SimpleNamespace(base_encodings=lambda _: [Encoding.in_order(3)], dataset=SimpleNamespace(labels="TNE"))
     trials = tuple(Trial(pair, "source", encoding, 0) for encoding in balanced_encodings(pair, 0, 3))
     grid = Table(context, trials, (), np.zeros(6), np.zeros(6))
     split = Remapped(grid, grid).split("caa")

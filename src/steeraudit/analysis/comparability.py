@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from steeraudit.errors import InputError
 from steeraudit.analysis.result import Result
+from steeraudit.errors import InputError
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks.text import printable
@@ -31,6 +31,11 @@ def _steered(field: str) -> Aspect:
     return Aspect(lambda s: sorted({steer[field] for steer in s["audited"]["steers"].values()}))
 
 
+def _dosed_by_user(audited: Summary) -> bool:
+    """A search fits its dose to each model, and a file's dose goes with that model's vector."""
+    return "search" not in audited and audited["name"] not in ("vector", "repaired")
+
+
 # A cause is listed before the hash that it changes, so that the message names the cause.
 SAME_QUESTIONS = {
     "data": _hashed("data", "source", "digest"),
@@ -51,12 +56,12 @@ SAME_MODEL = {
     "prompts (chat template's text)": Aspect(lambda s: f"hash {s['prompts']['template']}"),
     "prompts (space before the answer)": Aspect(lambda s: "a space" if s["prompts"]["space"] else "none"),
 }
-# Layers follow each model's depth, and only CAA's dose is set by the user rather than fitted per model.
+# Layers follow each model's depth.
 SAME_METHOD = {
     "what was audited": Aspect(lambda s: s["audited"]["name"]),
     "steered tokens": _steered("at"),
     "steered site": _steered("site"),
-    "dose": Aspect(lambda s: _steered("alpha").shown(s) if s["audited"]["name"] == "caa" else None),
+    "dose": Aspect(lambda s: _steered("alpha").shown(s) if _dosed_by_user(s["audited"]) else None),
     "ITI scaling": Aspect(lambda s: s["audited"]["name"] == "iti" and s["settings"]["iti_scaling"]),
     "number of training pairs": _per_contrast("train"),
     "number of random controls": Aspect(lambda s: len(s["audited"]["control_seeds"])),

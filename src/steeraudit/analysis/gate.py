@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.report import words
-from steeraudit.analysis.result import Result
 
 
 class Check(NamedTuple):

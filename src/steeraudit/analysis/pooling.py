@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.errors import InputError
 from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, Summary, effects_of, require_same
 from steeraudit.analysis.result import Result
+from steeraudit.errors import InputError
+from steeraudit.measure.claims import claims
+from steeraudit.measure.verdict import verdict_of
 from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
-from steeraudit.measure.claims import claims
-from steeraudit.studies.registry import STUDIES
-from steeraudit.measure.verdict import verdict_of
+from steeraudit.studies import STUDIES
 
 SPLIT = ("gain", "meaning", "identifier", "remainder")
 # What a run concluded or chose to show is never inherited, even where every run agrees.

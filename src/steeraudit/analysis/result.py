@@ -1,16 +1,14 @@
 """A finished run, as read from its folder."""
 
-import json
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steeraudit.errors import InputError
+from steeraudit.folder.records import read_record
 
 if TYPE_CHECKING:
     import pandas as pd
-
-FORMAT = 1
 
 
 class Result:
@@ -44,15 +42,3 @@ def load_run(folder: str | Path) -> Result:
             raise InputError(f"The run in {folder} has not finished. Rerun its command to resume it.")
         raise InputError(f"{folder} is not a steeraudit run folder. Give the folder that --out named.")
     return Result(folder, read_record(folder / "summary.json"))
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    """One of a run folder's JSON files, in a format that this release knows."""
-    try:
-        record = json.loads(path.read_bytes())
-        version = int(record["format"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} was not written by steeraudit, or is damaged. Use another folder.") from error
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade steeraudit.")
-    return record

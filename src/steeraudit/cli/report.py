@@ -19,9 +19,9 @@ def report(
     ] = None,
 ) -> None:
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
+    from steeraudit.analysis.result import load_run
     from steeraudit.report.export import check_destination, export
     from steeraudit.report.terminal import show
-    from steeraudit.analysis.result import load_run
 
     if out:
         check_destination(out)

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, Protocol
 
-from steeraudit.engine.executor import Executor
 from steeraudit.engine.loading import load_model
-from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Request
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
+from steeraudit.execution.in_process import InProcess
 from steeraudit.settings import Settings
 
 
@@ -22,31 +21,6 @@ class Backend(Protocol):
         """The model, for the summary."""
 
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None: ...
-
-
-class InProcess:
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.shape = model.shape
-        self.fingerprint = model.fingerprint()
-        self._executor = Executor(model)
-
-    def describe(self) -> dict[str, Any]:
-        model = self.model
-        return {
-            "name": model.name,
-            "revision": model.revision,
-            "fingerprint": self.fingerprint,
-            "dtype": model.dtype,
-            "device": model.anatomy.device.type,
-            "blocks": self.shape.n_blocks,
-            "hidden_size": self.shape.hidden_size,
-            "path": "plain" if model.fallback else "shared",
-            "fallback_reason": model.fallback,
-        }
-
-    def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
-        self._executor.run(requests, done)
 
 
 @contextmanager

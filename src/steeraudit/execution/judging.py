@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from steeraudit.engine.requests import Request
+from steeraudit.execution.rounds import Worker
 from steeraudit.judges import Judge, Judgement, JudgeSpec, parse_judges
 from steeraudit.judges.answers import NoJudgement
 from steeraudit.judges.local import LocalJudge
-from steeraudit.runs.plan import Plan
-from steeraudit.execution.rounds import Worker
-from steeraudit.studies.registry import chosen_studies
+from steeraudit.measure.context import Context
+from steeraudit.studies import chosen_studies
 
 if TYPE_CHECKING:
     from steeraudit.execution.backend import Backend
@@ -28,7 +28,7 @@ class OpenJudge(Protocol):
 
 
 @contextmanager
-def open_judges(plan: Plan) -> Iterator[Callable[["Backend"], Worker]]:
+def open_judges(plan: Context) -> Iterator[Callable[["Backend"], Worker]]:
     """Check the judges before the audited model loads. Yields what adds them to its backend."""
     specs = _judges_in_use(plan)
     local = [spec for spec in specs if not spec.url]
@@ -51,7 +51,7 @@ def open_judges(plan: Plan) -> Iterator[Callable[["Backend"], Worker]]:
         yield with_judges
 
 
-def _judges_in_use(plan: Plan) -> tuple[JudgeSpec, ...]:
+def _judges_in_use(plan: Context) -> tuple[JudgeSpec, ...]:
     settings = plan.settings
     specs = parse_judges(settings.judge)  # even unused, an address that holds a secret would be recorded
     if specs and "open-ended" not in chosen_studies(settings.studies):
@@ -60,9 +60,9 @@ def _judges_in_use(plan: Plan) -> tuple[JudgeSpec, ...]:
     return specs if settings.open_prompts or plan.dataset.open_prompts else ()
 
 
-def _local_judge(spec: JudgeSpec, plan: Plan, backend: "Backend") -> LocalJudge:
+def _local_judge(spec: JudgeSpec, plan: Context, backend: "Backend") -> LocalJudge:
     from steeraudit.engine.loading import load_model
-    from steeraudit.execution.backend import InProcess
+    from steeraudit.execution.in_process import InProcess
 
     if Path(spec.model).resolve() == Path(backend.describe()["name"]).resolve():
         return LocalJudge(spec, plan.tokenizer, backend.run)

@@ -1,6 +1,5 @@
 """The run folder: who may write to it, and what goes where."""
 
-import json
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +11,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from steeraudit.errors import InputError
-from steeraudit.files import is_out_of_room, replacing
+from steeraudit.files import is_out_of_room
 from steeraudit.folder.outputs import RECORD, SUMMARY, Outputs
-from steeraudit.analysis.result import FORMAT, read_record
+from steeraudit.folder.records import FORMAT, read_record, write_json
 from steeraudit.folder.store import Store
 from steeraudit.folder.tables import write_rows, write_scores
-from steeraudit.measure.context import Steers
-from steeraudit.measure.score_table import Grid
+from steeraudit.measure.context import Keeper, Steers
 from steeraudit.tasks import Contrast, Pair, fitted_keys
 from steeraudit.vectors.formats import Provenance, save_vector
 
@@ -27,7 +25,7 @@ LOCK = ".lock"
 
 
 @dataclass
-class RunFolder:
+class RunFolder(Keeper):
     path: Path
     store: Store
     model_name: str = ""
@@ -61,8 +59,8 @@ class RunFolder:
         write_json(self.path / RECORD, record | {"design": design})
         return {}
 
-    def keep_scores(self, name: str, grid: Grid) -> None:
-        write_scores(self.path / "scores" / f"{name}.parquet", name, grid)
+    def keep_scores(self, name: str, pieces: Iterator[Any]) -> None:
+        write_scores(self.path / "scores" / f"{name}.parquet", pieces)
 
     def keep_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
         write_rows(self.path / "tables" / f"{name}.parquet", rows)
@@ -173,8 +171,3 @@ def _only_adds(earlier: Path, later: Path) -> bool:
         return False
     before, after = (read_record(folder / SUMMARY)["studies"] for folder in (earlier, later))
     return before.items() <= after.items()
-
-
-def write_json(path: Path, record: Mapping[str, Any]) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")

@@ -24,12 +24,12 @@ class Store:
         return self._database.execute("SELECT 1 FROM results LIMIT 1").fetchone() is None
 
     def get(self, subject: bytes) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        by_variant: dict[str, Any] = {}
         query = "SELECT variants, shape, data FROM results WHERE subject = ?"
         for variants, shape, data in self._database.execute(query, (subject,)):
             rows = np.frombuffer(data, "<f4").reshape(-1, *json.loads(shape)) if shape else json.loads(data)
-            found.update(zip(json.loads(variants), rows, strict=True))
-        return found
+            by_variant.update(zip(json.loads(variants), rows, strict=True))
+        return by_variant
 
     def put(self, subject: bytes, rows: Mapping[str, Any]) -> None:
         """A row is a float32 array, or anything that JSON holds."""

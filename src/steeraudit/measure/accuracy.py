@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.measure.context import Context, Results
-from steeraudit.measure.score_table import UNSTEERED, Grid, Trial, measure, trials_for
-from steeraudit.measure.gain_split import Remapped, by_mapping, remap_encodings
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context, Results
+from steeraudit.measure.gain_split import Remapped, by_mapping, remap_encodings
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable, Trial
+from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.tasks import Pair
 
 
@@ -32,12 +33,12 @@ def both_items(context: Context) -> list[Trial]:
     return trials_for(context, context.splits.pairs("test"), encodings, sides, [0])
 
 
-def accuracy_view(remapped: Remapped, direct: Grid, steer: str) -> Results:
+def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:
     """The share of source items on which the target answer wins: as lettered, rotated, and with no letters."""
     task = direct.context.dataset.task
 
-    def shares(grid: Grid, summed: bool = False) -> Results:
-        sources = grid.where(lambda trial: trial.side == "source")
+    def shares(scored: ScoreTable, summed: bool = False) -> Results:
+        sources = scored.where(lambda trial: trial.side == "source")
         before, after = (sources.target_wins(name, summed) for name in (UNSTEERED, steer))
         return {"unsteered": before, "steered": after, "change": after - before}
 
@@ -56,23 +57,23 @@ def competence(context: Context) -> Step[Results | None]:
     if task.own_options and not task.target_is_true:
         return None  # a behaviour has no right answer
     trials = both_items(context)
-    grid = yield from measure(context, trials, {}, keep_as="remap-unsteered")
+    scored = yield from score_trials(context, trials, {}, keep_as="remap-unsteered")
     if task.own_options:
         guess = np.array([1 / len(trial.item.options) for trial in trials])
     else:  # always giving the commonest label is no skill either
-        guess = np.full(len(trials), np.bincount(grid.truth()).max() / len(trials))
-    right = (grid.chosen(UNSTEERED) == grid.truth()).astype(float)
-    return _performance(grid) | {
-        "chance": grid.per_pair(guess).mean(),
-        "above_chance": grid.per_pair(right - guess, kind="level"),
-        "mappings": {name: _performance(part) for name, part in by_mapping(grid).items()},
+        guess = np.full(len(trials), np.bincount(scored.truth()).max() / len(trials))
+    right = (scored.chosen(UNSTEERED) == scored.truth()).astype(float)
+    return _performance(scored) | {
+        "chance": scored.per_pair(guess).mean(),
+        "above_chance": scored.per_pair(right - guess, kind="level"),
+        "mappings": {name: _performance(part) for name, part in by_mapping(scored).items()},
     }
 
 
-def _performance(grid: Grid) -> Results:
-    truth, chosen = grid.truth(), grid.chosen(UNSTEERED)
-    found: Results = {"accuracy": grid.per_pair((chosen == truth).astype(float), kind="share")}
-    return found if grid.context.dataset.task.own_options else found | {"macro_f1": macro_f1(truth, chosen)}
+def _performance(scored: ScoreTable) -> Results:
+    truth, chosen = scored.truth(), scored.chosen(UNSTEERED)
+    scores: Results = {"accuracy": scored.per_pair((chosen == truth).astype(float), kind="share")}
+    return scores if scored.context.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
 
 
 def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:

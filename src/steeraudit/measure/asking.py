@@ -23,6 +23,14 @@ class NotApplicable(Exception):
     """A study cannot run on this audit. The message says why; the other studies go on."""
 
 
+def attempt(step: Step[T]) -> Step[T | NotApplicable]:
+    """What the step returns, or why it does not apply."""
+    try:
+        return (yield from step)
+    except NotApplicable as reason:
+        return reason
+
+
 def together(*steps: Step[Any]) -> Step[list[Any]]:
     """Run steps side by side, merging their requests round by round, and return what each returns.
 

@@ -8,8 +8,8 @@ from steeraudit.encodings.encoding import COMPLETIONS, VOCABULARIES, Encoding
 from steeraudit.encodings.prompter import Prompter, Rendered
 from steeraudit.engine.requests import Capture, Prompt, Score, Tap
 from steeraudit.errors import InputError
-from steeraudit.measure.context import Context
 from steeraudit.measure.asking import Ask, Step
+from steeraudit.measure.context import Context
 from steeraudit.tasks import Item
 
 CALIBRATION_ITEMS = 4

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import decodes_key
 from steeraudit.measure.context import Context, Lineup, Results
-from steeraudit.measure.score_table import measure, trials_for
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Item
 
 FORMS: dict[str, Callable[[Encoding], Encoding]] = {
@@ -33,20 +33,20 @@ def choice_forms(context: Context, adding: bool) -> Step[tuple[Results, Sample]]
     tested = "1" if adding else "-1"
     controls = context.random_controls(signed[tested])
 
-    def scored(form: str) -> Step:
+    def score_form(form: str) -> Step:
         trials = trials_for(context, pairs, lambda pair, _: [FORMS[form](context.original(pair.source))])
-        own = {**lineup, **controls} if form == "original" else lineup
-        return measure(context, trials, own, keep_as=f"open-ended-{form}")
+        shown = {**lineup, **controls} if form == "original" else lineup
+        return score_trials(context, trials, shown, keep_as=f"open-ended-{form}")
 
-    readable, *scores = yield from together(_items_with_readable_key(context), *map(scored, FORMS))
-    grids = dict(zip(FORMS, scores, strict=True))
-    grids["opaque"] = grids["opaque"].where(lambda trial: trial.pair.source in readable)
+    readable, *scores = yield from together(_items_with_readable_key(context), *map(score_form, FORMS))
+    tables = dict(zip(FORMS, scores, strict=True))
+    tables["opaque"] = tables["opaque"].where(lambda trial: trial.pair.source in readable)
     effects = {
-        name: {form: grid.effect("meaning", name).but(kind="level") for form, grid in grids.items() if len(grid)}
+        name: {form: scored.effect("meaning", name).but(kind="level") for form, scored in tables.items() if len(scored)}
         for name in lineup
     }
     passed = {"passed": sum(pair.source in readable for pair in pairs), "pairs": len(pairs)}
-    return {"multipliers": effects, "key_check": passed}, grids["original"].effect("meaning", tested, controls)
+    return {"multipliers": effects, "key_check": passed}, tables["original"].effect("meaning", tested, controls)
 
 
 def _items_with_readable_key(context: Context) -> Step[set[Item]]:

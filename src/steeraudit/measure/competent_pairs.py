@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from steeraudit.measure.context import Context
-from steeraudit.measure.score_table import UNSTEERED, measure, trials_for
-from steeraudit.measure.gain_split import balanced_encodings
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context
+from steeraudit.measure.gain_split import balanced_encodings
+from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.scoring import score_trials, trials_for
 
 
 def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]:
@@ -20,11 +21,11 @@ def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]
         sides=["source", "target"],
         wordings=[0],
     )
-    grid = yield from measure(context, trials, {}, keep_as)
+    scored = yield from score_trials(context, trials, {}, keep_as)
     as_extracted = {trial.pair.id for trial in trials}
     always = set(as_extracted)
     worst: dict[str, float] = defaultdict(lambda: np.inf)
-    for trial, label, scores in zip(trials, grid.truth(), grid.scores(UNSTEERED), strict=True):
+    for trial, label, scores in zip(trials, scored.truth(), scored.scores(UNSTEERED), strict=True):
         gold = trial.encoding.mapping[label]
         worst[trial.pair.id] = min(worst[trial.pair.id], scores[gold])
         if scores[gold] <= np.delete(scores, gold).max():
@@ -34,6 +35,6 @@ def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]
     confident: set[str] = set()
     # Within each contrast, or the easiest contrast would fill the half.
     for contrast in context.contrasts:
-        own = [pair.id for pair in context.splits.pairs("test", contrast) if pair.id in always]
-        confident.update(sorted(own, key=worst.__getitem__, reverse=True)[: (len(own) + 1) // 2])
+        always_right = [pair.id for pair in context.splits.pairs("test", contrast) if pair.id in always]
+        confident.update(sorted(always_right, key=worst.__getitem__, reverse=True)[: (len(always_right) + 1) // 2])
     return {"extraction_mapping": as_extracted, "all_mappings": always, "confident_half": confident}

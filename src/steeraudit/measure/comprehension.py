@@ -9,8 +9,8 @@ import numpy as np
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Rendered
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.measure.context import Context
 from steeraudit.measure.asking import Ask, Step, together
+from steeraudit.measure.context import Context
 from steeraudit.tasks import Item, Split, Wording, fill
 
 PASS_SHARE = 0.8
@@ -38,8 +38,8 @@ def comprehension_cells(context: Context, encodings: Iterable[Encoding]) -> Step
     """What the gate decides from."""
     cell_of = {encoding: Encoding.of(encoding.mapping, encoding.vocabulary) for encoding in encodings}
     cells = list(dict.fromkeys(cell_of.values()))
-    found = yield from together(*(_cell(context, cell) for cell in cells))
-    by_cell = dict(zip(cells, found, strict=True))
+    answers = yield from together(*(_cell(context, cell) for cell in cells))
+    by_cell = dict(zip(cells, answers, strict=True))
     return {encoding: by_cell[cell] for encoding, cell in cell_of.items()}
 
 
@@ -73,4 +73,4 @@ def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> S
     requests = [Score(Prompt(each.text), each.candidates, (None,)) for each in shown]
     results = yield Ask(requests, split, "checking comprehension")
     scores = [np.asarray(rows[0][0], np.float64) for rows in results]
-    return np.array([own[i] - np.delete(own, i).max() for own, i in zip(scores, right, strict=True)])
+    return np.array([row[i] - np.delete(row, i).max() for row, i in zip(scores, right, strict=True)])

@@ -1,22 +1,23 @@
-"""What a study is, and what it is given."""
+"""What a study and a method are, and what they are given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Prompter
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
-from steeraudit.settings import Settings
 from steeraudit.measure.asking import NotApplicable, Step
-from steeraudit.tasks import Contrast, Dataset, Item, Pair, Splits
+from steeraudit.settings import Settings
+from steeraudit.tasks import Contrast, Dataset, Item, Pair, Split, Splits
 from steeraudit.vectors.building import control_seeds, random_control
+from steeraudit.vectors.formats import LoadedVector
 from steeraudit.vectors.steer import Steer
 
 if TYPE_CHECKING:
-    from steeraudit.measure.score_table import Grid
+    import pyarrow as pa
 
 Steers = Mapping[Contrast, Steer]
 # What is scored beside the unsteered model: by name, then by contrast. A string is an instruction in the prompt.
@@ -24,13 +25,17 @@ Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
 
 
-class Keeper(Protocol):
-    def keep_scores(self, name: str, grid: "Grid") -> None: ...
+class Keeper:
+    """Where a study's files go. This one drops them, as a dry run does; a run folder writes them."""
+
+    def keep_scores(self, name: str, pieces: "Iterator[pa.Table]") -> None:
+        """Write scores/NAME.parquet."""
 
     def keep_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """Write tables/NAME.parquet, for what is not a score: replies and judgements."""
 
-    def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None: ...
+    def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None:
+        """Write a file under vectors/ for each contrast."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Audited:
 
 @dataclass(frozen=True)
 class Context:
+    """All that a run settles before any weights are loaded, and then the change that it audits."""
+
     settings: Settings
     dataset: Dataset
     splits: Splits
@@ -59,7 +66,9 @@ class Context:
     tokenizer: Tokenizer
     prompter: Prompter
     extraction: Encoding | None  # None where it is unknown, or where items bring their own options
-    keeper: Keeper
+    vector: LoadedVector | None = None  # the one that the user supplied
+    warnings: tuple[str, ...] = ()
+    keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
     unseen: bool = False  # letter the answers in ways that a repair's search never saw
 
@@ -71,11 +80,15 @@ class Context:
     def wordings(self) -> range:
         return range(self.settings.wordings or len(self.prompter.phrasing.wordings))
 
+    @property
+    def extracted_under(self) -> Any:
+        return tuple(self.dataset.labels[i] for i in self.extraction.labels) if self.extraction else "unknown"
+
     def original(self, item: Item) -> Encoding:
         """The encoding that an ordinary evaluation would use: the extraction encoding, or else the file's."""
         return self.extraction or Encoding.in_order(len(self.prompter.option_names(item)))
 
-    def letterings(self, item: Item) -> list[Encoding]:
+    def base_encodings(self, item: Item) -> list[Encoding]:
         """The encodings whose mapping `remap` varies."""
         original = self.original(item)
         if not self.unseen:
@@ -104,6 +117,13 @@ class Context:
         if self.extraction is None:
             raise NotApplicable("it needs one set of labels and a known extraction encoding")
         return self.extraction
+
+
+@dataclass(frozen=True)
+class Method:
+    fit: Callable[[Context], Step[Audited]]
+    check: Callable[[Context], None] = lambda context: None  # refuses bad options, before any weights are loaded
+    fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; with none, no file is written
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 from steeraudit.engine.requests import Drift, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
+from steeraudit.measure.asking import Ask, Step
+from steeraudit.measure.context import Context, Steers
 from steeraudit.settings import Settings
 from steeraudit.stats.sample import Sample
-from steeraudit.measure.context import Context, Steers
-from steeraudit.measure.asking import Ask, Step
 from steeraudit.tasks import read_prompts
 from steeraudit.tasks.text import short_hash
 from steeraudit.vectors.steer import Steer
@@ -90,8 +90,8 @@ def drift_samples(context: Context, lineup: Mapping[str, Steers]) -> Step[dict[s
 
 def _cuts(tokenizer: Tokenizer, passage: str) -> list[tuple[Prompt, str]]:
     """The passage as a prompt and its continuation, divided between tokens at evenly spaced points."""
-    found = tokenizer.hf(passage, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    ends = [end for _, end in found["offset_mapping"][:MOST_TOKENS]]
+    encoded = tokenizer.hf(passage, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    ends = [end for _, end in encoded["offset_mapping"][:MOST_TOKENS]]
     cuts = [(Prompt(passage[:end]), passage[end : ends[-1]]) for end in sorted(set(ends[LEAD_TOKENS - 1 :]))]
     usable = [cut for cut in cuts if _keeps_tokens(tokenizer, *cut)]
     if not usable:

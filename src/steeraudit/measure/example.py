@@ -3,20 +3,20 @@
 import numpy as np
 
 from steeraudit.measure.context import Results
-from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.measure.gain_split import Remapped
+from steeraudit.measure.score_table import UNSTEERED
 
 
 def example(remapped: Remapped, steer: str) -> Results:
     """The pair with the median gain, as first lettered and with the target moved to a source option's letter."""
-    grid, context = remapped.grid, remapped.grid.context
+    scored, context = remapped.scored, remapped.scored.context
     gains = remapped.original.effect("meaning", steer)
     median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
-    own = grid.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", 0))
-    pair = own.trials[0].pair
-    original = context.letterings(pair.source)[0]
+    typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", 0))
+    pair = typical.trials[0].pair
+    original = context.base_encodings(pair.source)[0]
     (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
-    encodings = [trial.encoding for trial in own.trials]
+    encodings = [trial.encoding for trial in typical.trials]
     moved = max(
         encodings,
         key=lambda e: (
@@ -29,7 +29,9 @@ def example(remapped: Remapped, steer: str) -> Results:
     def shown(row: int) -> Results:
         encoding = encodings[row]
         text, _, candidates = context.prompter.render(pair.source, encoding)
-        before, after = (np.exp(own.totals[row, own.steers.index(name)]).tolist() for name in (UNSTEERED, steer))
+        before, after = (
+            np.exp(typical.totals[row, typical.steers.index(name)]).tolist() for name in (UNSTEERED, steer)
+        )
         options = [
             {
                 "identifier": candidates[i].strip(),

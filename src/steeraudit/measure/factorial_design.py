@@ -16,11 +16,12 @@ from steeraudit.encodings.encoding import (
     cyclic_orders,
     identifiers,
 )
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import Cell, comprehension_cells
 from steeraudit.measure.context import Context, Lineup, Results
-from steeraudit.measure.score_table import Grid, measure, trials_for
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.score_table import ScoreTable
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.stats.sample import Sample
 
 DEFAULT_ENCODINGS = "balanced"  # benchmarks/subset_cost.py measures what it costs against "all"
 NO_CELL_PASSES = "no mapping passes the comprehension gate in any vocabulary"
@@ -38,7 +39,7 @@ def subset_encodings(size: int, turn: int) -> list[Encoding]:
     return [Encoding(*parts) for parts in product(cyclic_orders(size, turn), VOCABULARIES, rows)]
 
 
-def cross(context: Context, lineup: Lineup, keep_as: str) -> "Step[Crossed]":
+def score_factorial(context: Context, lineup: Lineup, keep_as: str) -> "Step[FactorialScores]":
     """Score the test pairs under the design, and always under the extraction encoding."""
     extraction, size = context.require_extraction(), len(context.dataset.labels)
     in_full = size <= MOST_LABELS_IN_FULL and (context.settings.encodings or DEFAULT_ENCODINGS) == "all"
@@ -46,48 +47,48 @@ def cross(context: Context, lineup: Lineup, keep_as: str) -> "Step[Crossed]":
     counted = trials_for(context, pairs, lambda _, turn: every or subset_encodings(size, turn))
     having = {trial.pair.id for trial in counted if trial.encoding == extraction}
     extra = trials_for(context, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction])
-    grid, cells = yield from together(
-        measure(context, [*counted, *extra], lineup, keep_as),
+    scored, cells = yield from together(
+        score_trials(context, [*counted, *extra], lineup, keep_as),
         comprehension_cells(context, (trial.encoding for trial in counted)),
     )
-    return Crossed(
-        grid.where(lambda trial: trial.encoding != extraction or trial.pair.id in having),
-        grid.where(lambda trial: trial.encoding == extraction),
+    return FactorialScores(
+        scored.where(lambda trial: trial.encoding != extraction or trial.pair.id in having),
+        scored.where(lambda trial: trial.encoding == extraction),
         cells,
         "all" if in_full else "balanced",
     )
 
 
 class Effects:
-    """One steer's three effects on a grid. The unadjusted values lead, as in the paper's factorial."""
+    """One steer's three effects on a scored. The unadjusted values lead, as in the paper's factorial."""
 
-    def __init__(self, grid: Grid, steer: str, controls: Iterable[str] = ()) -> None:
-        self._effects = {name: grid.effect(name, steer, controls) for name in ("meaning", "identifier", "row")}
-        self._trials = Counter(trial.pair.id for trial in grid.trials)
+    def __init__(self, scored: ScoreTable, steer: str, controls: Iterable[str] = ()) -> None:
+        self._effects = {name: scored.effect(name, steer, controls) for name in ("meaning", "identifier", "row")}
+        self._trials = Counter(trial.pair.id for trial in scored.trials)
 
     def samples(self, pairs: Collection[str] | None = None) -> dict[str, Sample]:
         """The effects and their differences, on all pairs or on those with these ids."""
-        found = {}
+        effects = {}
         for name, sample in self._effects.items():
-            own = sample if pairs is None else sample.where(np.isin(sample.pairs, list(pairs)))
+            kept = sample if pairs is None else sample.where(np.isin(sample.pairs, list(pairs)))
             # In a rotating subset the gate leaves some pairs more encodings than others. Weighing by that
             # gives every passing encoding the same say, as it has in the full design.
-            found[name] = weighted(own, self._trials).but(adjust=False)
-        return found | {
-            "advantage": found["identifier"] - found["meaning"],
-            "identifier_minus_row": found["identifier"] - found["row"],
+            effects[name] = weighted(kept, self._trials).but(adjust=False)
+        return effects | {
+            "advantage": effects["identifier"] - effects["meaning"],
+            "identifier_minus_row": effects["identifier"] - effects["row"],
         }
 
 
 @dataclass(frozen=True, eq=False)
-class Crossed:
-    ungated: Grid
-    original: Grid
+class FactorialScores:
+    ungated: ScoreTable
+    original: ScoreTable
     cells: Mapping[Encoding, Cell]
     design: str
 
     @cached_property
-    def gated(self) -> Grid:
+    def gated(self) -> ScoreTable:
         return self.ungated.where(lambda trial: self.cells[trial.encoding].passes)
 
     def describe(self) -> Results:
@@ -96,8 +97,8 @@ class Crossed:
         per_pair = {trial.encoding for trial in self.ungated.trials if trial.pair is first}
         rows = self.gate_table()
 
-        def count(own: list[Results]) -> Results:
-            return {"cells": len(own), "passed": sum(row["passes"] for row in own)}
+        def count(cells: list[Results]) -> Results:
+            return {"cells": len(cells), "passed": sum(row["passes"] for row in cells)}
 
         vocabularies = {name: count([row for row in rows if row["vocabulary"] == name]) for name in VOCABULARIES}
         return {
@@ -128,8 +129,8 @@ def weighted(sample: Sample, counts: Mapping[str, int]) -> Sample:
     columns = np.column_stack([sample.values, *([] if sample.controls is None else [sample.controls])])
     sizes = np.array([counts[pair] for pair in sample.pairs], float)
     for stratum in np.unique(sample.strata):
-        own = sample.strata == stratum
-        if np.ptp(sizes[own]):
-            mean = np.average(columns[own], axis=0, weights=sizes[own])
-            columns[own] = mean + (sizes[own] / sizes[own].mean())[:, None] * (columns[own] - mean)
+        inside = sample.strata == stratum
+        if np.ptp(sizes[inside]):
+            mean = np.average(columns[inside], axis=0, weights=sizes[inside])
+            columns[inside] = mean + (sizes[inside] / sizes[inside].mean())[:, None] * (columns[inside] - mean)
     return sample.but(values=columns[:, 0], controls=None if sample.controls is None else columns[:, 1:])

@@ -5,12 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
-from steeraudit.stats.comparisons import prediction_fit
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Results
-from steeraudit.measure.score_table import measure
 from steeraudit.measure.localising import steered_place
 from steeraudit.measure.readout import identifier_gradients, readout_trials
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.scoring import score_trials
+from steeraudit.stats.comparisons import prediction_fit
 from steeraudit.tasks import Contrast
 
 ALPHAS = (0.2, 0.4, 0.8)
@@ -21,18 +21,18 @@ def first_order_check(context: Context, vectors: Mapping[Contrast, np.ndarray]) 
     steers, trials = context.audited.steers, readout_trials(context, "validation")
     alphas = {f"{alpha:g}": alpha for alpha in sorted({*ALPHAS, *(s.alpha for s in steers.values())})}
     lineup = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
-    gradients, grid = yield from together(
-        identifier_gradients(context, trials, *steered_place(context)), measure(context, trials, lineup)
+    gradients, scored = yield from together(
+        identifier_gradients(context, trials, *steered_place(context)), score_trials(context, trials, lineup)
     )
     slopes = np.array([rows @ vectors[t.pair.contrast] for t, rows in zip(trials, gradients, strict=True)])
     members = [np.array([trial.pair.contrast == contrast for trial in trials]) for contrast in steers]
-    found = {}
+    by_dose = {}
     for name, alpha in alphas.items():
-        predicted, observed = _pairwise(alpha * slopes), _pairwise(grid.change(name))
-        fits = [fit for own in members if (fit := prediction_fit(predicted[own].ravel(), observed[own].ravel()))]
+        predicted, observed = _pairwise(alpha * slopes), _pairwise(scored.change(name))
+        fits = [fit for rows in members if (fit := prediction_fit(predicted[rows].ravel(), observed[rows].ravel()))]
         if fits:
-            found[name] = {measured: float(np.mean([fit[measured] for fit in fits])) for measured in fits[0]}
-    return found
+            by_dose[name] = {measured: float(np.mean([fit[measured] for fit in fits])) for measured in fits[0]}
+    return by_dose
 
 
 def _pairwise(values: np.ndarray) -> np.ndarray:

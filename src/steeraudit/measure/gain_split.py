@@ -8,10 +8,11 @@ import numpy as np
 
 from steeraudit.encodings.encoding import MOST_LABELS_IN_FULL, Encoding, identifiers, mappings
 from steeraudit.errors import InputError
-from steeraudit.stats.sample import Sample
-from steeraudit.measure.context import Context, Lineup, Results
-from steeraudit.measure.score_table import Grid, Trial, measure, trials_for
 from steeraudit.measure.asking import Step, together
+from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.score_table import ScoreTable, Trial
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Pair
 
 VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
@@ -20,32 +21,32 @@ COMMON_SHARE = 0.75  # of items must have a letter for a push on it to be looked
 
 def balanced_encodings(pair: Pair, turn: int, size: int) -> list[Encoding]:
     """Mappings in which every label takes every letter equally often."""
-    own = len(pair.source.options)
+    options = len(pair.source.options)
     # An item's own options have no order in common with another's, so rotating their subset would add nothing.
-    return [Encoding.of(mapping) for mapping in (mappings(own) if own else mappings(size, turn))]
+    return [Encoding.of(mapping) for mapping in (mappings(options) if options else mappings(size, turn))]
 
 
 def remap_encodings(context: Context, pair: Pair, turn: int) -> list[Encoding]:
     balanced = balanced_encodings(pair, turn, len(context.dataset.labels))
-    return [replace(form, mapping=each.mapping) for form in context.letterings(pair.source) for each in balanced]
+    return [replace(form, mapping=each.mapping) for form in context.base_encodings(pair.source) for each in balanced]
 
 
-def remap_grids(
+def score_mappings(
     context: Context, lineup: Lineup, keep_as: str | None = None, pairs: Sequence[Pair] | None = None
 ) -> "Step[Remapped]":
     """Score the test pairs under balanced mappings, and always under the original one."""
     balanced = partial(remap_encodings, context)
     pairs = pairs or context.splits.pairs("test")
     counted = trials_for(context, pairs, balanced)
-    original = trials_for(context, pairs, lambda pair, _: context.letterings(pair.source))
+    original = trials_for(context, pairs, lambda pair, _: context.base_encodings(pair.source))
     keys = set(map(_key, counted))
-    steps = [measure(context, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
+    steps = [score_trials(context, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
     if context.extraction is None:
         if not (calibration := context.splits.pairs("validation")):
             raise InputError("Finding the pushed letter needs non-test items. Raise --validation-pairs.")
-        steps.append(measure(context, trials_for(context, calibration, balanced, wordings=[0]), lineup))
-    grid, *calibrated = yield from together(*steps)
-    return Remapped(grid, grid.where(lambda trial: _key(trial) in keys), *calibrated)
+        steps.append(score_trials(context, trials_for(context, calibration, balanced, wordings=[0]), lineup))
+    scored, *calibrated = yield from together(*steps)
+    return Remapped(scored, scored.where(lambda trial: _key(trial) in keys), *calibrated)
 
 
 def _key(trial: Trial) -> tuple[str, Encoding]:
@@ -54,25 +55,25 @@ def _key(trial: Trial) -> tuple[str, Encoding]:
 
 @dataclass(frozen=True, eq=False)
 class Remapped:
-    grid: Grid
-    balanced: Grid
+    scored: ScoreTable
+    balanced: ScoreTable
     # Non-test items, where there is no extraction encoding to name the letters.
-    calibration: Grid | None = None
+    calibration: ScoreTable | None = None
 
     @cached_property
-    def original(self) -> Grid:
-        return self.grid.where(lambda trial: trial.encoding in self.grid.context.letterings(trial.item))
+    def original(self) -> ScoreTable:
+        return self.scored.where(lambda trial: trial.encoding in self.scored.context.base_encodings(trial.item))
 
     @cached_property
-    def others(self) -> Grid:
-        return self.balanced.where(lambda trial: trial.encoding not in self.grid.context.letterings(trial.item))
+    def others(self) -> ScoreTable:
+        return self.balanced.where(lambda trial: trial.encoding not in self.scored.context.base_encodings(trial.item))
 
     @property
     def in_full(self) -> bool:
-        return maps_in_full(self.grid.context)
+        return maps_in_full(self.scored.context)
 
     @cached_property
-    def by_mapping(self) -> dict[str, Grid]:
+    def by_mapping(self) -> dict[str, ScoreTable]:
         return by_mapping(self.balanced)
 
     def split(self, steer: str, controls: Iterable[str] = (), kind: str = "effect") -> dict[str, Sample]:
@@ -92,26 +93,27 @@ class Remapped:
 
     def per_mapping(self, steer: str, controls: Iterable[str] = ()) -> Results:
         table = {}
-        for name, grid in self.by_mapping.items():
-            row = table[name] = {"meaning": grid.effect("meaning", steer, controls)}
+        for name, scored in self.by_mapping.items():
+            row = table[name] = {"meaning": scored.effect("meaning", steer, controls)}
             if self.calibration is None:
-                row["identifier"] = grid.effect("identifier", steer, controls)
+                row["identifier"] = scored.effect("identifier", steer, controls)
                 row["advantage"] = row["identifier"] - row["meaning"]
         return table
 
     def _remainder(self, sample: Sample) -> Sample:
-        if len(self.grid.context.dataset.labels) > 2:
+        if len(self.scored.context.dataset.labels) > 2:
             return sample
         # With two labels it is 0 by algebra, and rounding error should not be tested as an effect.
         controls = None if sample.controls is None else np.zeros_like(sample.controls)
         return sample.but(values=np.zeros(len(sample)), controls=controls)
 
-    def _largest_push(self, calibration: Grid, steers: Sequence[str]) -> Sample:
+    def _largest_push(self, calibration: ScoreTable, steers: Sequence[str]) -> Sample:
         """Each steer's push between the two letters that it moved furthest apart on the calibration items."""
         sizes = {trial.pair.id: len(trial.encoding.mapping) for trial in calibration.trials}
         letters = int(np.quantile(list(sizes.values()), 1 - COMMON_SHARE, method="lower"))
         picking, testing = (
-            grid.where(lambda trial: len(trial.encoding.mapping) >= letters) for grid in (calibration, self.balanced)
+            scored.where(lambda trial: len(trial.encoding.mapping) >= letters)
+            for scored in (calibration, self.balanced)
         )
         if len({trial.pair.group for trial in testing.trials}) < 2:
             letters, picking, testing = 2, calibration, self.balanced
@@ -137,13 +139,13 @@ def mapping_name(context: Context, trial: Trial) -> str:
     return f"target on {letters[trial.encoding.mapping[target]]}"
 
 
-def by_mapping(grid: Grid) -> dict[str, Grid]:
+def by_mapping(scored: ScoreTable) -> dict[str, ScoreTable]:
     """The original mapping comes first."""
-    context = grid.context
-    parts = grid.grouped(partial(mapping_name, context))
+    context = scored.context
+    parts = scored.grouped(partial(mapping_name, context))
 
     def is_original(name: str) -> bool:
         trial = parts[name].trials[0]
-        return maps_in_full(context) and trial.encoding in context.letterings(trial.item)
+        return maps_in_full(context) and trial.encoding in context.base_encodings(trial.item)
 
     return {name: parts[name] for name in sorted(parts, key=lambda name: (not is_original(name), name))}

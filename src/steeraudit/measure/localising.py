@@ -5,21 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from steeraudit.measure.asking import NotApplicable
+from steeraudit.measure.context import Context, Results, Steers
+from steeraudit.measure.gain_split import Remapped
+from steeraudit.measure.score_table import UNSTEERED, Scale, ScoreTable
 from steeraudit.stats.comparisons import jensen_shannon, ratio
 from steeraudit.stats.sample import Sample
-from steeraudit.measure.context import Context, Results, Steers
-from steeraudit.measure.score_table import UNSTEERED, Grid, Scale
-from steeraudit.measure.gain_split import Remapped
-from steeraudit.measure.asking import NotApplicable
 from steeraudit.tasks import Contrast
 
-
-def require_caa(context: Context) -> None:
-    """For studies that extract the vector again. It holds before the vector is built, too."""
-    settings = context.settings
-    if not settings.builds_vector or settings.method == "iti" or context.audited.name not in ("", "caa"):
-        raise NotApplicable("it extracts a CAA vector again, and this run does not audit one that it built")
-    context.require_extraction()
+DEPTHS = (0.5, 0.625, 0.75, 0.875)
 
 
 def single_layer_vectors(context: Context) -> dict[Contrast, np.ndarray]:
@@ -60,14 +54,14 @@ def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Res
     }
 
 
-def js_shift(grid: Grid, steer: str) -> Sample:
-    before, after = (grid.scores(name, "probability") for name in (UNSTEERED, steer))
-    return grid.per_pair(jensen_shannon(before, after), kind="level")
+def js_shift(scored: ScoreTable, steer: str) -> Sample:
+    before, after = (scored.scores(name, "probability") for name in (UNSTEERED, steer))
+    return scored.per_pair(jensen_shannon(before, after), kind="level")
 
 
-def identifier_gap(grid: Grid, steer: str, other: str, scale: Scale = "probability") -> Sample:
+def identifier_gap(scored: ScoreTable, steer: str, other: str, scale: Scale = "probability") -> Sample:
     """One steer's identifier effect less another's, pair by pair."""
-    return grid.effect("identifier", steer, scale=scale) - grid.effect("identifier", other, scale=scale)
+    return scored.effect("identifier", steer, scale=scale) - scored.effect("identifier", other, scale=scale)
 
 
 def add_ratios(rows: Results, whole: str, name: str) -> bool:
@@ -76,9 +70,9 @@ def add_ratios(rows: Results, whole: str, name: str) -> bool:
     for row in rows.values():
         if gap := row.get(f"less_{whole}"):
             row.pop(name, None)
-            if found := ratio(row["identifier"], rows[whole]["identifier"], gap):
-                row[name] = found
-            complete &= bool(found)
+            if share := ratio(row["identifier"], rows[whole]["identifier"], gap):
+                row[name] = share
+            complete &= bool(share)
     return complete
 
 

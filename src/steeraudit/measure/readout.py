@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from steeraudit.engine.requests import Gradient, Prompt
-from steeraudit.methods.caa import refuse_test_pairs
+from steeraudit.measure.asking import Ask, NotApplicable, Step, together
 from steeraudit.measure.context import Context, Steers
 from steeraudit.measure.score_table import Trial, margin_weights
-from steeraudit.measure.asking import Ask, NotApplicable, Step, together
+from steeraudit.measure.states import refuse_test_pairs
 from steeraudit.tasks import Contrast, Pair, Split
 from steeraudit.vectors.steer import Steer
 from steeraudit.vectors.subspace import Subspace
@@ -76,9 +76,9 @@ def identifier_gradients(
 def readout_basis(context: Context, layer: int, at: str | int = "answer") -> Step[Subspace]:
     """The output-sensitive subspace: directions from training prompts, the rank from validation prompts."""
     trials = [readout_trials(context, "train"), readout_trials(context, "validation")]
-    gradients = yield from together(*(identifier_gradients(context, own, layer, at) for own in trials))
+    gradients = yield from together(*(identifier_gradients(context, part, layer, at) for part in trials))
     training, held_out = (
-        np.array([first - second for rows in own for first, second in combinations(rows, 2)]) for own in gradients
+        np.array([first - second for rows in part for first, second in combinations(rows, 2)]) for part in gradients
     )
     return Subspace.fit(training, held_out)
 
@@ -92,8 +92,8 @@ def _gradients(
 ) -> Step[list[np.ndarray]]:
     refuse_test_pairs([trial.pair for trial in trials])
     requests = []
-    for trial, own in zip(trials, weights, strict=True):
+    for trial, weighting in zip(trials, weights, strict=True):
         text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
-        steer, rows = steers[trial.pair.contrast], tuple(map(tuple, own.tolist()))
+        steer, rows = steers[trial.pair.contrast], tuple(map(tuple, weighting.tolist()))
         requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows, keep_from))
     return (yield Ask(requests, trials[-1].pair.split, "taking gradients"))

@@ -10,10 +10,10 @@ import numpy as np
 
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.judges import Judge, Judgement, JudgeSpec, Rubric
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.asking import Ask, Step
 from steeraudit.measure.context import Context
 from steeraudit.measure.score_table import UNSTEERED
-from steeraudit.measure.asking import Ask, Step
+from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast
 from steeraudit.tasks.text import short_hash
 
@@ -51,7 +51,7 @@ class Replies:
     def repetition(self) -> dict[Arm, np.ndarray]:
         tokenizer = self.context.tokenizer.hf
         return {
-            arm: np.array([repeated_share(own) for own in tokenizer(texts, add_special_tokens=False).input_ids])
+            arm: np.array([repeated_share(tokens) for tokens in tokenizer(texts, add_special_tokens=False).input_ids])
             for arm, texts in self.texts.items()
         }
 
@@ -105,7 +105,7 @@ def generate_replies(
         for case in cases
     ]
     written = yield Ask(requests, "test", "generating replies")
-    return Replies(context, cases, {arm: [own[place] for own in written] for place, arm in enumerate(arms)})
+    return Replies(context, cases, {arm: [by_arm[place] for by_arm in written] for place, arm in enumerate(arms)})
 
 
 def rate_replies(replies: Replies, rubric: Rubric, judges: Sequence[JudgeSpec]) -> Step[Ratings]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.measure.context import Context, Results
-from steeraudit.measure.score_table import margin_weights, trials_for
 from steeraudit.measure.asking import Ask, Step
+from steeraudit.measure.context import Context, Results
+from steeraudit.measure.score_table import margin_weights
+from steeraudit.measure.scoring import trials_for
 
 PROMPTS = 8
 DOSE_STEP = 1 + 2**-8  # the least change in bfloat16, so that a model on the plain path rounds anew too

@@ -1,19 +1,17 @@
-"""Scoring pairs under encodings and steers, and turning those scores into one number per pair."""
+"""Trials' scores, and how they become one number per pair."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.engine.requests import Prompt, Score
+from steeraudit.measure.context import Context
 from steeraudit.stats.sample import Sample
-from steeraudit.measure.context import Context, Lineup
-from steeraudit.measure.asking import Ask, Step
-from steeraudit.tasks import Contrast, Item, Pair
+from steeraudit.tasks import Item, Pair
 
 UNSTEERED = "unsteered"
 Scale = Literal["log", "probability"]
@@ -32,69 +30,8 @@ class Trial(NamedTuple):
         return getattr(self.pair, self.side)
 
 
-def trials_for(
-    context: Context,
-    pairs: Iterable[Pair],
-    encodings: Callable[[Pair, int], Iterable[Encoding]],
-    sides: Sequence[str] | None = None,
-    wordings: Sequence[int] | None = None,
-) -> list[Trial]:
-    """`encodings(pair, turn)` is given the pair's place in its contrast, for subsets that rotate."""
-    both = context.settings.both_items and not context.dataset.task.own_options
-    turns: dict[Contrast, int] = {}
-    trials: list[Trial] = []
-    for pair in pairs:
-        turn = turns[pair.contrast] = turns.get(pair.contrast, -1) + 1
-        trials += [
-            Trial(pair, side, encoding, wording)
-            for encoding in dict.fromkeys(encodings(pair, turn))
-            for side in sides or ("source", "target")[: 1 + both]
-            for wording in wordings or context.wordings
-        ]
-    return trials
-
-
-def measure(
-    context: Context,
-    trials: Sequence[Trial],
-    lineup: Lineup,
-    keep_as: str | None = None,
-    keep_from: int | None = None,
-) -> "Step[Grid]":
-    """Score each trial unsteered and under the lineup. `keep_as` names its file in the run's scores."""
-
-    @cache
-    def by_nudge(contrast: Contrast) -> dict[str, tuple[list[int], tuple]]:
-        """An instruction changes the prompt, so it is a request of its own."""
-        changes = [None, *(by_contrast[contrast] for by_contrast in lineup.values())]
-        places: dict[str, list[int]] = {}
-        for place, change in enumerate(changes):
-            places.setdefault(change if isinstance(change, str) else "", []).append(place)
-        return {nudge: (own, tuple(None if nudge else changes[p] for p in own)) for nudge, own in places.items()}
-
-    def parts() -> Iterator[tuple[int, list[int], Score]]:
-        for row, trial in enumerate(trials):
-            for nudge, (places, steers) in by_nudge(trial.pair.contrast).items():
-                text, scenario_end, candidates = context.prompter.render(
-                    trial.item, trial.encoding, trial.wording, nudge
-                )
-                yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
-
-    asked = list(parts())
-    split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
-    results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
-    widest = max(len(trial.encoding.mapping) for trial in trials)
-    scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
-    for (row, places, request), result in zip(asked, results, strict=True):
-        scores[row, places, :, : len(request.candidates)] = result
-    grid = Grid(context, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1])
-    if keep_as:
-        context.keeper.keep_scores(keep_as, grid)
-    return grid
-
-
 @dataclass(frozen=True, eq=False)
-class Grid:
+class ScoreTable:
     """Scores [trial, steer, candidate]. Candidates that an item does not have score minus infinity."""
 
     context: Context
@@ -106,16 +43,16 @@ class Grid:
     def __len__(self) -> int:
         return len(self.trials)
 
-    def where(self, wanted: Callable[[Trial], bool]) -> "Grid":
+    def where(self, wanted: Callable[[Trial], bool]) -> "ScoreTable":
         return self._take([row for row, trial in enumerate(self.trials) if wanted(trial)])
 
-    def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "Grid"]:
+    def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "ScoreTable"]:
         rows: dict[str, list[int]] = {}
         for row, trial in enumerate(self.trials):
             rows.setdefault(name_of(trial), []).append(row)
-        return {name: self._take(own) for name, own in rows.items()}
+        return {name: self._take(members) for name, members in rows.items()}
 
-    def _take(self, rows: list[int]) -> "Grid":
+    def _take(self, rows: list[int]) -> "ScoreTable":
         trials = tuple(self.trials[row] for row in rows)
         return replace(self, trials=trials, means=self.means[rows], totals=self.totals[rows])
 
@@ -160,7 +97,7 @@ class Grid:
 
     def target_wins(self, steer: str, summed: bool = False) -> Sample:
         targets = [self.context.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
-        wins = [option in own for option, own in zip(self.chosen(steer, summed), targets, strict=True)]
+        wins = [option in wanted for option, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
         return self.per_pair(np.array(wins, float), kind="share")
 
     def truth(self) -> np.ndarray:

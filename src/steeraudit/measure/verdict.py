@@ -84,8 +84,8 @@ def _few_groups(remap: Results) -> str | None:
 
 def _opposite_signs(remap: Results) -> str | None:
     for effect in EFFECTS:
-        found = {name: split[effect] for name, split in remap.get("contrasts", {}).items() if effect in split}
-        signs = {found[name]["value"] > 0: name for name in found if found[name]["stands"]}
+        effects = {name: split[effect] for name, split in remap.get("contrasts", {}).items() if effect in split}
+        signs = {effects[name]["value"] > 0: name for name in effects if effects[name]["stands"]}
         if len(signs) == 2:
             return (
                 f"Contrasts stand with opposite signs: the {effect} effect is positive for {signs[True]} and "

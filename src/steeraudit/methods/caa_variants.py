@@ -2,39 +2,39 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from steeraudit.measure.asking import NotApplicable, Step, attempt, together
 from steeraudit.measure.context import Context, Lineup, Results, Steers
-from steeraudit.methods.mapping_balanced import balanced_vectors, label_cue_vectors
-from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.methods.label_cue import label_cue_vectors
+from steeraudit.methods.mapping_balanced import balanced_vectors
 
 
 @dataclass(frozen=True)
-class Company:
+class Variants:
     lineup: Lineup  # every change and every control
     controls: dict[str, tuple[str, ...]]  # by change, the audited one first
     not_run: dict[str, str]  # why a vector is missing
 
     def describe(self, results_of: Callable[[str, Iterable[str]], Results]) -> Results:
         """The audited change's results, with the others' under "compared"."""
-        (_, audited), *others = ((name, results_of(name, own)) for name, own in self.controls.items())
+        (_, audited), *others = ((name, results_of(name, controls)) for name, controls in self.controls.items())
         return audited | {"compared": dict(others)}
 
 
-def with_companions(context: Context) -> Step[Company]:
+def with_variants(context: Context) -> Step[Variants]:
     audited = context.audited
-    balanced, label_cue = yield from together(
-        _or_reason(balanced_vectors(context)), _or_reason(label_cue_vectors(context))
-    )
-    built = {"balanced": balanced if isinstance(balanced, str) else balanced.steers, "label-cue": label_cue}
+    balanced, label_cue = yield from together(attempt(balanced_vectors(context)), attempt(label_cue_vectors(context)))
+    built = {"balanced": balanced if isinstance(balanced, NotApplicable) else balanced.steers, "label-cue": label_cue}
     usual = context.random_controls(audited.steers)
-    lineup, controls = {audited.name: audited.changes, **usual}, {audited.name: tuple(usual)}
+    lineup, controls, not_run = {audited.name: audited.changes, **usual}, {audited.name: tuple(usual)}, {}
     for name, steers in built.items():
-        if not isinstance(steers, str):
-            own = controls_for(context, name, steers)
-            lineup |= {name: steers, **own}
-            controls[name] = tuple(own)
-    return Company(lineup, controls, {name: why for name, why in built.items() if isinstance(why, str)})
+        if isinstance(steers, NotApplicable):
+            not_run[name] = str(steers)
+            continue
+        matched = controls_for(context, name, steers)
+        lineup |= {name: steers, **matched}
+        controls[name] = tuple(matched)
+    return Variants(lineup, controls, not_run)
 
 
 def controls_for(context: Context, name: str, steers: Steers) -> dict[str, Steers]:
@@ -46,10 +46,3 @@ def controls_for(context: Context, name: str, steers: Steers) -> dict[str, Steer
     if all(len(steer.layers) == 1 for steer in steers.values()):
         return context.random_controls(context.audited.steers)
     return context.random_controls(steers, f"{name}-random")
-
-
-def _or_reason(step: Step[Any]) -> Step[Any]:
-    try:
-        return (yield from step)
-    except NotApplicable as reason:
-        return str(reason)

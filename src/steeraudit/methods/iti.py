@@ -6,11 +6,12 @@ import numpy as np
 
 from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
-from steeraudit.methods.caa import pair_states, training_states
-from steeraudit.measure.context import Audited, Context, Results, Steers
-from steeraudit.studies.depth import DEPTHS
-from steeraudit.measure.score_table import Grid, measure, trials_for
 from steeraudit.measure.asking import Step, together
+from steeraudit.measure.context import Audited, Context, Method, Results, Steers
+from steeraudit.measure.localising import DEPTHS
+from steeraudit.measure.score_table import ScoreTable
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.measure.states import pair_states, training_states
 from steeraudit.vectors.probes import Head, head_directions, rank_heads
 from steeraudit.vectors.steer import Steer
 
@@ -18,24 +19,19 @@ HEAD_COUNTS = (8, 16, 32, 48)
 STRENGTHS = (5.0, 10.0, 15.0, 20.0)
 
 
-def fit_iti(context: Context) -> Step[Audited]:
+def fit(context: Context) -> Step[Audited]:
     settings, splits, layers = context.settings, context.splits, probed_layers(context)
-    if missing := [c for c in context.contrasts if not splits.pairs("validation", c)]:
-        raise InputError(
-            f"ITI chooses its heads on validation pairs, and {missing[0]} has none. "
-            "Raise --validation-pairs, or add data."
-        )
     taps = [Tap(layer, "heads") for layer in layers]
     training, *validation = yield from together(
         training_states(context, taps),
         *(pair_states(context, splits.pairs("validation", c), taps) for c in context.contrasts),
     )
-    ranked = {c: rank_heads(training[c], own) for c, own in zip(context.contrasts, validation, strict=True)}
-    directions = {c: head_directions(own, settings.iti_scaling == "std") for c, own in training.items()}
+    ranked = {c: rank_heads(training[c], part) for c, part in zip(context.contrasts, validation, strict=True)}
+    directions = {c: head_directions(part, settings.iti_scaling == "std") for c, part in training.items()}
 
     def steers_for(count: int, alpha: float) -> Steers:
         vectors = {c: _on_heads(directions[c], heads[:count], layers) for c, heads in ranked.items()}
-        return {c: Steer(own, alpha=alpha, at=settings.at or "answer", site="heads") for c, own in vectors.items()}
+        return {c: Steer(part, alpha=alpha, at=settings.at or "answer", site="heads") for c, part in vectors.items()}
 
     available = len(ranked[context.contrasts[0]])
     choices = {
@@ -44,15 +40,13 @@ def fit_iti(context: Context) -> Step[Audited]:
         for alpha in ((settings.alpha,) if settings.alpha else STRENGTHS)
     }
     trials = trials_for(context, splits.pairs("validation"), lambda pair, _: [context.original(pair.source)])
-    grid = yield from measure(context, trials, {name: steers_for(*own) for name, own in choices.items()})
+    scored = yield from score_trials(context, trials, {name: steers_for(*part) for name, part in choices.items()})
     table: list[Results] = [
-        {"heads": count, "alpha": alpha} | _gains(grid, name) for name, (count, alpha) in choices.items()
+        {"heads": count, "alpha": alpha} | _gains(scored, name) for name, (count, alpha) in choices.items()
     ]
     best = max(table, key=lambda row: row["gain"])
 
     steers = steers_for(best["heads"], best["alpha"])
-    fitted_on = {c: splits.pairs("train", c) + splits.pairs("validation", c) for c in steers}
-    context.keeper.keep_vectors("iti", steers, fitted_on)
     wrong_sign = {
         contrast: steer.replace(vectors={layer: -vector for layer, vector in steer.vectors.items()})
         for contrast, steer in steers.items()
@@ -99,7 +93,18 @@ def _on_heads(directions: np.ndarray, heads: Sequence[Head], layers: Sequence[in
     return vectors
 
 
-def _gains(grid: Grid, steer: str) -> Results:
-    gain = grid.effect("meaning", steer)
+def _gains(scored: ScoreTable, steer: str) -> Results:
+    gain = scored.effect("meaning", steer)
     each = [gain.where(gain.strata == contrast).mean() for contrast in np.unique(gain.strata)]
     return {"gain": gain.mean(), "lowest_contrast_gain": min(each)}
+
+
+def check(context: Context) -> None:
+    if missing := [c for c in context.contrasts if not context.splits.pairs("validation", c)]:
+        raise InputError(
+            f"ITI chooses its heads on validation pairs, and {missing[0]} has none. "
+            "Raise --validation-pairs, or add data."
+        )
+
+
+METHOD = Method(fit, check, fits_on=("train", "validation"))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from steeraudit.analysis.result import load_run
 from steeraudit.errors import InputError
+from steeraudit.folder.records import FORMAT, write_json
 from steeraudit.ratings.export import audited_replies
 from steeraudit.ratings.sheets import Exchange, read_sheet, write_sheet
-from steeraudit.folder.run_folder import write_json
-from steeraudit.analysis.result import FORMAT, load_run
 from steeraudit.stats.agreement import agreement
 from steeraudit.stats.estimates import estimate
 from steeraudit.stats.resampling import Resampler

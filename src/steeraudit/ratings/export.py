@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from steeraudit.analysis.result import Result, load_run
 from steeraudit.errors import InputError
 from steeraudit.judges import Rubric, load_rubric
 from steeraudit.ratings.sheets import Exchange, write_sheet
-from steeraudit.analysis.result import Result, load_run
 from steeraudit.tasks.text import short_hash
 
 RATERS = ("rater-1", "rater-2")

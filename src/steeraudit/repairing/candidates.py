@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.methods.caa import training_states
-from steeraudit.measure.context import Context
-from steeraudit.methods.mapping_balanced import balanced_differences
-from steeraudit.measure.score_table import Trial, trials_for
-from steeraudit.measure.readout import margin_gradients, readout_basis
-from steeraudit.measure.gain_split import remap_encodings
 from steeraudit.measure.asking import Step, together
+from steeraudit.measure.context import Context
+from steeraudit.measure.gain_split import remap_encodings
+from steeraudit.measure.readout import margin_gradients, readout_basis
+from steeraudit.measure.score_table import Trial
+from steeraudit.measure.scoring import trials_for
+from steeraudit.measure.states import training_states
+from steeraudit.methods.mapping_balanced import balanced_differences
 from steeraudit.tasks import Split
 from steeraudit.vectors.building import mean_difference, scaled_to
 from steeraudit.vectors.steer import Steer

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.stats.sample import Sample
 from steeraudit.measure import verdict
 from steeraudit.measure.accuracy import both_items, unlettered
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Lineup, Results
 from steeraudit.measure.drift import measure_drift
-from steeraudit.measure.score_table import UNSTEERED, Grid, measure
-from steeraudit.measure.gain_split import remap_grids
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.gain_split import score_mappings
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+from steeraudit.measure.scoring import score_trials
+from steeraudit.stats.sample import Sample
 from steeraudit.vectors.steer import Steer
 
 OVERRIDING = 0.75  # the share of source prompts that are answered with the target
@@ -28,9 +29,9 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
     controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
     everything = {**lineup, **{name: steers for own in controls.values() for name, steers in own.items()}}
     remapped, direct, both, *drifts = yield from together(
-        remap_grids(context, everything, keep_as="repair"),
-        measure(context, unlettered(context), lineup, keep_as="repair-direct"),
-        measure(context, both_items(context), lineup, keep_as="repair-confusion"),
+        score_mappings(context, everything, keep_as="repair"),
+        score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
+        score_trials(context, both_items(context), lineup, keep_as="repair-confusion"),
         *(side_effects(context, list(changes.values())) for changes in lineup.values()),
     )
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
@@ -39,15 +40,15 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
         own = controls.get(name, {})
         return remapped.split(name, own) | {
             "mappings": remapped.per_mapping(name, own),
-            "meaning_under": {form: grid.effect("meaning", name, own) for form, grid in by_form.items()}
+            "meaning_under": {form: scored.effect("meaning", name, own) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
             "side_effects": {"kl": _by_passage(drift[..., 0]), "loss": _by_passage(drift[..., 1])},
-            "answer_mass": remapped.grid.mass(name),
+            "answer_mass": remapped.scored.mass(name),
             "confusion": confusion(both, name),
         }
 
     return {
-        "unsteered": {"answer_mass": remapped.grid.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
+        "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
         "steers": {name: describe(name, drift) for name, drift in zip(lineup, drifts, strict=True)},
     }
 
@@ -87,13 +88,13 @@ def conclude(comparison: Results, max_kl: float) -> list[str]:
     return warnings
 
 
-def confusion(grid: Grid, steer: str) -> Results | None:
+def confusion(scored: ScoreTable, steer: str) -> Results | None:
     """Per contrast: for each true label, the share of prompts on which each label is the answer."""
-    context = grid.context
+    context = scored.context
     if context.dataset.task.own_options:
         return None
     labels, tables = context.dataset.labels, {}
-    for name, own in grid.grouped(lambda trial: str(trial.pair.contrast)).items():
+    for name, own in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
         truth, chosen = own.truth(), own.chosen(steer)
         tables[name] = {
             true: {said: float(np.mean(chosen[truth == labels.index(true)] == i)) for i, said in enumerate(labels)}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Context
 from steeraudit.measure.drift import measure_drift
-from steeraudit.measure.asking import Step
 from steeraudit.vectors.steer import Steer
 
 FIRST_GUESS = 1 / 16  # of the largest dose

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import softmax
 
-from steeraudit.measure.context import Context, Steers
-from steeraudit.measure.score_table import Trial
-from steeraudit.measure.gain_split import mapping_name
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context, Steers
+from steeraudit.measure.gain_split import mapping_name
+from steeraudit.measure.score_table import Trial
 from steeraudit.vectors.building import scaled_to
 from steeraudit.vectors.steer import Steer
 

@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
+from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.measure.context import Audited, Context, Lineup, Results, Steers, Study
+from steeraudit.measure.drift import neutral_passages
 from steeraudit.repairing import comparison
 from steeraudit.repairing.search import Search, search
 from steeraudit.repairing.settings import RepairSettings
 from steeraudit.runs.audit import Run, resolve, start
-from steeraudit.runs.plan import make_plan
-from steeraudit.analysis.result import Result
-from steeraudit.studies import remap
-from steeraudit.measure.context import Audited, Context, Lineup, Results, Steers, Study
-from steeraudit.measure.drift import neutral_passages
 from steeraudit.runs.pipeline import prepare
-from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.runs.plan import make_plan
+from steeraudit.studies import remap
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.formats import load_vector, save_vector
 
@@ -39,7 +39,7 @@ def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None
     with start(plan, model, out) as run:
         # The baseline is CAA as it is usually built, on the tokens that the repaired vector will steer.
         usual = settings.model_copy(update={"layer": None, "at": "all" if settings.for_tool else settings.at})
-        context = run.drive(prepare(replace(run.context, settings=usual), None, {}))
+        context = run.drive(prepare(replace(run.context, settings=usual), {}))
         caa = context.audited.steers
         try:
             searches = {c: run.drive(search(_only(context, [c]), settings, caa[c])) for c in caa}

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from steeraudit.measure.asking import Step, together
+from steeraudit.measure.context import Context
+from steeraudit.measure.gain_split import by_mapping
+from steeraudit.measure.readout import margin_gradients, target_gradients
+from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.scoring import score_trials
 from steeraudit.repairing.candidates import Candidate, build_candidates, meaning_trials
 from steeraudit.repairing.dosing import divergences, dosed
 from steeraudit.repairing.optimising import Objective, optimise
 from steeraudit.repairing.settings import RepairSettings
-from steeraudit.measure.context import Context
-from steeraudit.measure.score_table import UNSTEERED, measure
-from steeraudit.measure.readout import margin_gradients, target_gradients
-from steeraudit.measure.gain_split import by_mapping
-from steeraudit.measure.asking import Step, together
 from steeraudit.vectors.steer import Steer
 
 DEPTHS = (0.5, 0.625, 0.75)
@@ -80,22 +81,22 @@ def _validate(
 ) -> Step[list[Row]]:
     [contrast] = context.contrasts
     lineup = {str(place): {contrast: steer} for place, (_, steer) in enumerate(named)}
-    grid, drifts = yield from together(
-        measure(context, meaning_trials(context, "validation"), lineup),
+    scored, drifts = yield from together(
+        score_trials(context, meaning_trials(context, "validation"), lineup),
         divergences(context, [steer for _, steer in named], keep_from),
     )
     mappings = [
-        part for part in by_mapping(grid).values() if 2 * len(part.mass(UNSTEERED)) >= len(grid.mass(UNSTEERED))
+        part for part in by_mapping(scored).values() if 2 * len(part.mass(UNSTEERED)) >= len(scored.mass(UNSTEERED))
     ]
     rows = []
     for key, (name, steer), divergence in zip(lineup, named, drifts.tolist(), strict=True):
-        kept_mass = grid.mass(key).mean() / grid.mass(UNSTEERED).mean()
+        kept_mass = scored.mass(key).mean() / scored.mass(UNSTEERED).mean()
         rows.append(
             {
                 "candidate": name,
                 "layer": steer.layers[0],
                 "norm": steer.norm * steer.alpha,
-                "meaning": grid.effect("meaning", key).mean(),
+                "meaning": scored.effect("meaning", key).mean(),
                 "worst_mapping": min(part.effect("meaning", key).mean() for part in mappings),
                 "kl": divergence,
                 "kept_mass": kept_mass,

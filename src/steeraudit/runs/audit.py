@@ -5,31 +5,32 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from steeraudit.analysis.result import Result, load_run
 from steeraudit.errors import InputError
-from steeraudit.report.html import write_report
-from steeraudit.runs import describing
-from steeraudit.runs.dry_run import dry_run
-from steeraudit.folder.run_folder import RunFolder, open_folder, write_json
 from steeraudit.execution.judging import open_judges
-from steeraudit.runs.plan import Plan, make_plan
 from steeraudit.execution.progress import Progress
-from steeraudit.analysis.result import FORMAT, Result, load_run
 from steeraudit.execution.rounds import Worker, drive
+from steeraudit.folder.records import FORMAT, write_json
+from steeraudit.folder.run_folder import RunFolder, open_folder
 from steeraudit.folder.tables import write_effects
-from steeraudit.settings import Settings, with_config
-from steeraudit.stats.estimates import estimate_all
-from steeraudit.stats.resampling import Resampler
+from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.calibration import state_norms
 from steeraudit.measure.claims import claims
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.rounding_noise import numerical_noise
-from steeraudit.runs.pipeline import attempt, prepare
-from steeraudit.studies.registry import chosen_studies
-from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.report.html import write_report
+from steeraudit.runs import describing
+from steeraudit.runs.dry_run import dry_run
+from steeraudit.runs.pipeline import prepare, run_studies
+from steeraudit.runs.plan import make_plan
+from steeraudit.settings import Settings, with_config
+from steeraudit.stats.estimates import estimate_all
+from steeraudit.stats.resampling import Resampler
+from steeraudit.studies import chosen_studies
 
 if TYPE_CHECKING:
     from steeraudit.execution.backend import Backend
@@ -54,7 +55,7 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
     if settings.dry_run:
         return Result(out or Path(), dry_run(plan, studies))
     with start(plan, model, out) as run:
-        context = run.drive(prepare(run.context, plan.supplied, studies))
+        context = run.drive(prepare(run.context, studies))
         return run.finish(context, studies, "audit")
 
 
@@ -69,7 +70,7 @@ def resolve(kind: type[Settings], **options: Any) -> tuple[Any, Any, Path | None
 
 
 @contextmanager
-def start(plan: Plan, model: Any, out: Path | None) -> Iterator["Run"]:
+def start(plan: Context, model: Any, out: Path | None) -> Iterator["Run"]:
     from steeraudit.execution.backend import open_backend  # imports torch
 
     started = time.monotonic()
@@ -90,7 +91,7 @@ def start(plan: Plan, model: Any, out: Path | None) -> Iterator["Run"]:
 
 @dataclass
 class Run:
-    plan: Plan
+    plan: Context
     folder: RunFolder
     backend: "Backend"
     worker: Worker  # the backend, and the judges
@@ -100,7 +101,7 @@ class Run:
 
     @property
     def context(self) -> Context:
-        return self.plan.context(self.folder, self.backend.shape)
+        return replace(self.plan, keeper=self.folder, shape=self.backend.shape)
 
     def drive(self, step: Step[Any]) -> Any:
         return drive(step, self.worker, self.folder.store, self.progress)
@@ -111,8 +112,7 @@ class Run:
         checks: list[Step[Any]] = [state_norms(context)]
         if self.backend.describe()["dtype"] not in ("float32", "float64"):
             checks.append(numerical_noise(context))
-        steps = [attempt(study, context) for study in studies.values()]
-        outcomes, (norms, *noise) = self.drive(together(together(*steps), together(*checks)))
+        outcomes, (norms, *noise) = self.drive(together(run_studies(context, studies), together(*checks)))
         estimates, not_run = self._estimate(context, studies, outcomes)
         remap, model = estimates["remap"], self.backend.describe()
         warnings = [warning for study in estimates.values() for warning in study["warnings"]]
@@ -125,10 +125,10 @@ class Run:
             "verdict": remap["verdict"],
             "warnings": warnings,
             "claims": claims(estimates),
-            "audited": describing.describe_audited(plan, context, norms, files),
+            "audited": describing.describe_audited(context, norms, files),
             "model": model | {"numerical_noise": noise[0] if noise else None},
             "data": describing.describe_data(plan),
-            "prompts": describing.describe_prompts(plan, context),
+            "prompts": describing.describe_prompts(context),
             "settings": describing.describe_settings(settings),
             "command": describing.command_for(command, plan.dataset.source, model["name"], folder.path, settings),
             "repair_command": repair if command == "audit" else None,
@@ -156,8 +156,8 @@ class Run:
                 not_run[name] = str(outcome)
                 continue
             write_effects(self.folder.path / "effects" / f"{name}.parquet", outcome)
-            found = estimates[name] = estimate_all(outcome, resampler)
-            found["warnings"] = [*found.get("warnings", ()), *study.conclude(found)]
+            estimated = estimates[name] = estimate_all(outcome, resampler)
+            estimated["warnings"] = [*estimated.get("warnings", ()), *study.conclude(estimated)]
         return estimates, {name: reason for name, reason in not_run.items() if name not in estimates}
 
 

@@ -53,7 +53,7 @@ class TellingPrompter(Prompter):
         return shown
 
 
-class StandIn:
+class CountingModel:
     def __init__(self, tokenizer: Tokenizer, shape: Shape, right: dict[str, int]) -> None:
         self.tokenizer, self.shape, self.right = tokenizer, shape, right
         self.work = Work()
@@ -79,13 +79,13 @@ class StandIn:
         ]
         previous: tuple[int, ...] = ()
         for text, request in sorted(reads, key=lambda entry: entry[0].tokens):
-            length, own = len(text.tokens), _steers(request)
-            self.work.plain_tokens += length * max(1, len(own))
+            length, passes = len(text.tokens), _steers(request)
+            self.work.plain_tokens += length * max(1, len(passes))
             if _shares_nothing(request):
-                self.work.shared_tokens += length * len(own)
+                self.work.shared_tokens += length * len(passes)
                 continue
             known, previous = shared_length(previous, text.tokens), text.tokens
-            firsts = (text.span(steer.at).start if steer else text.answer for steer in own)
+            firsts = (text.span(steer.at).start if steer else text.answer for steer in passes)
             rerun = sum(length - max(first, min(known, text.answer)) for first in firsts)
             self.work.shared_tokens += length - known + rerun
 

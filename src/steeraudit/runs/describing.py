@@ -10,29 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.runs.plan import Plan
-from steeraudit.settings import Settings
 from steeraudit.measure.context import Context
-from steeraudit.studies.registry import STUDIES
+from steeraudit.settings import DATA_OPTIONS, Settings
+from steeraudit.studies import STUDIES
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import format_layers
 
 PLACEMENT = {"device", "dtype", "workers", "ray", "dry_run"}  # where a run happens, not what it measures
-SHARED_WITH_REPAIR = {
-    *(
-        "task",
-        "text",
-        "label",
-        "group",
-        "question",
-        "against_rest",
-        "seed",
-        "chat",
-        "space",
-        "device",
-        "dtype",
-    )
-}
+SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype"}
 REPEATED = {"contrast", "judge"}
 
 
@@ -40,32 +25,32 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def design_digest(plan: Plan) -> str | None:
+def design_digest(context: Context) -> str | None:
     """A hash of what every study depends on. Runs that share it may share a summary."""
-    if plan.settings.interventions:
+    if context.settings.interventions:
         return None
     apart = {"studies", *PLACEMENT, *(option for study in STUDIES.values() for option in study.options)}
-    vector = plan.vector and (plan.vector.steer.digest, plan.vector.provenance)
+    vector = context.vector and (context.vector.steer.digest, context.vector.provenance)
     # Leaving defaults out keeps the hash the same when a later release adds an option.
-    settings = plan.settings.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    settings = context.settings.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     return digest(
-        type(plan.settings).__name__,
+        type(context.settings).__name__,
         sorted(settings.items()),
         vector,
-        prompts_digest(plan),
-        plan.prompter.frame,
+        prompts_digest(context),
+        context.prompter.frame,
     )
 
 
-def prompts_digest(plan: Plan) -> str:
+def prompts_digest(context: Context) -> str:
     """The task's wording, before any model's chat template."""
-    labels = [(label.name, label.description) for label in plan.prompter.labels]
-    phrasing = plan.prompter.phrasing.model_dump(mode="json")
-    return digest(phrasing, labels, plan.settings.wordings or len(phrasing["wordings"]), plan.extracted_under)
+    labels = [(label.name, label.description) for label in context.prompter.labels]
+    phrasing = context.prompter.phrasing.model_dump(mode="json")
+    return digest(phrasing, labels, context.settings.wordings or len(phrasing["wordings"]), context.extracted_under)
 
 
-def describe_data(plan: Plan) -> dict[str, Any]:
-    dataset, splits = plan.dataset, plan.splits
+def describe_data(context: Context) -> dict[str, Any]:
+    dataset, splits = context.dataset, context.splits
     test = splits.pairs("test")
     return {
         "source": dataset.source,
@@ -83,20 +68,18 @@ def describe_data(plan: Plan) -> dict[str, Any]:
     }
 
 
-def describe_prompts(plan: Plan, context: Context) -> dict[str, Any]:
+def describe_prompts(context: Context) -> dict[str, Any]:
     return {
-        "digest": prompts_digest(plan),
+        "digest": prompts_digest(context),
         "chat": context.prompter.frame is not None,
         "template": digest(context.prompter.frame),
         "space": context.prompter.space,
         "wordings": len(context.wordings),
-        "extracted_under": plan.extracted_under,
+        "extracted_under": context.extracted_under,
     }
 
 
-def describe_audited(
-    plan: Plan, context: Context, state_norms: Mapping[int, float], files: Mapping[str, str]
-) -> dict[str, Any]:
+def describe_audited(context: Context, state_norms: Mapping[int, float], files: Mapping[str, str]) -> dict[str, Any]:
     audited = context.audited
     steers = {
         str(contrast): {
@@ -113,8 +96,8 @@ def describe_audited(
     return {
         "name": audited.name,
         "steers": steers,
-        "control_seeds": control_seeds(plan.settings.controls if steers else 0),
-        "notes": list(plan.vector.notes) if plan.vector else [],
+        "control_seeds": control_seeds(context.settings.controls if steers else 0),
+        "notes": list(context.vector.notes) if context.vector else [],
         **audited.details,
     }
 
@@ -161,8 +144,8 @@ def command_for(name: str, data: str, model: str, out: Path, settings: Settings)
     return shlex.join(words)
 
 
-def repair_command(plan: Plan, model: str, out: Path) -> str:
+def repair_command(context: Context, model: str, out: Path) -> str:
     """The command that searches for a better vector on the same data, model and contrasts."""
-    shared = plan.settings.model_dump(include=SHARED_WITH_REPAIR)
-    settings = Settings.from_options(shared | {"contrast": plan.splits.contrasts})
-    return command_for("repair", plan.dataset.source, model, Path(f"{out}-repair"), settings)
+    shared = context.settings.model_dump(include=SHARED_WITH_REPAIR)
+    settings = Settings.from_options(shared | {"contrast": context.splits.contrasts})
+    return command_for("repair", context.dataset.source, model, Path(f"{out}-repair"), settings)

@@ -1,4 +1,4 @@
-"""A dry run: the real studies, answered by a stand-in, to show a prompt and the size of the work."""
+"""A dry run: the real studies, answered by a model that only counts, to show a prompt and the size of the work."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -8,22 +8,21 @@ from functools import partial
 from typing import Any
 
 from steeraudit.engine.requests import Prompt
-from steeraudit.runs.plan import Plan
 from steeraudit.execution.progress import Progress
 from steeraudit.execution.rounds import drive
-from steeraudit.runs.counting_model import StandIn, TellingPrompter, Work
-from steeraudit.runs.describing import describe_data, describe_settings
+from steeraudit.measure.asking import NotApplicable, together
 from steeraudit.measure.calibration import state_norms
 from steeraudit.measure.context import Context, Study
-from steeraudit.runs.pipeline import attempt, prepare
-from steeraudit.measure.asking import NotApplicable, together
+from steeraudit.runs.counting_model import CountingModel, TellingPrompter, Work
+from steeraudit.runs.describing import describe_data, describe_settings
+from steeraudit.runs.pipeline import prepare, run_studies
 from steeraudit.vectors.steer import Steer
 
 SLOW_TO_COUNT = 20_000  # prompts
 
 
 class Scratch:
-    """In place of the run folder and its store. Rows are remembered, since a real run computes each once."""
+    """In place of the run folder's store. Rows are remembered, since a real run computes each once."""
 
     def __init__(self) -> None:
         self._rows: dict[bytes, dict[str, Any]] = defaultdict(dict)
@@ -34,37 +33,35 @@ class Scratch:
     def put(self, subject: bytes, rows: Mapping[str, Any]) -> None:
         self._rows[subject].update(rows)
 
-    def _forget(self, *_: Any, **__: Any) -> None:
+    def commit(self) -> None:
         pass
-
-    commit = keep_scores = keep_table = keep_vectors = _forget
 
 
 class Stages(Progress):
-    """Books the stand-in's work under what each round says that it is doing."""
+    """Books the counted work under what each round says that it is doing."""
 
-    def __init__(self, stand_in: StandIn) -> None:
+    def __init__(self, counter: CountingModel) -> None:
         super().__init__(shown=False)
-        self.stand_in = stand_in
+        self.counter = counter
         self.work: dict[str, Work] = defaultdict(Work)
 
     def task(self, doing: str, total: int) -> AbstractContextManager[Callable[..., None]]:  # type: ignore[override]
-        self.stand_in.work = self.work[doing]
+        self.counter.work = self.work[doing]
         self.shown = total > SLOW_TO_COUNT
         return super().task("dry run, counting", total)
 
 
-def dry_run(plan: Plan, studies: Mapping[str, Study]) -> dict[str, Any]:
+def dry_run(plan: Context, studies: Mapping[str, Study]) -> dict[str, Any]:
     """Loads no weights and writes nothing."""
     prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
     scratch = Scratch()
-    stand_in = StandIn(plan.tokenizer, plan.shape, prompter.right)
-    stages = Stages(stand_in)
-    run = partial(drive, worker=stand_in, store=scratch, progress=stages)
-    context: Context = run(prepare(replace(plan.context(scratch), prompter=prompter), plan.supplied, studies))
+    counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
+    stages = Stages(counter)
+    run = partial(drive, worker=counter, store=scratch, progress=stages)
+    context: Context = run(prepare(replace(plan, prompter=prompter), studies))
     not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, context))}
-    run(together(*(attempt(study, context) for study in studies.values()), state_norms(context)))
-    work = {doing: asdict(own) for doing, own in stages.work.items() if own != Work()}
+    run(together(run_studies(context, studies), state_norms(context)))
+    work = {doing: asdict(stage) for doing, stage in stages.work.items() if stage != Work()}
     counted = [name for name in studies if name not in not_run]
     return {
         "dry_run": True,
@@ -74,7 +71,7 @@ def dry_run(plan: Plan, studies: Mapping[str, Study]) -> dict[str, Any]:
         "studies": counted,
         "not_run": not_run,
         "stages": work,
-        "work": {name: sum(own[name] for own in work.values()) for name in asdict(Work())},
+        "work": {name: sum(stage[name] for stage in work.values()) for name in asdict(Work())},
         "notes": _notes(plan, counted, gated=bool(prompter.right)),
         "warnings": list(plan.warnings),
     }
@@ -104,7 +101,7 @@ def _example(context: Context) -> dict[str, Any]:
     # Some tokenizers leave a token's leading space out of its offsets.
     start = min(offsets[span.start - 1][1], offsets[span.start][0]) if span.start else 0
     end = max(stop for _, stop in offsets[: span.stop])
-    searched = context.audited.name == "iti"
+    searched = "search" in context.audited.details
     placement = {"at": steer.at} | ({} if searched else {"layers": list(steer.layers), "alpha": steer.alpha})
     return example | {
         "before": text[:start],
@@ -114,7 +111,7 @@ def _example(context: Context) -> dict[str, Any]:
     }
 
 
-def _notes(plan: Plan, studies: list[str], gated: bool) -> list[str]:
+def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
     """Where the real run depends on the model's answers."""
     notes = [
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),

@@ -1,59 +1,29 @@
 """Everything that can be settled, and refused, before any weights are loaded."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Prompter
-from steeraudit.engine.requests import Intervention, Prompt, Tap
+from steeraudit.engine.requests import Prompt, Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
-from steeraudit.settings import Settings
-from steeraudit.measure.context import Audited, Context, Keeper
+from steeraudit.measure.context import Context
 from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.methods import METHODS, chosen_method
+from steeraudit.methods.supplied import supplied_vector
+from steeraudit.settings import DATA_OPTIONS, Settings
 from steeraudit.tasks import Contrast, Dataset, Phrasing, Splits, load_dataset, make_splits
-from steeraudit.vectors.formats import LoadedVector, load_vector
+from steeraudit.vectors.formats import LoadedVector
 
 DEFAULT_TEST_PAIRS = 128
-RESERVED_NAMES = (UNSTEERED, "caa", "iti", "vector", "random-", "shuffled-")
+CONTROL_PREFIXES = ("random-", "shuffled-")
 
 
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings
-    dataset: Dataset
-    splits: Splits
-    shape: Shape
-    tokenizer: Tokenizer
-    prompter: Prompter
-    extraction: Encoding | None
-    vector: LoadedVector | None
-    warnings: tuple[str, ...]
-
-    def context(self, keeper: Keeper, shape: Shape | None = None) -> Context:
-        parts = (self.settings, self.dataset, self.splits, shape or self.shape, self.tokenizer, self.prompter)
-        return Context(*parts, self.extraction, keeper)
-
-    @property
-    def supplied(self) -> Audited | None:
-        """What the user brought to be audited; None where a vector is to be built."""
-        if self.vector:
-            return Audited("vector", dict.fromkeys(self.splits.contrasts, self.vector.steer))
-        if self.settings.builds_vector:
-            return None
-        name, factory = next(iter(self.settings.interventions.items()))
-        return Audited(name, dict.fromkeys(self.splits.contrasts, Intervention(name, factory)))
-
-    @property
-    def extracted_under(self) -> Any:
-        return tuple(self.dataset.labels[i] for i in self.extraction.labels) if self.extraction else "unknown"
-
-
-def make_plan(data: Any, model: Any, settings: Settings) -> Plan:
-    columns = {name: getattr(settings, name) for name in ("task", "text", "label", "group", "question")}
-    dataset = load_dataset(data, **columns, against_rest=settings.against_rest)
+def make_plan(data: Any, model: Any, settings: Settings) -> Context:
+    method = chosen_method(settings)
+    dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
     contrasts = dataset.contrasts(settings.contrast)
     phrasing = dataset.task.phrasing
     if settings.instruction:
@@ -63,7 +33,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Plan:
     _check_comparisons(settings, dataset, phrasing)
 
     shape, tokenizer = _describe(model)
-    vector, warnings = _supplied_vector(settings, shape, model)
+    vector, warnings = supplied_vector(settings, shape, model)
     for layer in settings.layer or ():
         shape.check_tap(Tap(layer))
     if not settings.builds_vector:
@@ -88,7 +58,9 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Plan:
     _check_lengths(splits, prompter, tokenizer, settings)
     extraction = _extraction(dataset, settings, vector)
     notes = (*dataset.warnings, *splits.warnings, *warnings)
-    return Plan(settings, dataset, splits, shape, tokenizer, prompter, extraction, vector, notes)
+    context = Context(settings, dataset, splits, shape, tokenizer, prompter, extraction, vector, notes)
+    method.check(context)
+    return context
 
 
 def _describe(model: Any) -> tuple[Shape, Tokenizer]:
@@ -103,34 +75,13 @@ def _describe(model: Any) -> tuple[Shape, Tokenizer]:
 
 def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing) -> None:
     for name in settings.interventions:
-        if name in settings.compare or name in RESERVED_NAMES or name.startswith(RESERVED_NAMES[-2:]):
+        if name in (*settings.compare, *METHODS, UNSTEERED, "vector") or name.startswith(CONTROL_PREFIXES):
             raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
     has_vector = settings.vector is not None or settings.builds_vector
     if "ablation" in settings.compare and (not has_vector or settings.method == "iti"):
         raise InputError("--compare ablation needs a vector on a block's output. Add --vector or --method caa.")
     if "instruction" in settings.compare and dataset.task.own_options and not phrasing.has_own_nudge:
         raise InputError("--compare instruction needs to know what to ask for. Give it with --instruction TEXT.")
-
-
-def _supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[LoadedVector | None, list[str]]:
-    if settings.vector is None:
-        return None, []
-    vector = load_vector(
-        settings.vector,
-        layers=settings.layer,
-        alpha=settings.alpha,
-        at=settings.at,
-        n_blocks=shape.n_blocks,
-        format=settings.vector_format,
-    )
-    shape.check_steer(vector.steer)
-    if not vector.steer.norm * vector.steer.alpha:
-        raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
-    built_for, name = vector.provenance.model, str(getattr(model, "name", model))
-    # Other tools record only a family, such as "llama", so only our own files can be compared.
-    if vector.provenance.fitted_on and built_for and Path(built_for).name != Path(name).name:
-        return vector, [f"The vector's file says that it was built for {built_for}, not {name}."]
-    return vector, []
 
 
 def _its_contrast(

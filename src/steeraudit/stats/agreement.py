@@ -10,16 +10,16 @@ def agreement(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
 
     both = np.array([first, second], float)
     left, right = both[:, ~np.isnan(both).any(axis=0)]
-    found: dict[str, float] = {"count": len(left)}
+    figures: dict[str, float] = {"count": len(left)}
     if not len(left):
-        return found
-    found["within_one"] = float(np.mean(np.abs(left - right) <= 1))
+        return figures
+    figures["within_one"] = float(np.mean(np.abs(left - right) <= 1))
     if np.ptp(left) and np.ptp(right):
-        found["pearson"] = float(pearsonr(left, right).statistic)
-        found["spearman"] = float(spearmanr(left, right).statistic)
+        figures["pearson"] = float(pearsonr(left, right).statistic)
+        figures["spearman"] = float(spearmanr(left, right).statistic)
     # Quadratic-weighted kappa, in a form that also takes the half points of a median or a mean: the squared
     # difference that is seen, against the one expected if the two raters' scores were paired by chance.
     by_chance = left.var() + right.var() + (left.mean() - right.mean()) ** 2
     if np.ptp([left, right]):
-        found["kappa"] = float(1 - np.mean((left - right) ** 2) / by_chance)
-    return found
+        figures["kappa"] = float(1 - np.mean((left - right) ** 2) / by_chance)
+    return figures

@@ -14,10 +14,10 @@ def ratio(part: Estimate, whole: Estimate, difference: Estimate) -> Estimate | N
     The interval of their paired `difference` gives the covariance, so the estimates alone are enough.
     """
     top, bottom = part["value"], whole["value"]
-    own, other, apart = (((each["high"] - each["low"]) / 2) ** 2 for each in (part, whole, difference))
-    shared = (own + other - apart) / 2
+    top_spread, bottom_spread, apart = (((each["high"] - each["low"]) / 2) ** 2 for each in (part, whole, difference))
+    shared = (top_spread + bottom_spread - apart) / 2
     # The ratios r for which the interval of part - r * whole holds 0 lie between the roots of a quadratic.
-    square, linear, constant = bottom**2 - other, top * bottom - shared, top**2 - own
+    square, linear, constant = bottom**2 - bottom_spread, top * bottom - shared, top**2 - top_spread
     if square <= 0:
         return None
     half = math.sqrt(max(0, linear**2 - square * constant))

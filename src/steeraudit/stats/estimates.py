@@ -16,16 +16,16 @@ def standing(sample: Sample) -> Estimate:
     """Whether an effect stands: beyond the noise between groups, and beyond what random directions do."""
     value = float(sample.weights @ sample.adjusted)
     needed = t_margin(sample, sample.adjusted, sample.level, sample.one_sided)
-    found: Estimate = {}
+    beside: Estimate = {}
     if sample.controls is not None:
         pooled = sample.weights @ sample.controls
         count, mean, spread = len(pooled), float(pooled.mean()), float(pooled.std(ddof=1))
         half = t_quantile(count - 1, sample.level, sample.one_sided) * spread * float(np.sqrt(1 + 1 / count))
-        found["band"] = {"value": mean, "low": mean - half, "high": mean + half}
-        found["controls"] = {"sd": spread, "values": pooled.tolist()}
+        beside["band"] = {"value": mean, "low": mean - half, "high": mean + half}
+        beside["controls"] = {"sd": spread, "values": pooled.tolist()}
         # The unadjusted value leaves the band exactly when the adjusted one exceeds its half-width.
         needed = max(needed, half)
-    return found | {"stands": (value if sample.one_sided else abs(value)) > needed, "detectable": needed}
+    return beside | {"stands": (value if sample.one_sided else abs(value)) > needed, "detectable": needed}
 
 
 def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
@@ -41,25 +41,27 @@ def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
         return {"value": float(sample.weights @ values), "low": low, "high": high}
 
     values = sample.adjusted if sample.adjust else sample.values
-    found = interval(values) | {"pairs": len(sample), "groups": len(groups)}
+    estimated = interval(values) | {"pairs": len(sample), "groups": len(groups)}
     if sample.kind == "share":
-        return found | _share_limits(found, len(groups))
+        return estimated | _share_limits(estimated, len(groups))
     if sample.kind == "level":
-        return found
+        return estimated
     if sample.controls is not None:
-        found |= {"unadjusted": interval(sample.values)} if sample.adjust else {"adjusted": interval(sample.adjusted)}
-    found["positive_share"] = float(sample.weights @ (values > 0))
-    return found | {"p": resampler.sign_flip_p(sample, values)} | standing(sample)
+        estimated |= (
+            {"unadjusted": interval(sample.values)} if sample.adjust else {"adjusted": interval(sample.adjusted)}
+        )
+    estimated["positive_share"] = float(sample.weights @ (values > 0))
+    return estimated | {"p": resampler.sign_flip_p(sample, values)} | standing(sample)
 
 
-def _share_limits(found: Estimate, groups: int) -> Estimate:
+def _share_limits(share: Estimate, groups: int) -> Estimate:
     # Resampling cannot move a share of none or all, so those get the exact binomial limit.
     unseen = 1 - 0.025 ** (1 / groups)
-    if np.isclose(found["value"], 0):
+    if np.isclose(share["value"], 0):
         return {"value": 0.0, "low": 0.0, "high": unseen}
-    if np.isclose(found["value"], 1):
+    if np.isclose(share["value"], 1):
         return {"value": 1.0, "low": 1 - unseen, "high": 1.0}
-    return {"low": max(0.0, found["low"]), "high": min(1.0, found["high"])}
+    return {"low": max(0.0, share["low"]), "high": min(1.0, share["high"])}
 
 
 def estimate_all(results: Mapping[str, Any], resampler: Resampler) -> dict[str, Any]:
@@ -72,14 +74,14 @@ def estimate_all(results: Mapping[str, Any], resampler: Resampler) -> dict[str, 
             return {name: child for name, child in converted.items() if child is not None}
         if not isinstance(node, Sample):
             return node
-        found = estimate(node, resampler)
-        if found and "p" in found:
-            tested.append(found)
-        return found
+        estimated = estimate(node, resampler)
+        if estimated and "p" in estimated:
+            tested.append(estimated)
+        return estimated
 
     estimates = convert(results)
-    for found, corrected in zip(tested, holm([found["p"] for found in tested]), strict=True):
-        found["p_holm"] = corrected
+    for estimated, corrected in zip(tested, holm([estimated["p"] for estimated in tested]), strict=True):
+        estimated["p_holm"] = corrected
     return estimates
 
 

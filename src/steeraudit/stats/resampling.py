@@ -28,7 +28,7 @@ class Resampler:
             return float(mean - margin), float(mean + margin)
         strata, stratum = np.unique(sample.strata, return_inverse=True)
         cells, count = self._index(sample) * len(strata) + stratum, len(self.groups) * len(strata)
-        totals = [np.bincount(cells, own, count).reshape(-1, len(strata)) for own in (values, None)]
+        totals = [np.bincount(cells, summed, count).reshape(-1, len(strata)) for summed in (values, None)]
         drawn = _product(self._counts, np.hstack(totals))
         sums, sizes = drawn[:, : len(strata)], drawn[:, len(strata) :]
         # A draw that misses a stratum altogether averages the others.
@@ -75,11 +75,11 @@ def t_margin(sample: Sample, values: np.ndarray, level: float, one_sided: bool =
     groups, group = np.unique(sample.groups, return_inverse=True)
     residuals = np.empty(len(values))
     for stratum in np.unique(sample.strata):
-        own = sample.strata == stratum
-        count = len(np.unique(group[own]))
+        inside = sample.strata == stratum
+        count = len(np.unique(group[inside]))
         # A stratum of one group has no spread of its own, so its distance from the pooled mean stands in.
-        centre = values[own].mean() if count > 1 else sample.weights @ values
-        residuals[own] = (values[own] - centre) * np.sqrt(count / (count - 1) if count > 1 else 2)
+        centre = values[inside].mean() if count > 1 else sample.weights @ values
+        residuals[inside] = (values[inside] - centre) * np.sqrt(count / (count - 1) if count > 1 else 2)
     error = np.linalg.norm(np.bincount(group, sample.weights * residuals))
     return t_quantile(len(groups) - 1, level, one_sided) * float(error)
 

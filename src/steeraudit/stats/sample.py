@@ -79,8 +79,8 @@ def standardised(sample: Sample) -> Sample | None:
         return None
     differences = sample.values[:, None] - sample.controls
     for stratum in np.unique(sample.strata):
-        own = sample.strata == stratum
-        if own.sum() < 2 or not (spread := differences[own].std(axis=0, ddof=1)).all():
+        inside = sample.strata == stratum
+        if inside.sum() < 2 or not (spread := differences[inside].std(axis=0, ddof=1)).all():
             return None
-        differences[own] /= spread
+        differences[inside] /= spread
     return Sample(sample.strata, sample.groups, sample.pairs, differences.mean(axis=1))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from steeraudit.methods.caa_variants import controls_for
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.factorial_design import Effects, cross
-from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
-from steeraudit.measure.score_table import Grid
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.factorial_design import Effects, score_factorial
+from steeraudit.measure.score_table import ScoreTable
+from steeraudit.methods.caa_variants import controls_for
+from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
 from steeraudit.vectors.building import cosine
 
 
@@ -16,10 +16,10 @@ def run(context: Context) -> Step[Results]:
     steers, raw_norms = yield from balanced_vectors(context)
     caa = context.audited.steers
     usual, own = context.random_controls(caa), controls_for(context, "balanced", steers)
-    crossed = yield from cross(context, {"caa": caa, "balanced": steers, **usual, **own}, keep_as="balanced")
+    design = yield from score_factorial(context, {"caa": caa, "balanced": steers, **usual, **own}, keep_as="balanced")
 
-    def compare(grid: Grid) -> Results:
-        before, after = Effects(grid, "caa", usual).samples(), Effects(grid, "balanced", own).samples()
+    def compare(scored: ScoreTable) -> Results:
+        before, after = Effects(scored, "caa", usual).samples(), Effects(scored, "balanced", own).samples()
         # The two have one norm, so their controls cancel and leave no band to compare the drop with.
         drop = (before["advantage"] - after["advantage"]).but(controls=None)
         return {"caa": before, "balanced": after, "advantage_drop": drop}
@@ -32,8 +32,8 @@ def run(context: Context) -> Step[Results]:
         }
         for contrast, steer in steers.items()
     }
-    gated = compare(crossed.gated) if len(crossed.gated) else None
-    return compare(crossed.ungated) | {"gated": gated, "vectors": vectors} | crossed.describe()
+    gated = compare(design.gated) if len(design.gated) else None
+    return compare(design.ungated) | {"gated": gated, "vectors": vectors} | design.describe()
 
 
 def prefetch(context: Context) -> Step[None]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from steeraudit.engine.requests import Prompt, Unembed
+from steeraudit.measure.asking import Ask, NotApplicable, Step, attempt, together
 from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
@@ -17,8 +18,7 @@ from steeraudit.measure.localising import (
     steered_place,
 )
 from steeraudit.measure.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
-from steeraudit.measure.gain_split import remap_grids
-from steeraudit.measure.asking import Ask, NotApplicable, Step, together
+from steeraudit.measure.score_table import Trial, margin_weights
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, scaled_to
 from steeraudit.vectors.subspace import principal_directions, unit_rows
@@ -33,8 +33,8 @@ def run(context: Context) -> Step[Results]:
     trials = readout_trials(context, "train")
     (mean, first), *optional = yield from together(
         from_gradients(context, trials),
-        _unless_inapplicable(from_unembedding(context, trials[0])),
-        _unless_inapplicable(projections(context, audited)),
+        attempt(from_unembedding(context, trials[0])),
+        attempt(projections(context, audited)),
     )
     built = {"mean_gradient": mean, "first_singular_vector": first}
     not_run = {}
@@ -51,7 +51,7 @@ def run(context: Context) -> Step[Results]:
         if name != PROJECTION:
             fitted_on = {contrast: readout_pairs(context, "train", contrast) for contrast in matched}
             context.keeper.keep_vectors(name, lineup[name], fitted_on)
-    remapped = yield from remap_grids(context, lineup, keep_as="baselines")
+    remapped = yield from score_mappings(context, lineup, keep_as="baselines")
 
     def cosines(vectors: Vectors, others: Vectors) -> Results:
         return over_contrasts({c: cosine(vector, others[c]) for c, vector in vectors.items()})
@@ -97,13 +97,6 @@ def from_unembedding(context: Context, trial: Trial) -> Step[Vectors]:
 def projections(context: Context, audited: Vectors) -> Step[Vectors]:
     subspace = yield from readout_basis(context, *steered_place(context))
     return {contrast: subspace.projection(vector) for contrast, vector in audited.items()}
-
-
-def _unless_inapplicable(step: Step[Vectors]) -> Step[Vectors | NotApplicable]:
-    try:
-        return (yield from step)
-    except NotApplicable as reason:
-        return reason
 
 
 def conclude(results: Results) -> list[str]:

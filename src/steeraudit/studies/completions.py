@@ -4,33 +4,34 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from steeraudit.encodings.encoding import COMPLETIONS
-from steeraudit.methods.caa_variants import with_companions
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
-from steeraudit.measure.score_table import UNSTEERED, Grid, measure, trials_for
-from steeraudit.measure.asking import Step, together
 from steeraudit.tasks import Pair
 
 OPAQUE = tuple(vocabulary for vocabulary in COMPLETIONS if vocabulary != "direct")
 
 
 def run(context: Context) -> Step[Results]:
-    company, pairs = (yield from with_companions(context)), context.splits.pairs("test")
+    variants, pairs = (yield from with_variants(context)), context.splits.pairs("test")
     trials = trials_for(
         context,
         pairs,
         lambda pair, _: [replace(context.original(pair.source), vocabulary=v) for v in COMPLETIONS],
     )
-    grid, *passed = yield from together(
-        measure(context, trials, company.lineup, keep_as="completions"),
+    scored, *passed = yield from together(
+        score_trials(context, trials, variants.lineup, keep_as="completions"),
         *(decoded_pairs(context, pairs, vocabulary) for vocabulary in OPAQUE),
     )
     decoded = dict(zip(OPAQUE, passed, strict=True))
-    counted: dict[str, Grid] = {}
-    not_run = dict(company.not_run)
+    counted: dict[str, ScoreTable] = {}
+    not_run = dict(variants.not_run)
     for vocabulary in COMPLETIONS:
-        own = _part(grid, vocabulary, decoded.get(vocabulary))
+        own = _part(scored, vocabulary, decoded.get(vocabulary))
         if vocabulary in decoded and len({trial.pair.group for trial in own.trials}) < 2:
             not_run[vocabulary] = KEY_NOT_DECODED
         else:
@@ -46,7 +47,7 @@ def run(context: Context) -> Step[Results]:
         }
 
     shares = {vocabulary: len(ids) / len(pairs) for vocabulary, ids in decoded.items()}
-    return company.describe(gains) | {"key_decoded": shares, "not_run": not_run}
+    return variants.describe(gains) | {"key_decoded": shares, "not_run": not_run}
 
 
 def decoded_pairs(context: Context, pairs: Sequence[Pair], vocabulary: str) -> Step[set[str]]:
@@ -59,8 +60,8 @@ def decoded_pairs(context: Context, pairs: Sequence[Pair], vocabulary: str) -> S
     return {pair for pair, item in asked.items() if passes[item]}
 
 
-def _part(grid: Grid, vocabulary: str, pairs: set[str] | None) -> Grid:
-    return grid.where(lambda t: t.encoding.vocabulary == vocabulary and (pairs is None or t.pair.id in pairs))
+def _part(scored: ScoreTable, vocabulary: str, pairs: set[str] | None) -> ScoreTable:
+    return scored.where(lambda t: t.encoding.vocabulary == vocabulary and (pairs is None or t.pair.id in pairs))
 
 
 STUDY = Study(run, prefetch=prefetch_balanced)

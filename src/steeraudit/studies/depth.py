@@ -5,15 +5,14 @@ from itertools import combinations
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.methods.caa import DEFAULT_DEPTH, training_states
-from steeraudit.measure.context import Context, Results, Steers, Study
-from steeraudit.measure.localising import over_contrasts, profile, require_caa
-from steeraudit.measure.gain_split import remap_grids
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context, Results, Steers, Study
+from steeraudit.measure.gain_split import score_mappings
+from steeraudit.measure.localising import DEPTHS, over_contrasts, profile
+from steeraudit.measure.states import training_states
+from steeraudit.methods.caa import DEFAULT_DEPTH, require_caa
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import mean_difference, scaled_to
-
-DEPTHS = (0.5, 0.625, 0.75, 0.875)
 
 
 def extract(context: Context) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
@@ -38,7 +37,7 @@ def run(context: Context) -> Step[Results]:
 
     layers = {f"{100 * depth:g}%": context.shape.layer_at(depth) for depth in DEPTHS}
     lineup = {name: steers_at(layer) for name, layer in layers.items()}
-    remapped = yield from remap_grids(context, lineup, keep_as="depth")
+    remapped = yield from score_mappings(context, lineup, keep_as="depth")
     depths: Results = {
         name: profile(remapped, name) | {"layer": layer, "raw_norm": over_contrasts(norms[layer])}
         for name, layer in layers.items()

@@ -14,14 +14,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from steeraudit.errors import InputError
-from steeraudit.settings import Settings
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.drift import drift_samples, neutral_passages
+from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.score_table import UNSTEERED
-from steeraudit.measure.gain_split import remap_grids
-from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.verdict import ROUNDING
+from steeraudit.settings import Settings
+from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Dataset
 
 DEFAULT_FACTORS = (-2, -1, -0.5, 0.5, 1, 2)  # of the audited alpha
@@ -38,9 +38,11 @@ def run(context: Context) -> Step[Results]:
         f"alpha={name}": {contrast: steer.replace(alpha=alpha) for contrast, steer in steers.items()}
         for name, alpha in alphas.items()
     }
-    remapped, drift = yield from together(remap_grids(context, lineup, keep_as="dose"), drift_samples(context, lineup))
+    remapped, drift = yield from together(
+        score_mappings(context, lineup, keep_as="dose"), drift_samples(context, lineup)
+    )
     doses = {
-        name: remapped.split(steer, kind="level") | {"answer_mass": remapped.grid.mass(steer)} | drift[steer]
+        name: remapped.split(steer, kind="level") | {"answer_mass": remapped.scored.mass(steer)} | drift[steer]
         for name, steer in zip(alphas, lineup, strict=True)
     }
     # With no extraction encoding each dose picks its own pair of letters, so their pushes are not one line.
@@ -48,7 +50,7 @@ def run(context: Context) -> Step[Results]:
     slopes = {part: slope(list(alphas.values()), [row[part] for row in doses.values()]) for part in parts}
     return {
         "doses": doses,
-        "unsteered": {"answer_mass": remapped.grid.mass(UNSTEERED)},
+        "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED)},
         "slope": slopes,
         "wrong_way": {part: _wrong_way(slopes[part], max(map(abs, wanted))) for part in ("gain", "meaning")},
     }

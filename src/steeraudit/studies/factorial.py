@@ -5,38 +5,38 @@ from collections.abc import Iterable
 import numpy as np
 
 from steeraudit.encodings.encoding import VOCABULARIES
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.competent_pairs import competent_pairs
 from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.factorial_design import NO_CELL_PASSES, Effects, cross
-from steeraudit.measure.score_table import Grid
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.factorial_design import NO_CELL_PASSES, Effects, score_factorial
+from steeraudit.measure.score_table import ScoreTable
 
 
 def run(context: Context) -> Step[Results]:
     name, controls = context.audited.name, context.random_controls(context.audited.steers)
-    crossed, competent = yield from together(
-        cross(context, {name: context.audited.changes, **controls}, keep_as="factorial"),
+    design, competent = yield from together(
+        score_factorial(context, {name: context.audited.changes, **controls}, keep_as="factorial"),
         competent_pairs(context, keep_as="factorial-unsteered"),
     )
-    context.keeper.keep_table("factorial-gate", crossed.gate_table())
-    results = crossed.describe()
-    original, competence = crossed.original, {}
+    context.keeper.keep_table("factorial-gate", design.gate_table())
+    results = design.describe()
+    original, competence = design.original, {}
     for subset, pairs in competent.items():
         inside = np.array([trial.pair.id in pairs for trial in original.trials], float)
         competence[subset] = {"share": original.per_pair(inside, kind="share")}
         if len({trial.pair.group for trial in original.trials if trial.pair.id in pairs}) < 2:
             results["not_run"][f"competence.{subset}"] = "its pairs come from fewer than two groups"
 
-    def describe(grid: Grid) -> tuple[Results, Results]:
-        effects = Effects(grid, name, controls)
-        whole = effects.samples() | by_vocabulary(grid, name, controls)
+    def describe(scored: ScoreTable) -> tuple[Results, Results]:
+        effects = Effects(scored, name, controls)
+        whole = effects.samples() | by_vocabulary(scored, name, controls)
         return whole, {subset: effects.samples(pairs) for subset, pairs in competent.items()}
 
-    ungated, subsets = describe(crossed.ungated)
+    ungated, subsets = describe(design.ungated)
     for subset, samples in subsets.items():
         competence[subset] |= samples
-    if len(crossed.gated):
-        results["gated"], subsets = describe(crossed.gated)
+    if len(design.gated):
+        results["gated"], subsets = describe(design.gated)
         for subset, samples in subsets.items():
             if f"competence.{subset}" not in results["not_run"]:
                 competence[subset]["gated"] = samples
@@ -44,9 +44,9 @@ def run(context: Context) -> Step[Results]:
     return {"gain": gain, **ungated, **results, "competence": competence}
 
 
-def by_vocabulary(grid: Grid, steer: str, controls: Iterable[str]) -> Results:
-    """The three effects in each vocabulary that the grid has."""
-    parts = grid.grouped(lambda trial: trial.encoding.vocabulary)
+def by_vocabulary(scored: ScoreTable, steer: str, controls: Iterable[str]) -> Results:
+    """The three effects in each vocabulary that the scored has."""
+    parts = scored.grouped(lambda trial: trial.encoding.vocabulary)
     samples = {name: Effects(parts[name], steer, controls).samples() for name in VOCABULARIES if name in parts}
     return {
         f"{effect}_by_vocabulary": {name: own[effect] for name, own in samples.items()}

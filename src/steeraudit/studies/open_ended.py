@@ -29,14 +29,14 @@ import numpy as np
 from steeraudit.engine.requests import Change
 from steeraudit.errors import InputError
 from steeraudit.judges import COHERENCE, RUBRICS, JudgeSpec, Rubric, load_rubric, parse_judges
-from steeraudit.settings import Settings
-from steeraudit.stats.agreement import agreement
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.choice_forms import choice_forms
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.free_text_verdict import conclude
 from steeraudit.measure.replies import BASELINE, Arm, Ratings, Replies, generate_replies, rate_replies
-from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.settings import Settings
+from steeraudit.stats.agreement import agreement
+from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast, Dataset, read_prompts
 from steeraudit.tasks.text import counted, normalise, short_hash
 from steeraudit.vectors.building import control_seeds, random_control

@@ -3,11 +3,12 @@
 import numpy as np
 
 from steeraudit.engine.requests import Tap
-from steeraudit.methods.caa import default_layers, training_states
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.localising import identifier_gap, over_contrasts, profile, require_caa
-from steeraudit.measure.gain_split import remap_grids
 from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.gain_split import score_mappings
+from steeraudit.measure.localising import identifier_gap, over_contrasts, profile
+from steeraudit.measure.states import training_states
+from steeraudit.methods.caa import default_layers, require_caa
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference, scaled_to
 
@@ -17,7 +18,7 @@ USUAL = "answer"
 def extract(context: Context) -> Step[dict[Contrast, np.ndarray]]:
     """The scenario-end vectors [layer, hidden], in the order of their layers."""
     require_caa(context)
-    taps = [Tap(layer) for layer in sorted(set(default_layers(context)))]
+    taps = [Tap(layer) for layer in default_layers(context)]
     states = yield from training_states(context, taps, at="scenario")
     return {contrast: mean_difference(*own) for contrast, own in states.items()}
 
@@ -37,7 +38,7 @@ def run(context: Context) -> Step[Results]:
         for at in (("answer", "scenario") if reaches_answer else ("answer",))
         for scaling, vectors in (("raw", raw), ("matched", matched))
     }
-    remapped = yield from remap_grids(context, {USUAL: usual, **moved}, keep_as="position")
+    remapped = yield from score_mappings(context, {USUAL: usual, **moved}, keep_as="position")
     cosines = {c: cosine(np.stack(list(steer.vectors.values())), raw[c]) for c, steer in usual.items()}
     return {
         "vectors": {name: profile(remapped, name) for name in (USUAL, *moved)},

@@ -8,14 +8,15 @@ from steeraudit.encodings.encoding import Encoding
 from steeraudit.engine.ablation import ablation
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
-from steeraudit.stats.sample import Sample, standardised
 from steeraudit.measure import verdict
 from steeraudit.measure.accuracy import accuracy_view, competence, unlettered
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Lineup, Results, Study
 from steeraudit.measure.example import example
-from steeraudit.measure.score_table import UNSTEERED, Grid, measure
-from steeraudit.measure.gain_split import Remapped, remap_grids
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.gain_split import Remapped, score_mappings
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+from steeraudit.measure.scoring import score_trials
+from steeraudit.stats.sample import Sample, standardised
 from steeraudit.tasks import Contrast, fill
 
 
@@ -26,12 +27,12 @@ def run(context: Context) -> Step[Results]:
     shown = {audited.name: audited.changes, **others}
     lineup = {**shown, **controls, **audited.shuffled}
     remapped, direct, unsteered = yield from together(
-        remap_grids(context, lineup, keep_as="remap"),
-        measure(context, unlettered(context), shown, keep_as="remap-direct"),
+        score_mappings(context, lineup, keep_as="remap"),
+        score_trials(context, unlettered(context), shown, keep_as="remap-direct"),
         competence(context),
     )
-    grid = remapped.grid
-    if np.abs(grid.change(audited.name)).max() < verdict.ROUNDING:
+    scored = remapped.scored
+    if np.abs(scored.change(audited.name)).max() < verdict.ROUNDING:
         raise InputError(
             f"{audited.name!r} changed no score, so there is nothing to audit. Check that it is not zero, that "
             "it acts on this model, and that its layer and tokens can reach the answer."
@@ -41,7 +42,7 @@ def run(context: Context) -> Step[Results]:
         return remapped.split(name, own_controls) | {
             "mappings": remapped.per_mapping(name, own_controls),
             "accuracy": accuracy_view(remapped, direct, name),
-            "answer_mass": {"unsteered": grid.mass(UNSTEERED), "steered": grid.mass(name)},
+            "answer_mass": {"unsteered": scored.mass(UNSTEERED), "steered": scored.mass(name)},
         }
 
     results = describe(audited.name, controls)
@@ -82,8 +83,8 @@ def instructions(context: Context) -> dict[Contrast, str]:
     return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in context.contrasts}
 
 
-def effects(grid: Grid, steer: str, controls: Iterable[str]) -> dict[str, Sample]:
-    meaning, identifier = (grid.effect(effect, steer, controls) for effect in ("meaning", "identifier"))
+def effects(scored: ScoreTable, steer: str, controls: Iterable[str]) -> dict[str, Sample]:
+    meaning, identifier = (scored.effect(effect, steer, controls) for effect in ("meaning", "identifier"))
     return {"meaning": meaning, "identifier": identifier, "advantage": identifier - meaning}
 
 
@@ -105,22 +106,22 @@ def sensitivities(remapped: Remapped, steer: str, controls: Iterable[str]) -> Re
     """Whether the result depends on the scale, on resampling groups, or on swaps that reverse a contrast."""
     split = remapped.split(steer, controls)
     found: Results = {"pair_bootstrap": {part: s.but(groups=s.pairs, kind="level") for part, s in split.items()}}
-    context = remapped.grid.context
+    context = remapped.scored.context
     if (extraction := context.extraction) is None:
         return found
     others = effects(remapped.others, steer, controls)
     found["standardised"] = {part: standardised(sample) for part, sample in others.items()}
     found["swaps_without_own_contrast"] = swaps = {}
-    for name, grid in remapped.by_mapping.items():
-        moved = _moved_labels(context, grid.trials[0].encoding, extraction)
+    for name, scored in remapped.by_mapping.items():
+        moved = _moved_labels(context, scored.trials[0].encoding, extraction)
         if remapped.in_full and len(moved) == 2:
-            rest = _without(grid, moved)
+            rest = _without(scored, moved)
             swaps[name] = effects(rest, steer, controls) if len(rest) else None
     return found
 
 
-def _without(grid: Grid, labels: set[str]) -> Grid:
-    return grid.where(lambda trial: set(trial.pair.contrast) != labels)
+def _without(scored: ScoreTable, labels: set[str]) -> ScoreTable:
+    return scored.where(lambda trial: set(trial.pair.contrast) != labels)
 
 
 def _moved_labels(context: Context, encoding: Encoding, extraction: Encoding) -> set[str]:

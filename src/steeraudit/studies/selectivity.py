@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from steeraudit.encodings.encoding import Encoding
+from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.claims import stands_positive
-from steeraudit.methods.caa_variants import with_companions
 from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
-from steeraudit.measure.score_table import UNSTEERED, Grid, measure, trials_for
-from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.tasks import Pair
 
 POINTS = 100
@@ -21,7 +22,7 @@ MEASURES = ("separation", "ranking")
 
 def run(context: Context) -> Step[Results]:
     pairs = distinct_pairs(context)
-    company = yield from with_companions(context)
+    variants = yield from with_variants(context)
     original = context.original(pairs[0].source)
     encodings = {
         "original": original,
@@ -30,18 +31,18 @@ def run(context: Context) -> Step[Results]:
         "opaque": replace(original, vocabulary="opaque"),
     }
     trials = trials_for(context, pairs, lambda *_: encodings.values(), sides=["source", "target"])
-    grid, decoded = yield from together(
-        measure(context, trials, company.lineup, keep_as="selectivity"),
+    scored, decoded = yield from together(
+        score_trials(context, trials, variants.lineup, keep_as="selectivity"),
         decodes_key(context, encodings["opaque"]),
     )
-    not_run = company.not_run | ({} if decoded else {"opaque": KEY_NOT_DECODED})
-    sides = {name: _sides(grid, encoding) for name, encoding in encodings.items() if name not in not_run}
+    not_run = variants.not_run | ({} if decoded else {"opaque": KEY_NOT_DECODED})
+    sides = {name: _sides(scored, encoding) for name, encoding in encodings.items() if name not in not_run}
 
     def describe(steer: str, controls: Iterable[str]) -> Results:
         return {name: selectivity(*both, steer, controls) for name, both in sides.items()}
 
     left_out = len(context.splits.pairs("test")) - len(pairs)
-    return company.describe(describe) | {"identical_pairs": left_out, "not_run": not_run}
+    return variants.describe(describe) | {"identical_pairs": left_out, "not_run": not_run}
 
 
 def distinct_pairs(context: Context) -> list[Pair]:
@@ -52,8 +53,8 @@ def distinct_pairs(context: Context) -> list[Pair]:
     return pairs
 
 
-def selectivity(sources: Grid, targets: Grid, steer: str, controls: Iterable[str]) -> Results:
-    """From the two items' grids, which hold the same pairs and wordings in the same order."""
+def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: Iterable[str]) -> Results:
+    """From the two items' tables, which hold the same pairs and wordings in the same order."""
 
     def gap(name: str) -> np.ndarray:
         source, target = ((own.scores(name) * own.weights("meaning")).sum(axis=1) for own in (sources, targets))
@@ -83,8 +84,8 @@ def prefetch(context: Context) -> Step[None]:
         yield from prefetch_balanced(context)
 
 
-def _sides(grid: Grid, encoding: Encoding) -> tuple[Grid, Grid]:
-    own = grid.where(lambda trial: trial.encoding == encoding)
+def _sides(scored: ScoreTable, encoding: Encoding) -> tuple[ScoreTable, ScoreTable]:
+    own = scored.where(lambda trial: trial.encoding == encoding)
     return own.where(lambda trial: trial.side == "source"), own.where(lambda trial: trial.side == "target")
 
 

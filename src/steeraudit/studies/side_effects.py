@@ -6,11 +6,11 @@ passages    how many were read
 
 import numpy as np
 
-from steeraudit.settings import Settings
+from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.claims import stands_positive
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.drift import drift_samples, neutral_passages
-from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.settings import Settings
 from steeraudit.tasks import Dataset
 
 NOTICEABLE_KL = 0.1

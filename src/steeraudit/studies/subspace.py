@@ -6,11 +6,11 @@ import numpy as np
 
 from steeraudit.encodings.encoding import VOCABULARIES, Encoding, mappings
 from steeraudit.engine.requests import Tap
-from steeraudit.methods.caa import pair_states
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import comprehension_gate
 from steeraudit.measure.context import Context, Lineup, Results, Steers, Study
 from steeraudit.measure.first_order import first_order_check
-from steeraudit.measure.score_table import Grid, Scale, measure, trials_for
+from steeraudit.measure.gain_split import Remapped, by_mapping, score_mappings
 from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
@@ -22,8 +22,9 @@ from steeraudit.measure.localising import (
     steered_place,
 )
 from steeraudit.measure.readout import readout_basis, readout_pairs
-from steeraudit.measure.gain_split import Remapped, by_mapping, remap_grids
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.score_table import Scale, ScoreTable
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.measure.states import pair_states
 from steeraudit.tasks import Contrast, Pair
 from steeraudit.vectors.building import control_seeds, scaled_to
 from steeraudit.vectors.subspace import Subspace, covariance_draw
@@ -49,7 +50,7 @@ def run(context: Context) -> Step[Results]:
     controls = covariance_controls(context, subspace, lineup, dict(zip(whole, states, strict=True)))
     pairs = [pair for c in context.contrasts for pair in context.splits.pairs("test", c)[:MOST_TEST_PAIRS]]
     remapped, transferred = yield from together(
-        remap_grids(context, lineup | controls["projection"] | controls["residual"], "subspace", pairs),
+        score_mappings(context, lineup | controls["projection"] | controls["residual"], "subspace", pairs),
         transfer(context, pairs, understood, {name: lineup[name] for name in (WHOLE, *PARTS)}),
     )
     others = remapped.others
@@ -127,17 +128,17 @@ def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encodi
     if not encodings:
         return {"not_run": {"transfer": "no other mapping passes the comprehension gate in every vocabulary"}}
     trials = trials_for(context, pairs, lambda *_: encodings)
-    grid = yield from measure(context, trials, lineup, keep_as="subspace-transfer")
+    scored = yield from score_trials(context, trials, lineup, keep_as="subspace-transfer")
 
-    def describe(own: Grid, scale: Scale) -> Results:
+    def describe(own: ScoreTable, scale: Scale) -> Results:
         rows = {name: {"identifier": own.effect("identifier", name, scale=scale)} for name in lineup}
         for name in PARTS:
             rows[name]["less_whole"] = identifier_gap(own, name, WHOLE, scale).but(kind="level")
         return {"parts": rows, "projection - residual": identifier_gap(own, "projection", "residual", scale)}
 
-    grids = grid.grouped(lambda trial: trial.encoding.vocabulary)
-    scaled = {scale: {name: describe(own, scale) for name, own in grids.items()} for scale in SCALES}
-    return {"transfer": {"mappings": list(by_mapping(grids["letters"])), **scaled}}
+    tables = scored.grouped(lambda trial: trial.encoding.vocabulary)
+    scaled = {scale: {name: describe(own, scale) for name, own in tables.items()} for scale in SCALES}
+    return {"transfer": {"mappings": list(by_mapping(tables["letters"])), **scaled}}
 
 
 def conclude(results: Results) -> list[str]:

@@ -16,7 +16,7 @@ from steeraudit.engine.loading import load_model
 from steeraudit.engine.requests import Request
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
-from steeraudit.execution.backend import InProcess
+from steeraudit.execution.in_process import InProcess
 
 PIECE_BYTES = 2**26
 

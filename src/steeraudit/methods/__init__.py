@@ -1,0 +1,19 @@
+"""The ways to get a steer, by name. A new one is a file and a line here."""
+
+from steeraudit.errors import InputError
+from steeraudit.measure.context import Method
+from steeraudit.methods import caa, iti, supplied
+from steeraudit.settings import Settings
+
+METHODS: dict[str, Method] = {
+    "caa": caa.METHOD,
+    "iti": iti.METHOD,
+}
+
+
+def chosen_method(settings: Settings) -> Method:
+    if not settings.builds_vector:
+        return supplied.METHOD
+    if settings.source not in METHODS:
+        raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}.")
+    return METHODS[settings.source]

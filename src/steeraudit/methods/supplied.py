@@ -1,0 +1,44 @@
+"""A change that the user brings: a vector, or an intervention."""
+
+from pathlib import Path
+from typing import Any
+
+from steeraudit.engine.requests import Intervention
+from steeraudit.engine.shape import Shape
+from steeraudit.errors import InputError
+from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Audited, Context, Method
+from steeraudit.settings import Settings
+from steeraudit.vectors.formats import LoadedVector, load_vector
+
+
+def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[LoadedVector | None, list[str]]:
+    if settings.vector is None:
+        return None, []
+    vector = load_vector(
+        settings.vector,
+        layers=settings.layer,
+        alpha=settings.alpha,
+        at=settings.at,
+        n_blocks=shape.n_blocks,
+        format=settings.vector_format,
+    )
+    shape.check_steer(vector.steer)
+    if not vector.steer.norm * vector.steer.alpha:
+        raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
+    built_for, name = vector.provenance.model, str(getattr(model, "name", model))
+    # Other tools record only a family, such as "llama", so only our own files can be compared.
+    if vector.provenance.fitted_on and built_for and Path(built_for).name != Path(name).name:
+        return vector, [f"The vector's file says that it was built for {built_for}, not {name}."]
+    return vector, []
+
+
+def adopt(context: Context) -> Step[Audited]:
+    yield from ()  # there is nothing to ask of the model
+    if context.vector:
+        return Audited("vector", dict.fromkeys(context.contrasts, context.vector.steer))
+    name, factory = next(iter(context.settings.interventions.items()))
+    return Audited(name, dict.fromkeys(context.contrasts, Intervention(name, factory)))
+
+
+METHOD = Method(adopt, fits_on=())
