@@ -1,15 +1,19 @@
 """Files as the first release wrote them. If these fail, users' files no longer open."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from planted import sentences
+from planted import Planted, sentences
 from runs.format_1.make import audit
 from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
+from steeraudit.engine.requests import variant_key
 from steeraudit.folder.tables import read_effects
 from steeraudit.tasks import load_dataset
 from steeraudit.vectors.formats import load_vector
@@ -37,6 +41,30 @@ def test_run_folder_resumes_from_its_store(model):
     for effect in ("gain", "meaning", "identifier"):
         old, new = (summary["studies"]["remap"][effect]["value"] for summary in (before, after))
         assert new == pytest.approx(old, abs=1e-6)
+
+
+def test_rerunning_asks_the_model_for_nothing_that_the_store_holds(model, monkeypatch):
+    with closing(sqlite3.connect("run/results.sqlite")) as store:
+        rows = store.execute("SELECT subject, variants FROM results").fetchall()
+    stored = {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    before = sa.load_run("run").scores
+    # A row that was computed again under a new key would show in the scores, since this model gives others.
+    changed = Planted(model, noise=1.0, skill=1.0)
+    monkeypatch.setattr("planted.Planted", lambda _: changed)
+    after = audit(model).scores
+    asked = {(request.subject(), variant_key(variant)) for request in changed.asked for variant in request.variants}
+    assert stored and not asked & stored
+    same_row = ["study", "pair", "item", "encoding", "wording", "steer", "candidate"]
+    both = before.merge(after, on=same_row, suffixes=("_before", "_after"))
+    assert len(both) == len(before)
+    assert both.score_after.tolist() == both.score_before.tolist()
+
+
+def test_rerunning_is_the_same_design(model):
+    """Otherwise the studies of the earlier summary would be set aside instead of added to."""
+    before = json.loads(Path("run/run.json").read_text())
+    audit(model)
+    assert json.loads(Path("run/run.json").read_text())["design"] == before["design"]
 
 
 def test_vector_file_opens():
