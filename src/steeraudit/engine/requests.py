@@ -2,12 +2,15 @@
 
 A request is one subject (a prompt, and what to read from it) under several variants (usually steers). Its
 result has one row per variant, so that requests on one subject can be merged and their rows stored apart.
+
+Users' run folders hold rows under the keys that are spelled out here. A name in a key is a version: give it a new
+one only where old rows must not be reused, and let a new field join a key only when it is not at its default.
 """
 
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +21,10 @@ from steeraudit.vectors.steer import Site, Steer
 class Prompt(NamedTuple):
     text: str
     scenario_end: int | None = None  # in characters; where at="scenario" points
+
+    @property
+    def digest(self) -> str:
+        return f"Prompt(text={self.text!r}, scenario_end={self.scenario_end!r})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,10 @@ class Tap(NamedTuple):
     layer: int
     site: Site = "block"
 
+    @property
+    def digest(self) -> str:
+        return f"Tap(layer={self.layer!r}, site={self.site!r})"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -55,16 +66,21 @@ class Request:
         shapes = {getattr(row, "shape", None) for row in rows}
         return rows if len(shapes) > 1 or None in shapes else np.stack(rows)
 
+    def key_parts(self) -> tuple[Any, ...]:
+        """A name, then everything but the variants that affects the result."""
+        raise NotImplementedError
+
     def subject(self) -> bytes:
-        """A hash of everything but the variants that affects the result."""
-        parts = [getattr(self, f.name) for f in fields(self) if f.compare and f.name != self.VARIANTS]
-        named = [type(self).__name__, *map(variant_key, parts)]
-        return hashlib.sha256(repr(named).encode()).digest()[:16]
+        name, *parts = self.key_parts()
+        return hashlib.sha256(repr([name, *map(variant_key, parts)]).encode()).digest()[:16]
 
 
 def variant_key(variant: Any) -> str | None:
-    """The name that a variant's row is stored under; None where its content cannot be known."""
-    return variant.digest if isinstance(variant, Steer | Intervention) else repr(variant)
+    """The name that a variant's row is stored under; None where its content cannot be known.
+
+    Our own types spell it out as their `digest`. The rest are Python's strings, numbers and tuples.
+    """
+    return variant.digest if hasattr(variant, "digest") else repr(variant)
 
 
 @dataclass(frozen=True)
@@ -75,8 +91,11 @@ class Score(Request):
     candidates: tuple[str, ...]
     steers: tuple[Change, ...]
     # A hint that these prompts will be asked for again, with steers at this layer or later.
-    keep_from: int | None = field(default=None, compare=False)
+    keep_from: int | None = None
     plain: bool = False  # take the plain path whatever the model allows
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Score", self.prompt, self.candidates, self.plain
 
 
 @dataclass(frozen=True)
@@ -87,6 +106,9 @@ class Capture(Request):
     prompt: Prompt
     taps: tuple[Tap, ...]
     at: str | int = "answer"
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Capture", self.prompt, self.at
 
 
 @dataclass(frozen=True)
@@ -101,7 +123,10 @@ class Gradient(Request):
     candidates: tuple[str, ...]
     steer: Steer
     weights: tuple[tuple[float, ...], ...]
-    keep_from: int | None = field(default=None, compare=False)
+    keep_from: int | None = None
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Gradient", self.prompt, self.candidates, self.steer
 
 
 @dataclass(frozen=True)
@@ -115,8 +140,11 @@ class Drift(Request):
     continuation: str
     steers: tuple[Steer, ...]
     tokens: int | None = None
-    keep_from: int | None = field(default=None, compare=False)
+    keep_from: int | None = None
     preamble: str = ""
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Drift", self.prompt, self.continuation, self.tokens, self.preamble
 
 
 @dataclass(frozen=True)
@@ -127,6 +155,9 @@ class Generate(Request):
     steers: tuple[Change, ...]
     max_new_tokens: int
 
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Generate", self.prompt, self.max_new_tokens
+
 
 @dataclass(frozen=True)
 class Unembed(Request):
@@ -135,3 +166,6 @@ class Unembed(Request):
     VARIANTS = "candidates"
     prompt: Prompt
     candidates: tuple[str, ...]
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Unembed", self.prompt

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from steeraudit.engine.requests import Prompt, Request
 from steeraudit.judges.rubrics import COHERENCE, Rubric
@@ -27,9 +27,12 @@ class Judge(Request):
     def of(cls, judge: JudgeSpec, rubric: Rubric, question: str, reply: str) -> Self:
         return cls(Prompt(case_text(rubric, question, reply)), (judge,))
 
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Judge", self.prompt
+
     def subject(self) -> bytes:
         # Judges share no work. Kept apart, each judgement is stored without waiting for another judge.
-        return hashlib.sha256(super().subject() + repr(self.judges).encode()).digest()[:16]
+        return hashlib.sha256(super().subject() + f"({self.judges[0].digest},)".encode()).digest()[:16]
 
 
 def case_text(rubric: Rubric, question: str, reply: str) -> str:

@@ -24,8 +24,6 @@ KEY_FIX = f"Put the key in an environment variable, and name it after the addres
 
 @dataclass(frozen=True)
 class JudgeSpec:
-    """Judgements are stored under its repr."""
-
     model: str
     url: str | None = None  # None for a local model
     files: str | None = None  # of a local folder, so that a retrained judge is asked again
@@ -34,6 +32,11 @@ class JudgeSpec:
     @property
     def name(self) -> str:
         return f"{self.model}@{self.url}" if self.url else self.model
+
+    @property
+    def digest(self) -> str:
+        """What its judgements are stored under."""
+        return f"JudgeSpec(model={self.model!r}, url={self.url!r}, files={self.files!r})"
 
     def key(self) -> str | None:
         if self.key_variable is None:

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import shlex
+from collections import namedtuple
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,7 @@ from steeraudit.measure.context import Context
 from steeraudit.settings import DATA_OPTIONS, Settings
 from steeraudit.studies import STUDIES
 from steeraudit.vectors.building import control_seeds
-from steeraudit.vectors.formats import format_layers
+from steeraudit.vectors.formats import Provenance, format_layers
 
 PLACEMENT = {"device", "dtype", "workers", "ray", "dry_run"}  # where a run happens, not what it measures
 SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype"}
@@ -30,7 +31,7 @@ def design_digest(context: Context) -> str | None:
     if context.settings.interventions:
         return None
     apart = {"studies", *PLACEMENT, *(option for study in STUDIES.values() for option in study.options)}
-    vector = context.vector and (context.vector.steer.digest, context.vector.provenance)
+    vector = context.vector and (context.vector.steer.digest, _provenance_key(context.vector.provenance))
     # Leaving defaults out keeps the hash the same when a later release adds an option.
     settings = context.settings.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     return digest(
@@ -40,6 +41,12 @@ def design_digest(context: Context) -> str | None:
         prompts_digest(context),
         context.prompter.frame,
     )
+
+
+def _provenance_key(provenance: Provenance) -> tuple[Any, ...]:
+    """The fields of format 1, whatever the class gains or is called later."""
+    names = ("model", "method", "contrast", "extracted_under", "fitted_on")
+    return namedtuple("Provenance", names)(*(getattr(provenance, name) for name in names))
 
 
 def prompts_digest(context: Context) -> str:
