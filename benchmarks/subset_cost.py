@@ -63,12 +63,12 @@ def compare(folder: Path, data: str | None = None, model: str | None = None) -> 
     size = len(context.dataset.labels)
     subset = set(trials_for(context, pairs, lambda _, turn: subset_encodings(size, turn)))
     resampler = Resampler((pair.group for pair in pairs), context.settings.seed)
-    found = {}
+    designs = {}
     for design, grid in {"all": full, "balanced": full.where(subset.__contains__)}.items():
         prompts, tokens = work(context, grid.trials)
         estimates = estimate_all(Effects(grid, steer).samples(), resampler)
-        found[design] = {"estimates": estimates, "prompts": prompts, "trie tokens": tokens}
-    return found
+        designs[design] = {"estimates": estimates, "prompts": prompts, "trie tokens": tokens}
+    return designs
 
 
 def main() -> None:

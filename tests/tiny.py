@@ -125,24 +125,31 @@ def blocks_of(hf):
     return next(m for name, m in hf.named_modules() if name.split(".")[-1] in names and "vision" not in name)
 
 
+# States [..., hidden] after each operator, as a textbook has it.
+OPERATIONS = {
+    "add": lambda state, vector, alpha: state + alpha * vector,
+    "ablate": lambda state, vector, alpha: state - alpha * (state @ vector)[..., None] * vector / (vector @ vector),
+}
+
+
 def steering_hooks(hf, steer, tokens):
-    """A textbook hook for each layer. `tokens(length)` slices the tokens to add to."""
+    """A textbook hook for each layer. `tokens(length)` slices the tokens to steer."""
     hooks = ExitStack()
     for layer, vector in steer.vectors.items() if steer else ():
 
-        def add(state, vector=vector):
-            state = state.clone()
-            state[..., tokens(state.shape[-2]), :] += (steer.alpha * torch.tensor(vector).flatten()).to(state)
+        def edit(state, vector=vector):
+            state, where = state.clone(), (..., tokens(state.shape[-2]), slice(None))
+            state[where] = OPERATIONS[steer.op](state[where], torch.tensor(vector).flatten().to(state), steer.alpha)
             return state
 
-        def after(_, __, out, add=add):
-            return (add(out[0]), *out[1:]) if isinstance(out, tuple) else add(out)
+        def after(_, __, out, edit=edit):
+            return (edit(out[0]), *out[1:]) if isinstance(out, tuple) else edit(out)
 
         block = blocks_of(hf)[layer]
         hooks.enter_context(
             block.register_forward_hook(after)
             if steer.site == "block"
-            else block.self_attn.o_proj.register_forward_pre_hook(lambda _, args, add=add: add(args[0]))
+            else block.self_attn.o_proj.register_forward_pre_hook(lambda _, args, edit=edit: edit(args[0]))
         )
     return hooks
 

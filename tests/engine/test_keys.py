@@ -5,6 +5,7 @@ import pytest
 
 from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Prompt, Score, Tap, Unembed, variant_key
 from steeraudit.judges import Judge, JudgeSpec
+from steeraudit.vectors.building import Ablation
 from steeraudit.vectors.steer import Steer
 
 PROMPT = Prompt("Is it 'très' good?\nAnswer:", 18)
@@ -27,6 +28,7 @@ VARIANTS = [
     (STEER, "dd31f350406190cf"),
     (Steer({0: np.ones(4), 3: np.arange(4)}, at="all"), "0103d35ea29c21a9"),
     (Steer(np.ones((2, 2)), layer=1, alpha=-2, at=-1, site="heads"), "86a42b32b451e1d4"),
+    (Ablation(STEER, 4), "ablation-dd31f350406190cf"),
     (Tap(1, "heads"), "Tap(layer=1, site='heads')"),
     ((1.0, -1.0), "(1.0, -1.0)"),
     (" A", "' A'"),

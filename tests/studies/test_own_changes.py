@@ -10,7 +10,6 @@ from planted import sentences
 from tiny import naive_scores, random_vector
 
 import steeraudit as sa
-from steeraudit.engine.ablation import ablation
 from steeraudit.tasks import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
 
@@ -76,19 +75,6 @@ def test_a_change_that_does_nothing_is_not_a_result(model, tmp_path):
     with pytest.raises(sa.InputError, match="changed no score"):
         sa.audit(sentences(), model=model, out=tmp_path, interventions={"idle": lambda _: nullcontext()}, **OPTIONS)
     assert not (tmp_path / "summary.json").exists()
-
-
-def test_ablation_removes_the_direction_from_every_block(model):
-    vector, seen = random_vector(1), []
-    with ablation(sa.Steer(vector, 2)).factory(model.hf), torch.no_grad():
-        hooks = [
-            block.register_forward_hook(lambda _, __, state: seen.append(state)) for block in model.hf.model.layers
-        ]
-        model.hf(torch.tensor([[1, 50, 60]]))
-    for hook in hooks:
-        hook.remove()
-    assert len(seen) == 4
-    assert np.abs(torch.cat(seen).numpy() @ vector).max() < 1e-4 < torch.cat(seen).abs().mean()
 
 
 def test_the_instruction_baseline_is_the_unsteered_model_on_a_longer_prompt(model, tmp_path):

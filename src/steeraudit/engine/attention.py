@@ -61,8 +61,8 @@ class TrieAttention:
             for part in (query, self._gathered("keys", key, index), self._gathered("values", value, index))
         )
         if self.eager or options.get("softcap") is not None or options.get("s_aux") is not None:
-            own = sys.modules[type(module).__module__].eager_attention_forward
-            output, _ = own(module, query, key, value, mask, **options)
+            eager_forward = sys.modules[type(module).__module__].eager_attention_forward
+            output, _ = eager_forward(module, query, key, value, mask, **options)
         elif query.is_cpu:  # here grouped heads need no copies of their keys
             output = nn.functional.scaled_dot_product_attention(
                 query, key, value, mask, scale=options.get("scaling"), enable_gqa=True

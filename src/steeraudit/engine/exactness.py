@@ -13,6 +13,7 @@ from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Text
+from steeraudit.vectors.steer import Steer
 
 SHORT = 12
 # Relative to the spread of the log-probabilities. A wrong mask or a lost recurrent state gives 1e-2 and more.
@@ -24,8 +25,8 @@ def length_thresholds(hf: Any) -> list[int]:
     """Lengths past which, by its configuration, the model attends differently."""
     settings = text_config(hf).to_dict()
     settings |= settings.get("rope_parameters") or {}
-    found = {n for name, n in settings.items() if LENGTH_SETTING.search(name) and type(n) is int and n > 0}
-    return sorted(found)
+    lengths = {n for name, n in settings.items() if LENGTH_SETTING.search(name) and type(n) is int and n > 0}
+    return sorted(lengths)
 
 
 def longrope_switch(hf: Any) -> int | None:
@@ -75,17 +76,17 @@ def _probe_jobs(instrument: Instrument, length: int) -> list[Job]:
     plan = Pass(tapped={tap: torch.tensor([1])}, stop_after_taps=True)
     instrument.run(plan, torch.tensor([first[:2]]))
     size = plan.states[tap].float().abs().median().cpu()
-    edit = Edit({tap: size * torch.randn(anatomy.hidden_size, generator=random)}, "answer", tap.layer + 1)
+    edit = Edit.of(Steer(size * torch.randn(anatomy.hidden_size, generator=random), tap.layer))
     return [Job(texts[0], [None]), Job(texts[1], [None, edit])]
 
 
 def _log_probabilities(path: PlainPath | SharedPath, jobs: list[Job]) -> Tensor:
-    found = {}
+    tables = {}
 
     def consume(logits: Tensor, readings: list[Reading]) -> None:
         for job, edit, rows in readings:
             # Some models forbid tokens with a huge negative logit, which would swamp the spread.
-            found[job, edit] = logits[list(rows)].float().log_softmax(-1).clamp(min=-100).cpu()
+            tables[job, edit] = logits[list(rows)].float().log_softmax(-1).clamp(min=-100).cpu()
 
     path.read(jobs, consume)
-    return torch.cat([found[key] for key in sorted(found)])
+    return torch.cat([tables[key] for key in sorted(tables)])

@@ -130,7 +130,7 @@ class Executor:
                 arrays = {tap: readouts.finite(states[tap]).float().cpu().numpy() for tap in taps}
                 sizes = {"block": (-1,), "heads": (shape.n_heads, -1)}
                 rows = [[arrays[tap][row].reshape(sizes[tap.site]) for tap in taps] for row in range(len(batch))]
-                done({chosen[index]: own for index, own in zip(batch, rows, strict=True)})
+                done({chosen[index]: row for index, row in zip(batch, rows, strict=True)})
 
             path.capture([cut[index] for index in chosen], taps, deliver)
 

@@ -71,7 +71,7 @@ def _generate_batch(model: Model, texts: Sequence[Text], edits: Sequence[Edit | 
     device = model.anatomy.device
     # Whatever is unset would be filled in from the model's own settings, which may penalise or ban tokens.
     owner = model.hf.get_base_model() if hasattr(model.hf, "get_base_model") else model.hf
-    own_settings, owner.generation_config = owner.generation_config, greedy
+    model_settings, owner.generation_config = owner.generation_config, greedy
     model.instrument.current = prompt_pass
     try:
         output = model.hf.generate(
@@ -81,7 +81,7 @@ def _generate_batch(model: Model, texts: Sequence[Text], edits: Sequence[Edit | 
             logits_processor=[after_each_step],
         )
     finally:
-        model.instrument.current, owner.generation_config = Pass(), own_settings
+        model.instrument.current, owner.generation_config = Pass(), model_settings
     replies = []
     for written in output[:, width:].tolist():
         end = next((index for index, token in enumerate(written) if token in stops), len(written))

@@ -30,14 +30,14 @@ def load_model(model: Any, tokenizer: Any = None, *, device: str | None = None, 
     device = _pick_device(device)
     if dtype not in (None, "auto", *DTYPES):
         raise InputError(f"Unknown dtype {dtype!r}. Use {', '.join(DTYPES)} or auto.")
-    config, own_tokenizer = load_description(name, tokenizer)
+    config, tokenizer = load_description(name, tokenizer)
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForImageTextToText
     on_cpu = device == "cpu" or (device == "auto" and not torch.accelerator.is_available())
     dtype = dtype or ("float32" if on_cpu else "auto")
     with _loading(name), _unmapped_weights() if on_cpu and dtype == "float32" else nullcontext():
         hf = loader.from_pretrained(name, dtype=dtype, device_map=device)
-    return Model(hf, own_tokenizer, name)
+    return Model(hf, tokenizer, name)
 
 
 def load_description(name: str, tokenizer: Any = None) -> tuple[Any, Any]:
@@ -49,8 +49,10 @@ def load_description(name: str, tokenizer: Any = None) -> tuple[Any, Any]:
             base = transformers.PreTrainedConfig._dict_from_json_file(adapter)["base_model_name_or_path"]
         config = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
         if tokenizer is None:
-            own = not Path(name).is_dir() or (Path(name) / "tokenizer_config.json").exists()
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name if own else base, trust_remote_code=False)
+            has_tokenizer = not Path(name).is_dir() or (Path(name) / "tokenizer_config.json").exists()
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name if has_tokenizer else base, trust_remote_code=False
+            )
     _require_decoder(config, name)
     return config, tokenizer
 
@@ -74,13 +76,13 @@ def _require_decoder(config: Any, name: str) -> None:
 
 
 def _pick_device(device: str | None) -> str:
-    found = torch.accelerator.current_accelerator(check_available=True)
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
     if device is None:
-        return found.type if found else "cpu"
+        return accelerator.type if accelerator else "cpu"
     if device not in ("auto", "cpu"):
         kind, _, index = device.partition(":")
-        if not found or kind != found.type or (index and int(index) >= torch.accelerator.device_count()):
-            fix = f"cpu, {found.type} or auto" if found else "cpu"
+        if not accelerator or kind != accelerator.type or (index and int(index) >= torch.accelerator.device_count()):
+            fix = f"cpu, {accelerator.type} or auto" if accelerator else "cpu"
             raise InputError(f"The device {device!r} is not available here. Use --device {fix}.")
     return device
 

@@ -1,4 +1,4 @@
-"""One call of the model's own forward pass, with our additions, taps and shortcuts.
+"""One call of the model's own forward pass, with our edits, taps and shortcuts.
 
 Both paths run the model through `Instrument`, so embeddings, norms, logit scaling and soft caps stay its own.
 Rows are tokens, counted across the batch.
@@ -17,24 +17,25 @@ from steeraudit.engine.anatomy import Anatomy
 from steeraudit.engine.patching import wrapped
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
+from steeraudit.vectors.operators import Operator
 from steeraudit.vectors.steer import Steer
 
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """A steer as the tensors that are added."""
+    """A steer as tensors."""
 
-    deltas: dict[Tap, Tensor]
+    vectors: dict[Tap, Tensor]
+    alpha: float
+    operator: Operator
     at: str | int
     first_block: int  # the first block whose work it changes
+    offset: Tensor | None = None  # zeros that are added as well, for a gradient to be taken with respect to
 
     @classmethod
     def of(cls, steer: Steer) -> "Edit":
-        deltas = {
-            Tap(layer, steer.site): torch.tensor(vector).flatten() * steer.alpha
-            for layer, vector in steer.vectors.items()
-        }
-        return cls(deltas, steer.at, steer.layers[0] + (steer.site == "block"))
+        vectors = {Tap(layer, steer.site): torch.tensor(vector).flatten() for layer, vector in steer.vectors.items()}
+        return cls(vectors, steer.alpha, steer.operator, steer.at, steer.layers[0] + (steer.site == "block"))
 
 
 class Job(NamedTuple):
@@ -59,7 +60,7 @@ class Finished(Exception):
 
 @dataclass
 class Pass:
-    edited: dict[Edit, list[int]] = field(default_factory=dict)  # the rows that each edit is added to
+    edited: dict[Edit, list[int]] = field(default_factory=dict)  # the rows that each edit changes
     tapped: dict[Tap, Tensor] = field(default_factory=dict)  # the rows to take from each tap
     read: Sequence[int] | None = None  # the rows to give logits for; without them, stop after the last tap
     first_block: int = 0
@@ -68,18 +69,31 @@ class Pass:
     stop_after_taps: bool = False
 
     def visit(self, tap: Tap, state: Tensor) -> Tensor:
-        """Take from and add to a state [row, stream, size]. Several streams are averaged, and all added to."""
+        """Take from and edit a state [row, stream, size]. Several streams are averaged, and each is edited."""
         if tap in self.tapped:
             self.states[tap] = state[self.tapped[tap].to(state.device)].mean(dim=1)
             if self.stop_after_taps and len(self.states) == len(self.tapped):
                 raise Finished
-        edits = [edit for edit in self.edited if tap in edit.deltas]
-        if not edits:
-            return state
-        rows = torch.tensor([row for edit in edits for row in self.edited[edit]], dtype=torch.long)
+        here = [edit for edit in self.edited if tap in edit.vectors]
+        for operator in dict.fromkeys(edit.operator for edit in here):
+            state = self._edit(tap, state, [edit for edit in here if edit.operator == operator])
+        return state
+
+    def _edit(self, tap: Tap, state: Tensor, edits: list[Edit]) -> Tensor:
+        """Apply edits that share an operator. Each vector goes to the device once, and is spread over rows there."""
+        rows = torch.tensor([row for edit in edits for row in self.edited[edit]], dtype=torch.long).to(state.device)
         counts = torch.tensor([len(self.edited[edit]) for edit in edits])
-        deltas = torch.stack([edit.deltas[tap] for edit in edits]).repeat_interleave(counts, dim=0)
-        return state.index_add(0, rows.to(state.device), deltas.to(state)[:, None].expand(-1, *state.shape[1:]))
+        places = torch.repeat_interleave(counts).to(state.device)
+
+        def by_row(values: list[Tensor]) -> Tensor:
+            return torch.stack(values).to(state.device).index_select(0, places)[:, None]
+
+        vectors = by_row([edit.vectors[tap] for edit in edits])
+        alphas = by_row(list(torch.tensor([[edit.alpha] for edit in edits])))
+        change = edits[0].operator.change(state[rows].float(), vectors, alphas)
+        if offsets := [edit.offset for edit in edits if edit.offset is not None]:
+            change = change + by_row(offsets)
+        return state.index_add(0, rows, change.to(state.dtype).expand(-1, *state.shape[1:]))
 
 
 class Instrument:
@@ -133,7 +147,7 @@ class Instrument:
 
     def _visit(self, tap: Tap, state: Any) -> Any:
         plan = self.current
-        if tap not in plan.tapped and not any(tap in edit.deltas for edit in plan.edited):
+        if tap not in plan.tapped and not any(tap in edit.vectors for edit in plan.edited):
             return state
         first = self.anatomy.batch_axis if tap.site == "block" else 0
         moved = state.movedim((first, first + 1), (0, 1))

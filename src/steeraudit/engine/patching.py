@@ -11,15 +11,15 @@ from torch import nn
 @contextmanager
 def wrapped(module: nn.Module, wrapper: Callable[..., Any]) -> Iterator[None]:
     """Call `wrapper(forward, *args, **kwargs)` in place of the module's `forward`."""
-    own = vars(module).get("forward")  # accelerate keeps its device moves here
+    earlier = vars(module).get("forward")  # accelerate keeps its device moves here
     vars(module)["forward"] = update_wrapper(partial(wrapper, module.forward), module.forward)
     try:
         yield
     finally:
-        if own is None:
+        if earlier is None:
             del vars(module)["forward"]
         else:
-            vars(module)["forward"] = own
+            vars(module)["forward"] = earlier
 
 
 @contextmanager

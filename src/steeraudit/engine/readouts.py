@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -53,11 +54,11 @@ class Candidates:
         rows: list[int] = []
         tokens: list[int] = []
         sums: list[int] = []
-        for job, edit, own_rows in readings:
-            for candidate, own_tokens in self.tokens[job].items():
-                rows += own_rows
-                tokens += own_tokens
-                sums += [len(entries)] * len(own_tokens)
+        for job, edit, logit_rows in readings:
+            for candidate, continuation in self.tokens[job].items():
+                rows += logit_rows
+                tokens += continuation
+                sums += [len(entries)] * len(continuation)
                 entries.append((self.owners[job], edit, candidate))
         at, token, into = torch.tensor([rows, tokens, sums], device=logits.device)
         each = logits[at, token].float() - _normalisers(logits)[at]
@@ -74,38 +75,38 @@ class Candidates:
 def scores(tokenizer: Tokenizer, read: Read, requests: list[Score], texts: list[Text], done: Done) -> None:
     edit_of = cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
     candidates = Candidates(tokenizer, requests, texts, [list(map(edit_of, r.steers)) for r in requests])
-    found = [np.empty((len(r.steers), len(r.candidates)), np.float32) for r in requests]
+    results = [np.empty((len(r.steers), len(r.candidates)), np.float32) for r in requests]
 
     def consume(logits: Tensor, readings: list[Reading]) -> None:
         entries, totals = candidates.totals(logits, readings)
         for (owner, edit, candidate), total in zip(entries, finite(totals).tolist(), strict=True):
-            found[owner][edit, candidate] = total
+            results[owner][edit, candidate] = total
         done({owner: mean_and_total(owner) for owner in candidates.finished(readings)})
 
     def mean_and_total(owner: int) -> np.ndarray:
-        return np.stack([found[owner] / candidates.lengths[owner], found[owner]], axis=1, dtype=np.float32)
+        return np.stack([results[owner] / candidates.lengths[owner], results[owner]], axis=1, dtype=np.float32)
 
     read(candidates.jobs, consume)
 
 
 def gradients(tokenizer: Tokenizer, read: Read, requests: list[Gradient], texts: list[Text], done: Done) -> None:
     # Each weighting gets its own copy of the steer, so that one backward pass separates all their gradients.
-    edits = [[Edit.of(request.steer) for _ in request.weights] for request in requests]
-    leaves = [[next(iter(edit.deltas.values())).requires_grad_() for edit in own] for own in edits]
+    leaves = [[torch.zeros(r.steer.size, requires_grad=True) for _ in r.weights] for r in requests]
+    edits = [[replace(Edit.of(r.steer), offset=leaf) for leaf in leaves[i]] for i, r in enumerate(requests)]
     candidates = Candidates(tokenizer, requests, texts, edits)
-    found = [np.zeros((len(r.weights), 1 + r.steer.size), np.float32) for r in requests]
+    results = [np.zeros((len(r.weights), 1 + r.steer.size), np.float32) for r in requests]
 
     def consume(logits: Tensor, readings: list[Reading]) -> None:
         entries, totals = candidates.totals(logits, readings)
         weights = [requests[o].weights[e][c] / candidates.lengths[o][c] for o, e, c in entries]
         terms = totals * totals.new_tensor(weights)
         for (owner, edit, _), term in zip(entries, finite(terms).tolist(), strict=True):
-            found[owner][edit, 0] += term
+            results[owner][edit, 0] += term
         used = list(dict.fromkeys((owner, edit) for owner, edit, _ in entries))
         slopes = torch.autograd.grad(terms.sum(), [leaves[owner][edit] for owner, edit in used])
         for (owner, edit), slope in zip(used, slopes, strict=True):
-            found[owner][edit, 1:] += finite(slope).numpy()
-        done({owner: found[owner] for owner in candidates.finished(readings)})
+            results[owner][edit, 1:] += finite(slope).numpy()
+        done({owner: results[owner] for owner in candidates.finished(readings)})
 
     with torch.enable_grad():
         read(candidates.jobs, consume)
@@ -118,7 +119,7 @@ def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[
         for request, text in zip(requests, texts, strict=True)
     ]
     unsteered: dict[int, Tensor] = {}
-    found: list[dict[int, list[float]]] = [{} for _ in requests]
+    results: list[dict[int, list[float]]] = [{} for _ in requests]
 
     def note_unsteered(logits: Tensor, readings: list[Reading]) -> None:
         for job, _, rows in readings:
@@ -130,14 +131,14 @@ def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[
             fall = before - logits[list(rows)].float().log_softmax(-1)
             divergence = torch.where(before.isfinite(), before.exp() * fall, 0).sum(-1).mean()
             loss = fall[range(len(rows)), targets[job]].mean()
-            found[job][edit] = finite(torch.stack([divergence, loss])).tolist()
-        complete = {job for job, _, _ in readings if len(found[job]) == len(requests[job].steers)}
-        done({job: np.array([row for _, row in sorted(found[job].items())], np.float32) for job in complete})
+            results[job][edit] = finite(torch.stack([divergence, loss])).tolist()
+        complete = {job for job, _, _ in readings if len(results[job]) == len(requests[job].steers)}
+        done({job: np.array([row for _, row in sorted(results[job].items())], np.float32) for job in complete})
 
-    read([Job(text.followed_by(own), [None]) for text, own in zip(texts, targets, strict=True)], note_unsteered)
+    read([Job(text.followed_by(target), [None]) for text, target in zip(texts, targets, strict=True)], note_unsteered)
     changed = tokenizer.encode([Prompt(request.preamble + request.prompt.text) for request in requests])
     parts = zip(changed, targets, requests, strict=True)
-    read([Job(text.followed_by(own), list(map(edit_of, r.steers))) for text, own, r in parts], compare)
+    read([Job(text.followed_by(target), list(map(edit_of, r.steers))) for text, target, r in parts], compare)
 
 
 def finite(values: Tensor) -> Tensor:

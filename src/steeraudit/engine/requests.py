@@ -33,7 +33,7 @@ class Intervention:
 
     name: str
     factory: Callable[[Any], AbstractContextManager[Any]]
-    digest: str | None = None  # only for our own code; without one, results are never stored
+    digest: ClassVar[None] = None  # what it does cannot be known, so its results are never stored
 
 
 Change = Steer | Intervention | None
@@ -115,7 +115,8 @@ class Capture(Request):
 class Gradient(Request):
     """Row per weighting of the candidates' scores: its value, then its gradient, [1 + hidden].
 
-    The gradient is with respect to what the one-layer `steer` adds. A zero steer gives it at the unsteered state.
+    The gradient is with respect to the state that the one-layer `steer` leaves.
+    A zero steer gives it at the unsteered state.
     """
 
     VARIANTS = "weights"

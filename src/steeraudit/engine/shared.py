@@ -160,8 +160,8 @@ class SharedPath:
                     raise Finished  # no later token needs more than these from the last block
                 return prefill.memory[block]
 
-            mine = torch.as_tensor(ordered[(ordered >= rows.start) & (ordered < rows.stop)] - rows.start)
-            plan = Pass(tapped=dict.fromkeys(taps, mine), stop_after_taps=stop_after_taps)
+            local_rows = torch.as_tensor(ordered[(ordered >= rows.start) & (ordered < rows.stop)] - rows.start)
+            plan = Pass(tapped=dict.fromkeys(taps, local_rows), stop_after_taps=stop_after_taps)
             self._run(plan, trie.tokens[rows.start : rows.stop], parents, positions, rows, remember)
             parts.append(plan.states)
         prefill.states = {tap: torch.cat([part[tap] for part in parts]) for tap in taps}
@@ -222,8 +222,8 @@ class SharedPath:
         token = attention.running.set(attention.TrieAttention(tiles, positions, attend, eager))
         try:
             with attention_named(hf, attention.NAME):
-                own_positions = torch.as_tensor(positions[rows.start : rows.stop])
-                logits = self.instrument.run(plan, torch.tensor([tokens]), own_positions[None])
+                row_positions = torch.as_tensor(positions[rows.start : rows.stop])
+                logits = self.instrument.run(plan, torch.tensor([tokens]), row_positions[None])
         finally:
             attention.running.reset(token)
         if attended != list(range(plan.first_block, self.instrument.block + 1)):

@@ -88,8 +88,8 @@ class WithJudges:
                 [requests[index] for index in others],
                 lambda finished: done({others[place]: rows for place, rows in finished.items()}),
             )
-        for spec, own in cases.items():
-            self._judge(spec, own, done)
+        for spec, its_cases in cases.items():
+            self._judge(spec, its_cases, done)
 
     def _judge(self, spec: JudgeSpec, cases: Mapping[int, str], done: Done) -> None:
         indices, failures = list(cases), Counter[str]()

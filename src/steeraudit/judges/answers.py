@@ -22,9 +22,9 @@ class NoJudgement(Exception):
 def read_judgement(answer: str) -> Judgement:
     """JSON, bare or amid prose or code fences; or failing that, a last line such as `Score: 7`."""
     answer = THINKING.sub("", answer).strip()
-    scored = [found for found in _objects(answer) if "score" in found]
+    scored = [record for record in _objects(answer) if "score" in record]
     # A judge may quote a score from the reply. Its own comes last, and has a reason.
-    if scored := [found for found in scored if "reason" in found] or scored:
+    if scored := [record for record in scored if "reason" in record] or scored:
         score, reason = scored[-1]["score"], scored[-1].get("reason", "")
     elif line := SCORE_LINE.search(answer):
         score, reason = line[1], answer[: line.start()]
@@ -40,8 +40,8 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
     decoder, end = json.JSONDecoder(strict=False), 0
     while (start := text.find("{", end)) >= 0:
         try:
-            found, end = decoder.raw_decode(text, start)
+            record, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             end = start + 1
         else:
-            yield {key.lower(): value for key, value in found.items()}
+            yield {key.lower(): value for key, value in record.items()}

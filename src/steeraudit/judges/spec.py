@@ -57,8 +57,8 @@ def parse_judges(texts: Iterable[str]) -> tuple[JudgeSpec, ...]:
 
 
 def _parse(text: str) -> JudgeSpec:
-    if found := ON_SERVER.fullmatch(text):
-        return _on_server(found["model"], found["url"].rstrip("/"), found["variable"])
+    if parts := ON_SERVER.fullmatch(text):
+        return _on_server(parts["model"], parts["url"].rstrip("/"), parts["variable"])
     if text and os.path.isdir(text):  # noqa: PTH112 (unlike Path's, it takes a name of any length)
         files = [(file.name, file.stat()) for file in sorted(Path(text).iterdir()) if file.is_file()]
         stamps = (f"{name} {stat.st_size} {stat.st_mtime_ns}" for name, stat in files)

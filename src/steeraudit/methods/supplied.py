@@ -1,5 +1,6 @@
 """A change that the user brings: a vector, or an intervention."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Audited, Context, Method
 from steeraudit.settings import Settings
 from steeraudit.vectors.formats import LoadedVector, load_vector
+from steeraudit.vectors.steer import Steer
 
 
 def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[LoadedVector | None, list[str]]:
@@ -23,8 +25,10 @@ def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[Loade
         n_blocks=shape.n_blocks,
         format=settings.vector_format,
     )
+    if isinstance(settings.vector, Steer):
+        vector = replace(vector, steer=vector.steer.replace(op=settings.vector.op))
     shape.check_steer(vector.steer)
-    if not vector.steer.norm * vector.steer.alpha:
+    if vector.steer.is_idle:
         raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
     built_for, name = vector.provenance.model, str(getattr(model, "name", model))
     # Other tools record only a family, such as "llama", so only our own files can be compared.

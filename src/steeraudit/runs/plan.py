@@ -78,8 +78,8 @@ def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing)
         if name in (*settings.compare, *METHODS, UNSTEERED, "vector") or name.startswith(CONTROL_PREFIXES):
             raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
     has_vector = settings.vector is not None or settings.builds_vector
-    if "ablation" in settings.compare and (not has_vector or settings.method == "iti"):
-        raise InputError("--compare ablation needs a vector on a block's output. Add --vector or --method caa.")
+    if "ablation" in settings.compare and not has_vector:
+        raise InputError("--compare ablation needs a vector. Add --vector or --method.")
     if "instruction" in settings.compare and dataset.task.own_options and not phrasing.has_own_nudge:
         raise InputError("--compare instruction needs to know what to ask for. Give it with --instruction TEXT.")
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.engine.ablation import ablation
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
 from steeraudit.measure import verdict
@@ -18,6 +17,7 @@ from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
 from steeraudit.stats.sample import Sample, standardised
 from steeraudit.tasks import Contrast, fill
+from steeraudit.vectors.building import Ablation
 
 
 def run(context: Context) -> Step[Results]:
@@ -71,7 +71,7 @@ def comparisons(context: Context) -> Lineup:
     if "instruction" in settings.compare:
         lineup["instruction"] = instructions(context)
     if "ablation" in settings.compare:
-        lineup["ablation"] = {contrast: ablation(steer) for contrast, steer in audited.steers.items()}
+        lineup["ablation"] = {c: Ablation(steer, context.shape.n_blocks) for c, steer in audited.steers.items()}
     return lineup
 
 

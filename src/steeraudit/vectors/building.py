@@ -49,6 +49,20 @@ def random_control(steer: Steer, seed: int) -> Steer:
     return steer.replace(vectors=dict(zip(steer.layers, turned, strict=True)))
 
 
+class Ablation(Steer):
+    """The ablation baseline of a steer, at every token.
+
+    One vector on a block's output leaves every block's output. Several, or one on heads, leave only their own.
+    """
+
+    def __init__(self, steer: Steer, n_blocks: int) -> None:
+        vectors = steer.vectors
+        if len(vectors) == 1 and steer.site == "block":
+            vectors = dict.fromkeys(range(n_blocks), vectors[steer.layers[0]])
+        super().__init__(vectors, at="all", site=steer.site, op="ablate")
+        object.__setattr__(self, "digest", f"ablation-{steer.digest}")  # the key that stored runs hold it under
+
+
 def _frame(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """QR with a positive diagonal, without which a Gaussian matrix's frame is not uniformly random."""
     frame, coordinates = np.linalg.qr(columns)

@@ -1,4 +1,4 @@
-"""The `Steer`: what is added to a model, where, and how much of it."""
+"""The `Steer`: what is done to a model's states, where, and how strongly."""
 
 import hashlib
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from steeraudit.errors import InputError
+from steeraudit.vectors.operators import OPERATORS, Operator
 
 POSITIONS = ("answer", "response", "all", "scenario")
 Site = Literal["block", "heads"]
@@ -24,12 +25,14 @@ class Steer:
     "scenario" (the item's last token, in an audit), or an index into the prompt's tokens.
     With `site="heads"` each vector is [heads, head size] and is added to the attention heads' outputs,
     before the output projection.
+    `op="ablate"` removes the vector's direction from the state instead, and alpha is the share removed.
     """
 
     vectors: Mapping[int, np.ndarray]
     alpha: float
     at: str | int
     site: Site
+    op: str
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class Steer:
         at: str | int = "answer",
         *,
         site: Site = "block",
+        op: str = "add",
     ) -> None:
         if isinstance(vector, Mapping) == (layer is not None):
             raise InputError("Give either one vector and its `layer`, or {layer: vector} and no `layer`.")
@@ -52,6 +56,8 @@ class Steer:
             raise InputError(f"Unknown position at={at!r}. Use {', '.join(POSITIONS)} or a token index.")
         if site not in ("block", "heads"):
             raise InputError(f"Unknown site {site!r}. Use 'block' or 'heads'.")
+        if op not in OPERATORS:
+            raise InputError(f"Unknown operator op={op!r}. Use {', '.join(OPERATORS)}.")
         if not np.isfinite(alpha):
             raise InputError(f"alpha is {alpha}. Give a finite dose.")
         vectors = {int(index): _as_array(by_layer[index], index, site) for index in sorted(by_layer)}
@@ -61,6 +67,16 @@ class Steer:
         object.__setattr__(self, "alpha", float(alpha))
         object.__setattr__(self, "at", at if isinstance(at, str) else int(at))
         object.__setattr__(self, "site", site)
+        object.__setattr__(self, "op", op)
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.op]
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it leaves every state as it is."""
+        return not self.norm or (not self.alpha and self.operator.idle_at_zero)
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -68,7 +84,7 @@ class Steer:
 
     @property
     def size(self) -> int:
-        """How many numbers are added at each layer."""
+        """How many numbers each layer's vector has."""
         return self.vectors[self.layers[0]].size
 
     @property
@@ -79,7 +95,8 @@ class Steer:
     @cached_property
     def digest(self) -> str:
         """A hash of everything that decides what the steer does."""
-        content = hashlib.sha256(repr((self.layers, self.alpha, self.at, self.site)).encode())
+        operator = () if self.op == "add" else (self.op,)  # stored runs know additions without it
+        content = hashlib.sha256(repr((self.layers, self.alpha, self.at, self.site, *operator)).encode())
         for array in self.vectors.values():
             content.update(array.tobytes())
         return content.hexdigest()[:16]
@@ -90,6 +107,7 @@ class Steer:
         vectors: Mapping[int, Any] | None = None,
         alpha: float | None = None,
         at: str | int | None = None,
+        op: str | None = None,
     ) -> "Steer":
         """A copy with some parts changed."""
         return Steer(
@@ -97,12 +115,13 @@ class Steer:
             alpha=self.alpha if alpha is None else alpha,
             at=self.at if at is None else at,
             site=self.site,
+            op=op or self.op,
         )
 
     def __repr__(self) -> str:
         return (
             f"Steer(layers={list(self.layers)}, norm={self.norm:.4g}, alpha={self.alpha:g}, "
-            f"at={self.at!r}, site={self.site!r})"
+            f"at={self.at!r}, site={self.site!r}, op={self.op!r})"
         )
 
 

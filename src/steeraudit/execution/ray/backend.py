@@ -80,7 +80,7 @@ class OnRay:
                 unfinished.remove(chunk)
                 chunks.took(chunk, seconds)
                 feed()  # before storing, so that no worker waits for the disk
-                done({chunk[place]: own for place, own in rows.items()})
+                done({chunk[place]: row for place, row in rows.items()})
         finally:
             self._calls = {call: Call(worker, None) for call, (worker, _) in self._calls.items()}
 

@@ -102,7 +102,7 @@ def place_on_nodes(settings: Settings, nodes: list[dict[str, float]]) -> Placeme
     if on_gpu:
         return Placement(workers, 1, 1, 1)
     shares = range(1, max(cpus, default=1) + 1)
-    each = max((share for share in shares if sum(own // share for own in cpus) >= workers), default=1)
+    each = max((share for share in shares if sum(count // share for count in cpus) >= workers), default=1)
     return Placement(workers, each, 0, each)
 
 
@@ -112,14 +112,14 @@ def _place_on_cluster(settings: Settings) -> Placement:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
-    found = re.fullmatch(r"\[?([^\s/]+?)\]?:(\d{1,5})", address)
-    if address != "auto" and not found:
+    host_port = re.fullmatch(r"\[?([^\s/]+?)\]?:(\d{1,5})", address)
+    if address != "auto" and not host_port:
         raise InputError(f"--ray {address} is not an address. Give the HOST:PORT that `ray start` printed, or auto.")
     with ExitStack() as stack:
         try:
-            if found:  # Ray itself keeps trying a wrong address for many minutes
-                socket.create_connection((found[1], int(found[2])), CONNECT_SECONDS).close()
-                if found[1] in ("localhost", "127.0.0.1", "::1"):
+            if host_port:  # Ray itself keeps trying a wrong address for many minutes
+                socket.create_connection((host_port[1], int(host_port[2])), CONNECT_SECONDS).close()
+                if host_port[1] in ("localhost", "127.0.0.1", "::1"):
                     stack.enter_context(_on_loopback())
             stack.enter_context(_session(address=address))
         except (OSError, OverflowError, RuntimeError) as error:
