@@ -129,6 +129,7 @@ def blocks_of(hf):
 OPERATIONS = {
     "add": lambda state, vector, alpha: state + alpha * vector,
     "ablate": lambda state, vector, alpha: state - alpha * (state @ vector)[..., None] * vector / (vector @ vector),
+    "clamp": lambda state, vector, alpha: OPERATIONS["ablate"](state, vector, 1) + alpha * vector / vector.norm(),
 }
 
 

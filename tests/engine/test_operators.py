@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tiny
+import torch
 from planted import sentences
 from tiny import naive_log_probabilities, naive_scores, random_vector
 
@@ -62,6 +63,14 @@ def test_a_gradient_is_taken_at_the_state_that_the_operator_leaves(model, op):
         nearby = [sa.Steer(step, layer=1, alpha=sign) for sign in (-1, 1)]
         down, up = naive_scores(model.hf, model.tokenizer, PROMPTS[:1], [" A"], nearby).ravel()
     assert row[1:] @ step == pytest.approx((up - down) / 2, abs=3e-5)
+
+
+@pytest.mark.parametrize(("op", "alpha", "expected"), [("ablate", 1, 0), ("clamp", 0, 0), ("clamp", -3, -3)])
+def test_the_coordinate_that_is_left(op, alpha, expected):
+    steer, state = sa.Steer([6, 8], layer=0, alpha=alpha, op=op), torch.tensor([[10.0, 5.0]])
+    state += steer.operator.change(state, torch.tensor(steer.vectors[0]), torch.tensor(alpha))
+    assert (state @ torch.tensor([[0.6, 0.8], [0.8, -0.6]])).tolist() == [pytest.approx([expected, 5], abs=1e-5)]
+    assert not steer.is_idle and steer.replace(alpha=0).is_idle == (op == "ablate")
 
 
 def test_operators_do_not_share_stored_results_and_unknown_ones_are_refused():

@@ -26,6 +26,7 @@ class Steer:
     With `site="heads"` each vector is [heads, head size] and is added to the attention heads' outputs,
     before the output projection.
     `op="ablate"` removes the vector's direction from the state instead, and alpha is the share removed.
+    `op="clamp"` holds the state's coordinate along that direction, as a unit vector, at alpha.
     """
 
     vectors: Mapping[int, np.ndarray]
