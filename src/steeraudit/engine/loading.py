@@ -1,12 +1,10 @@
 """Loading a model by name or folder, or adopting one that is already in memory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import safetensors
 import torch
 import transformers
 
@@ -35,7 +33,7 @@ def load_model(model: Any, tokenizer: Any = None, *, device: str | None = None, 
     loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForImageTextToText
     on_cpu = device == "cpu" or (device == "auto" and not torch.accelerator.is_available())
     dtype = dtype or ("float32" if on_cpu else "auto")
-    with _loading(name), _unmapped_weights() if on_cpu and dtype == "float32" else nullcontext():
+    with _loading(name):
         hf = loader.from_pretrained(name, dtype=dtype, device_map=device)
     return Model(hf, tokenizer, name)
 
@@ -85,17 +83,6 @@ def _pick_device(device: str | None) -> str:
             fix = f"cpu, {accelerator.type} or auto" if accelerator else "cpu"
             raise InputError(f"The device {device!r} is not available here. Use --device {fix}.")
     return device
-
-
-@contextmanager
-def _unmapped_weights() -> Iterator[None]:
-    """A mapped 16-bit file stays resident beside its float32 copy, which raises the peak by half."""
-
-    def read(*args: Any, **options: Any) -> Any:
-        return safetensors.safe_open(*args, **options | {"backend": "pread"})
-
-    with mock.patch("transformers.modeling_utils.safe_open", read, create=True):
-        yield
 
 
 @contextmanager
