@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.measure.asking import NotApplicable, together
+from steeraudit.measure.asking import NotApplicable, attempt, together
 from steeraudit.measure.context import Audited
-from steeraudit.runs.pipeline import attempt, prepare
+from steeraudit.runs.pipeline import prepare
 from steeraudit.studies import STUDIES
 
 NAMES = ("depth", "position", "subspace", "baselines")
@@ -220,6 +220,6 @@ def test_a_vector_on_several_layers_has_no_one_readout(model, name):
     context = context_for(model, layer=[1, 2], contrast="negative:positive")
     steers = dict.fromkeys(context.contrasts, sa.Steer({1: np.ones(32), 2: np.ones(32)}))
     context = replace(context, audited=Audited("caa", steers))
-    reason = finish(attempt(STUDIES[name], context), model)
+    reason = finish(attempt(STUDIES[name].run(context)), model)
     assert isinstance(reason, NotApplicable)
     assert "one block" in str(reason)
