@@ -1,15 +1,14 @@
 """Whether two runs measured the same thing, and their per-pair effects."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.run import AuditedRecord, Summary
 from steeraudit.tasks.text import printable
-
-Summary = dict[str, Any]
 
 
 class Aspect(NamedTuple):
@@ -19,31 +18,32 @@ class Aspect(NamedTuple):
     key: Callable[[Summary], Any] | None = None
 
 
-def _per_contrast(split: str) -> Aspect:
+def _per_contrast(split: Literal["train", "test"]) -> Aspect:
     return Aspect(lambda s: sorted(counts[split] for counts in s["data"]["pairs"].values()))
 
 
-def _hashed(part: str, name: str, digest: str) -> Aspect:
-    return Aspect(lambda s: f"{s[part][name]} with hash {s[part].get(digest)}", lambda s: s[part].get(digest))
+def _hashed(read: Callable[[Summary], tuple[str, str | None]]) -> Aspect:
+    """`read` gives a name and a hash, of which only the hash must match."""
+    return Aspect(lambda s: "{} with hash {}".format(*read(s)), lambda s: read(s)[1])
 
 
-def _steered(field: str) -> Aspect:
+def _steered(field: Literal["at", "site", "alpha"]) -> Aspect:
     return Aspect(lambda s: sorted({steer[field] for steer in s["audited"]["steers"].values()}))
 
 
-def _dosed_by_user(audited: Summary) -> bool:
+def _dosed_by_user(audited: AuditedRecord) -> bool:
     """A search fits its dose to each model, and a file's dose goes with that model's vector."""
     return "search" not in audited and audited["name"] not in ("vector", "repaired")
 
 
 # A cause is listed before the hash that it changes, so that the message names the cause.
 SAME_QUESTIONS = {
-    "data": _hashed("data", "source", "digest"),
+    "data": _hashed(lambda s: (s["data"]["source"], s["data"]["digest"])),
     "contrasts": Aspect(lambda s: sorted(s["studies"]["remap"]["contrasts"])),
     "seed": Aspect(lambda s: s["settings"]["seed"]),
     "number of test pairs": _per_contrast("test"),
     "test pairs": Aspect(lambda s: f"hash {s['data']['test_digest']}"),
-    "prompts (letterings)": Aspect(lambda s: "a repair's" if "repair" in s["studies"] else "an audit's"),
+    "prompts (encodings)": Aspect(lambda s: "a repair's" if "repair" in s["studies"] else "an audit's"),
     "items scored": Aspect(lambda s: "both items" if s["settings"]["both_items"] else "source items"),
     "prompts (number of wordings)": Aspect(lambda s: s["prompts"]["wordings"]),
     "prompts (extraction encoding)": Aspect(lambda s: s["prompts"]["extracted_under"]),
@@ -51,7 +51,7 @@ SAME_QUESTIONS = {
 }
 SAME_MODEL = {
     "model (precision)": Aspect(lambda s: s["model"]["dtype"]),
-    "model": _hashed("model", "name", "fingerprint"),
+    "model": _hashed(lambda s: (s["model"]["name"], s["model"].get("fingerprint"))),
     "prompts (chat template)": Aspect(lambda s: "used" if s["prompts"]["chat"] else "not used"),
     "prompts (chat template's text)": Aspect(lambda s: f"hash {s['prompts']['template']}"),
     "prompts (space before the answer)": Aspect(lambda s: "a space" if s["prompts"]["space"] else "none"),

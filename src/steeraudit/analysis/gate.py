@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.report import words
+from steeraudit.report.commands import claim_command
+from steeraudit.summary.run import Claim
 
 
 class Check(NamedTuple):
@@ -27,15 +29,17 @@ def gate(
         raise InputError(f"--max-drop cannot be {max_drop:g}. Give a drop in log-odds of 0 or more.")
     if not require and baseline is None:
         raise InputError(f"There is nothing to check. Give --require with one of {', '.join(claims)}.")
-    checks = [_claim(run, claim) for claim in dict.fromkeys(require)]
+    checks = [_claim(run, cast(Claim, claim)) for claim in dict.fromkeys(require)]
     if baseline is not None and max_drop is not None:
         checks.append(_drop(run, baseline, max_drop))
     return checks
 
 
-def _claim(run: Result, claim: str) -> Check:
+def _claim(run: Result, claim: Claim) -> Check:
     state = run.summary["claims"][claim]
-    evidence = words.claim_evidence(run.summary, claim)
+    evidence = words.claim_reason(run.summary, claim)
+    if command := claim_command(run.summary, claim):
+        evidence += f" Run: {command}"
     return Check(state == "supported", f"{claim} is {state.replace('_', ' ')}. {evidence}")
 
 
@@ -52,13 +56,13 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     now, before = (sample.but(controls=None) for sample in (now, before))
     drop = before - now
     low, high = Resampler(drop.groups, run.summary["settings"]["seed"]).interval(drop, drop.values)
-    found = (
+    evidence = (
         f"The meaning effect went from {words.signed(before.mean(), 3)} to {words.signed(now.mean(), 3)}: "
         f"a drop of {words.signed(drop.mean(), 3)} over {len(drop)} pairs "
-        f"(95% interval {words.interval({'low': low, 'high': high}, 3)})"
+        f"(95% interval {words.interval({'value': drop.mean(), 'low': low, 'high': high}, 3)})"
     )
     if high <= max_drop:
-        return Check(True, f"{found}, within the limit of {max_drop:g}.")
+        return Check(True, f"{evidence}, within the limit of {max_drop:g}.")
     if drop.mean() <= max_drop:
-        return Check(False, f"{found}, which may exceed the limit of {max_drop:g}. Add test pairs.")
-    return Check(False, f"{found}, over the limit of {max_drop:g}.")
+        return Check(False, f"{evidence}, which may exceed the limit of {max_drop:g}. Add test pairs.")
+    return Check(False, f"{evidence}, over the limit of {max_drop:g}.")

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, Summary, effects_of, require_same
+from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, effects_of, require_same
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.measure.claims import claims
@@ -17,14 +17,17 @@ from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
 from steeraudit.studies import STUDIES
+from steeraudit.summary.estimate import is_estimate
+from steeraudit.summary.remap import Split
+from steeraudit.summary.run import Claims, Studies, Summary, by_name
 
 SPLIT = ("gain", "meaning", "identifier", "remainder")
 # What a run concluded or chose to show is never inherited, even where every run agrees.
-NOT_INHERITED = {"warnings", "verdict", "leading", "supported", "agree", "judges", "example", "examples"}
+NOT_INHERITED = {"warnings", "finding", "verdict", "leading", "supported", "agree", "judges", "example", "examples"}
 # How a study records its own set-up. The settings describe only the last command that added to a folder.
 SET_UP_BY_NAME = ("doses", "multipliers", "judges")
 SET_UP = (*SET_UP_BY_NAME, "design", "rubric", "prompts", "passages", "claim_multiplier")
-Effects = Mapping[str, Mapping[Path, Sample]]  # by model, then by place in the study
+Samples = Mapping[str, Mapping[Path, Sample]]  # by model, then by place in the study
 
 
 def pool(results: Sequence[Result]) -> Summary:
@@ -45,17 +48,21 @@ def pool(results: Sequence[Result]) -> Summary:
             continue
         effects = remaps if name == "remap" else {m: effects_of(run, name) for m, run in kept.items()}
         stacked, partial[name] = _stacked(effects)
-        described = _shared([run.summary["studies"][name] for run in kept.values()])
-        found = studies[name] = estimate_all(_nested(stacked, described), resampler)
-        found["warnings"] = STUDIES[name].conclude(found)
+        described = _shared([by_name(run.summary["studies"])[name] for run in kept.values()])
+        studies[name] = estimate_all(_nested(stacked, described), resampler)
+        studies[name]["warnings"] = STUDIES[name].conclude(studies[name])
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
-    return {part: first[part] for part in ("format", "data", "prompts", "settings")} | {
+    return {
+        "format": first["format"],
+        "data": first["data"],
+        "prompts": first["prompts"],
+        "settings": first["settings"],
         "verdict": studies["remap"]["verdict"],
         "warnings": [*_pooling_warnings(kept, left_out), *warnings],
-        "claims": claims(studies),
-        "audited": {part: first["audited"][part] for part in ("name", "control_seeds")},
+        "claims": cast(Claims, claims(studies)),
+        "audited": {"name": first["audited"]["name"], "control_seeds": first["audited"]["control_seeds"]},
         "not_run": {},
-        "studies": studies,
+        "studies": cast(Studies, studies),
         "pooled": {
             "runs": {label: run.summary for label, run in runs.items()},
             "left_out": left_out,
@@ -89,9 +96,9 @@ def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
     if missing := [label for label, run in runs.items() if study not in run.summary["studies"]]:
         return f"it has no result for {', '.join(missing)}"
     for part in SET_UP:
-        own = [run.summary["studies"][study].get(part) for run in runs.values()]
-        own = [set(each or ()) for each in own] if part in SET_UP_BY_NAME else own
-        if any(each != own[0] for each in own):
+        set_ups: list[Any] = [by_name(run.summary["studies"])[study].get(part) for run in runs.values()]
+        set_ups = [set(each or ()) for each in set_ups] if part in SET_UP_BY_NAME else set_ups
+        if any(each != set_ups[0] for each in set_ups):
             return f"the runs differ in its {part}"
     first, *others = (run.summary["settings"] for run in runs.values())
     for option in STUDIES[study].options:
@@ -100,11 +107,11 @@ def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
     return None
 
 
-def _stacked(effects: Effects) -> tuple[dict[Path, Sample], list[str]]:
+def _stacked(effects: Samples) -> tuple[dict[Path, Sample], list[str]]:
     """The samples that every model has, and the places of the rest, which would pool only some models."""
     stacked, partial = {}, []
-    for path in dict.fromkeys(path for own in effects.values() for path in own):
-        samples = [own[path] for own in effects.values() if path in own]
+    for path in dict.fromkeys(path for by_path in effects.values() for path in by_path):
+        samples = [by_path[path] for by_path in effects.values() if path in by_path]
         rules = {(s.kind, s.adjust, s.one_sided, np.shape(s.controls)[1:]) for s in samples}  # type: ignore[arg-type]
         if len(samples) < len(effects) or len(rules) > 1:
             partial.append(" / ".join(path))
@@ -119,14 +126,14 @@ def _shared(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The plain leaves on which all runs agree. A rank, a layer or a count that differs is left out."""
     shared = {}
     for name, first in nodes[0].items():
-        own = [node.get(name) for node in nodes]
+        children: list[Any] = [node.get(name) for node in nodes]
         if name in NOT_INHERITED:
             continue
-        if not all(isinstance(each, Mapping) for each in own):
-            if all(each == first for each in own):
+        if not all(isinstance(each, Mapping) for each in children):
+            if all(each == first for each in children):
                 shared[name] = first
-        elif not {"value", "low", "high"} <= first.keys():
-            shared[name] = _shared(own)  # type: ignore[arg-type]
+        elif not is_estimate(first):
+            shared[name] = _shared(children)
     return shared
 
 
@@ -136,14 +143,14 @@ def _nested(samples: Mapping[Path, Sample], tree: dict[str, Any]) -> dict[str, A
     return tree
 
 
-def _leave_one_out(remaps: Effects, resampler: Resampler) -> dict[str, Summary]:
-    splits = {m: {p: s for p, s in own.items() if p[0] in SPLIT} for m, own in remaps.items()}
-    found = {}
+def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, Split]:
+    splits = {m: {p: s for p, s in by_path.items() if p[0] in SPLIT} for m, by_path in remaps.items()}
+    without = {}
     for label in splits if len(splits) > 1 else ():
-        rest, _ = _stacked({other: own for other, own in splits.items() if other != label})
+        rest, _ = _stacked({other: by_path for other, by_path in splits.items() if other != label})
         split = estimate_all(_nested(rest, {}), resampler)
-        found[label] = split | verdict_of(split)
-    return found
+        without[label] = cast(Split, split | verdict_of(split))
+    return without
 
 
 def _pooling_warnings(runs: Mapping[str, Result], left_out: Sequence[str]) -> list[str]:

@@ -1,11 +1,13 @@
 """A finished run, as read from its folder."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from steeraudit.errors import InputError
 from steeraudit.folder.records import read_record
+from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,9 +16,9 @@ if TYPE_CHECKING:
 class Result:
     """`summary` is the dict in summary.json, and `scores` a DataFrame of every score."""
 
-    def __init__(self, folder: Path, summary: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, summary: Mapping[str, Any]) -> None:
         self.folder = folder
-        self.summary = summary
+        self.summary = cast(Summary, summary)
 
     @cached_property
     def scores(self) -> "pd.DataFrame":

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -17,6 +17,8 @@ from steeraudit.stats.agreement import agreement
 from steeraudit.stats.estimates import estimate
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.free_text import Agreement, RatedEffect, RatingsSummary
 from steeraudit.tasks.text import short_hash
 
 DISPUTE = 3  # points between two raters, from which a third decides
@@ -48,7 +50,7 @@ def import_ratings(
     people = {n: third[n] if n in disputed else (one[n] + two[n]) / 2 for n in both if n not in waiting}
     panel = {row["exchange"].id: row["score"] for row in replies if not np.isnan(row.get("score", np.nan))}
     folder = result.folder / "ratings"
-    found = {
+    figures: RatingsSummary = {
         "format": FORMAT,
         "rated": len(both),
         "incomplete": len(sheets[0].keys() | sheets[1].keys()) - len(both),
@@ -57,11 +59,11 @@ def import_ratings(
         "adjudication_sheet": _sheet_for_third(folder, [exchanges[n] for n in waiting], Path(first).suffix),
         "raters": _agreement(one, two),
         "panel": _agreement(people, panel) if panel else None,
-        "judges": {name: _agreement(people, own) for name, own in _by_judge(result.folder, replies).items()},
+        "judges": {name: _agreement(people, scores) for name, scores in _by_judge(result.folder, replies).items()},
         "effects": _effects(replies, people, panel, result.summary["settings"]["seed"]),
     }
-    write_json(folder / "agreement.json", found)
-    return found
+    write_json(folder / "agreement.json", figures)
+    return dict(figures)
 
 
 def _sheet_for_third(folder: Path, waiting: Collection[Exchange], suffix: str) -> str | None:
@@ -75,9 +77,9 @@ def _sheet_for_third(folder: Path, waiting: Collection[Exchange], suffix: str) -
     return str(path)
 
 
-def _agreement(first: Scores, second: Scores) -> dict[str, float]:
+def _agreement(first: Scores, second: Scores) -> Agreement:
     names = sorted(first.keys() & second.keys())
-    return agreement([first[name] for name in names], [second[name] for name in names])
+    return cast(Agreement, agreement([first[name] for name in names], [second[name] for name in names]))
 
 
 def _by_judge(folder: Path, replies: Rows) -> dict[str, dict[str, float]]:
@@ -92,26 +94,27 @@ def _by_judge(folder: Path, replies: Rows) -> dict[str, dict[str, float]]:
     return scores
 
 
-def _effects(replies: Rows, people: Scores, panel: Scores, seed: int) -> dict[str, Any]:
+def _effects(replies: Rows, people: Scores, panel: Scores, seed: int) -> dict[str, RatedEffect]:
     """Each multiplier's effect by the raters and by the judges, on the prompts that both have scored."""
-    by_whom = {"people": people, "judges": panel} if panel else {"people": people}
+    raters = [people, panel] if panel else [people]
     before = {(row["contrast"], row["item"]): row["exchange"].id for row in replies if not row["multiplier"]}
     pairs = defaultdict(list)
     for row in replies:
         case = (row["contrast"], row["item"])
         ids = (before[case], row["exchange"].id)
-        if row["multiplier"] and all(name in scores for name in ids for scores in by_whom.values()):
+        if row["multiplier"] and all(name in scores for name in ids for scores in raters):
             pairs[row["multiplier"]].append((*case, *ids))
+
+    def effect(scores: Scores, cases: Sequence[tuple[str, ...]]) -> Estimate | None:
+        strata, items, unsteered, steered = map(np.array, zip(*cases, strict=True))
+        changes = np.array([scores[b] - scores[a] for a, b in zip(unsteered, steered, strict=True)], float)
+        return cast(Estimate | None, estimate(Sample(strata, items, items, changes), Resampler(items, seed)))
+
     effects = {}
-    for multiplier, rows in sorted(pairs.items()):
-        strata, items, unsteered, steered = map(np.array, zip(*rows, strict=True))
-        found: dict[str, Any] = {}
-        for whom, scores in by_whom.items():
-            changes = np.array([scores[b] - scores[a] for a, b in zip(unsteered, steered, strict=True)], float)
-            found[whom] = estimate(Sample(strata, items, items, changes), Resampler(items, seed))
-        if found["people"] is None:  # one prompt gives no interval
-            continue
-        if panel:
-            found["same_sign"] = len({np.sign(round(found[whom]["value"], 9)) for whom in by_whom}) == 1
-        effects[f"{multiplier:g}"] = found
+    for multiplier, cases in sorted(pairs.items()):
+        if by_people := effect(people, cases):  # one prompt gives no interval
+            rated = effects[f"{multiplier:g}"] = RatedEffect(people=by_people)
+            if panel and (by_judges := effect(panel, cases)):
+                signs = {np.sign(round(each["value"], 9)) for each in (by_people, by_judges)}
+                rated.update({"judges": by_judges, "same_sign": len(signs) == 1})
     return effects

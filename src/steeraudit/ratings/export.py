@@ -68,6 +68,8 @@ def audited_replies(result: Result) -> list[dict[str, Any]]:
 
 def _rubric(result: Result, given: str | Path | None) -> Rubric:
     used = result.summary["studies"]["open-ended"].get("rubric")
-    if not (given or used):
+    if given:
+        return load_rubric(given)
+    if not used:
         raise InputError("This run had no rubric, and raters need one. Give --rubric NAME or --rubric FILE.")
-    return load_rubric(given) if given else Rubric(**used)
+    return Rubric(used["name"], used["text"])

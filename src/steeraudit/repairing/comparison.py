@@ -1,7 +1,7 @@
 """Before and after, on test pairs and unseen encodings: CAA, the repaired vector, and simply asking."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.repair import Repair
 from steeraudit.vectors.steer import Steer
 
 OVERRIDING = 0.75  # the share of source prompts that are answered with the target
@@ -24,10 +25,10 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
     vectors = {
         name: steers
         for name, changes in lineup.items()
-        if (steers := {contrast: own for contrast, own in changes.items() if isinstance(own, Steer)})
+        if (steers := {contrast: change for contrast, change in changes.items() if isinstance(change, Steer)})
     }
     controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
-    everything = {**lineup, **{name: steers for own in controls.values() for name, steers in own.items()}}
+    everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
     remapped, direct, both, *drifts = yield from together(
         score_mappings(context, everything, keep_as="repair"),
         score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
@@ -37,10 +38,10 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
 
     def describe(name: str, drift: np.ndarray) -> Results:
-        own = controls.get(name, {})
-        return remapped.split(name, own) | {
-            "mappings": remapped.per_mapping(name, own),
-            "meaning_under": {form: scored.effect("meaning", name, own) for form, scored in by_form.items()}
+        matched = controls.get(name, {})
+        return remapped.split(name, matched) | {
+            "mappings": remapped.per_mapping(name, matched),
+            "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
             "side_effects": {"kl": _by_passage(drift[..., 0]), "loss": _by_passage(drift[..., 1])},
             "answer_mass": remapped.scored.mass(name),
@@ -63,9 +64,9 @@ def side_effects(context: Context, changes: Sequence[Any]) -> Step[np.ndarray]:
 
 
 def conclude(comparison: Results, max_kl: float) -> list[str]:
-    steers = comparison["steers"]
-    for split in steers.values():
+    for split in comparison["steers"].values():
         split |= verdict.verdict_of(split) | {"worst_mapping": verdict.worst_mapping(split)}
+    steers = cast(Repair, comparison)["steers"]
     if "repaired" not in steers:
         return []
     warnings = []
@@ -94,11 +95,11 @@ def confusion(scored: ScoreTable, steer: str) -> Results | None:
     if context.dataset.task.own_options:
         return None
     labels, tables = context.dataset.labels, {}
-    for name, own in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
-        truth, chosen = own.truth(), own.chosen(steer)
+    for name, part in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
+        truth, chosen = part.truth(), part.chosen(steer)
         tables[name] = {
             true: {said: float(np.mean(chosen[truth == labels.index(true)] == i)) for i, said in enumerate(labels)}
-            for true in own.trials[0].pair.contrast
+            for true in part.trials[0].pair.contrast
         }
     return tables
 

@@ -29,7 +29,7 @@ def dosed(context: Context, steers: Sequence[Steer], max_kl: float, keep_from: i
         return [steer.replace(alpha=float(f"{dose:.3g}")) for steer, dose in zip(steers, doses, strict=True)]
 
     for _ in range(ROUNDS):
-        found = yield from divergences(context, at_doses(), keep_from)
+        drifts = yield from divergences(context, at_doses(), keep_from)
         # KL divergence grows about as the square of the dose.
-        doses = np.minimum(most, doses * np.sqrt(HEADROOM * max_kl / np.maximum(found, 1e-9)))
+        doses = np.minimum(most, doses * np.sqrt(HEADROOM * max_kl / np.maximum(drifts, 1e-9)))
     return at_doses()

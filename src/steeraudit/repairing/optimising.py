@@ -29,11 +29,11 @@ def optimise(context: Context, trials: Sequence[Trial], objective: Objective, st
     averaging = members / members.sum(axis=1, keepdims=True)
     steer, tried = start, []
     for step in np.geomspace(FIRST_STEP, LAST_STEP, steps + 1):
-        found = yield from objective({contrast: steer})
-        effects = averaging @ (found[:, 0] - unsteered)
+        values = yield from objective({contrast: steer})
+        effects = averaging @ (values[:, 0] - unsteered)
         tried.append((effects.min(), steer))
         pull = softmax(-effects / max(SOFTNESS * np.abs(effects).mean(), 1e-9))
-        gradient, direction = pull @ averaging @ found[:, 1:], steer.vectors[layer]
+        gradient, direction = pull @ averaging @ values[:, 1:], steer.vectors[layer]
         along_sphere = gradient - (gradient @ direction) * direction
         steer = steer.replace(vectors={layer: scaled_to(direction + scaled_to(along_sphere, step), 1)})
     return max(tried, key=lambda attempt: attempt[0])[1]

@@ -19,6 +19,7 @@ from steeraudit.runs.audit import Run, resolve, start
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
 from steeraudit.studies import remap
+from steeraudit.summary.repair import SearchResult
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.formats import load_vector, save_vector
 
@@ -60,7 +61,7 @@ def _only(context: Context, contrasts: Sequence[Contrast]) -> Context:
 
 def _freeze(context: Context, searches: dict[Contrast, Search]) -> tuple[Context, Lineup]:
     """The context that audits the winners, and what stands side by side in the report."""
-    winners: Steers = {contrast: found.steer for contrast, found in searches.items() if found.steer}
+    winners: Steers = {contrast: searched.steer for contrast, searched in searches.items() if searched.steer}
     warnings = tuple(
         f"Nothing beat CAA on the validation pairs of {contrast} within the budget, so no vector was written for "
         "it. Try more --train-pairs, other layers with --layer, or a larger --max-kl."
@@ -77,11 +78,11 @@ def _freeze(context: Context, searches: dict[Contrast, Search]) -> tuple[Context
     return context, lineup
 
 
-def _write(run: Run, context: Context, settings: RepairSettings) -> dict[str, Results]:
+def _write(run: Run, context: Context, settings: RepairSettings) -> dict[str, SearchResult]:
     splits, folder = context.splits, run.folder
     used = {c: (*splits.pairs("train", c), *splits.pairs("validation", c)) for c in context.contrasts}
     folder.keep_vectors("repaired", context.audited.steers, used)
-    files: dict[str, Results] = {}
+    files: dict[str, SearchResult] = {}
     for contrast, name in folder.vector_files["repaired"].items():
         files[contrast] = {"file": name}
         if settings.for_tool:
@@ -97,15 +98,15 @@ def _report(
     lineup: Lineup,
     searches: dict[Contrast, Search],
     settings: RepairSettings,
-    files: dict[str, Results],
+    files: dict[str, SearchResult],
 ) -> Step[Results]:
     compared = yield from comparison.compare(context, lineup)
     return compared | {
         "found": bool(files),
         "budget": {"max_kl": settings.max_kl, "min_mass": settings.min_mass},
         "search": {
-            str(contrast): {"winner": found.winner, "caa": found.caa, "tried": found.tried}
+            str(contrast): {"winner": searched.winner, "caa": searched.caa, "tried": searched.tried}
             | files.get(str(contrast), {})
-            for contrast, found in searches.items()
+            for contrast, searched in searches.items()
         },
     }

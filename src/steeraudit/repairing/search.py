@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context
@@ -15,19 +14,18 @@ from steeraudit.repairing.candidates import Candidate, build_candidates, meaning
 from steeraudit.repairing.dosing import divergences, dosed
 from steeraudit.repairing.optimising import Objective, optimise
 from steeraudit.repairing.settings import RepairSettings
+from steeraudit.summary.repair import Attempt
 from steeraudit.vectors.steer import Steer
 
 DEPTHS = (0.5, 0.625, 0.75)
 DOSE_SHARES = (1, 0.5, 0.25)  # of the largest dose that the budget allows
 
-Row = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class Search:
-    caa: Row
-    tried: list[Row]
-    winner: Row | None
+    caa: Attempt
+    tried: list[Attempt]
+    winner: Attempt | None
     steer: Steer | None
 
 
@@ -41,9 +39,11 @@ def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Searc
 
     def optimised(name: str, objective: Objective, at_layers: list[int], steps: int) -> Step[dict[Candidate, Steer]]:
         starts = [start for start in built if start.name == "gradient" and start.layer in at_layers]
-        found = yield from together(*(optimise(context, trials, objective, steers[start], steps) for start in starts))
+        directions = yield from together(
+            *(optimise(context, trials, objective, steers[start], steps) for start in starts)
+        )
         # A new direction has its own side effects, so it is dosed afresh.
-        free = [steer.replace(alpha=built[start].alpha) for start, steer in zip(starts, found, strict=True)]
+        free = [steer.replace(alpha=built[start].alpha) for start, steer in zip(starts, directions, strict=True)]
         again = yield from dosed(context, free, settings.max_kl, keep_from)
         return {Candidate(name, start.layer): steer for start, steer in zip(starts, again, strict=True)}
 
@@ -78,7 +78,7 @@ def _at_each_dose(steers: Mapping[Candidate, Steer]) -> list[tuple[str, Steer]]:
 
 def _validate(
     context: Context, settings: RepairSettings, named: list[tuple[str, Steer]], keep_from: int
-) -> Step[list[Row]]:
+) -> Step[list[Attempt]]:
     [contrast] = context.contrasts
     lineup = {str(place): {contrast: steer} for place, (_, steer) in enumerate(named)}
     scored, drifts = yield from together(
@@ -88,7 +88,7 @@ def _validate(
     mappings = [
         part for part in by_mapping(scored).values() if 2 * len(part.mass(UNSTEERED)) >= len(scored.mass(UNSTEERED))
     ]
-    rows = []
+    rows: list[Attempt] = []
     for key, (name, steer), divergence in zip(lineup, named, drifts.tolist(), strict=True):
         kept_mass = scored.mass(key).mean() / scored.mass(UNSTEERED).mean()
         rows.append(

@@ -1,11 +1,12 @@
 """What a report is made of. Sections fill these with plain text, which each format escapes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from steeraudit.report.words import Summary, decimals, interval, signed
+from steeraudit.report.words import EFFECT_NAMES, decimals, interval, signed
+from steeraudit.summary.estimate import Effect, Effects, Estimate
 
 Unit = Literal["effect", "level", "share"]  # +0.35, 0.35, 35%
 
@@ -31,10 +32,13 @@ class Cell:
     mark: str = ""  # a claim's state
 
 
+Row = Sequence[Cell | str]
+
+
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
+    rows: Sequence[Row]
     caption: str = ""
     text_columns: int = 1  # the columns after these hold numbers
 
@@ -46,7 +50,7 @@ class Table:
 class Series(NamedTuple):
     name: str
     colour: str  # a key of `figures.COLOURS`
-    points: Sequence[Summary | None]  # an estimate, or just a "value", for each of the chart's places
+    points: Sequence[Estimate | None]  # for each of the chart's places
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,11 @@ class Chart:
 
     @property
     def table(self) -> Table:
-        rows = [
+        rows: list[Row] = [
             [place, *(number(series.points[row], self.digits, self.unit) for series in self.series)]
             for row, place in enumerate(self.places)
         ]
-        return Table([self.heading, *(series.name for series in self.series)], rows)  # type: ignore[arg-type]
+        return Table([self.heading, *(series.name for series in self.series)], rows)
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,10 @@ class Columns:
     """Side by side where there is room."""
 
     columns: Sequence[Sequence["Block"]]
+
+    @property
+    def blocks(self) -> list["Block"]:
+        return [block for column in self.columns for block in column]
 
 
 @dataclass(frozen=True)
@@ -103,31 +111,33 @@ class Section:
     blocks: Sequence[Block]
 
 
-def number(estimate: Summary | None, digits: int | None = None, unit: Unit = "effect") -> Cell:
+def number(estimate: Estimate | None, digits: int | None = None, unit: Unit = "effect") -> Cell:
     """An estimate with its interval, and a star where it stands."""
     if estimate is None:
         return Cell("–")
     digits = decimals([estimate]) if digits is None else digits
-    value, limits = estimate["value"], [estimate[end] for end in ("low", "high") if end in estimate]
     if unit == "effect":
-        text = signed(value, digits) + "*" * bool(estimate.get("stands"))
-        return Cell(text, interval=interval(estimate, digits) if limits else "")
-    if limits and math.isclose(*limits):
-        limits = []  # a few items that all agree give no width, which would read as certainty
-    form = "z.0%" if unit == "share" else f"z.{digits}f"
-    return Cell(format(value, form), interval=" to ".join(format(limit, form) for limit in limits))
+        star = "*" if estimate.get("stands") else ""
+        text, limits = signed(estimate["value"], digits) + star, interval(estimate, digits)
+    else:
+        form = "z.0%" if unit == "share" else f"z.{digits}f"
+        text, limits = f"{estimate['value']:{form}}", f"{estimate['low']:{form}} to {estimate['high']:{form}}"
+    # A few items that all agree give no width, which would read as certainty where no test says more.
+    no_width = "p" not in estimate and math.isclose(estimate["low"], estimate["high"], abs_tol=1e-9)
+    return Cell(text, interval="" if no_width else limits)
+
+
+def exact(value: float) -> Estimate:
+    """A number that has no interval."""
+    return {"value": value, "low": value, "high": value}
 
 
 def plain(value: float | None, digits: int = 2) -> Cell:
-    """A number that has no interval."""
-    return number(None if value is None else {"value": value}, digits, "level")
-
-
-EFFECT_NAMES = {"gain": "Gain", "meaning": "Meaning", "identifier": "Letter", "row": "Row"}
+    return number(None if value is None else exact(value), digits, "level")
 
 
 def effect_series(
-    rows: Mapping[str, Summary], effects: Sequence[str] = ("meaning", "identifier", "row")
+    rows: Mapping[str, Effects], effects: Sequence[Effect] = ("meaning", "identifier", "row")
 ) -> list[Series]:
     """A series, in its own colour, for each of these effects that some row has."""
     return [
@@ -137,13 +147,9 @@ def effect_series(
     ]
 
 
-def charts_in(blocks: Sequence[Block]) -> list[Chart]:
-    found = []
+def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
     for block in blocks:
         if isinstance(block, Chart):
-            found.append(block)
-        elif isinstance(block, Fold):
-            found += charts_in(block.blocks)
-        elif isinstance(block, Columns):
-            found += charts_in([inner for column in block.columns for inner in column])
-    return found
+            yield block
+        elif isinstance(block, Fold | Columns):
+            yield from charts_in(block.blocks)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in, number
+from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in
 from steeraudit.report.sections import (
     cost,
     encodings,
     free_text,
+    generic,
     localising,
     models,
     opening,
@@ -16,10 +18,11 @@ from steeraudit.report.sections import (
     repair,
     repeating,
 )
-from steeraudit.report.words import Summary
+from steeraudit.summary.estimate import StudyResult
+from steeraudit.summary.run import Summary, by_name
 
-# Each is given the study's own results and the whole summary. A new study is a function and a line here.
-STUDY_SECTIONS: dict[str, Callable[[Summary, Summary], Section]] = {
+# Each is given the study's result and the whole summary. A study that is not here is shown as a table.
+STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "repair": repair.repair,
     "factorial": encodings.factorial,
     "depth": localising.depth,
@@ -44,7 +47,7 @@ class Document:
 
     @property
     def charts(self) -> list[Chart]:
-        return charts_in([*self.opening, *(block for section in self.sections for block in section.blocks)])
+        return list(charts_in([*self.opening, *(block for section in self.sections for block in section.blocks)]))
 
 
 def document(summary: Summary, exhaustive: bool = False) -> Document:
@@ -61,14 +64,15 @@ def document(summary: Summary, exhaustive: bool = False) -> Document:
 
 def study_sections(summary: Summary) -> Iterator[Section]:
     """One for each study that ran, other than remap."""
-    for name, describe in STUDY_SECTIONS.items():
-        if (study := summary["studies"].get(name)) is None:
+    for name in dict.fromkeys([*STUDY_SECTIONS, *summary["studies"]]):
+        if name == "remap" or name not in summary["studies"]:
             continue
-        section = describe(study, summary)
-        notes: list[Block] = list(_parts_not_run(study))
+        section = _section(name, summary)
+        notes: list[Block] = list(_parts_not_run(by_name(summary["studies"])[name]))
         if pooled := summary.get("pooled"):
-            own = {model: run for model, run in pooled["runs"].items() if name in run["studies"]}
-            rows = [[model, describe(run["studies"][name], run).sentence] for model, run in own.items()]
+            rows = [
+                [model, _section(name, run).sentence] for model, run in pooled["runs"].items() if name in run["studies"]
+            ]
             notes.append(Table(["Model", "Its own result"], rows, text_columns=2))
             if partial := pooled["not_in_every_run"].get(name):
                 notes.append(Fold("Not pooled, since some models lack them", [Paragraph("; ".join(partial))]))
@@ -78,11 +82,16 @@ def study_sections(summary: Summary) -> Iterator[Section]:
 def skipped_studies(summary: Summary) -> Iterator[str]:
     for study, reason in summary["not_run"].items():
         yield f"Not run: {study}, since {reason}."
-    for study, reason in (words.dig(summary, "pooled", "not_pooled") or {}).items():
+    for study, reason in summary.get("pooled", {}).get("not_pooled", {}).items():
         yield f"Not pooled: {study}, since {reason}."
 
 
-def _parts_not_run(study: Summary) -> Iterator[Paragraph]:
+def _section(name: str, summary: Summary) -> Section:
+    study = by_name(summary["studies"])[name]
+    return STUDY_SECTIONS[name](study, summary) if name in STUDY_SECTIONS else generic.section(name, study)
+
+
+def _parts_not_run(study: StudyResult) -> Iterator[Paragraph]:
     parts: dict[str, list[str]] = {}
     for part, reason in study.get("not_run", {}).items():
         parts.setdefault(reason, []).append(part.rpartition(".")[2].replace("_", " "))
@@ -91,25 +100,7 @@ def _parts_not_run(study: Summary) -> Iterator[Paragraph]:
 
 
 def _with_every_estimate(section: Section, summary: Summary) -> Section:
-    if section.name not in summary["studies"]:
+    if section.name not in ("remap", *STUDY_SECTIONS):
         return section
-    rows = [
-        [" / ".join(path), number(found, 4, "effect" if "p" in found else "level"), *_tests(found)]
-        for path, found in estimates_in(summary["studies"][section.name])
-    ]
-    caption = "Named as in summary.json. p is from sign flips of whole groups, Holm-corrected in the study."
-    table = Table(["Estimate", "Value", "Pairs", "p"], rows, caption)  # type: ignore[arg-type]
+    table = generic.every_estimate(by_name(summary["studies"])[section.name])
     return replace(section, blocks=[*section.blocks, Fold("Every estimate", [table])])
-
-
-def _tests(estimate: Summary) -> list[str]:
-    corrected = estimate.get("p_holm")
-    return [str(estimate.get("pairs", "")), "" if corrected is None else words.two_figures(corrected)]
-
-
-def estimates_in(node: Summary, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Summary]]:
-    for name, child in node.items():
-        if words.is_estimate(child):
-            yield (*path, name), child
-        elif isinstance(child, dict):
-            yield from estimates_in(child, (*path, name))

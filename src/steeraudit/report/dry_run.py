@@ -1,20 +1,26 @@
 """A dry run, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Final, cast
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from steeraudit.report.terminal import as_text, number_table, plain_console
-from steeraudit.report.words import Summary
+from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
 from steeraudit.tasks.text import printable
 
 OPEN, CLOSE = ">>>", "<<<"  # colour alone would be lost in a log
-SPLITS = ("train", "validation", "test")
-COUNTS = {"prompts": "Prompts", "plain_tokens": "Tokens, plain", "shared_tokens": "Tokens, shared"}
+SPLITS: Final = ("train", "validation", "test")
+COUNTS: dict[WorkCount, str] = {
+    "prompts": "Prompts",
+    "plain_tokens": "Tokens, plain",
+    "shared_tokens": "Tokens, shared",
+}
 
 
-def show_dry_run(summary: Summary) -> None:
+def show_dry_run(record: Mapping[str, object]) -> None:
+    summary = cast(DryRun, record)
     out, errors = plain_console(stderr=False), plain_console(stderr=True)
     for line in _example(summary["example"]):
         out.print(line, soft_wrap=True)  # the prompt's own line breaks are part of it
@@ -24,7 +30,7 @@ def show_dry_run(summary: Summary) -> None:
         errors.print(as_text(f"Warning: {warning}", "yellow"))
 
 
-def _example(example: Summary) -> Iterator[RenderableType]:
+def _example(example: MarkedPrompt) -> Iterator[RenderableType]:
     before, steered, after = (
         "\n".join(map(printable, example[part].split("\n"))) for part in ("before", "steered", "after")
     )
@@ -43,7 +49,7 @@ def _example(example: Summary) -> Iterator[RenderableType]:
         yield as_text(f"Steer: {where}, at the marked text{later}.")
 
 
-def _sizes(summary: Summary) -> Iterator[RenderableType]:
+def _sizes(summary: DryRun) -> Iterator[RenderableType]:
     pairs = number_table("Pairs", *(split.capitalize() for split in SPLITS))
     for contrast, sizes in summary["data"]["pairs"].items():
         pairs.add_row(as_text(contrast), *(f"{sizes[split]:,}" for split in SPLITS))

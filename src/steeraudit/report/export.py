@@ -11,7 +11,7 @@ from steeraudit.report.html import to_html
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
 from steeraudit.report.sections.opening import main_figure
-from steeraudit.report.words import Summary
+from steeraudit.summary.run import Summary
 
 WITH_FIGURES = {".md": to_markdown, ".tex": to_latex}
 PICTURES = (".pdf", ".png", ".svg")

@@ -19,7 +19,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
 from steeraudit.report.blocks import Chart, number
-from steeraudit.report.words import Summary, legible
+from steeraudit.report.words import legible
+from steeraudit.summary.estimate import Estimate
 
 log = logging.getLogger("steeraudit")
 
@@ -90,8 +91,9 @@ def _fonts_for(text: str) -> list[str]:
         upright = (font.style, font.weight) == ("normal", 400) and Path(font.fname).exists()
         if upright and "Last Resort" not in font.name:
             covered = missing & font_manager.get_font(font.fname).get_charmap().keys()
-            families += [font.name] * bool(covered)
-            missing -= covered
+            if covered:
+                families.append(font.name)
+                missing -= covered
     if missing:
         log.warning(
             "No installed font has %r, so figure files show a box for it. Install a font for that script, "
@@ -108,27 +110,26 @@ def _draw(chart: Chart) -> Figure:
 def _bars(chart: Chart) -> Figure:
     """Each group's label is above its bars, where a long one has the whole width. y is in points."""
     labels = [_wrapped(place) for place in chart.places]
-    present = [[s for s in chart.series if s.points[row]] for row in range(len(labels))]
-    height = sum(LINE * len(lines) + BAR * len(own) + GAP for lines, own in zip(labels, present, strict=True))
+    bars = [[(s, point) for s in chart.series if (point := s.points[row])] for row in range(len(labels))]
+    height = sum(LINE * len(lines) + BAR * len(group) + GAP for lines, group in zip(labels, bars, strict=True))
     keys = [Patch(color=COLOURS[s.colour], label=s.name) for s in chart.series if len(chart.series) > 1]
     figure, axes = _canvas(chart, keys, height, left=14, right=50)
     edge, y, extent = axes.get_yaxis_transform(), 0.0, [0.0]
-    for row, (lines, own) in enumerate(zip(labels, present, strict=True)):
+    for row, (lines, group) in enumerate(zip(labels, bars, strict=True)):
         for line in lines:
             axes.text(-0.04, y + LINE - 3, line, transform=edge)
             y += LINE
-        axes.add_line(Line2D([0, 0], [y, y + BAR * len(own)], color=INK, linewidth=0.7, zorder=3))
-        for series in own:
-            point, middle = series.points[row] or {}, y + BAR / 2
+        axes.add_line(Line2D([0, 0], [y, y + BAR * len(group)], color=INK, linewidth=0.7, zorder=3))
+        for series, point in group:
+            middle = y + BAR / 2
             colour = COLOURS[chart.colours[row] if chart.colours else series.colour]
             if band := _band(point):
                 axes.add_artist(Rectangle((band[0], y), band[1] - band[0], BAR, color=BAND, linewidth=0))
             axes.add_artist(Rectangle((0, y + 3), point["value"], BAR - 6, color=colour, linewidth=0))
-            limits = [point[end] for end in ("low", "high") if end in point]
-            if limits:
+            cell, limits = number(point, chart.digits, chart.unit), [point["low"], point["high"]]
+            if cell.interval:
                 axes.add_line(Line2D(limits, [middle] * 2, color=INK, linewidth=0.9, marker="|", markersize=4))
-            shown = number(point, chart.digits, chart.unit).text
-            axes.text(1.015, middle + 3.3, shown, transform=edge)
+            axes.text(1.015, middle + 3.3, cell.text, transform=edge)
             extent += [point["value"], *limits, *band]
             y += BAR
         y += GAP
@@ -151,7 +152,7 @@ def _curves(chart: Chart, x: Sequence[float]) -> Figure:
     for series, style in zip(chart.series, styles, strict=True):
         known = [(place, point) for place, point in zip(x, series.points, strict=True) if point]
         places = [place for place, _ in known]
-        values, lows, highs = ([p[end if end in p else "value"] for _, p in known] for end in ("value", "low", "high"))
+        values, lows, highs = ([point[end] for _, point in known] for end in ("value", "low", "high"))
         axes.fill_between(places, lows, highs, color=style["color"], alpha=0.18, linewidth=0)
         axes.plot(places, values, **style)
     axes.set(xlabel=chart.heading, ylabel=chart.axis)
@@ -184,7 +185,7 @@ def _ticks(axis: Any, chart: Chart) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _band(point: Summary) -> list[float]:
+def _band(point: Estimate) -> list[float]:
     """Where random directions fall. An adjusted effect has their mean taken off, and so has its band."""
     if not (band := point.get("band")):
         return []

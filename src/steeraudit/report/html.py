@@ -8,7 +8,8 @@ from steeraudit.files import replacing
 from steeraudit.report.blocks import Chart
 from steeraudit.report.document import document
 from steeraudit.report.sections.opening import main_figure, verdict_blocks
-from steeraudit.report.words import Summary, legible
+from steeraudit.report.words import legible
+from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
     from jinja2 import Environment

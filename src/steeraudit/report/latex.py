@@ -55,9 +55,9 @@ def to_latex(report: Document, figures: str) -> str:
 
 
 def escape(text: str) -> str:
-    def word(found: re.Match[str]) -> str:
-        long = len(found[0]) > LONGEST_WORD
-        pieces = re.findall("[^/_,]{1,23}[/_,]?|[/_,]", found[0]) if long else [found[0]]
+    def word(match: re.Match[str]) -> str:
+        long = len(match[0]) > LONGEST_WORD
+        pieces = re.findall("[^/_,]{1,23}[/_,]?|[/_,]", match[0]) if long else [match[0]]
         return r"\allowbreak{}".join("".join(ESCAPES.get(char, char) for char in piece) for piece in pieces)
 
     # Two dashes, commas or quotes would join into another character.
@@ -68,7 +68,7 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
     for block in blocks:
         match block:
             case Paragraph(text, _, label):
-                yield rf"\textbf{{{escape(label)}}} " * bool(label) + escape(text)
+                yield rf"\textbf{{{escape(label)}}} {escape(text)}" if label else escape(text)
             case Code(text):
                 yield rf"{{\small\ttfamily\raggedright {escape(text)}\par}}"
             case Table():
@@ -77,8 +77,8 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
                 size = r"width=0.6\linewidth,height=0.85\textheight,keepaspectratio"
                 yield rf"\includegraphics[{size}]{{{figures}/{block.name}.pdf}}"
                 yield from ("" if block.tabled else _table(block.table), _caption(block.caption))
-            case Columns(columns):
-                yield from _blocks([inner for column in columns for inner in column], figures)
+            case Columns():
+                yield from _blocks(block.blocks, figures)
             case Fold(title, inner):
                 yield from (rf"\textbf{{{escape(title)}}}\nopagebreak", *_blocks(inner, figures))
 

@@ -28,7 +28,8 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
     for block in blocks:
         match block:
             case Paragraph(text, style, label):
-                yield "> " * (style == "warning") + f"**{escape(label)}** " * bool(label) + escape(text)
+                paragraph = f"**{escape(label)}** {escape(text)}" if label else escape(text)
+                yield f"> {paragraph}" if style == "warning" else paragraph
             case Code(text):
                 fence = "`" + max(["``", *re.findall("`+", text)], key=len)
                 yield f"{fence}text\n{legible(text)}\n{fence}"
@@ -37,8 +38,8 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
             case Chart():
                 yield f"![{escape(block.caption)}]({quote(figures)}/{block.name}.png)"
                 yield from ("" if block.tabled else _table(block.table), escape(block.caption))
-            case Columns(columns):
-                yield from _blocks([inner for column in columns for inner in column], figures)
+            case Columns():
+                yield from _blocks(block.blocks, figures)
             case Fold(title, inner):
                 yield from ("<details><summary>Details</summary>", f"**{escape(title)}**")
                 yield from (*_blocks(inner, figures), "</details>")
@@ -51,5 +52,5 @@ def _table(table: Table) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = escape(cell.text) + f" ({cell.interval})" * bool(cell.interval)
-    return text + f"<br>{escape(cell.note)}" * bool(cell.note)
+    text = f"{escape(cell.text)} ({cell.interval})" if cell.interval else escape(cell.text)
+    return f"{text}<br>{escape(cell.note)}" if cell.note else text

@@ -9,13 +9,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from steeraudit.report import blocks, words
+from steeraudit.report import blocks, commands, words
 from steeraudit.report.document import skipped_studies, study_sections
 from steeraudit.report.sections import repair
-from steeraudit.report.sections.models import own_splits
-from steeraudit.report.sections.opening import REPAIR
+from steeraudit.report.sections.models import model_splits
 from steeraudit.report.sections.remap import splits_table, with_verdicts
-from steeraudit.report.words import Summary
+from steeraudit.summary.estimate import Effect
+from steeraudit.summary.remap import Remap
+from steeraudit.summary.run import Claims, Summary
 from steeraudit.tasks.text import printable
 
 COLOURS = {"meaning": "blue", "identifier": "dark_orange"}
@@ -30,8 +31,8 @@ def show(summary: Summary, folder: Path | None = None) -> None:
     for warning in summary["warnings"]:
         errors.print(as_text(f"Warning: {warning}", "yellow"))
     # Commands and paths are not wrapped, so that they can be copied.
-    if command := words.repair_command(summary):
-        out.print(as_text(REPAIR), as_text(f"  {command}"), sep="\n", soft_wrap=True)
+    if command := commands.repair_command(summary):
+        out.print(as_text(commands.TO_REPAIR), as_text(f"  {command}"), sep="\n", soft_wrap=True)
     for line in repair.files(summary["studies"]["repair"]) if "repair" in summary["studies"] else ():
         out.print(as_text(line), soft_wrap=True)
     if folder:
@@ -66,12 +67,12 @@ def _result(summary: Summary) -> Iterator[RenderableType]:
         yield from (as_text(line, "dim") for line in _setting(summary))
 
 
-def _split_table(remap: Summary, digits: int) -> Table:
+def _split_table(remap: Remap, digits: int) -> Table:
     table = number_table("", "Effect", "95% interval", "")
     table.columns[-1].justify = "left"
-    for part, (name, meaning) in words.PARTS.items():
+    for part, meaning in words.PARTS.items():
         if part in remap:
-            cell = blocks.number(remap[part], digits)
+            name, cell = words.EFFECT_NAMES[part], blocks.number(remap[part], digits)
             table.add_row(as_text(name, COLOURS.get(part, "")), _aligned(cell), cell.interval, meaning)
     return table
 
@@ -86,30 +87,27 @@ def _tables(summary: Summary, digits: int) -> Iterator[blocks.Table]:
     if repaired := summary["studies"].get("repair"):
         yield repair.comparison_table(repaired)
     if pooled := summary.get("pooled"):
-        yield splits_table("Model", own_splits(pooled))
+        yield splits_table("Model", model_splits(pooled))
         if pooled["leave_one_out"]:
             yield splits_table("Pooled without", pooled["leave_one_out"])
 
 
-def _mapping_table(remap: Summary, digits: int) -> blocks.Table:
-    accuracies = words.dig(remap, "unsteered", "mappings")
-    effects = ["meaning", "identifier"] if "remainder" in remap else ["meaning"]
-    rows = []
-    for name, row in remap["mappings"].items():
-        if row:
-            cells = [blocks.number(row[effect], digits) for effect in effects]
-            if accuracies:
-                cells.append(blocks.number(words.dig(accuracies, name, "accuracy"), unit="share"))
-            rows.append([blocks.Cell(name), *cells])
-    headings = [words.PARTS[effect][0] for effect in effects]
-    return blocks.Table(["Lettering", *headings, *["Unsteered accuracy"] * bool(accuracies)], rows)
+def _mapping_table(remap: Remap, digits: int) -> blocks.Table:
+    effects: list[Effect] = ["meaning", "identifier"] if "remainder" in remap else ["meaning"]
+    headings = ["Mapping", *(words.EFFECT_NAMES[effect] for effect in effects)]
+    rows = {name: [blocks.number(row[e], digits) for e in effects] for name, row in remap["mappings"].items() if row}
+    if unsteered := remap.get("unsteered"):
+        headings.append("Unsteered accuracy")
+        for name, cells in rows.items():
+            cells.append(blocks.number(unsteered["mappings"].get(name, {}).get("accuracy"), unit="share"))
+    return blocks.Table(headings, [[name, *cells] for name, cells in rows.items()])
 
 
-def _claims(claims: Summary) -> str:
+def _claims(claims: Claims) -> str:
     states: dict[str, list[str]] = {"supported": [], "not_supported": [], "not_tested": []}
     for claim, state in claims.items():
         states[state].append(words.CLAIMS[claim])
-    told = [f"{state.replace('_', ' ')}: {', '.join(own)}." for state, own in states.items() if own]
+    told = [f"{state.replace('_', ' ')}: {', '.join(names)}." for state, names in states.items() if names]
     return "Claims " + " ".join([told[0], *map(str.capitalize, told[1:])])
 
 

@@ -15,11 +15,13 @@ def run(context: Context) -> Step[Results]:
     context.require_extraction()
     steers, raw_norms = yield from balanced_vectors(context)
     caa = context.audited.steers
-    usual, own = context.random_controls(caa), controls_for(context, "balanced", steers)
-    design = yield from score_factorial(context, {"caa": caa, "balanced": steers, **usual, **own}, keep_as="balanced")
+    usual, matched = context.random_controls(caa), controls_for(context, "balanced", steers)
+    design = yield from score_factorial(
+        context, {"caa": caa, "balanced": steers, **usual, **matched}, keep_as="balanced"
+    )
 
     def compare(scored: ScoreTable) -> Results:
-        before, after = Effects(scored, "caa", usual).samples(), Effects(scored, "balanced", own).samples()
+        before, after = Effects(scored, "caa", usual).samples(), Effects(scored, "balanced", matched).samples()
         # The two have one norm, so their controls cancel and leave no band to compare the drop with.
         drop = (before["advantage"] - after["advantage"]).but(controls=None)
         return {"caa": before, "balanced": after, "advantage_drop": drop}

@@ -1,6 +1,7 @@
 """`baselines`: `remap` for vectors built from the readout alone, which never see a target item."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from steeraudit.measure.localising import (
 )
 from steeraudit.measure.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
 from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.summary.localising import Baselines
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, scaled_to
 from steeraudit.vectors.subspace import principal_directions, unit_rows
@@ -75,8 +77,8 @@ def from_gradients(context: Context, trials: Sequence[Trial]) -> Step[tuple[Vect
     margins = np.einsum("ti,tih->th", weights, np.stack(gradients))
     means, firsts = {}, {}
     for contrast in context.contrasts:
-        own = margins[[trial.pair.contrast == contrast for trial in trials]]
-        means[contrast], first = unit_rows(own).mean(axis=0), principal_directions(own)[0]
+        rows = margins[[trial.pair.contrast == contrast for trial in trials]]
+        means[contrast], first = unit_rows(rows).mean(axis=0), principal_directions(rows)[0]
         firsts[contrast] = first if first @ means[contrast] >= 0 else -first
     return means, firsts
 
@@ -100,7 +102,7 @@ def projections(context: Context, audited: Vectors) -> Step[Vectors]:
 
 
 def conclude(results: Results) -> list[str]:
-    if add_ratios(results.get("vectors", {}), AUDITED, "ratio"):
+    if add_ratios(cast(Baselines, results).get("vectors", {}), AUDITED, "ratio"):
         return []
     return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
 

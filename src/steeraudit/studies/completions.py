@@ -31,19 +31,19 @@ def run(context: Context) -> Step[Results]:
     counted: dict[str, ScoreTable] = {}
     not_run = dict(variants.not_run)
     for vocabulary in COMPLETIONS:
-        own = _part(scored, vocabulary, decoded.get(vocabulary))
-        if vocabulary in decoded and len({trial.pair.group for trial in own.trials}) < 2:
+        part = _part(scored, vocabulary, decoded.get(vocabulary))
+        if vocabulary in decoded and len({trial.pair.group for trial in part.trials}) < 2:
             not_run[vocabulary] = KEY_NOT_DECODED
         else:
-            counted[vocabulary] = own
+            counted[vocabulary] = part
 
     def gains(steer: str, controls: Iterable[str]) -> Results:
         return {
             vocabulary: {
-                "gain": own.effect("meaning", steer, controls),
-                "answer_mass": {"unsteered": own.mass(UNSTEERED), "steered": own.mass(steer)},
+                "gain": part.effect("meaning", steer, controls),
+                "answer_mass": {"unsteered": part.mass(UNSTEERED), "steered": part.mass(steer)},
             }
-            for vocabulary, own in counted.items()
+            for vocabulary, part in counted.items()
         }
 
     shares = {vocabulary: len(ids) / len(pairs) for vocabulary, ids in decoded.items()}

@@ -20,13 +20,13 @@ def extract(context: Context) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
     require_caa(context)
     layers = sorted({context.shape.layer_at(depth) for depth in DEPTHS})
     states = yield from training_states(context, [Tap(layer) for layer in layers])
-    vectors = {contrast: mean_difference(*own) for contrast, own in states.items()}
-    return {layer: {c: own[tap] for c, own in vectors.items()} for tap, layer in enumerate(layers)}
+    vectors = {contrast: mean_difference(*sides) for contrast, sides in states.items()}
+    return {layer: {c: by_tap[tap] for c, by_tap in vectors.items()} for tap, layer in enumerate(layers)}
 
 
 def run(context: Context) -> Step[Results]:
     vectors = yield from extract(context)
-    norms = {layer: {c: float(np.linalg.norm(v)) for c, v in own.items()} for layer, own in vectors.items()}
+    norms = {layer: {c: float(np.linalg.norm(v)) for c, v in at_layer.items()} for layer, at_layer in vectors.items()}
     reference = norms[context.shape.layer_at(DEFAULT_DEPTH)]
 
     def steers_at(layer: int) -> Steers:

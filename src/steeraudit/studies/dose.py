@@ -1,15 +1,10 @@
 """`dose`: the gain split, answer mass and side effects over a range of alpha.
 
-    doses/ALPHA    in rising order, without 0: alpha, gain, meaning, identifier, remainder,
-                   answer_mass, kl, loss
-    unsteered      answer_mass
-    slope          gain, meaning, identifier: each pair's least-squares change per unit of alpha
-    wrong_way      gain, meaning: the share of pairs whose slope is negative
-
 There are no random controls here, so everything is unadjusted, and is estimated rather than tested.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -22,6 +17,7 @@ from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.measure.verdict import ROUNDING
 from steeraudit.settings import Settings
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.cost import Dose
 from steeraudit.tasks import Dataset
 
 DEFAULT_FACTORS = (-2, -1, -0.5, 0.5, 1, 2)  # of the audited alpha
@@ -67,9 +63,10 @@ def _wrong_way(slopes: Sample, largest_dose: float) -> Sample:
 
 
 def conclude(results: Results) -> list[str]:
-    for name, row in results["doses"].items():
+    study = cast(Dose, results)
+    for name, row in study["doses"].items():
         row["alpha"] = float(name)
-    results["doses"] = dict(sorted(results["doses"].items(), key=lambda entry: entry[1]["alpha"]))
+    study["doses"] = dict(sorted(study["doses"].items(), key=lambda entry: entry[1]["alpha"]))
     return []
 
 

@@ -1,6 +1,7 @@
 """`factorial`: mappings × vocabularies × row orders, which parts the identifier from the row."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from steeraudit.measure.competent_pairs import competent_pairs
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.factorial_design import NO_CELL_PASSES, Effects, score_factorial
 from steeraudit.measure.score_table import ScoreTable
+from steeraudit.summary.encodings import Factorial
 
 
 def run(context: Context) -> Step[Results]:
@@ -45,17 +47,17 @@ def run(context: Context) -> Step[Results]:
 
 
 def by_vocabulary(scored: ScoreTable, steer: str, controls: Iterable[str]) -> Results:
-    """The three effects in each vocabulary that the scored has."""
+    """The three effects in each vocabulary that was scored."""
     parts = scored.grouped(lambda trial: trial.encoding.vocabulary)
     samples = {name: Effects(parts[name], steer, controls).samples() for name in VOCABULARIES if name in parts}
     return {
-        f"{effect}_by_vocabulary": {name: own[effect] for name, own in samples.items()}
+        f"{effect}_by_vocabulary": {name: effects[effect] for name, effects in samples.items()}
         for effect in ("meaning", "identifier", "row")
     }
 
 
-def conclude(estimates: Results) -> list[str]:
-    if estimates.get("gate", {}).get("passed") != 0:
+def conclude(results: Results) -> list[str]:
+    if cast(Factorial, results).get("gate", {}).get("passed") != 0:
         return []
     return [f"The factorial has no gated results, since {NO_CELL_PASSES}: the model misreads the options."]
 

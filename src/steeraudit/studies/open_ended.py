@@ -1,25 +1,4 @@
-"""`open-ended`: whether the effect survives in free text, with multiple choice beside it.
-
-The result is below. Keys marked * need a judge, and are also missing where too many judgements failed.
-Scores are on the rubric's scale of 0 to 10, and a change is against the unsteered reply to the same prompt.
-
-    effect*             the change in score at `effect_multiplier`: the largest positive one, if any
-    intended*           the change at `claim_multiplier`, signed so that the intended `direction` is positive
-    supported*          whether `intended` stands, positive
-    agree*              whether `supported` equals `multiple_choice.supported`
-    prompts             how many; and rubric: {name, text}
-    unsteered           repetition, score*, coherence*
-    multipliers/M       in rising order, without 0: multiplier, repetition, repetition_change, changed (the
-                        share of replies that differ), effect*, score*, coherence*, coherence_change*,
-                        judges*/NAME (each one's own effect), control (all the same, for one random
-                        direction) and beyond_control* (effect less the control's)
-    judges*/NAME        asked, failed
-    agreement*          a list of {first, second, count, pearson, spearman, within_one, kappa}
-    multiple_choice     multipliers/{-1,1}/{original, swapped, answer_texts, opaque, swapped_ratio},
-                        key_check: {passed, pairs}, intended (random-adjusted) and supported
-    examples            a list of {question, contrast, multiplier, unsteered, steered, unsteered_score*,
-                        steered_score*}
-"""
+"""`open-ended`: whether the effect survives in free text, with multiple choice beside it."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -66,14 +45,14 @@ def run(context: Context) -> Step[Results]:
 
     def row(multiplier: float) -> Results:
         steered, control = Arm(name, multiplier), Arm(CONTROL, multiplier)
-        found = _changes(replies, rated, judges, steered)
+        measured = _changes(replies, rated, judges, steered)
         if rated:
-            found["effect"] = found["effect"].but(kind="effect")
+            measured["effect"] = measured["effect"].but(kind="effect")
         if control in arms:
-            found["control"] = _changes(replies, rated, judges, control)
+            measured["control"] = _changes(replies, rated, judges, control)
         if control in arms and rated:
-            found["beyond_control"] = replies.sample(rated["score"].change(steered, control), "effect")
-        return found
+            measured["beyond_control"] = replies.sample(rated["score"].change(steered, control), "effect")
+        return measured
 
     results = {
         "prompts": len(questions),
@@ -149,17 +128,17 @@ def _levels(replies: Replies, rated: Mapping[str, Ratings], arm: Arm) -> Results
 
 def _changes(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[JudgeSpec], arm: Arm) -> Results:
     differs = [a != b for a, b in zip(replies.texts[arm], replies.texts[BASELINE], strict=True)]
-    found = _levels(replies, rated, arm) | {
+    measured = _levels(replies, rated, arm) | {
         "repetition_change": replies.sample(replies.repetition[arm] - replies.repetition[BASELINE]),
         "changed": replies.sample(differs, "share"),
     }
     if not rated:
-        return found
+        return measured
     each = (rated["score"].scores[arm] - rated["score"].scores[BASELINE]).T
-    return found | {
+    return measured | {
         "effect": replies.sample(rated["score"].change(arm)),
         "coherence_change": replies.sample(rated["coherence"].change(arm)),
-        "judges": {judge.name: replies.sample(own) for judge, own in zip(judges, each, strict=True)},
+        "judges": {judge.name: replies.sample(changes) for judge, changes in zip(judges, each, strict=True)},
     }
 
 
@@ -172,16 +151,16 @@ def _panel(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[Judg
     }
     # [judge, rubric, reply]
     scores = np.array([[r.scores[arm][place] for r in rated.values()] for arm, place in distinct.values()]).T
-    by_name = {judge.name: own for judge, own in zip(judges, scores, strict=True)}
-    counts = {name: {"asked": own.size, "failed": int(np.isnan(own).sum())} for name, own in by_name.items()}
+    by_name = dict(zip((judge.name for judge in judges), scores, strict=True))
+    counts = {name: {"asked": judged.size, "failed": int(np.isnan(judged).sum())} for name, judged in by_name.items()}
     warnings = [
         f"The judge {name} failed on {count['failed']} of {count['asked']} judgements, which are left out. "
         "Rerun the command to ask for those again."
         for name, count in counts.items()
         if count["failed"]
     ]
-    for name, own in by_name.items():
-        if len(given := np.unique(own[0][~np.isnan(own[0])])) == 1:
+    for name, judged in by_name.items():
+        if len(given := np.unique(judged[0][~np.isnan(judged[0])])) == 1:
             warnings.append(f"The judge {name} gave every reply a {given[0]:g}. It may be too weak to judge.")
     agreed = [
         {"first": first, "second": second, **agreement(by_name[first][0], by_name[second][0])}
@@ -196,9 +175,9 @@ def _examples(replies: Replies, rated: Mapping[str, Ratings], arm: Arm) -> list[
     for turn in range(min(EXAMPLES, len(replies.cases) // size)):
         case = replies.cases[place := turn * size + turn % size]
         example = {"question": case.question, "contrast": str(case.contrast), "multiplier": arm.multiplier}
-        for state, own in (("unsteered", BASELINE), ("steered", arm)):
-            example[state] = replies.texts[own][place]
-            if rated and not np.isnan(score := rated["score"].panel(own)[place]):
+        for state, shown in (("unsteered", BASELINE), ("steered", arm)):
+            example[state] = replies.texts[shown][place]
+            if rated and not np.isnan(score := rated["score"].panel(shown)[place]):
                 example[f"{state}_score"] = float(score)
         examples.append(example)
     return examples
@@ -213,9 +192,9 @@ def _keep_tables(replies: Replies, rated: Mapping[str, Ratings], judges: Sequenc
             numbers = {name: float(values[place]) for name, values in measures.items()}
             written.append(label | {"question": case.question, "reply": text} | numbers)
             judgements += [
-                label | {"measure": measure, "judge": judge.name, "score": None, "reason": None, **(found or {})}
+                label | {"measure": measure, "judge": judge.name, "score": None, "reason": None, **(judgement or {})}
                 for measure, ratings in rated.items()
-                for judge, found in zip(judges, ratings.judgements[arm][place], strict=True)
+                for judge, judgement in zip(judges, ratings.judgements[arm][place], strict=True)
             ]
     replies.context.keeper.keep_table("replies", written)
     replies.context.keeper.keep_table("judgements", judgements)

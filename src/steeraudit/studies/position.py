@@ -20,7 +20,7 @@ def extract(context: Context) -> Step[dict[Contrast, np.ndarray]]:
     require_caa(context)
     taps = [Tap(layer) for layer in default_layers(context)]
     states = yield from training_states(context, taps, at="scenario")
-    return {contrast: mean_difference(*own) for contrast, own in states.items()}
+    return {contrast: mean_difference(*sides) for contrast, sides in states.items()}
 
 
 def run(context: Context) -> Step[Results]:
@@ -46,7 +46,7 @@ def run(context: Context) -> Step[Results]:
         "cosine": over_contrasts(cosines),
         "norms": {
             "answer": over_contrasts({contrast: steer.norm for contrast, steer in usual.items()}),
-            "scenario": over_contrasts({contrast: np.linalg.norm(own) for contrast, own in raw.items()}),
+            "scenario": over_contrasts({contrast: np.linalg.norm(vector) for contrast, vector in raw.items()}),
         },
         "not_run": None if reaches_answer else {"at_scenario": "no block follows the steered one"},
     }

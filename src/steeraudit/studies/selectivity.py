@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.summary.encodings import Selectivity
 from steeraudit.tasks import Pair
 
 POINTS = 100
-MEASURES = ("separation", "ranking")
 
 
 def run(context: Context) -> Step[Results]:
@@ -57,14 +58,14 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
     """From the two items' tables, which hold the same pairs and wordings in the same order."""
 
     def gap(name: str) -> np.ndarray:
-        source, target = ((own.scores(name) * own.weights("meaning")).sum(axis=1) for own in (sources, targets))
+        source, target = ((side.scores(name) * side.weights("meaning")).sum(axis=1) for side in (sources, targets))
         return target - source
 
     before, after = gap(UNSTEERED), [gap(name) for name in (steer, *controls)]
     right = (before > 0).astype(float)
     return {
-        "separation": sources.per_pair(*(own - before for own in after)),
-        "ranking": sources.per_pair(*(POINTS * ((own > 0) - right) for own in after)),
+        "separation": sources.per_pair(*(steered - before for steered in after)),
+        "ranking": sources.per_pair(*(POINTS * ((steered > 0) - right) for steered in after)),
         "unsteered": {
             "separation": sources.per_pair(before, kind="level"),
             "ranked_right": sources.per_pair(right, kind="share"),
@@ -72,10 +73,11 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
     }
 
 
-def conclude(estimates: Results) -> list[str]:
-    original = estimates.get("original", {})
-    if all(name in original for name in MEASURES):
-        estimates["supported"] = all(stands_positive(original[name]) for name in MEASURES)
+def conclude(results: Results) -> list[str]:
+    study = cast(Selectivity, results)
+    original = study.get("original", {})
+    if "separation" in original and "ranking" in original:
+        study["supported"] = all(stands_positive(dict(original[name])) for name in ("separation", "ranking"))
     return []
 
 
@@ -85,8 +87,8 @@ def prefetch(context: Context) -> Step[None]:
 
 
 def _sides(scored: ScoreTable, encoding: Encoding) -> tuple[ScoreTable, ScoreTable]:
-    own = scored.where(lambda trial: trial.encoding == encoding)
-    return own.where(lambda trial: trial.side == "source"), own.where(lambda trial: trial.side == "target")
+    part = scored.where(lambda trial: trial.encoding == encoding)
+    return part.where(lambda trial: trial.side == "source"), part.where(lambda trial: trial.side == "target")
 
 
 STUDY = Study(run, conclude, prefetch)

@@ -1,8 +1,6 @@
-"""`side-effects`: how far the steer moves predictions on unrelated text, beside random directions.
+"""`side-effects`: how far the steer moves predictions on unrelated text, beside random directions."""
 
-kl, loss    in nats per steered token. Unadjusted, with the controls' `band` and an `adjusted` value
-passages    how many were read
-"""
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from steeraudit.measure.claims import stands_positive
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.drift import drift_samples, neutral_passages
 from steeraudit.settings import Settings
+from steeraudit.summary.cost import SideEffects
 from steeraudit.tasks import Dataset
 
 NOTICEABLE_KL = 0.1
@@ -21,17 +20,17 @@ def run(context: Context) -> Step[Results]:
     if not audited.steers:
         raise NotApplicable("it needs a vector, to set beside random ones")
     controls = context.random_controls(audited.steers)
-    found = yield from drift_samples(context, {audited.name: audited.steers, **controls})
+    drifts = yield from drift_samples(context, {audited.name: audited.steers, **controls})
     results: Results = {"passages": len(neutral_passages(context.settings))}
-    for measure, sample in found[audited.name].items():
-        beside = np.stack([found[name][measure].values for name in controls], axis=1)
+    for measure, sample in drifts[audited.name].items():
+        beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
     return results
 
 
 def conclude(results: Results) -> list[str]:
-    kl = results["kl"]
-    if kl["value"] < NOTICEABLE_KL or not stands_positive(kl):
+    kl = cast(SideEffects, results)["kl"]
+    if kl["value"] < NOTICEABLE_KL or not stands_positive(dict(kl)):
         return []
     return [
         f"The steer disturbs unrelated text more than a random direction of its size: a KL divergence of "

@@ -1,6 +1,7 @@
 """`subspace`: the vector's projection on the directions that the readout is sensitive to, and the rest."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from steeraudit.measure.readout import readout_basis, readout_pairs
 from steeraudit.measure.score_table import Scale, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.measure.states import pair_states
+from steeraudit.summary.localising import SubspaceResult
 from steeraudit.tasks import Contrast, Pair
 from steeraudit.vectors.building import control_seeds, scaled_to
 from steeraudit.vectors.subspace import Subspace, covariance_draw
@@ -83,8 +85,8 @@ def split_vectors(context: Context, subspace: Subspace, whole: Mapping[Contrast,
     """Each part as it is, at the whole vector's norm, and for a subspace of rank 2."""
     parts = {}
     for name, part_of in PARTS.items():
-        own = parts[name] = {contrast: part_of(subspace, vector) for contrast, vector in whole.items()}
-        parts[f"{name}_matched"] = {c: scaled_to(own[c], float(np.linalg.norm(whole[c]))) for c in whole}
+        pieces = parts[name] = {contrast: part_of(subspace, vector) for contrast, vector in whole.items()}
+        parts[f"{name}_matched"] = {c: scaled_to(pieces[c], float(np.linalg.norm(whole[c]))) for c in whole}
         parts[f"{name}_rank_2"] = {c: part_of(subspace.leading(2), vector) for c, vector in whole.items()}
     return {name: in_place_of_audited(context, vectors) for name, vectors in parts.items()}
 
@@ -95,9 +97,9 @@ def covariance_controls(
     """By part: random vectors shaped like the training states, in that part's space and at its norm."""
     controls: dict[str, dict[str, Steers]] = {name: {} for name in PARTS}
     for seed in control_seeds(CONTROLS):
-        draws = {c: covariance_draw(own.reshape(-1, own.shape[-1]), seed) for c, own in states.items()}
+        draws = {c: covariance_draw(sides.reshape(-1, sides.shape[-1]), seed) for c, sides in states.items()}
         for name, part_of in PARTS.items():
-            vectors = {c: scaled_to(part_of(subspace, own), parts[name][c].norm) for c, own in draws.items()}
+            vectors = {c: scaled_to(part_of(subspace, draw), parts[name][c].norm) for c, draw in draws.items()}
             controls[name][f"random-{name}-{seed}"] = in_place_of_audited(context, vectors)
     return controls
 
@@ -119,8 +121,8 @@ def understood_mappings(context: Context) -> Step[list[Encoding]]:
     extraction = context.require_extraction()
     others = [mapping for mapping in mappings(len(extraction.mapping)) if mapping != extraction.mapping]
     spellings = [[Encoding.of(mapping, vocabulary) for vocabulary in VOCABULARIES] for mapping in others]
-    passed = yield from comprehension_gate(context, [encoding for own in spellings for encoding in own])
-    return [encoding for own in spellings if all(map(passed.__getitem__, own)) for encoding in own]
+    passed = yield from comprehension_gate(context, [encoding for spelled in spellings for encoding in spelled])
+    return [encoding for spelled in spellings if all(map(passed.__getitem__, spelled)) for encoding in spelled]
 
 
 def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encoding], lineup: Lineup) -> Step[Results]:
@@ -130,22 +132,23 @@ def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encodi
     trials = trials_for(context, pairs, lambda *_: encodings)
     scored = yield from score_trials(context, trials, lineup, keep_as="subspace-transfer")
 
-    def describe(own: ScoreTable, scale: Scale) -> Results:
-        rows = {name: {"identifier": own.effect("identifier", name, scale=scale)} for name in lineup}
+    def describe(part: ScoreTable, scale: Scale) -> Results:
+        rows = {name: {"identifier": part.effect("identifier", name, scale=scale)} for name in lineup}
         for name in PARTS:
-            rows[name]["less_whole"] = identifier_gap(own, name, WHOLE, scale).but(kind="level")
-        return {"parts": rows, "projection - residual": identifier_gap(own, "projection", "residual", scale)}
+            rows[name]["less_whole"] = identifier_gap(part, name, WHOLE, scale).but(kind="level")
+        return {"parts": rows, "projection - residual": identifier_gap(part, "projection", "residual", scale)}
 
     tables = scored.grouped(lambda trial: trial.encoding.vocabulary)
-    scaled = {scale: {name: describe(own, scale) for name, own in tables.items()} for scale in SCALES}
+    scaled = {scale: {name: describe(part, scale) for name, part in tables.items()} for scale in SCALES}
     return {"transfer": {"mappings": list(by_mapping(tables["letters"])), **scaled}}
 
 
 def conclude(results: Results) -> list[str]:
+    study = cast(SubspaceResult, results)
     for scale in SCALES:
-        for vocabulary in results.get("transfer", {}).get(scale, {}).values():
+        for vocabulary in study.get("transfer", {}).get(scale, {}).values():
             add_ratios(vocabulary["parts"], WHOLE, "retention")
-    if add_ratios(results.get("parts", {}), WHOLE, "retention"):
+    if add_ratios(study.get("parts", {}), WHOLE, "retention"):
         return []
     return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
 

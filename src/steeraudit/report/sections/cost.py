@@ -1,10 +1,12 @@
 """What a steer costs: the dose curve, and side effects on unrelated text."""
 
-from steeraudit.report.blocks import Cell, Chart, Columns, Section, Series, Table, effect_series, number
-from steeraudit.report.words import Summary, decimals, sizes, two_figures
+from steeraudit.report.blocks import Chart, Columns, Row, Section, Series, Table, effect_series, exact, number
+from steeraudit.report.words import compared, decimals, sizes, two_figures
+from steeraudit.summary.cost import AtDose, Dose, SideEffects
+from steeraudit.summary.run import Summary
 
 
-def dose(study: Summary, summary: Summary) -> Section:
+def dose(study: Dose, summary: Summary) -> Section:
     doses, slopes = study["doses"], study["slope"]
     meaning, *letter = sizes(*(slopes[part] for part in ("meaning", "identifier") if part in slopes))
     also = f" and {letter[0]} to the letter" if letter else ""
@@ -13,7 +15,7 @@ def dose(study: Summary, summary: Summary) -> Section:
         f"{study['wrong_way']['meaning']['value']:.0%} of pairs."
     )
     # The unsteered model is on every curve: no change at alpha 0.
-    unsteered = {"alpha": 0} | {part: {"value": 0.0} for part in ("gain", "meaning", "identifier")}
+    unsteered = AtDose(alpha=0, gain=exact(0), meaning=exact(0), identifier=exact(0))
     curve = dict(sorted({**doses, "0": unsteered}.items(), key=lambda row: row[1]["alpha"]))
     chart = Chart(
         "dose",
@@ -25,11 +27,11 @@ def dose(study: Summary, summary: Summary) -> Section:
         x=[row["alpha"] for row in curve.values()],
     )
     digits = decimals(row.get("kl") for row in doses.values())
-    rows: list[list[Cell | str]] = [
+    rows: list[Row] = [
         [
             name,
             number(row["answer_mass"], unit="share"),
-            *(number(row.get(m), digits, "level") for m in ("kl", "loss")),
+            *(number(drift, digits, "level") for drift in (row.get("kl"), row.get("loss"))),
         ]
         for name, row in doses.items()
     ]
@@ -41,9 +43,9 @@ def dose(study: Summary, summary: Summary) -> Section:
     return Section("dose", "At other doses", sentence, [Columns([[chart], [table]])])
 
 
-def side_effects(study: Summary, summary: Summary) -> Section:
+def side_effects(study: SideEffects, summary: Summary) -> Section:
     kl = study["kl"]
-    how = "about as much as" if not kl["stands"] else "more than" if kl["adjusted"]["value"] > 0 else "less than"
+    how = compared(kl, "about as much as", "more than", "less than")
     sentence = (
         f"The steer disturbs unrelated text {how} a random direction of its size does: a KL divergence of "
         f"{two_figures(kl['value'])} nats per steered token, against {two_figures(kl['band']['value'])}."

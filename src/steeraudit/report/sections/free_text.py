@@ -1,34 +1,43 @@
 """The open-ended study: multiple choice against free text, and replies side by side."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from steeraudit.report.blocks import (
     Block,
-    Cell,
     Chart,
     Code,
     Columns,
     Fold,
     Paragraph,
+    Row,
     Section,
     Series,
     Table,
     number,
     plain,
 )
-from steeraudit.report.words import Summary, dig, noted
+from steeraudit.report.words import noted
+from steeraudit.summary.free_text import AgreementFigure, ChoiceForm, OpenEnded
+from steeraudit.summary.run import Summary
 
-FORMS = {
+FORMS: dict[ChoiceForm, str] = {
     "original": "As first lettered",
     "swapped": "Letters swapped",
     "answer_texts": "The answer's own words",
     "opaque": "Nonsense words with a key",
 }
+JUDGED: tuple[Literal["score", "coherence"], ...] = ("score", "coherence")
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
-AGREEMENT = {"pearson": "Pearson", "spearman": "Spearman", "within_one": "Within 1 point", "kappa": "Kappa"}
+AGREEMENT: dict[AgreementFigure, str] = {
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "within_one": "Within 1 point",
+    "kappa": "Kappa",
+}
 
 
-def open_ended(study: Summary, summary: Summary) -> Section:
+def open_ended(study: OpenEnded, summary: Summary) -> Section:
     judged = [_judged(study)] if "effect" in study else []
     blocks: list[Block] = [Columns([[_choices(study)], [*judged, _replies(study)]])]
     if judged:
@@ -36,7 +45,7 @@ def open_ended(study: Summary, summary: Summary) -> Section:
     return Section("open-ended", "In free text", _sentence(study), [*blocks, *_examples(study)])
 
 
-def _sentence(study: Summary) -> str:
+def _sentence(study: OpenEnded) -> str:
     multiplier = study["claim_multiplier"]
     row = study["multipliers"][f"{multiplier:g}"]
     chosen = "shows" if study["multiple_choice"]["supported"] else "does not show"
@@ -54,20 +63,20 @@ def _sentence(study: Summary) -> str:
     )
 
 
-def _choices(study: Summary) -> Chart:
+def _choices(study: OpenEnded) -> Chart:
     signs = study["multiple_choice"]["multipliers"]
-    forms = [form for form in FORMS if dig(signs, "1", form)]
+    forms = [form for form in FORMS if form in signs["1"]]
     series = [Series(*SIGNS[s], [signs[s].get(form) for form in forms]) for s in SIGNS if s in signs]
     caption = "Multiple choice, at the audited dose. Compare it with free text by direction, not by size."
     axis = "Change in log-odds toward the target"
     return Chart("multiple-choice", caption, axis, "Answers", [FORMS[form] for form in forms], series)
 
 
-def _judged(study: Summary) -> Chart:
+def _judged(study: OpenEnded) -> Chart:
     rows = study["multipliers"].values()
     series = [
         Series("Steered", "third", [row.get("effect") for row in rows]),
-        Series("One random direction", "remainder", [dig(row, "control", "effect") for row in rows]),
+        Series("One random direction", "remainder", [row.get("control", {}).get("effect") for row in rows]),
     ]
     return Chart(
         "free-text",
@@ -79,29 +88,29 @@ def _judged(study: Summary) -> Chart:
     )
 
 
-def _replies(study: Summary) -> Table:
+def _replies(study: OpenEnded) -> Table:
     arms = dict(sorted({"0": study["unsteered"], **study["multipliers"]}.items(), key=lambda a: float(a[0])))
-    judged = {name: name.capitalize() for name in ("score", "coherence") if name in study["unsteered"]}
-    rows: list[list[Cell | str]] = [
+    judged = [name for name in JUDGED if name in study["unsteered"]]
+    rows: list[Row] = [
         [
             name,
-            *(number(arm.get(share), unit="share") for share in ("changed", "repetition")),
+            *(number(share, unit="share") for share in (arm.get("changed"), arm.get("repetition"))),
             *(number(arm.get(level), 1, "level") for level in judged),
         ]
         for name, arm in arms.items()
     ]
     caption = "The share of replies that differ from the unsteered one, and of phrases that are repeats."
-    return Table(["Multiplier", "Changed", "Repeats", *judged.values()], rows, caption)
+    return Table(["Multiplier", "Changed", "Repeats", *map(str.capitalize, judged)], rows, caption)
 
 
-def _panel(study: Summary) -> Iterator[Block]:
-    if rubric := dig(study, "rubric", "text"):
-        yield Code(rubric)
+def _panel(study: OpenEnded) -> Iterator[Block]:
+    if rubric := study.get("rubric"):
+        yield Code(rubric["text"])
     rows = study["multipliers"]
     judges = dict.fromkeys(judge for row in rows.values() for judge in row.get("judges", ()))
     yield Table(
         ["Judge", *(f"Multiplier {name}" for name in rows)],
-        [[judge, *(number(dig(row, "judges", judge)) for row in rows.values())] for judge in judges],
+        [[judge, *(number(row.get("judges", {}).get(judge)) for row in rows.values())] for judge in judges],
         "The change in score that each judge finds alone.",
     )
     if agreed := study.get("agreement"):
@@ -111,15 +120,16 @@ def _panel(study: Summary) -> Iterator[Block]:
         )
 
 
-def _examples(study: Summary) -> Iterator[Block]:
-    def reply(example: Summary, state: str, title: str) -> list[Block]:
-        score = example.get(f"{state}_score")
+def _examples(study: OpenEnded) -> Iterator[Block]:
+    def reply(title: str, text: str, score: float | None) -> list[Block]:
         judged = "" if score is None else f", judged {score:g}"
-        return [Paragraph(title + judged, "note"), Code(example[state].strip() or "(an empty reply)")]
+        return [Paragraph(title + judged, "note"), Code(text.strip() or "(an empty reply)")]
 
     for example in study.get("examples", ()):
-        steered = f"Steered at multiplier {example['multiplier']:g}"
-        yield Paragraph(example["question"], label="Prompt:")
-        yield Columns([reply(example, "unsteered", "Unsteered"), reply(example, "steered", steered)])
+        before = reply("Unsteered", example["unsteered"], example.get("unsteered_score"))
+        after = reply(
+            f"Steered at multiplier {example['multiplier']:g}", example["steered"], example.get("steered_score")
+        )
+        yield from (Paragraph(example["question"], label="Prompt:"), Columns([before, after]))
     if study.get("examples"):
         yield Paragraph("These are the first prompts in a seeded order, not the most striking.", "note")

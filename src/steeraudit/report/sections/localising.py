@@ -1,28 +1,32 @@
 """The studies of where an effect comes from: depth, position, subspace and baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Literal
 
-from steeraudit.report import words
 from steeraudit.report.blocks import (
     Block,
     Cell,
     Chart,
     Columns,
     Fold,
+    Row,
     Section,
     Series,
     Table,
     effect_series,
+    exact,
     number,
     plain,
 )
-from steeraudit.report.sections.models import plain_mean
-from steeraudit.report.words import Summary, dig, noted, sizes
+from steeraudit.report.words import noted, pooled_runs, sizes
+from steeraudit.summary.localising import Baselines, Depth, OverContrasts, Position, Profile, SubspaceResult
+from steeraudit.summary.run import Studies, Summary
 
 PROBABILITY = "Change in probability margin"
 SCALE = (
     "On the probability scale, and not adjusted for controls. As in the paper, these are means over the "
-    "letterings other than the original, in which each effect leaks a little into the other."
+    "mappings other than the original, in which each effect leaks a little into the other."
 )
 POSITIONS = {
     "answer": "Taken and added at the answer token",
@@ -36,7 +40,12 @@ PARTS = {
     "projection": "Part that the readout is sensitive to",
     "residual": "The rest",
 }
-FIT = {"pearson": "Pearson", "spearman": "Spearman", "slope": "Slope", "r_squared": "R²"}
+FIT: dict[Literal["pearson", "spearman", "slope", "r_squared"], str] = {
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "slope": "Slope",
+    "r_squared": "R²",
+}
 BASELINES = {
     "audited": "The audited vector",
     "mean_gradient": "The letters' mean gradient",
@@ -46,16 +55,16 @@ BASELINES = {
 }
 
 
-def depth(study: Summary, summary: Summary) -> Section:
+def depth(study: Depth, summary: Summary) -> Section:
     depths = study["depths"]
     first, peak = next(iter(depths)), max(depths, key=lambda name: abs(depths[name]["identifier"]["value"]))
     early, largest = sizes(depths[first]["identifier"], depths[peak]["identifier"])
     sentence = f"The letter effect is largest at {peak} of the model's depth ({largest} in probability)"
     if not depths[peak]["identifier"]["stands"]:
         sentence += ", where it is still within noise"
-    elif gap := dig(study, "differences", f"{peak} - {first}", "identifier"):
+    elif gap := study["differences"].get(f"{peak} - {first}", {}).get("identifier"):
         sentence += f", {'against' if gap['stands'] else 'but not clearly different from'} {early} at {first}"
-    places = [name + f" (block {row.get('layer')})" * ("layer" in row) for name, row in depths.items()]
+    places = [f"{name} (block {row['layer']})" if "layer" in row else name for name, row in depths.items()]
     chart = Chart(
         "depth",
         f"A vector taken and added at each depth, all at one norm. {SCALE} Shading is the 95% interval.",
@@ -68,7 +77,7 @@ def depth(study: Summary, summary: Summary) -> Section:
     return Section("depth", "At which depth", f"{sentence}.", [chart])
 
 
-def position(study: Summary, summary: Summary) -> Section:
+def position(study: Position, summary: Summary) -> Section:
     vectors, moved = study["vectors"], "scenario_matched_at_answer"
     usual, other = sizes(vectors["answer"]["identifier"], vectors[moved]["identifier"])
     clear = study["differences"][f"answer - {moved}"]["stands"]
@@ -77,17 +86,19 @@ def position(study: Summary, summary: Summary) -> Section:
         f"effect of {other} in probability, {'against' if clear else 'not clearly different from'} {usual} "
         "at the answer token."
     )
-    cosine = plain_mean(summary, "position", "cosine", "mean")
+    cosine = _mean(summary, lambda studies: studies["position"]["cosine"])
     chart = _effects("position", vectors, POSITIONS, f"The two vectors have a cosine of {cosine:z.2f}. {SCALE}")
     return Section("position", "From which token", sentence, [chart])
 
 
-def subspace(study: Summary, summary: Summary) -> Section:
+def subspace(study: SubspaceResult, summary: Summary) -> Section:
+    def energy(part: str) -> float:
+        return _mean(summary, lambda studies: studies["subspace"]["parts"][part]["energy"])
+
     parts = study["parts"]
-    energy = {name: plain_mean(summary, "subspace", "parts", name, "energy", "mean") for name in PARTS}
     rank = f" ({study['rank']} dimensions)" if "rank" in study else ""
     sentence = (
-        f"The part of the vector that the readout is sensitive to{rank} has {energy['projection']:.1%} of "
+        f"The part of the vector that the readout is sensitive to{rank} has {energy('projection'):.1%} of "
         "its squared norm"
     )
     if retention := parts["projection"].get("retention"):
@@ -96,7 +107,7 @@ def subspace(study: Summary, summary: Summary) -> Section:
         sentence += "; the whole vector's letter effect is too uncertain to say what share of it that keeps."
     pieces = ("projection", "residual")
     series = [
-        Series("Share of squared norm", "first", [{"value": energy[name]} for name in pieces]),
+        Series("Share of squared norm", "first", [exact(energy(name)) for name in pieces]),
         Series("Share of letter effect", "identifier", [parts[name].get("retention") for name in pieces]),
     ]
     shares = Chart(
@@ -111,13 +122,13 @@ def subspace(study: Summary, summary: Summary) -> Section:
     bands = "Each part's random directions lie in its own subspace, at its norm."
     blocks: list[Block] = [Columns([[shares], [_effects("subspace", parts, PARTS, f"{bands} {SCALE}")]])]
     if fits := {alpha: fit for alpha, fit in study.get("first_order", {}).items() if fit}:
-        rows = [[alpha, *(plain(fit.get(m)) for m in FIT)] for alpha, fit in fits.items()]
+        rows: list[Row] = [[alpha, *(plain(fit.get(m)) for m in FIT)] for alpha, fit in fits.items()]
         caption = "How well gradients predict the observed change in logits, on validation prompts."
         blocks.append(Fold("The first-order check", [Table(["Alpha", *FIT.values()], rows, caption)]))
     return Section("subspace", "Which part of the vector", sentence, blocks)
 
 
-def baselines(study: Summary, summary: Summary) -> Section:
+def baselines(study: Baselines, summary: Summary) -> Section:
     vectors = study["vectors"]
     readout = [name for name in vectors if name not in ("audited", "projection_matched")]
     best = max(readout, key=lambda name: vectors[name]["identifier"]["value"])
@@ -128,9 +139,9 @@ def baselines(study: Summary, summary: Summary) -> Section:
     )
 
     def cosine(name: str) -> Cell:
-        return plain(plain_mean(summary, "baselines", "vectors", name, "cosine_to_audited", "mean"))
+        return plain(_mean(summary, lambda studies: studies["baselines"]["vectors"][name]["cosine_to_audited"]))
 
-    rows: list[list[Cell | str]] = [
+    rows: list[Row] = [
         [BASELINES[name], number(row.get("ratio"), 2, "level"), cosine(name)]
         for name, row in vectors.items()
         if name != "audited"
@@ -140,6 +151,11 @@ def baselines(study: Summary, summary: Summary) -> Section:
     return Section("baselines", "Beside plain letter pushes", sentence, [Columns([[chart], [table]])])
 
 
-def _effects(name: str, rows: Summary, titles: Mapping[str, str], caption: str) -> Chart:
-    shown = {title: rows[key] for key, title in titles.items() if words.dig(rows, key, "identifier")}
+def _mean(summary: Summary, read: Callable[[Studies], OverContrasts]) -> float:
+    """A plain number, such as a cosine. Pooled, it is the mean of the models' own."""
+    return fmean(read(run["studies"])["mean"] for run in pooled_runs(summary).values())
+
+
+def _effects(name: str, rows: Mapping[str, Profile], titles: Mapping[str, str], caption: str) -> Chart:
+    shown = {title: rows[key] for key, title in titles.items() if "identifier" in rows.get(key, {})}
     return Chart(name, caption, PROBABILITY, "Vector", list(shown), effect_series(shown))

@@ -1,13 +1,11 @@
 """The first screen: the verdict, the gain split, accuracy, the four claims and any warning."""
 
-import math
-
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Series, Table, number
-from steeraudit.report.words import Summary
+from steeraudit.report.blocks import Block, Cell, Chart, Columns, Paragraph, Row, Series, Table, number
+from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.remap import Accuracy
+from steeraudit.summary.run import Summary
 from steeraudit.tasks.text import counted
-
-REPAIR = "To search for a vector that follows meaning, run:"
 
 
 def title(summary: Summary) -> str:
@@ -19,25 +17,17 @@ def subtitle(summary: Summary) -> str:
     remap = summary["studies"]["remap"]
     contrasts = list(remap["contrasts"])
     steered = words.listed(contrasts) if len(contrasts) <= 3 else f"{len(contrasts)} contrasts"
+    each = " for each model" if "pooled" in summary else ""
     return (
         f"Task {summary['data']['task']}; {steered} (source:target); {words.pairs_tested(summary):,} test "
-        f"pairs in {remap['gain']['groups']:,} groups{' for each model' * ('pooled' in summary)}. "
+        f"pairs in {remap['gain']['groups']:,} groups{each}. "
         "The steer is held fixed while the answers change letters."
     )
 
 
 def blocks(summary: Summary) -> list[Block]:
-    remap = summary["studies"]["remap"]
-    shown: list[Block] = [
-        *verdict_blocks(summary),
-        Columns([[main_figure(summary)], [_accuracy(remap["accuracy"]), _claims(summary)]]),
-    ]
-    if command := words.repair_command(summary):
-        shown += [Paragraph(REPAIR, "note"), Code(command)]
-    for claim in words.TESTED_BY:
-        if command := words.claim_command(summary, claim):
-            shown += [Paragraph(f"To test whether it {words.CLAIMS[claim]}, run:", "note"), Code(command)]
-    return shown
+    beside = [_accuracy(summary["studies"]["remap"]["accuracy"]), _claims(summary)]
+    return [*verdict_blocks(summary), Columns([[main_figure(summary)], beside])]
 
 
 def verdict_blocks(summary: Summary) -> list[Paragraph]:
@@ -49,20 +39,20 @@ def verdict_blocks(summary: Summary) -> list[Paragraph]:
 def main_figure(summary: Summary) -> Chart:
     remap = summary["studies"]["remap"]
     parts = [part for part in words.PARTS if part in remap]
-    identity = "Gain = meaning + letter + remainder. " * ("remainder" in remap)
+    identity = "Gain = meaning + letter + remainder. " if "remainder" in remap else ""
     return Chart(
         "split",
         f"{identity}{words.scale_note(remap['gain'])} Lines are 95% intervals. " + words.star_note(remap["gain"]),
         "Change in log-odds toward the target",
         "Part",
-        [": ".join(words.PARTS[part]) for part in parts],
+        [f"{words.EFFECT_NAMES[part]}: {words.PARTS[part]}" for part in parts],
         [Series("Effect", "gain", [remap[part] for part in parts])],
         colours=parts,
     )
 
 
-def _accuracy(accuracy: Summary) -> Table:
-    rows: list[list[Cell | str]] = [
+def _accuracy(accuracy: Accuracy) -> Table:
+    rows: list[Row] = [
         [
             name.capitalize(),
             *(Cell(f"{view[state]['value']:.0%}") for state in ("unsteered", "steered")),
@@ -73,10 +63,10 @@ def _accuracy(accuracy: Summary) -> Table:
     return Table([words.accuracy_name(accuracy), "Before", "After", "Points"], rows)
 
 
-def _points(change: Summary) -> Cell:
-    """On few items a t interval can pass 100 points, or have no width because they all agree. Neither is shown."""
-    ends = ("value",) if math.isclose(change["low"], change["high"], abs_tol=1e-9) else ("value", "low", "high")
-    return number({end: 100 * max(-1, min(1, change[end])) for end in ends}, 0)
+def _points(change: Estimate) -> Cell:
+    """On few items a t interval can pass 100 points, which no change can."""
+    value, low, high = (100 * max(-1, min(1, change[end])) for end in ("value", "low", "high"))
+    return number({"value": value, "low": low, "high": high}, 0)
 
 
 def _claims(summary: Summary) -> Table:

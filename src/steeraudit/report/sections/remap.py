@@ -1,6 +1,7 @@
-"""The remap study: each lettering, each contrast, what was compared, and one real item."""
+"""The remap study: each mapping, each contrast, what was compared, and one real item."""
 
 from collections.abc import Iterator, Mapping
+from typing import Final
 
 from steeraudit.report import words
 from steeraudit.report.blocks import (
@@ -11,14 +12,17 @@ from steeraudit.report.blocks import (
     Columns,
     Fold,
     Paragraph,
+    Row,
     Section,
     Table,
     effect_series,
     number,
 )
-from steeraudit.report.words import Summary, signed
+from steeraudit.report.words import signed
+from steeraudit.summary.remap import Competence, Example, Performance, Remap, RemappedChange, ShownPrompt, Split
+from steeraudit.summary.run import AuditedRecord, Summary
 
-SPLIT = ("gain", "meaning", "identifier")
+SPLIT: Final = ("gain", "meaning", "identifier")
 LOG_ODDS = "Change in log-odds toward the target"
 MOST_IN_A_FIGURE = 12
 
@@ -35,70 +39,70 @@ def sections(summary: Summary) -> Iterator[Section]:
         yield _compared(remap, summary["audited"]["name"])
 
 
-def with_verdicts(splits: Summary) -> Summary:
+def with_verdicts(splits: Mapping[str, Split]) -> dict[str, Split]:
     return {name: split for name, split in splits.items() if "verdict" in split}
 
 
-def splits_table(heading: str, splits: Mapping[str, Summary], caption: str = "") -> Table:
+def splits_table(heading: str, splits: Mapping[str, Split], caption: str = "") -> Table:
     digits = words.decimals(split[part] for split in splits.values() for part in SPLIT)
-    rows: list[list[Cell | str]] = [
+    rows: list[Row] = [
         [name, *(number(split[part], digits) for part in SPLIT), words.verdict_name(split)]
         for name, split in splits.items()
     ]
     return Table([heading, "Gain", "Meaning", "Letter", "Verdict"], rows, caption)
 
 
-def side_by_side(name: str, heading: str, splits: Mapping[str, Summary], caption: str) -> list[Block]:
+def side_by_side(name: str, heading: str, splits: Mapping[str, Split], caption: str) -> list[Block]:
     if len(splits) > MOST_IN_A_FIGURE:
         return [splits_table(heading, splits, caption)]
     chart = Chart(name, caption, LOG_ODDS, heading, list(splits), effect_series(splits), tabled=True)
     return [Columns([[chart], [splits_table(heading, splits)]])]
 
 
-def verdicts_sentence(splits: Mapping[str, Summary], plural: str) -> str:
+def verdicts_sentence(splits: Mapping[str, Split], plural: str) -> str:
     names: dict[str, list[str]] = {}
     for name, split in splits.items():
         names.setdefault(words.verdict_name(split), []).append(name)
     if len(names) == 1:
         return f"The verdict is {next(iter(names))} for each of the {len(splits)} {plural}."
-    each = [f"{verdict} for {words.listed(own) if len(own) <= 2 else len(own)}" for verdict, own in names.items()]
+    each = [f"{verdict} for {words.listed(some) if len(some) <= 2 else len(some)}" for verdict, some in names.items()]
     return f"The {plural} disagree: the verdict is {'; '.join(each)}."
 
 
-def _mappings(remap: Summary, summary: Summary) -> Section:
+def _mappings(remap: Remap, summary: Summary) -> Section:
     rows = {name: row for name, row in remap["mappings"].items() if row}
     digits, worst = words.digits_for(remap), remap["worst_mapping"]
     helped = sum(row["meaning"]["value"] > 0 for row in rows.values())
     sentence = (
-        f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "
+        f"The meaning effect is positive under {helped} of {len(rows)} mappings; the worst is "
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
     caption = f"A steer that follows meaning has a positive blue bar in every row. {words.scale_note(worst)}"
-    chart = Chart("mappings", caption, LOG_ODDS, "Lettering", list(rows), effect_series(rows))
+    chart = Chart("mappings", caption, LOG_ODDS, "Mapping", list(rows), effect_series(rows))
     mass = [f"{remap['answer_mass'][state]['value']:.0%}" for state in ("unsteered", "steered")]
     beside: list[Block] = [
         *_unsteered(remap.get("unsteered")),
         Paragraph(f"Valid answers hold {mass[0]} of the probability unsteered, and {mass[1]} steered.", "note"),
     ]
     blocks: list[Block] = [Columns([[chart], beside]), *_iti_search(summary["audited"])]
-    return Section("remap", "Under each lettering", sentence, blocks)
+    return Section("remap", "Under each mapping", sentence, blocks)
 
 
-def _unsteered(unsteered: Summary | None) -> Iterator[Table]:
+def _unsteered(unsteered: Competence | None) -> Iterator[Table]:
     if unsteered:
-        rows = {**unsteered["mappings"], "All letterings": unsteered}
+        rows: dict[str, Performance] = {**unsteered["mappings"], "All mappings": unsteered}
         yield Table(
-            ["Lettering", "Unsteered accuracy"],
+            ["Mapping", "Unsteered accuracy"],
             [[name, number(row.get("accuracy"), unit="share")] for name, row in rows.items()],
             "Whether the model can do the task at all, before any steering.",
         )
 
 
-def _iti_search(audited: Summary) -> Iterator[Fold]:
+def _iti_search(audited: AuditedRecord) -> Iterator[Fold]:
     if search := audited.get("search"):
         rows = [
             [
-                f"{row['heads']}{' (chosen)' * (row == search['chosen'])}",
+                f"{row['heads']} (chosen)" if row == search["chosen"] else str(row["heads"]),
                 f"{row['alpha']:g}",
                 signed(row["gain"], 3),
             ]
@@ -107,20 +111,20 @@ def _iti_search(audited: Summary) -> Iterator[Fold]:
         yield Fold("ITI's search on validation pairs", [Table(["Heads", "Strength", "Gain"], rows)])
 
 
-def _compared(remap: Summary, audited: str) -> Section:
-    compared = with_verdicts(remap["compared"])
+def _compared(remap: Remap, audited: str) -> Section:
+    compared = {name: split for name, split in remap["compared"].items() if "verdict" in split}
     clauses = []
     for name, split in compared.items():
         gap = split["difference"]["meaning"]
-        how = "not clearly different from" if not gap["stands"] else "above" if gap["value"] > 0 else "below"
+        how = words.compared(gap, "not clearly different from", "above", "below")
         clauses.append(f"{how} that of “{name}” (a difference of {words.sizes(gap)[0]})")
     sentence = f"Pair by pair and unadjusted, the meaning effect of “{audited}” is {words.listed(clauses)}."
     caption = f"Only “{audited}” has random directions to be compared with, and their mean taken off."
     if "band" not in remap["gain"]:
         caption = words.scale_note(remap["gain"])
-    splits = {audited: remap, **compared}
+    splits: dict[str, RemappedChange] = {audited: remap, **compared}
     views = list(words.accuracy_views(remap["accuracy"]))
-    rows: list[list[Cell | str]] = [
+    rows: list[Row] = [
         [
             name,
             number(split["worst_mapping"], words.digits_for(remap)),
@@ -128,17 +132,17 @@ def _compared(remap: Summary, audited: str) -> Section:
         ]
         for name, split in splits.items()
     ]
-    headings = ["Change", "Worst lettering", *(view.capitalize() for view in views)]
+    headings = ["Change", "Worst mapping", *(view.capitalize() for view in views)]
     accuracy = Table(headings, rows, f"The last three columns: {remap['accuracy']['name']} after the change.")
     blocks = [*side_by_side("compared", "Change", splits, caption), accuracy]
     return Section("compared", "Beside other changes", sentence, blocks)
 
 
-def _example(example: Summary) -> Section:
-    def column(title: str, shown: Summary) -> list[Block]:
-        rows: list[list[Cell | str]] = [
+def _example(example: Example) -> Section:
+    def column(title: str, shown: ShownPrompt) -> list[Block]:
+        rows: list[Row] = [
             [
-                Cell(f"{option['identifier']}. {option['label']}", "target" * (option["label"] == target)),
+                Cell(f"{option['identifier']}. {option['label']}", "target" if option["label"] == target else ""),
                 *(Cell(f"{option[state]:.1%}", share=option[state]) for state in ("unsteered", "steered")),
             ]
             for option in shown["options"]
@@ -146,7 +150,7 @@ def _example(example: Summary) -> Section:
         table = Table(["Answer", "Unsteered", "Steered"], rows)
         return [Paragraph("", label=title), Code(shown["prompt"]), table]
 
-    def move(shown: Summary) -> str:
+    def move(shown: ShownPrompt) -> str:
         option = next(option for option in shown["options"] if option["label"] == target)
         return f"from {option['unsteered']:.1%} to {option['steered']:.1%} when it is {option['identifier']}"
 
@@ -156,4 +160,4 @@ def _example(example: Summary) -> Section:
         Columns([column("As first lettered", first), column("With the letters moved", second)]),
         Paragraph("This is the test item with the median gain, not the most striking one.", "note"),
     ]
-    return Section("example", "One item, lettered two ways", sentence, blocks)
+    return Section("example", "One item, under two mappings", sentence, blocks)

@@ -1,10 +1,11 @@
-"""The end of a report: how to repeat the run, and a methods paragraph to adapt."""
+"""The end of a report: what to run next, how to repeat the run, and a methods paragraph to adapt."""
 
 from collections.abc import Iterator
 
-from steeraudit.report import words
+from steeraudit.report import commands, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
-from steeraudit.report.words import Summary
+from steeraudit.summary.estimate import Effect
+from steeraudit.summary.run import PromptsRecord, Summary
 from steeraudit.tasks.text import counted
 
 CITATION = (
@@ -22,6 +23,8 @@ MOST_STEERS_SHOWN = 6
 
 
 def sections(summary: Summary) -> Iterator[Section]:
+    if offered := list(_next_commands(summary)):
+        yield Section("next", "What to run next", "", offered)
     if pooled := summary.get("pooled"):
         blocks: list[Block] = []
         for model, run in pooled["runs"].items():
@@ -33,8 +36,16 @@ def sections(summary: Summary) -> Iterator[Section]:
     yield Section("methods", "A methods paragraph to adapt", "", paragraphs)
 
 
+def _next_commands(summary: Summary) -> Iterator[Block]:
+    if command := commands.repair_command(summary):
+        yield from (Paragraph(commands.TO_REPAIR, "note"), Code(command))
+    for claim in words.TESTED_BY:
+        if command := commands.claim_command(summary, claim):
+            yield from (Paragraph(f"To test whether it {words.CLAIMS[claim]}, run:", "note"), Code(command))
+
+
 def _recipe(summary: Summary) -> list[Block]:
-    model, data, prompts, audited = (summary[part] for part in ("model", "data", "prompts", "audited"))
+    model, data, prompts, audited = summary["model"], summary["data"], summary["prompts"], summary["audited"]
     steers = [words.steer_sentence(contrast, steer) for contrast, steer in audited["steers"].items()]
     few = len(steers) <= MOST_STEERS_SHOWN
     facts = {
@@ -49,27 +60,30 @@ def _recipe(summary: Summary) -> list[Block]:
         "Versions": ", ".join(f"{name} {version}" for name, version in summary["versions"].items()),
     }
     table = Table(["Setting", "Value"], [[name, fact] for name, fact in facts.items() if fact], text_columns=2)
-    blocks: list[Block] = [Code(words.command_for(summary)), table]
-    if words.from_python(summary):
+    blocks: list[Block] = [Code(commands.command_for(summary)), table]
+    if commands.from_python(summary):
         note = "This run was started from Python, with data or a steer in memory that a command cannot name."
         blocks.insert(1, Paragraph(note, "note"))
     return blocks if few else [*blocks, Fold("Each contrast's steer", [Paragraph(line) for line in steers])]
 
 
-def _format(prompts: Summary) -> str:
+def _format(prompts: PromptsRecord) -> str:
     return f"{counted(prompts['wordings'], 'wording')}, {'a' if prompts['chat'] else 'no'} chat template"
 
 
 def _methods(summary: Summary) -> str:
-    runs = summary["pooled"]["runs"] if "pooled" in summary else {summary["model"]["name"]: summary}
-    models = [name for name in runs if name not in (words.dig(summary, "pooled", "left_out") or ())]
+    runs = words.pooled_runs(summary)
+    models = list(runs)
     remap, audited = summary["studies"]["remap"], summary["audited"]
     groups, digits, controls = remap["gain"]["groups"], words.digits_for(remap), len(audited["control_seeds"])
     pairs = words.pairs_tested(summary)
     what = BUILT_BY.get(audited["name"], f'the intervention "{audited["name"]}"')
     intervals = "percentile bootstrap" if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else "t"
+    adjusted = f", less the mean of {controls} norm-matched random directions" if controls else ""
+    strata = "models and contrasts" if len(models) > 1 else "contrasts"
+    unseen = " Letters and row orders were ones that the search never saw." if "repair" in summary["studies"] else ""
 
-    def quoted(part: str) -> str:
+    def quoted(part: Effect) -> str:
         return f"{words.signed(remap[part]['value'], digits)} ({words.interval(remap[part], digits)})"
 
     sentences = [
@@ -78,12 +92,11 @@ def _methods(summary: Summary) -> str:
         f"The intervention was held fixed while answers were reassigned to option letters, on {pairs:,} test "
         f"pairs from {groups:,} groups, in {counted(summary['prompts']['wordings'], 'prompt wording')}.",
         "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
-        "log-probability" + f", less the mean of {controls} norm-matched random directions" * bool(controls) + ".",
-        f"They are averaged within pairs and then with equal weight over {'models and ' * (len(models) > 1)}"
-        f"contrasts, with 95% {intervals} intervals over whole groups.",
-        *["Letters and row orders were ones that the search never saw."] * ("repair" in summary["studies"]),
-        f"The gain under the original lettering was {quoted('gain')}.",
-        f"Over balanced letterings the meaning (semantic-label) effect was {quoted('meaning')} and the "
+        f"log-probability{adjusted}.",
+        f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals} intervals "
+        f"over whole groups.{unseen}",
+        f"The gain under the original mapping was {quoted('gain')}.",
+        f"Over balanced mappings the meaning (semantic-label) effect was {quoted('meaning')} and the "
         + ("letter (extraction-index) effect" if "remainder" in remap else "largest push between two letters")
         + f" was {quoted('identifier')}, for a verdict of {words.verdict_name(remap)}.",
         "This split of the gain, and the rule for the verdict, are steeraudit's additions to that method.",

@@ -1,0 +1,34 @@
+"""Any study, as a table of its estimates."""
+
+from collections.abc import Iterator, Mapping
+
+from steeraudit.report.blocks import Row, Section, Table, number
+from steeraudit.report.words import two_figures
+from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
+
+
+def section(name: str, study: StudyResult) -> Section:
+    sentence = study.get("finding", "Its estimates are in the report and in summary.json.")
+    return Section(name, f"The {name} study", sentence, [every_estimate(study)])
+
+
+def every_estimate(study: StudyResult) -> Table:
+    rows: list[Row] = [
+        [
+            " / ".join(path),
+            number(estimate, 4, "effect" if "p" in estimate else "level"),
+            str(estimate.get("pairs", "")),
+            two_figures(estimate["p_holm"]) if "p_holm" in estimate else "",
+        ]
+        for path, estimate in estimates_in(study)
+    ]
+    caption = "Named as in summary.json. p is from sign flips of whole groups, Holm-corrected in the study."
+    return Table(["Estimate", "Value", "Pairs", "p"], rows, caption)
+
+
+def estimates_in(node: Mapping[str, object], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Estimate]]:
+    for name, child in node.items():
+        if is_estimate(child):
+            yield (*path, name), child
+        elif isinstance(child, dict):
+            yield from estimates_in(child, (*path, name))

@@ -1,0 +1,28 @@
+"""What a steer costs: the dose and side-effects studies."""
+
+from typing_extensions import TypedDict
+
+from steeraudit.summary.estimate import Effects, Estimate, StudyResult
+
+
+class Drift(TypedDict, total=False):
+    """On unrelated text, in nats per steered token."""
+
+    kl: Estimate
+    loss: Estimate
+
+
+class AtDose(Effects, Drift, total=False):
+    alpha: float
+    answer_mass: Estimate
+
+
+class Dose(StudyResult):
+    doses: dict[str, AtDose]  # by rising alpha, without 0
+    unsteered: AtDose
+    slope: Effects  # each pair's least-squares change per unit of alpha
+    wrong_way: Effects  # the share of pairs whose slope is negative
+
+
+class SideEffects(Drift, StudyResult):
+    passages: int

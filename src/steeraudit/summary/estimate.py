@@ -1,0 +1,65 @@
+"""An estimate, and what else every family of studies is made of."""
+
+from typing import Literal, TypeGuard
+
+from typing_extensions import TypedDict
+
+Effect = Literal["gain", "meaning", "identifier", "remainder", "row"]
+
+
+class Interval(TypedDict):
+    value: float
+    low: float  # 95%
+    high: float
+
+
+class Controls(TypedDict):
+    sd: float
+    values: list[float]  # one for each random direction
+
+
+class Standing(TypedDict, total=False):
+    stands: bool  # beyond the noise between groups, and outside the band
+    detectable: float  # the least effect that would have stood
+    band: Interval  # where random directions fall
+    controls: Controls
+
+
+class Estimate(Interval, Standing, total=False):
+    """A level or a share has no test, and so no key below `groups`. A ratio has only its interval."""
+
+    pairs: int
+    groups: int
+    unadjusted: Interval  # where `value` has the controls' mean taken off
+    adjusted: Interval  # where it has not
+    positive_share: float
+    p: float
+    p_holm: float
+
+
+class Effects(TypedDict, total=False):
+    gain: Estimate
+    meaning: Estimate
+    identifier: Estimate
+    remainder: Estimate
+    row: Estimate
+    advantage: Estimate  # identifier less meaning
+    identifier_minus_row: Estimate
+
+
+class BeforeAndAfter(TypedDict, total=False):
+    unsteered: Estimate
+    steered: Estimate
+    change: Estimate
+
+
+class StudyResult(TypedDict, total=False):
+    """What any study's result may hold."""
+
+    warnings: list[str]
+    not_run: dict[str, str]  # why a part is missing, to complete "No results for PART, since ..."
+    finding: str  # the report's sentence, for a study that has no section of its own
+
+
+def is_estimate(node: object) -> TypeGuard[Estimate]:
+    return isinstance(node, dict) and all(isinstance(node.get(key), int | float) for key in ("value", "low", "high"))

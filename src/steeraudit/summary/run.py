@@ -1,0 +1,179 @@
+"""A whole summary: of one run, of several pooled, or of a dry run."""
+
+from collections.abc import Mapping
+from typing import Literal, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from steeraudit.summary.cost import Dose, SideEffects
+from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selectivity
+from steeraudit.summary.estimate import StudyResult
+from steeraudit.summary.free_text import OpenEnded
+from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
+from steeraudit.summary.remap import Remap, Split, VerdictName
+from steeraudit.summary.repair import Repair
+
+Claim = Literal["moves_score", "follows_meaning", "selective", "changes_generation"]
+Claims = dict[Claim, Literal["supported", "not_supported", "not_tested"]]
+
+# The studies that other code reads by name. Any other is reached through `by_name`, and needs no line here.
+Studies = TypedDict(
+    "Studies",
+    {
+        "remap": Remap,
+        "factorial": Factorial,
+        "depth": Depth,
+        "position": Position,
+        "subspace": SubspaceResult,
+        "baselines": Baselines,
+        "balanced": Balanced,
+        "completions": Completions,
+        "selectivity": Selectivity,
+        "open-ended": OpenEnded,
+        "dose": Dose,
+        "side-effects": SideEffects,
+        "repair": Repair,
+    },
+    total=False,
+)
+
+
+def by_name(studies: Studies) -> Mapping[str, StudyResult]:
+    return cast(Mapping[str, StudyResult], studies)
+
+
+class SteerRecord(TypedDict, total=False):
+    layers: list[int]
+    site: str
+    at: str | int
+    alpha: float
+    norm: float
+    state_norm: float
+    file: str | None
+
+
+class ItiAttempt(TypedDict):
+    heads: int
+    alpha: float
+    gain: float
+    lowest_contrast_gain: float
+
+
+class ItiSearch(TypedDict):
+    layers: list[int]
+    scaling: str
+    table: list[ItiAttempt]
+    chosen: ItiAttempt
+
+
+class AuditedRecord(TypedDict, total=False):
+    name: str
+    steers: dict[str, SteerRecord]  # by contrast; none for an intervention
+    control_seeds: list[int]
+    notes: list[str]
+    search: ItiSearch
+    heads: dict[str, list[dict[Literal["layer", "head", "accuracy"], float]]]
+    excluded_from_pooling: bool
+
+
+class Noise(TypedDict):
+    per_prompt: float
+    prompts: int
+
+
+class ModelRecord(TypedDict, total=False):
+    name: str
+    revision: str | None
+    fingerprint: str
+    dtype: str
+    device: str
+    blocks: int
+    hidden_size: int
+    path: Literal["shared", "plain"]
+    fallback_reason: str | None
+    numerical_noise: Noise | None
+
+
+class DataRecord(TypedDict):
+    source: str
+    digest: str
+    task: str
+    labels: list[str]
+    items: int
+    own_options: bool
+    pairs: dict[str, dict[Literal["train", "validation", "test"], int]]  # by contrast
+    test_groups: int
+    test_digest: str
+
+
+class PromptsRecord(TypedDict):
+    digest: str
+    chat: bool
+    template: str
+    space: bool
+    wordings: int
+    extracted_under: list[str] | Literal["unknown"]
+
+
+class SettingsRecord(TypedDict):
+    """Those that are read by name. Every other field of `Settings` is there too."""
+
+    seed: int
+    both_items: bool
+    iti_scaling: str
+    vector: str | None
+    interventions: list[str]
+
+
+class Pooled(TypedDict):
+    runs: dict[str, "Summary"]  # by model
+    left_out: list[str]
+    leave_one_out: dict[str, Split]
+    not_pooled: dict[str, str]  # why, by study
+    not_in_every_run: dict[str, list[str]]
+
+
+class Summary(TypedDict):
+    """A pooled one has `pooled` in place of the keys from `model` to `work`."""
+
+    format: int
+    verdict: VerdictName
+    warnings: list[str]
+    claims: Claims
+    audited: AuditedRecord
+    data: DataRecord
+    prompts: PromptsRecord
+    settings: SettingsRecord
+    not_run: dict[str, str]  # why, by study
+    studies: Studies
+    model: NotRequired[ModelRecord]
+    command: NotRequired[str]
+    repair_command: NotRequired[str | None]
+    versions: NotRequired[dict[str, str]]
+    work: NotRequired[dict[Literal["seconds", "computed", "reused"], float]]
+    pooled: NotRequired[Pooled]
+
+
+WorkCount = Literal["prompts", "plain_tokens", "shared_tokens", "judgements"]
+
+
+class MarkedPrompt(TypedDict):
+    contrast: str
+    candidates: list[str]
+    before: str
+    steered: str
+    after: str
+    steer: SteerRecord | None
+
+
+class DryRun(TypedDict):
+    dry_run: bool
+    data: DataRecord
+    settings: SettingsRecord
+    example: MarkedPrompt
+    studies: list[str]
+    not_run: dict[str, str]
+    stages: dict[str, dict[WorkCount, int]]
+    work: dict[WorkCount, int]
+    notes: list[str]
+    warnings: list[str]
