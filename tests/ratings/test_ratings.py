@@ -8,14 +8,17 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from judge_server import judge_server
 from planted_replies import level_judge, open_audit, talking
+from summary_types import validate
 from typer.testing import CliRunner
 
 from steeraudit.cli import app
 from steeraudit.errors import InputError
 from steeraudit.ratings import export_ratings, import_ratings
 from steeraudit.ratings.sheets import Exchange, read_sheet, write_sheet
+from steeraudit.summary.free_text import RatingsSummary
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +77,7 @@ def test_disputes_go_to_a_third_rater_and_the_rest_are_averaged(run):
     fill(third, lambda *_: 1)
     assert import_ratings(run, first, second)["waiting"] == 1  # and this must not blank the third sheet
     found = import_ratings(run, first, second, [third])
+    validate(found, RatingsSummary)
     assert (found["waiting"], found["adjudication_sheet"]) == (0, None)
     assert found["effects"]["2"]["people"]["value"] == pytest.approx((5 * 2 + (1 - 5)) / 6)
     assert found["effects"]["-2"]["judges"]["pairs"] == 5

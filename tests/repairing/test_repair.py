@@ -4,7 +4,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, sentences
+from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Drift, Gradient, Score
@@ -47,6 +49,11 @@ class Repairable(Planted):
 
 @pytest.fixture
 def planted_repair(model, tmp_path):
+    # The planted side effects are the same on any text, and long passages are slow to cut.
+    (passages := tmp_path / "passages.txt").write_text(
+        "".join(f"Passage {n} is about something else entirely.\n" for n in range(4))
+    )
+
     def run(backend, data=None, out=tmp_path / "repair", **options):
         with mock.patch("steeraudit.execution.backend.open_backend", lambda *_: nullcontext(backend)):
             return sa.repair(
@@ -54,6 +61,7 @@ def planted_repair(model, tmp_path):
                 model=model,
                 out=out,
                 layer=1,
+                neutral_text=passages,
                 **(OPTIONS | SIZES | options),
             )
 
@@ -63,6 +71,7 @@ def planted_repair(model, tmp_path):
 def test_a_planted_meaning_direction_is_found_at_the_budgets_dose(model, planted_repair):
     backend = Repairable(model)
     result = planted_repair(backend, controls=20)
+    validate(result.summary)
     found = result.summary["studies"]["repair"]
     steer = load_vector(result.folder / FILE).steer
     dose = np.sqrt(0.6 * 0.1 * 40)
@@ -93,6 +102,7 @@ def test_a_large_budget_shows_in_the_confusion_matrix(model, planted_repair):
 
 def test_when_nothing_beats_caa_no_vector_is_written(model, planted_repair):
     result = planted_repair(Repairable(model, meaning=0))
+    validate(result.summary)
     assert (result.summary["studies"]["repair"]["found"], result.summary["audited"]["name"]) == (False, "caa")
     assert any("Nothing beat CAA" in warning for warning in result.summary["warnings"])
     assert not list(result.folder.glob("vectors/repaired*"))
@@ -154,6 +164,7 @@ def test_the_file_audits_with_no_other_option_and_never_on_its_own_groups(model,
 
 def test_for_llama_cpp_steers_every_token_and_bakes_the_dose_in(model, planted_repair):
     result = planted_repair(Repairable(model), for_tool="llama.cpp")
+    validate(result.summary)
     search = result.summary["studies"]["repair"]["search"]["negative:positive"]
     ours, theirs = (load_vector(result.folder / search[key]).steer for key in ("file", "gguf"))
     assert (ours.at, theirs.alpha) == ("all", 1)

@@ -1,13 +1,16 @@
 import copy
+from unittest import mock
 
 import pandas as pd
 import pytest
+from blank_figures import no_drawing
 from judge_server import judge_server
 from planted import planted_audit, push, sentences
 from planted_models import Named
 from planted_replies import level_judge, open_audit, talking
 
 import steeraudit as sa
+from steeraudit.report.figures import svg
 from steeraudit.vectors.formats import save_vector
 
 AWKWARD = [
@@ -24,22 +27,24 @@ def awkward_labels():
 
 @pytest.fixture(scope="session")
 def letter_run(model, tmp_path_factory):
-    """A push of 0.5 on meaning and 2 on the letter, beside an instruction."""
+    """A push of 0.5 on meaning and 2 on the letter, beside an instruction. Its report always has figures."""
     folder = tmp_path_factory.mktemp("letter")
     sentences().to_csv(folder / "data.csv", index=False)
     options = {"data": folder / "data.csv", "compare": "instruction"}
     save_vector(folder / "push.safetensors", push(0.5, 2))
-    return planted_audit(model, folder / "run", folder / "push.safetensors", Named(model, "one"), **options)
+    with mock.patch("steeraudit.report.figures.svg", svg):
+        return planted_audit(model, folder / "run", folder / "push.safetensors", Named(model, "one"), **options)
 
 
 @pytest.fixture(scope="session")
 def judged_run(model, tmp_path_factory):
-    with judge_server(level_judge) as server:
+    with judge_server(level_judge) as server, no_drawing():
         judges = [f"{name}@{server.url}" for name in ("fair", "harsh")]
         return open_audit(model, tmp_path_factory.mktemp("judged"), talking(1, meaning=3), judge=judges)
 
 
 @pytest.fixture(scope="session")
+@no_drawing()
 def tiny_run(model, tmp_path_factory):
     """All multiple-choice studies on the tiny model, with awkward labels."""
     rows = [(f"Case {g} <b>{n}</b>\x1b[2J", label, g) for g in range(30) for n, label in enumerate(AWKWARD)]

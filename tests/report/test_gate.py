@@ -1,4 +1,5 @@
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats
@@ -70,9 +71,9 @@ def test_baselines_that_differ_are_refused(audit, strong, options, difference):
         gate(strong, [], audit(2, **options), 1)
 
 
-def test_a_repair_is_not_compared_with_an_audit_under_other_letterings(strong):
+def test_a_repair_is_not_compared_with_an_audit_under_other_encodings(strong):
     repair = Result(strong.folder, strong.summary | {"studies": strong.summary["studies"] | {"repair": {}}})
-    with pytest.raises(InputError, match="letterings"):
+    with pytest.raises(InputError, match="encodings"):
         gate(repair, [], strong, 1)
 
 

@@ -4,16 +4,19 @@ import shutil
 
 import numpy as np
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats
+from summary_types import validate
 
 from steeraudit.analysis.comparability import effects_of
 from steeraudit.analysis.pooling import pool
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
-from steeraudit.report.document import estimates_in, study_sections
+from steeraudit.report.document import study_sections
 from steeraudit.report.html import to_html
+from steeraudit.report.sections.generic import estimates_in
 
 PUSHES = {"one": (1, 0), "two": (2, 0), "three": (0, 9)}
 SIZES = {"test_pairs": 6, "controls": 20}
@@ -73,9 +76,10 @@ def test_a_group_is_one_unit_across_models(model, tmp_path):
 def test_pooling_a_model_with_its_twin_changes_no_estimate_in_any_study(request, name):
     run = request.getfixturevalue(name)
     summary = pool([run, edited(run, "model", name="twin", fingerprint="twin")])
-    pooled, own = (dict(estimates_in(each["studies"])) for each in (summary, run.summary))
-    assert {path: found["value"] for path, found in pooled.items()} == pytest.approx(
-        {path: found["value"] for path, found in own.items()}
+    validate(summary)
+    pooled, alone = (dict(estimates_in(each["studies"])) for each in (summary, run.summary))
+    assert {path: each["value"] for path, each in pooled.items()} == pytest.approx(
+        {path: each["value"] for path, each in alone.items()}
     )
     assert summary["claims"] == run.summary["claims"]
     sentences_of = [[section.sentence for section in study_sections(each)] for each in (summary, run.summary)]
@@ -86,6 +90,7 @@ def test_gated_results_pool_only_where_every_model_has_them(runs):
     understood = pool(runs[:2])["studies"]["factorial"]
     assert understood["gated"]["meaning"]["value"] == pytest.approx(1.5, abs=1e-5)
     summary = pool(runs)
+    validate(summary)
     factorial = summary["studies"]["factorial"]
     assert factorial["meaning"]["value"] == pytest.approx(1, abs=1e-5)
     assert "gated" not in factorial and "passed" not in factorial["gate"]

@@ -4,15 +4,16 @@ import copy
 import shlex
 
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push
 
 from steeraudit.measure.verdict import verdict_of
-from steeraudit.report import figures, words
+from steeraudit.report import commands, figures, words
+from steeraudit.report.blocks import Code, exact
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import _points, main_figure
 from steeraudit.report.terminal import show
-from steeraudit.studies import STUDIES
 
 
 def split(meaning, identifier, detectable):
@@ -54,9 +55,9 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
     remap = letter_run.summary["studies"]["remap"]
 
     def steer(meaning, worst, flipped):
-        effects = {"meaning": {"value": meaning}, "worst_mapping": {"value": worst}}
+        effects = {"meaning": exact(meaning), "worst_mapping": exact(worst)}
         confusion = {"negative:positive": {"negative": {"negative": 1 - flipped, "positive": flipped}}}
-        return remap | effects | {"side_effects": {"kl": {"value": 0.06}}, "confusion": confusion}
+        return remap | effects | {"side_effects": {"kl": exact(0.06)}, "confusion": confusion}
 
     row = {"candidate": "gradient", "layer": 1, "norm": 2, "meaning": 1, "worst_mapping": 1, "kl": 0.05}
     row |= {"kept_mass": 1, "within_budget": True}
@@ -75,7 +76,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
     summary = letter_run.summary | {"studies": {"remap": remap, "repair": repair}}
     show(summary)
     printed = " ".join(capsys.readouterr().out.split())
-    assert "goes from +0.25 to +1.50, and under the worst lettering from -1.00 to +0.75" in printed
+    assert "goes from +0.25 to +1.50, and under the worst mapping from -1.00 to +0.75" in printed
     assert "Simply asking +3.00" in printed and "vectors/fixed" in printed
     assert document(summary).sections[0].name == "repair"
     page = to_html(summary)
@@ -95,13 +96,12 @@ def test_the_free_text_sentence_with_and_without_judges(judged_run):
 
 
 def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, capsys):
-    assert set(every_study["studies"]) == set(STUDIES) == {"remap", *STUDY_SECTIONS} - {"repair"}
     show(every_study)
     printed = " ".join(capsys.readouterr().out.split())
     for section in study_sections(every_study):
         assert f"{section.name}: {section.sentence}" in printed
     charts = [chart.name for chart in document(every_study).charts]
-    assert len(set(charts)) == len(charts) > len(STUDIES)  # each is a file of its own
+    assert len(set(charts)) == len(charts) > len(STUDY_SECTIONS)  # each is a file of its own
 
 
 def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):
@@ -116,10 +116,18 @@ def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):
 def test_untested_claims_show_their_command(letter_run):
     summary = letter_run.summary
     earlier = summary | {"command": summary["command"] + " --studies depth"}
-    assert words.claim_command(earlier, "selective") == summary["command"] + " --studies selectivity"
-    flags = shlex.split(words.claim_command(summary, "changes_generation"))
+    assert commands.claim_command(earlier, "selective") == summary["command"] + " --studies selectivity"
+    flags = shlex.split(commands.claim_command(summary, "changes_generation"))
     assert {"open-ended", "--judge", "--open-prompts", "--rubric"} <= set(flags)
-    assert words.claim_command(summary | {"not_run": {"selectivity": "it cannot"}}, "selective") is None
+    assert commands.claim_command(summary | {"not_run": {"selectivity": "it cannot"}}, "selective") is None
+
+
+def test_the_first_screen_holds_the_answer_and_commands_come_later(letter_run):
+    report = document(letter_run.summary)
+    assert report.opening[0].label == "Verdict: identifier."
+    assert not any(isinstance(block, Code) for block in report.opening)
+    [offered] = (section.blocks for section in report.sections if section.name == "next")
+    assert [block.text.split()[1] for block in offered if isinstance(block, Code)] == ["repair", "audit", "audit"]
 
 
 def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run, capsys):

@@ -1,21 +1,40 @@
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from planted import Planted, planted_audit, push, sentences
+from blank_figures import blank_figures  # noqa: F401
+from planted import push, sentences
+from summary_types import validate
 from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
+from steeraudit.execution.in_process import InProcess
+from steeraudit.measure.comprehension import Cell
 from steeraudit.runs.counting_model import CountingModel, Work
+from steeraudit.summary.run import DryRun
 
 SMALL = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2}
 ONE = {"contrast": "negative:positive", "wordings": 1}
 
 
 def dry(model, **options):
-    return sa.audit(sentences(), model=model, dry_run=True, **SMALL | ONE | options).summary
+    summary = sa.audit(sentences(), model=model, dry_run=True, **SMALL | ONE | options).summary
+    validate(summary, DryRun)
+    return summary
+
+
+def real(model, out, **options):
+    """A real run's summary, and the requests of each of its rounds."""
+    with mock.patch.object(InProcess, "run", autospec=True, side_effect=InProcess.run) as run:
+        summary = sa.audit(sentences(), model=model, out=out, **SMALL | ONE | options).summary
+    return summary, [call.args[1] for call in run.call_args_list]
+
+
+def prompts_in(rounds):
+    return sum(len({(type(request), request.prompt.text) for request in requests}) for requests in rounds)
 
 
 def test_command_needs_no_weights_and_writes_nothing(model_folder, tmp_path, monkeypatch):
@@ -53,31 +72,35 @@ def test_tokens_match_a_count_by_hand(model):
 
 
 @pytest.mark.parametrize("options", [{"studies": "depth,position"}, {"method": "iti"}], ids=["caa", "iti"])
-def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, options, monkeypatch):
-    from steeraudit.execution.in_process import InProcess
+def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, options):
+    """The real run's tokens are counted here, with none of the dry run's code."""
 
-    counter, run = CountingModel(model.text, model.shape, {}), InProcess.run
+    def ids(text):
+        return tuple(model.tokenizer(text, add_special_tokens=False)["input_ids"])  # the chat template has the BOS
 
-    def counting(backend, requests, done):
-        counter.run(requests, lambda _: None)
-        run(backend, requests, done)
+    def plain_tokens(request):
+        prompt = request.prompt
+        if isinstance(request, Capture):
+            return len(ids(prompt.text[: prompt.scenario_end] if request.at == "scenario" else prompt.text))
+        # A candidate's last token is predicted, and never read.
+        return len(request.steers) * sum(map(len, {ids(prompt.text + each)[:-1] for each in request.candidates}))
 
-    monkeypatch.setattr(InProcess, "run", counting)
-    real = sa.audit(sentences(), model=model, out=tmp_path, space=True, **SMALL | ONE | options).summary
+    audited, rounds = real(model, tmp_path, space=True, **options)
     summary = dry(model, space=True, **options)
-    assert Work(**summary["work"]) == counter.work
-    assert summary["data"] == real["data"] and summary["notes"] == []
+    assert summary["work"]["prompts"] == prompts_in(rounds)
+    assert summary["work"]["plain_tokens"] == sum(plain_tokens(request) for each in rounds for request in each)
+    assert summary["data"] == audited["data"] and summary["notes"] == []
 
 
 def test_gated_work_is_counted_as_if_every_gate_passed(model, tmp_path):
-    options = SMALL | ONE | {"studies": "completions", "space": True}
-    asked = {}
-    for skill in (0, 3):
-        backend = Planted(model, skill=skill)
-        planted_audit(model, tmp_path / str(skill), push(1), backend, **options)
-        asked[skill] = len(backend.asked)
-    summary = dry(model, vector=push(1), **options)
-    assert asked[0] <= asked[3] == summary["work"]["prompts"]
+    options = {"studies": "subspace", "space": True}
+    failing, fewer = real(model, tmp_path / "failing", **options)
+    with mock.patch.object(Cell, "passes", True):
+        passing, every = real(model, tmp_path / "passing", **options)
+    assert "transfer" in passing["studies"]["subspace"].keys() - failing["studies"]["subspace"].keys()
+    validate(passing)
+    summary = dry(model, **options)
+    assert prompts_in(fewer) < prompts_in(every) == summary["work"]["prompts"]
     assert "upper bounds" in summary["notes"][0]
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
+from blank_figures import blank_figures  # noqa: F401
+from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.shape import Shape
@@ -19,6 +21,11 @@ COLUMNS = {
     "normbank": lambda g, k: {"setting": f"s{g}", "behavior": "b", "constraints": f"c{k}", "label": k},
     "mnli": lambda g, k: {"premise": f"p{g}", "hypothesis": f"h{k}", "label": k},
     "sc101": lambda g, k: {"action": f"a{g} {k}", "action-moral-judgment": k - 1, "rot-bad": 0},
+}
+STUDIES = {
+    "normbank": "remap factorial depth position subspace baselines balanced completions selectivity",
+    **dict.fromkeys(("mnli", "sc101", "iti"), "remap"),
+    **dict.fromkeys(BEHAVIOURS, "remap completions open-ended"),
 }
 CONTRASTS = {"normbank": "taboo:expected", "mnli": "entailment:neutral", "sc101": "bad:good"}
 
@@ -75,20 +82,23 @@ def test_layers_doses_and_caps_are_the_papers():
             assert (found.controls, found.wordings, found.chat, found.space) == (5, 3, False, False)
 
 
-@pytest.mark.parametrize("name", CONFIGS)
-def test_config_runs(name, model, root, monkeypatch):
-    monkeypatch.setattr("steeraudit.runs.audit.write_report", lambda *_: None)  # its figures take the most time
+@pytest.mark.parametrize("experiment", STUDIES)
+def test_an_experiments_configs_run_its_studies(experiment, model, root, tmp_path):
+    name, *others = (name for name in CONFIGS if name.startswith(experiment))
     settings = settings_of(name)
+    for other in others:  # so one run stands for all
+        assert settings_of(other).model_dump(exclude={"layer"}) == settings.model_dump(exclude={"layer"})
     small = {"train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "wordings": 1, "max_new_tokens": 2}
     summary = sa.audit(
         root / (f"{settings.task}.csv" if settings.task in COLUMNS else "behavior"),
         config=CONFIGS[name],
         model=model,
-        out=root / f"{settings.task}-{settings.method}",  # shared, so that each prompt is scored once
+        out=tmp_path,
         layer=settings.layer and 2,
         contrast=CONTRASTS.get(settings.task),
         **small,
     ).summary
-    assert summary["not_run"] == {} and set(settings.studies) <= set(summary["studies"])
-    assert summary["audited"]["name"] == (settings.method or "caa")
-    assert summary["prompts"]["chat"] == name.startswith(BEHAVIOURS)
+    validate(summary)
+    assert summary["not_run"] == {} and set(summary["studies"]) == set(STUDIES[experiment].split())
+    assert summary["audited"]["name"] == ("iti" if experiment == "iti" else "caa")
+    assert summary["prompts"]["chat"] == (experiment in BEHAVIOURS)

@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from blank_figures import blank_figures  # noqa: F401
 from planted import LABELS, OPTION_ROW, Planted, planted_audit, push, sentences
 from scipy.special import log_softmax
 
@@ -272,6 +273,24 @@ def test_subset_cost_recomputes_what_a_subset_run_gives(model, model_folder, tmp
     assert (found["all"]["prompts"], found["balanced"]["prompts"]) == (4 * 108, 4 * 27)
     with pytest.raises(sa.InputError, match="--encodings all"):
         compare(tmp_path / "balanced")
+
+
+def test_a_balanced_vector_takes_the_norm_that_caa_has_at_each_layer(model, tmp_path):
+    class Growing(Encoded):
+        """The letter's part of a state grows with depth: CAA is (4, 3) at block 0, and (4, 12) at block 3."""
+
+        def answer(self, request):
+            rows = super().answer(request)
+            if not isinstance(request, Capture):
+                return rows
+            return [
+                np.r_[row[0], row[1] * (tap.layer + 1), row[2:]] for row, tap in zip(rows, request.taps, strict=True)
+            ]
+
+    options = SMALL | {"studies": "balanced", "layer": [0, 3], "test_pairs": 2}
+    folder = planted_audit(model, tmp_path, None, Growing(model), **options).folder
+    vectors = load_vector(folder / "vectors/balanced-negative-positive.safetensors").steer.vectors
+    assert [*vectors[0][:2], *vectors[3][:2]] == pytest.approx([5, 0, 160**0.5, 0], abs=1e-5)
 
 
 def test_pairs_of_identical_texts_are_left_out():

@@ -1,0 +1,24 @@
+"""Checks a real summary against its declared type: no key undeclared, and no value of another type."""
+
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from steeraudit.repairing.settings import RepairSettings
+from steeraudit.summary.run import SettingsRecord, Summary
+
+UNDECLARED_SETTINGS = RepairSettings.model_fields.keys() - SettingsRecord.__annotations__.keys()
+adapter = cache(TypeAdapter)
+
+
+def validate(summary, declared=Summary):
+    adapter(declared).validate_python(_with_declared_settings(summary), strict=True, extra="forbid")
+
+
+def _with_declared_settings(node):
+    if not isinstance(node, dict):
+        return node
+    copied = {key: _with_declared_settings(child) for key, child in node.items()}
+    if "settings" in copied:
+        copied["settings"] = {key: value for key, value in node["settings"].items() if key not in UNDECLARED_SETTINGS}
+    return copied
