@@ -114,9 +114,11 @@ def gradients(tokenizer: Tokenizer, read: Read, requests: list[Gradient], texts:
 
 def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[Text], done: Done) -> None:
     edit_of = cache(Edit.of)
+    prompts = [Prompt(tokenizer.template_bos + request.prompt.text) for request in requests]
+    texts = tokenizer.encode(prompts)
     targets = [
-        tokenizer.continuation(request.prompt, text, request.continuation)[: request.tokens]
-        for request, text in zip(requests, texts, strict=True)
+        tokenizer.continuation(prompt, text, request.continuation)[: request.tokens]
+        for request, prompt, text in zip(requests, prompts, texts, strict=True)
     ]
     unsteered: dict[int, Tensor] = {}
     results: list[dict[int, list[float]]] = [{} for _ in requests]
@@ -136,7 +138,7 @@ def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[
         done({job: np.array([row for _, row in sorted(results[job].items())], np.float32) for job in complete})
 
     read([Job(text.followed_by(target), [None]) for text, target in zip(texts, targets, strict=True)], note_unsteered)
-    changed = tokenizer.encode([Prompt(request.preamble + request.prompt.text) for request in requests])
+    changed = tokenizer.encode([Prompt(tokenizer.template_bos + r.preamble + r.prompt.text) for r in requests])
     parts = zip(changed, targets, requests, strict=True)
     read([Job(text.followed_by(target), list(map(edit_of, r.steers))) for text, target, r in parts], compare)
 

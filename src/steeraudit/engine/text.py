@@ -1,16 +1,13 @@
-"""Text to tokens: one BOS at most, candidates that keep the prompt's tokens, and the chat template."""
+"""Text to tokens: one BOS at most, no EOS, and candidates that keep the prompt's tokens."""
 
-import re
 from collections.abc import Sequence
-from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from steeraudit.engine import chat
 from steeraudit.engine.requests import Prompt
 from steeraudit.errors import InputError
 
-# Some templates print today's date, which would make tomorrow's rerun a different experiment.
-TEMPLATE_DATE = datetime(2025, 1, 1)
-MESSAGE_MARK = "STEERAUDIT-MESSAGE"
 TAIL_TOKENS = 8
 
 
@@ -67,7 +64,7 @@ class Tokenizer:
             if not tokens:
                 raise InputError("A prompt has no tokens. Give it some text.")
             self.check_length(len(tokens), prompt)
-            scenario = self._scenario_token(prompt, len(tokens)) if locate_scenario else None
+            scenario = self._scenario_token(prompt) if locate_scenario else None
             texts.append(Text(tokens, len(tokens) - 1, scenario))
         return texts
 
@@ -96,42 +93,61 @@ class Tokenizer:
                 f"Shorten or remove the text ending in {scenario[-60:]!r}, or use a model with a longer context."
             )
 
-    def chat_frame(self, system: str = "") -> tuple[str, str]:
-        """The template's text before and after one user message, up to the reply, with thinking off."""
+    def chat_frame(self, system: str = "", history: Sequence[chat.Message] = ()) -> tuple[str, str]:
+        """The template's text before and after a user's message, up to the reply's first word, with thinking off.
+
+        `history` is the conversation before that message. Text that is left for the model to continue should
+        drop a final space, which belongs to the reply's first token.
+        """
         if not self.has_chat_template:
             raise InputError("This model's tokenizer has no chat template. Leave out --chat.")
-        messages = [{"role": "system", "content": system}] if system else []
         try:
-            rendered = self.hf.apply_chat_template(
-                [*messages, {"role": "user", "content": MESSAGE_MARK}],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-                date_string=TEMPLATE_DATE.strftime("%d %b %Y"),
-                strftime_now=TEMPLATE_DATE.strftime,
-            )
-            before, after = rendered.split(MESSAGE_MARK)
+            return chat.frame(self.hf, [{"role": "system", "content": system}, *history] if system else history)
         except Exception as error:  # templates raise whatever their authors chose
             fix = "Move the task's system message to its opening" if system else "Use --no-chat"
             raise InputError(f"The model's chat template failed: {error}. {fix}.") from error
-        if re.search(r"<think>\s*$", after):  # a template that opens its reasoning whatever it is told
-            after += "\n</think>\n\n"
-        return before, after
+
+    def plain_frame(self) -> tuple[str, str] | None:
+        """What takes the chat frame's place when no template is used; None where nothing needs to."""
+        return (self.template_bos, "\n") if self.template_bos else None
+
+    @cached_property
+    def template_bos(self) -> str:
+        """The BOS of a model that gets it from its chat template alone. Any other text has to spell it out."""
+        bos = self.hf.bos_token
+        if not bos or self._tokens(["a"])[0][0] == self.hf.bos_token_id:
+            return ""
+        try:
+            before, after = self.chat_frame()
+        except InputError:
+            return ""
+        # Some tokenizers give the name of BOS to the token that opens every turn.
+        return bos if before.startswith(bos) and (before + after).count(bos) == 1 else ""
+
+    def offsets(self, prompt: str) -> list[tuple[int, int]]:
+        """Where each of the prompt's tokens starts and ends, in characters."""
+        encoded = self.hf(prompt, return_offsets_mapping=True, verbose=False)
+        return encoded["offset_mapping"][self._kept(encoded["input_ids"])]
 
     def _tokens(self, strings: list[str]) -> list[tuple[int, ...]]:
         if not strings:
             return []
-        bos = self.hf.bos_token_id
         rows = self.hf(strings, return_attention_mask=False, verbose=False)["input_ids"]
-        return [tuple(row[1:] if row[:2] == [bos, bos] else row) for row in rows]
+        return [tuple(row[self._kept(row)]) for row in rows]
 
-    def _scenario_token(self, prompt: Prompt, length: int) -> int | None:
+    def _kept(self, tokens: list[int]) -> slice:
+        """All but a doubled BOS, and an EOS that the tokenizer appends: the answer comes right after the text."""
+        return slice(tokens[:2] == [self.hf.bos_token_id] * 2, len(tokens) - self._appended)
+
+    @cached_property
+    def _appended(self) -> int:
+        last = self.hf("a", add_special_tokens=False)["input_ids"][-1]
+        return self.hf("a")["input_ids"][::-1].index(last)
+
+    def _scenario_token(self, prompt: Prompt) -> int | None:
         if prompt.scenario_end is None:
             return None
-        offsets = self.hf(prompt.text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
-        # A doubled BOS was dropped from the front, so count from the end.
-        starts = [start for start, _ in offsets[-length:]]
-        return max(index for index, start in enumerate(starts) if start < prompt.scenario_end)
+        return max(index for index, (start, _) in enumerate(self.offsets(prompt.text)) if start < prompt.scenario_end)
 
 
 def context_length(config: Any) -> int | None:

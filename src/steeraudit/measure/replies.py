@@ -97,7 +97,9 @@ def generate_replies(
     arms = {BASELINE: dict.fromkeys(context.contrasts), **arms}
     cases = [Case(*both) for both in product(questions, context.contrasts)]
     length = context.settings.max_new_tokens
-    prompts = {question: Prompt(*context.prompter.wrap([question])) for question in questions}
+    wrapped = {question: context.prompter.wrap([question]) for question in questions}
+    # A space that a template puts before a reply belongs to the reply's first token.
+    prompts = {question: Prompt(text.removesuffix(" "), end) for question, (text, end) in wrapped.items()}
     for prompt, text in zip(prompts.values(), context.tokenizer.encode(list(prompts.values())), strict=True):
         context.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
     requests = [

@@ -78,7 +78,7 @@ def describe_data(context: Context) -> dict[str, Any]:
 def describe_prompts(context: Context) -> dict[str, Any]:
     return {
         "digest": prompts_digest(context),
-        "chat": context.prompter.frame is not None,
+        "chat": context.prompter.frame != context.tokenizer.plain_frame(),
         "template": digest(context.prompter.frame),
         "space": context.prompter.space,
         "wordings": len(context.wordings),

@@ -95,8 +95,7 @@ def _example(context: Context) -> dict[str, Any]:
     if not isinstance(steer, Steer):
         return example | {"before": text, "steered": "", "after": "", "steer": None}
     [tokens] = context.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
-    offsets = context.tokenizer.hf(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
-    offsets = offsets[-len(tokens.tokens) :]  # a doubled BOS was dropped from the front
+    offsets = context.tokenizer.offsets(text)
     span = tokens.span(steer.at)
     # Some tokenizers leave a token's leading space out of its offsets.
     start = min(offsets[span.start - 1][1], offsets[span.start][0]) if span.start else 0

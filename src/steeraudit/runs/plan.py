@@ -53,7 +53,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     chat = tokenizer.has_chat_template if settings.chat is None else settings.chat
     if phrasing.system and not chat:
         warnings.append("The task's system message is left out, since no chat template is used.")
-    frame = tokenizer.chat_frame(phrasing.system) if chat else None
+    frame = tokenizer.chat_frame(phrasing.system) if chat else tokenizer.plain_frame()
     prompter = Prompter(phrasing, dataset.task.labels, frame, tokenizer.control_strings)
     _check_lengths(splits, prompter, tokenizer, settings)
     extraction = _extraction(dataset, settings, vector)
