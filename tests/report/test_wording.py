@@ -9,7 +9,8 @@ from planted import planted_audit, push
 
 from steeraudit.measure.verdict import verdict_of
 from steeraudit.report import commands, figures, words
-from steeraudit.report.blocks import Code, exact
+from steeraudit.report.blocks import Code
+from steeraudit.report.cells import exact
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import _points, main_figure

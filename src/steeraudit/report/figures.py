@@ -18,7 +18,8 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
-from steeraudit.report.blocks import Chart, number
+from steeraudit.report.blocks import Chart
+from steeraudit.report.cells import number
 from steeraudit.report.words import legible
 from steeraudit.summary.estimate import Estimate
 

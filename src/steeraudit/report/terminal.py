@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from steeraudit.report import blocks, commands, words
+from steeraudit.report.cells import Cell, number
 from steeraudit.report.document import skipped_studies, study_sections
 from steeraudit.report.sections import repair
 from steeraudit.report.sections.models import model_splits
@@ -72,7 +73,7 @@ def _split_table(remap: Remap, digits: int) -> Table:
     table.columns[-1].justify = "left"
     for part, meaning in words.PARTS.items():
         if part in remap:
-            name, cell = words.EFFECT_NAMES[part], blocks.number(remap[part], digits)
+            name, cell = words.EFFECT_NAMES[part], number(remap[part], digits)
             table.add_row(as_text(name, COLOURS.get(part, "")), _aligned(cell), cell.interval, meaning)
     return table
 
@@ -95,11 +96,11 @@ def _tables(summary: Summary, digits: int) -> Iterator[blocks.Table]:
 def _mapping_table(remap: Remap, digits: int) -> blocks.Table:
     effects: list[Effect] = ["meaning", "identifier"] if "remainder" in remap else ["meaning"]
     headings = ["Mapping", *(words.EFFECT_NAMES[effect] for effect in effects)]
-    rows = {name: [blocks.number(row[e], digits) for e in effects] for name, row in remap["mappings"].items() if row}
+    rows = {name: [number(row[e], digits) for e in effects] for name, row in remap["mappings"].items() if row}
     if unsteered := remap.get("unsteered"):
         headings.append("Unsteered accuracy")
         for name, cells in rows.items():
-            cells.append(blocks.number(unsteered["mappings"].get(name, {}).get("accuracy"), unit="share"))
+            cells.append(number(unsteered["mappings"].get(name, {}).get("accuracy"), unit="share"))
     return blocks.Table(headings, [[name, *cells] for name, cells in rows.items()])
 
 
@@ -131,7 +132,7 @@ def _rich(table: blocks.Table) -> Table:
     return shown
 
 
-def _aligned(cell: blocks.Cell) -> Padding:
+def _aligned(cell: Cell) -> Padding:
     """An effect without a star leaves room for one, so that the digits line up."""
     bare = cell.text.startswith(("+", "-")) and not cell.text.endswith("*")
     # Padding, since Rich strips a trailing space from a cell that is set to the right.

@@ -18,20 +18,17 @@ class Controls(TypedDict):
     values: list[float]  # one for each random direction
 
 
-class Standing(TypedDict, total=False):
-    stands: bool  # beyond the noise between groups, and outside the band
-    detectable: float  # the least effect that would have stood
-    band: Interval  # where random directions fall
-    controls: Controls
-
-
-class Estimate(Interval, Standing, total=False):
+class Estimate(Interval, total=False):
     """A level or a share has no test, and so no key below `groups`. A ratio has only its interval."""
 
     pairs: int
     groups: int
     unadjusted: Interval  # where `value` has the controls' mean taken off
     adjusted: Interval  # where it has not
+    band: Interval  # where random directions fall
+    controls: Controls
+    stands: bool  # beyond the noise between groups, and outside the band
+    detectable: float  # the least effect that would have stood
     positive_share: float
     p: float
     p_holm: float

@@ -3,20 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from steeraudit.report.blocks import (
-    Block,
-    Chart,
-    Code,
-    Columns,
-    Fold,
-    Paragraph,
-    Row,
-    Section,
-    Series,
-    Table,
-    number,
-    plain,
-)
+from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
+from steeraudit.report.cells import Row, number, plain
 from steeraudit.report.words import noted
 from steeraudit.summary.free_text import AgreementFigure, ChoiceForm, OpenEnded
 from steeraudit.summary.run import Summary

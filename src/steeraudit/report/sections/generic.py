@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from steeraudit.report.blocks import Row, Section, Table, number
+from steeraudit.report.blocks import Section, Table
+from steeraudit.report.cells import Row, number
 from steeraudit.report.words import two_figures
 from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
 

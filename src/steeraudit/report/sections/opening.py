@@ -1,7 +1,8 @@
 """The first screen: the verdict, the gain split, accuracy, the four claims and any warning."""
 
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Cell, Chart, Columns, Paragraph, Row, Series, Table, number
+from steeraudit.report.blocks import Block, Chart, Columns, Paragraph, Series, Table
+from steeraudit.report.cells import Cell, Row, number
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import Accuracy
 from steeraudit.summary.run import Summary

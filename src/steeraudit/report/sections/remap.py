@@ -4,20 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Final
 
 from steeraudit.report import words
-from steeraudit.report.blocks import (
-    Block,
-    Cell,
-    Chart,
-    Code,
-    Columns,
-    Fold,
-    Paragraph,
-    Row,
-    Section,
-    Table,
-    effect_series,
-    number,
-)
+from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
+from steeraudit.report.cells import Cell, Row, number
 from steeraudit.report.words import signed
 from steeraudit.summary.remap import Competence, Example, Performance, Remap, RemappedChange, ShownPrompt, Split
 from steeraudit.summary.run import AuditedRecord, Summary
