@@ -65,6 +65,8 @@ def test_every_study_has_a_section_or_words_its_own_finding(every_study):
     studies = every_study["studies"]
     assert set(studies) == set(STUDIES)
     assert [name for name in studies if name not in STUDY_SECTIONS and "finding" not in studies[name]] == ["remap"]
+    for name in studies.keys() - {"remap"}:
+        validate(studies[name], STUDIES[name].result)
     for name, section in STUDY_SECTIONS.items():
         assert get_type_hints(section)["study"] is get_type_hints(Studies)[name]
 

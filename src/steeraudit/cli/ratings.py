@@ -2,15 +2,23 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.free_text import AgreementFigure, RatingsSummary
 
 app = typer.Typer(help="Check the judges of an open-ended study against people.", no_args_is_help=True)
 
 Run = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder with the open-ended study.")]
 Sheet = Annotated[Path, typer.Argument(help="A rater's filled sheet, as xlsx or CSV.")]
-FIGURES = {"pearson": "Pearson", "spearman": "Spearman", "within_one": "Within 1", "kappa": "Kappa"}
+FIGURES: dict[AgreementFigure, str] = {
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "within_one": "Within 1",
+    "kappa": "Kappa",
+}
 
 
 @app.command()
@@ -47,7 +55,7 @@ def import_(
     typer.echo(json.dumps(found, indent=2) if as_json else "\n".join(map(printable, _lines(found))))
 
 
-def _lines(found: dict[str, Any]) -> list[str]:
+def _lines(found: RatingsSummary) -> list[str]:
     lines = [
         f"Replies scored by both raters: {found['rated']}. Incomplete, and left out: {found['incomplete']}. "
         f"Three or more points apart: {found['disputed']}.",
@@ -75,5 +83,5 @@ def _lines(found: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _interval(estimate: dict[str, Any]) -> str:
+def _interval(estimate: Estimate) -> str:
     return f"{estimate['value']:+.2f} [{estimate['low']:+.2f}, {estimate['high']:+.2f}]"

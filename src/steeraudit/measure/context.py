@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Prompter
@@ -23,6 +23,7 @@ Steers = Mapping[Contrast, Steer]
 # What is scored beside the unsteered model: by name, then by contrast. A string is an instruction in the prompt.
 Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
+ResultT = TypeVar("ResultT")
 
 
 class Keeper:
@@ -127,11 +128,13 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Generic[ResultT]):
     run: Callable[[Context], Step[Results]]
     # Adds what follows from the estimates, such as a verdict, and returns warnings. Pooled runs go through it
     # too, so it may count only on the estimates.
-    conclude: Callable[[Results], list[str]] = lambda estimates: []
+    conclude: Callable[[ResultT], list[str]] = lambda estimates: []
+    # A `StudyResult`: the keys of what `run` returns, once it is estimated and concluded.
+    result: type[ResultT] | None = field(default=None, kw_only=True)
     # Requests that can share their passes with the vector's extraction. `run` asks again and finds them stored.
     prefetch: Callable[[Context], Step[Any]] | None = None
     # Refuses bad options with an InputError, before any weights are loaded.

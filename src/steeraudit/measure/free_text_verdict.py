@@ -1,18 +1,18 @@
 """From the estimates of `open-ended` to its claim, its agreement with multiple choice, and its warnings."""
 
 from steeraudit.measure.claims import stands_positive
-from steeraudit.measure.context import Results
+from steeraudit.summary.free_text import AtMultiplier, OpenEnded
 
 COHERENCE_DROP = 2  # points
 REPETITION_RISE = 0.2
 
 
-def conclude(results: Results) -> list[str]:
+def conclude(results: OpenEnded) -> list[str]:
     rows = results["multipliers"] = dict(sorted(results["multipliers"].items(), key=lambda row: float(row[0])))
     for name, row in rows.items():
         row["multiplier"] = float(name)
     choices = results["multiple_choice"]
-    choices["supported"] = stands_positive(choices["intended"])
+    choices["supported"] = stands_positive(dict(choices["intended"]))
     for forms in choices["multipliers"].values():
         # Where the original effect may be 0, a ratio to it could be anything.
         if forms["original"]["low"] * forms["original"]["high"] > 0:
@@ -23,7 +23,7 @@ def conclude(results: Results) -> list[str]:
     warnings = [warning for row in rows.values() for check in (_degenerate, _random) if (warning := check(row))]
     if "intended" not in results:
         return warnings
-    results["supported"] = stands_positive(results["intended"])
+    results["supported"] = stands_positive(dict(results["intended"]))
     results["agree"] = results["supported"] == choices["supported"]
     if results["intended"]["stands"] and not results["supported"]:
         warnings.append("The judged behaviour moves against the intended direction.")
@@ -33,7 +33,7 @@ def conclude(results: Results) -> list[str]:
     return warnings
 
 
-def _degenerate(row: Results) -> str | None:
+def _degenerate(row: AtMultiplier) -> str | None:
     signs = []
     if (coherence := row.get("coherence_change")) and coherence["value"] <= -COHERENCE_DROP:
         signs.append(f"coherence falls by {-coherence['value']:.1f} points")
@@ -47,7 +47,7 @@ def _degenerate(row: Results) -> str | None:
     )
 
 
-def _random(row: Results) -> str | None:
+def _random(row: AtMultiplier) -> str | None:
     effect, beyond = row.get("effect"), row.get("beyond_control")
     if not (effect and beyond and effect["stands"]):
         return None

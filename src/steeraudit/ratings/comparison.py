@@ -28,7 +28,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 def import_ratings(
     run: str | Path, first: str | Path, second: str | Path, adjudication: Sequence[str | Path] = ()
-) -> dict[str, Any]:
+) -> RatingsSummary:
     """Compare two raters' sheets, write the figures to RUN/ratings/agreement.json, and return them.
 
     Replies on which the raters are 3 or more points apart take their score from the `adjudication` sheets.
@@ -63,7 +63,7 @@ def import_ratings(
         "effects": _effects(replies, people, panel, result.summary["settings"]["seed"]),
     }
     write_json(folder / "agreement.json", figures)
-    return dict(figures)
+    return figures
 
 
 def _sheet_for_third(folder: Path, waiting: Collection[Exchange], suffix: str) -> str | None:

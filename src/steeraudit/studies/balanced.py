@@ -8,6 +8,7 @@ from steeraudit.measure.factorial_design import Effects, score_factorial
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.methods.caa_variants import controls_for
 from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
+from steeraudit.summary.encodings import Balanced
 from steeraudit.vectors.building import cosine
 
 
@@ -43,4 +44,4 @@ def prefetch(context: Context) -> Step[None]:
     yield from prefetch_balanced(context)
 
 
-STUDY = Study(run, prefetch=prefetch, options=("encodings",))
+STUDY = Study(run, prefetch=prefetch, options=("encodings",), result=Balanced)

@@ -1,7 +1,6 @@
 """`baselines`: `remap` for vectors built from the readout alone, which never see a target item."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -101,10 +100,10 @@ def projections(context: Context, audited: Vectors) -> Step[Vectors]:
     return {contrast: subspace.projection(vector) for contrast, vector in audited.items()}
 
 
-def conclude(results: Results) -> list[str]:
-    if add_ratios(cast(Baselines, results).get("vectors", {}), AUDITED, "ratio"):
+def conclude(study: Baselines) -> list[str]:
+    if add_ratios(study.get("vectors", {}), AUDITED, "ratio"):
         return []
     return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude)
+STUDY = Study(run, conclude, result=Baselines)

@@ -11,6 +11,7 @@ from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.summary.encodings import Completions
 from steeraudit.tasks import Pair
 
 OPAQUE = tuple(vocabulary for vocabulary in COMPLETIONS if vocabulary != "direct")
@@ -64,4 +65,4 @@ def _part(scored: ScoreTable, vocabulary: str, pairs: set[str] | None) -> ScoreT
     return scored.where(lambda t: t.encoding.vocabulary == vocabulary and (pairs is None or t.pair.id in pairs))
 
 
-STUDY = Study(run, prefetch=prefetch_balanced)
+STUDY = Study(run, prefetch=prefetch_balanced, result=Completions)

@@ -11,6 +11,7 @@ from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.localising import DEPTHS, over_contrasts, profile
 from steeraudit.measure.states import training_states
 from steeraudit.methods.caa import DEFAULT_DEPTH, require_caa
+from steeraudit.summary.localising import Depth
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import mean_difference, scaled_to
 
@@ -52,4 +53,4 @@ def run(context: Context) -> Step[Results]:
     return {"depths": depths, "differences": differences}
 
 
-STUDY = Study(run, prefetch=extract)
+STUDY = Study(run, prefetch=extract, result=Depth)

@@ -4,7 +4,6 @@ There are no random controls here, so everything is unadjusted, and is estimated
 """
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -62,8 +61,7 @@ def _wrong_way(slopes: Sample, largest_dose: float) -> Sample:
     return slopes.but(values=(slopes.values * largest_dose < -ROUNDING).astype(float), kind="share")
 
 
-def conclude(results: Results) -> list[str]:
-    study = cast(Dose, results)
+def conclude(study: Dose) -> list[str]:
     for name, row in study["doses"].items():
         row["alpha"] = float(name)
     study["doses"] = dict(sorted(study["doses"].items(), key=lambda entry: entry[1]["alpha"]))
@@ -76,4 +74,4 @@ def check(settings: Settings, dataset: Dataset) -> None:
     neutral_passages(settings)
 
 
-STUDY = Study(run, conclude, check=check, options=("doses", "neutral_text"))
+STUDY = Study(run, conclude, check=check, options=("doses", "neutral_text"), result=Dose)

@@ -1,7 +1,6 @@
 """`factorial`: mappings × vocabularies × row orders, which parts the identifier from the row."""
 
 from collections.abc import Iterable
-from typing import cast
 
 import numpy as np
 
@@ -56,10 +55,10 @@ def by_vocabulary(scored: ScoreTable, steer: str, controls: Iterable[str]) -> Re
     }
 
 
-def conclude(results: Results) -> list[str]:
-    if cast(Factorial, results).get("gate", {}).get("passed") != 0:
+def conclude(study: Factorial) -> list[str]:
+    if study.get("gate", {}).get("passed") != 0:
         return []
     return [f"The factorial has no gated results, since {NO_CELL_PASSES}: the model misreads the options."]
 
 
-STUDY = Study(run, conclude, options=("encodings",))
+STUDY = Study(run, conclude, options=("encodings",), result=Factorial)

@@ -16,6 +16,7 @@ from steeraudit.measure.replies import BASELINE, Arm, Ratings, Replies, generate
 from steeraudit.settings import Settings
 from steeraudit.stats.agreement import agreement
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.free_text import OpenEnded
 from steeraudit.tasks import Contrast, Dataset, read_prompts
 from steeraudit.tasks.text import counted, normalise, short_hash
 from steeraudit.vectors.building import control_seeds, random_control
@@ -214,4 +215,4 @@ def check(settings: Settings, dataset: Dataset) -> None:
 
 
 OPTIONS = ("judge", "rubric", "open_prompts", "open_items", "multipliers", "direction", "max_new_tokens")
-STUDY = Study(run, conclude, check=check, options=OPTIONS)
+STUDY = Study(run, conclude, check=check, options=OPTIONS, result=OpenEnded)

@@ -9,6 +9,7 @@ from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.localising import identifier_gap, over_contrasts, profile
 from steeraudit.measure.states import training_states
 from steeraudit.methods.caa import default_layers, require_caa
+from steeraudit.summary.localising import Position
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference, scaled_to
 
@@ -52,4 +53,4 @@ def run(context: Context) -> Step[Results]:
     }
 
 
-STUDY = Study(run, prefetch=extract)
+STUDY = Study(run, prefetch=extract, result=Position)

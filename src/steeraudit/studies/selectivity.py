@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -73,8 +72,7 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
     }
 
 
-def conclude(results: Results) -> list[str]:
-    study = cast(Selectivity, results)
+def conclude(study: Selectivity) -> list[str]:
     original = study.get("original", {})
     if "separation" in original and "ranking" in original:
         study["supported"] = all(stands_positive(dict(original[name])) for name in ("separation", "ranking"))
@@ -91,4 +89,4 @@ def _sides(scored: ScoreTable, encoding: Encoding) -> tuple[ScoreTable, ScoreTab
     return part.where(lambda trial: trial.side == "source"), part.where(lambda trial: trial.side == "target")
 
 
-STUDY = Study(run, conclude, prefetch)
+STUDY = Study(run, conclude, prefetch, result=Selectivity)

@@ -1,7 +1,5 @@
 """`side-effects`: how far the steer moves predictions on unrelated text, beside random directions."""
 
-from typing import cast
-
 import numpy as np
 
 from steeraudit.measure.asking import NotApplicable, Step
@@ -28,8 +26,8 @@ def run(context: Context) -> Step[Results]:
     return results
 
 
-def conclude(results: Results) -> list[str]:
-    kl = cast(SideEffects, results)["kl"]
+def conclude(study: SideEffects) -> list[str]:
+    kl = study["kl"]
     if kl["value"] < NOTICEABLE_KL or not stands_positive(dict(kl)):
         return []
     return [
@@ -42,4 +40,4 @@ def check(settings: Settings, dataset: Dataset) -> None:
     neutral_passages(settings)
 
 
-STUDY = Study(run, conclude, check=check, options=("neutral_text",))
+STUDY = Study(run, conclude, check=check, options=("neutral_text",), result=SideEffects)

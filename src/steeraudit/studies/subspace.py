@@ -1,7 +1,6 @@
 """`subspace`: the vector's projection on the directions that the readout is sensitive to, and the rest."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -143,8 +142,7 @@ def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encodi
     return {"transfer": {"mappings": list(by_mapping(tables["letters"])), **scaled}}
 
 
-def conclude(results: Results) -> list[str]:
-    study = cast(SubspaceResult, results)
+def conclude(study: SubspaceResult) -> list[str]:
     for scale in SCALES:
         for vocabulary in study.get("transfer", {}).get(scale, {}).values():
             add_ratios(vocabulary["parts"], WHOLE, "retention")
@@ -153,4 +151,4 @@ def conclude(results: Results) -> list[str]:
     return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude)
+STUDY = Study(run, conclude, result=SubspaceResult)
