@@ -25,10 +25,14 @@ def verdict_of(split: Results) -> Results:
     }
 
 
+def is_common(count: int, total: int) -> bool:
+    """Whether a mapping may count as the worst. A letter that only a few items have would win by noise alone."""
+    return 2 * count >= total
+
+
 def worst_mapping(split: Results) -> Results:
     rows = {name: row["meaning"] for name, row in split["mappings"].items() if row}
-    # A letter that only a few items have would win this by noise alone.
-    common = [name for name, row in rows.items() if 2 * row["pairs"] >= split["meaning"]["pairs"]]
+    common = [name for name, row in rows.items() if is_common(row["pairs"], split["meaning"]["pairs"])]
     name = min(common, key=lambda name: rows[name]["value"])
     return rows[name] | {"mapping": name}
 

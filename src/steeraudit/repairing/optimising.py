@@ -9,6 +9,7 @@ from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Context, Steers
 from steeraudit.measure.gain_split import mapping_name
 from steeraudit.measure.score_table import Trial
+from steeraudit.measure.verdict import is_common
 from steeraudit.vectors.building import scaled_to
 from steeraudit.vectors.steer import Steer
 
@@ -24,8 +25,8 @@ def optimise(context: Context, trials: Sequence[Trial], objective: Objective, st
     unsteered = (yield from objective({contrast: Steer(np.zeros(start.size), layer, at=start.at)}))[:, 0]
     names = np.array([mapping_name(context, trial) for trial in trials])
     members = names == np.unique(names)[:, None]
-    # A letter that few items have would be the worst by noise alone.
-    members = members[2 * members.sum(axis=1) >= members.sum(axis=1).max()]
+    counts = members.sum(axis=1)
+    members = members[[is_common(count, counts.max()) for count in counts]]
     averaging = members / members.sum(axis=1, keepdims=True)
     steer, tried = start, []
     for step in np.geomspace(FIRST_STEP, LAST_STEP, steps + 1):

@@ -10,6 +10,7 @@ from steeraudit.measure.gain_split import by_mapping
 from steeraudit.measure.readout import margin_gradients, target_gradients
 from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.measure.scoring import score_trials
+from steeraudit.measure.verdict import is_common
 from steeraudit.repairing.candidates import Candidate, build_candidates, meaning_trials
 from steeraudit.repairing.dosing import divergences, dosed
 from steeraudit.repairing.optimising import Objective, optimise
@@ -85,9 +86,8 @@ def _validate(
         score_trials(context, meaning_trials(context, "validation"), lineup),
         divergences(context, [steer for _, steer in named], keep_from),
     )
-    mappings = [
-        part for part in by_mapping(scored).values() if 2 * len(part.mass(UNSTEERED)) >= len(scored.mass(UNSTEERED))
-    ]
+    pairs = len(scored.mass(UNSTEERED))
+    mappings = [part for part in by_mapping(scored).values() if is_common(len(part.mass(UNSTEERED)), pairs)]
     rows: list[Attempt] = []
     for key, (name, steer), divergence in zip(lineup, named, drifts.tolist(), strict=True):
         kept_mass = scored.mass(key).mean() / scored.mass(UNSTEERED).mean()
