@@ -88,7 +88,7 @@ class Settings(BaseModel):
     wordings: int | None = Field(None, ge=1)
     chat: bool | None = None
     space: bool | None = None
-    both_items: bool = False
+    both_items: bool = True
 
     # Single studies
     encodings: Literal["all", "balanced"] | None = None

@@ -90,7 +90,7 @@ def test_markdown_has_its_tables_and_figures_and_needs_no_torch(letter_run, tmp_
     letter = letter_run.summary["studies"]["remap"]["identifier"]
     assert f"| {words.signed(letter['value'])}\\* ({words.interval(letter)}) |" in text
     linked = re.findall(r"\]\((.*\.png)\)", text)
-    assert linked == [f"my-report-figures/{name}.png" for name in ("split", "mappings", "compared")]
+    assert linked == [f"my-report-figures/{name}.png" for name in ("split", "margins", "mappings", "compared")]
     for name in linked:
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
         assert (tmp_path / name).with_suffix(".pdf").read_bytes().startswith(b"%PDF")

@@ -69,7 +69,8 @@ def test_a_group_is_one_unit_across_models(model, tmp_path):
     means = np.mean([effects_of(run, "remap")["meaning",].adjusted for run in runs], axis=0)
     meaning = pool(runs)["studies"]["remap"]["meaning"]
     assert (meaning["groups"], meaning["pairs"]) == (6, 12)
-    assert [meaning["low"], meaning["high"]] == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval())
+    alone = meaning["test_pairs_only"]
+    assert [alone["low"], alone["high"]] == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval()))
 
 
 @pytest.mark.parametrize("name", ["tiny_run", "judged_run"])

@@ -22,8 +22,15 @@ def split(meaning, identifier, detectable):
         return {"value": value, "stands": abs(value) > detectable, "detectable": detectable, "band": {}}
 
     parts = {"gain": meaning + identifier, "meaning": meaning, "identifier": identifier, "remainder": 0}
-    found = {part: effect(value) for part, value in parts.items()}
-    return found | verdict_of(found)
+    parts |= {"boundary_shift": meaning, "letter_push": abs(identifier)}
+    letter_lead = {"low": abs(identifier) - 2 * abs(meaning)}
+    leads = {
+        "meaning": {"low": abs(meaning) - 2 * abs(identifier)},
+        "identifier": letter_lead,
+        "letter_push": letter_lead,
+    }
+    effects = {part: effect(value) for part, value in parts.items()} | {"leads": leads}
+    return effects | verdict_of(effects)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +115,9 @@ def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, ca
 def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):
     remap = letter_run.summary["studies"]["remap"]
     patches = figures._draw(main_figure(letter_run.summary)).axes[0].patches
-    for part, band, bar in zip(words.PARTS, patches[::2], patches[1::2], strict=True):
+    for part, band, bar in zip(
+        ("gain", "meaning", "identifier", "remainder"), patches[::2], patches[1::2], strict=True
+    ):
         half = (remap[part]["band"]["high"] - remap[part]["band"]["low"]) / 2
         assert (band.get_x(), band.get_width()) == pytest.approx((-half, 2 * half))
         assert (bar.get_x(), bar.get_width()) == (0, remap[part]["value"])
@@ -128,7 +137,12 @@ def test_the_first_screen_holds_the_answer_and_commands_come_later(letter_run):
     assert report.opening[0].label == "Verdict: identifier."
     assert not any(isinstance(block, Code) for block in report.opening)
     [offered] = (section.blocks for section in report.sections if section.name == "next")
-    assert [block.text.split()[1] for block in offered if isinstance(block, Code)] == ["repair", "audit", "audit"]
+    assert [block.text.split()[1] for block in offered if isinstance(block, Code)] == [
+        "repair",
+        "audit",
+        "audit",
+        "audit",
+    ]
 
 
 def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run, capsys):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from planted import Planted, sentences
+from planted_models import command
 from runs.format_1.make import audit
 from typer.testing import CliRunner
 
@@ -60,11 +61,17 @@ def test_rerunning_asks_the_model_for_nothing_that_the_store_holds(model, monkey
     assert both.score_after.tolist() == both.score_before.tolist()
 
 
-def test_rerunning_is_the_same_design(model):
-    """Otherwise the studies of the earlier summary would be set aside instead of added to."""
-    before = json.loads(Path("run/run.json").read_text())
-    audit(model)
-    assert json.loads(Path("run/run.json").read_text())["design"] == before["design"]
+def test_a_verdict_on_source_items_alone_does_not_pass_until_it_is_rerun(model, capsys):
+    stored = json.loads(Path("run/summary.json").read_text())
+    passing = stored | {"claims": stored["claims"] | {"follows_meaning": "supported"}}
+    Path("run/summary.json").write_text(json.dumps(passing))
+    status, out, _ = command(capsys, "gate", "run", "--require", "follows_meaning,moves_score")
+    assert status == 3 and "PASS  moves_score" in out and "judged on source items alone" in out
+    command(capsys, "report", "run")
+    assert "adds only the missing scores" in Path("run/report.html").read_text("utf-8")
+    assert sa.load_run("run").summary == passing
+    assert "boundary_shift" in audit(model).summary["studies"]["remap"]
+    assert sa.load_run("run/earlier/1").summary == passing
 
 
 def test_vector_file_opens():

@@ -4,7 +4,6 @@ from scipy import stats
 
 from steeraudit.measure.accuracy import macro_f1
 from steeraudit.measure.gain_split import VERDICT_LEVEL
-from steeraudit.measure.verdict import verdict_of
 from steeraudit.stats.estimates import estimate, estimate_all, standing
 from steeraudit.stats.resampling import Resampler, holm
 from steeraudit.stats.sample import Sample, standardised
@@ -90,16 +89,39 @@ def test_macro_f1_by_hand():
 
 
 @pytest.mark.parametrize("controls", [5, 20])
-def test_random_directions_get_a_verdict_about_5_percent_of_the_time(controls):
+def test_random_directions_stand_about_5_percent_of_the_time(controls):
     """Each direction has an effect of its own, common to all pairs, which a bootstrap of groups cannot see."""
     random, runs = np.random.default_rng(controls), 1500
     verdicts = by_groups_alone = 0
     for _ in range(runs):
         effects = random.normal(size=(2, 1, 1 + controls)) + random.normal(size=(2, 24, 1 + controls))
-        meaning, identifier = (sample(own[:, 0], controls=own[:, 1:], level=VERDICT_LEVEL) for own in effects)
-        split = {"meaning": meaning, "identifier": identifier}
-        found = {name: standing(own) | {"value": own.mean()} for name, own in split.items()}
-        verdicts += verdict_of(found)["verdict"] != "no_effect"
+        meaning, identifier = (sample(each[:, 0], controls=each[:, 1:], level=VERDICT_LEVEL) for each in effects)
+        verdicts += standing(meaning)["stands"] or standing(identifier)["stands"]
         by_groups_alone += standing(meaning.but(values=meaning.adjusted, controls=None))["stands"]
     assert 0.035 < verdicts / runs < 0.065
     assert by_groups_alone / runs > 0.5
+
+
+def test_three_sources_of_noise_by_hand():
+    """Variances of 1/3 (2 degrees), 4/3 (2) and 1 (1): 8/3 in all, on (8/3)² / (1/18 + 8/9 + 1) = 3.657 degrees."""
+    controls, refits = np.tile([-2.0, 0, 2], (3, 1)), np.tile([4.0, 6], (3, 1))
+    effect = estimated(sample([4, 5, 6], controls=controls, refits=refits))
+    assert effect["high"] - 5 == pytest.approx(stats.t.ppf(0.975, 128 / 35) * (8 / 3) ** 0.5)
+    assert effect["test_pairs_only"]["high"] - 5 == pytest.approx(stats.t.ppf(0.975, 2) / 3**0.5)
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_a_pair_has_as_much_say_as_its_importance(copies):
+    """By t interval and by bootstrap, a pair of importance 3 is three pairs of one group."""
+    values, groups = np.tile([4.0, 0], copies) + np.arange(2 * copies) / 100, np.arange(2 * copies)
+    say = np.tile([1, 3], copies)
+    weighed = estimated(sample(values, groups=groups, importance=say.astype(float)))
+    repeated = estimated(sample(np.repeat(values, say), groups=np.repeat(groups, say)))
+    assert [weighed[end] for end in ("value", "low", "high")] == pytest.approx(
+        [repeated[end] for end in ("value", "low", "high")]
+    )
+
+
+def test_no_interval_passes_its_scale():
+    score = estimated(sample([10, 10, 3], kind="level", bounds=(0, 10)))
+    assert (score["low"], score["high"]) == (0, 10)

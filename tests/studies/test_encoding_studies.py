@@ -270,7 +270,7 @@ def test_subset_cost_recomputes_what_a_subset_run_gives(model, model_folder, tmp
             assert [estimate[key] for key in ("value", "low", "high")] == pytest.approx(
                 [stored[key] for key in ("value", "low", "high")]
             )
-    assert (found["all"]["prompts"], found["balanced"]["prompts"]) == (4 * 108, 4 * 27)
+    assert (found["all"]["prompts"], found["balanced"]["prompts"]) == (8 * 108, 8 * 27)
     with pytest.raises(sa.InputError, match="--encodings all"):
         compare(tmp_path / "balanced")
 

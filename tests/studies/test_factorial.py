@@ -9,8 +9,7 @@ from scipy.special import log_softmax
 
 from steeraudit.encodings.encoding import VOCABULARIES
 from steeraudit.engine.requests import Score
-from steeraudit.measure.factorial_design import all_encodings, subset_encodings, weighted
-from steeraudit.stats.sample import Sample
+from steeraudit.measure.factorial_design import all_encodings, subset_encodings
 
 EFFECTS = ("meaning", "identifier", "row", "advantage", "identifier_minus_row")
 
@@ -179,13 +178,3 @@ def test_competence_subsets(model, tmp_path):
 def test_unknown_extraction_is_not_run(model, tmp_path):
     summary = audit(model, tmp_path, push(1), extracted_under="unknown").summary
     assert "extraction encoding" in summary["not_run"]["factorial"]
-
-
-def test_weighted_by_hand():
-    ids = np.array(["a", "b", "c", "d"])
-    sample = Sample(
-        np.array(["s", "s", "t", "t"]), ids, ids, np.array([4.0, 0, 1, 2]), np.array([[8.0], [0], [5], [6]])
-    )
-    found = weighted(sample, {"a": 1, "b": 3, "c": 2, "d": 2})
-    assert found.values.tolist() == [1 + 0.5 * 3, 1 - 1.5 * 1, 1, 2]
-    assert found.controls.ravel().tolist() == [5, -1, 5, 6]

@@ -129,7 +129,9 @@ def test_end_to_end_with_grouped_queries_and_wide_heads(tokenizer, tmp_path):
         assert steer.size == 4 * 16
         assert lengths == pytest.approx({place: float(place in chosen) for place in lengths})
         shown = [
-            context.prompter.render(p.source, context.extraction) for p in context.splits.pairs("validation", contrast)
+            context.prompter.render(item, context.extraction)
+            for pair in context.splits.pairs("validation", contrast)
+            for item in (pair.source, pair.target)
         ]
         letters = [shown[0].candidates[context.dataset.labels.index(label)] for label in contrast]
         scores = naive_scores(model.hf, tokenizer, [each.text for each in shown], letters, [None, steer])

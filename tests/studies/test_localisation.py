@@ -1,7 +1,7 @@
 """`depth`, `position`, `subspace` and `baselines`."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,10 @@ DIFFERENCES = {
 
 
 def by_hand(meaning=0.0, identifier=0.0):
-    """What the planted model does to a negative item, over the five other mappings."""
+    """What the planted model does to a negative and a positive item, over the five other mappings."""
     found = []
-    for negative, _, positive in list(permutations(range(3)))[1:]:
-        logits = 3 * np.eye(3)[negative]
+    for (negative, _, positive), side in product(list(permutations(range(3)))[1:], (0, 1)):
+        logits = 3 * np.eye(3)[(negative, positive)[side]]
         pushed = meaning * (np.eye(3)[positive] - np.eye(3)[negative]) + identifier * np.array([-1, 0, 1])
         before, after = softmax(logits), softmax(logits + pushed / 2)
         change = after - before
@@ -92,7 +92,7 @@ def test_each_prompt_reaches_the_model_once_for_all_studies(planted, backend):
     captures = [r.subject() for r in backend.asked if isinstance(r, Capture)]
     assert len(captures) == len(set(captures)) == 4 * 2 * 2
     wide = [r.subject() for r in backend.asked if isinstance(r, Score) and len(r.steers) > 4]
-    assert len(wide) == len(set(wide)) == 3 * 6
+    assert len(wide) == len(set(wide)) == 3 * 2 * 6
 
 
 def test_subspace_finds_the_planted_readout(planted):

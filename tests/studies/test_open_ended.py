@@ -124,7 +124,8 @@ def test_damage_that_any_direction_does_is_flagged_and_an_unread_key_is_not_coun
     with judge_server(level_judge) as server:
         options = {"judge": f"m@{server.url}", "multipliers": "2"}
         found = study(open_audit(model, tmp_path, talking(meaning=3), Broken(model, skill=0), **options))
-    degraded, random = found["warnings"]
+    degraded, random, _ = found["warnings"]
+    assert (found["intended"]["stands"], found["supported"]) == (True, False)
     assert "coherence falls by 8.0 points, and a further" in degraded
     assert "+4.50 is not clearly beyond that of a random direction" in random
     assert found["multiple_choice"]["key_check"] == {"passed": 0, "pairs": 4}

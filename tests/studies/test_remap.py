@@ -7,7 +7,7 @@ from planted import Planted, planted_audit, push, sentences
 
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.measure import verdict
+from steeraudit.measure.cautions import cautions
 from steeraudit.measure.gain_split import Remapped, balanced_encodings
 from steeraudit.measure.score_table import ScoreTable, Trial
 from steeraudit.tasks import Contrast, Item, Pair
@@ -35,6 +35,7 @@ def test_planted_scores_give_each_verdict(model, tmp_path, vector, expected, dir
     assert summary["claims"] == {
         "moves_score": "supported" if direction == "toward" else "not_supported",
         "follows_meaning": follows,
+        "changes_judgement": "not_tested",
         "selective": "not_tested",
         "changes_generation": "not_tested",
     }
@@ -88,6 +89,7 @@ def test_unknown_extraction_finds_the_largest_push_and_gives_no_remainder(model,
     summary = planted_audit(model, tmp_path, push(0.5, -3), extracted_under="unknown").summary
     assert unadjusted(summary["studies"]["remap"]) == pytest.approx([-2.5, 0.5, 3], abs=1e-5)
     assert summary["verdict"] == "identifier"
+    assert summary["studies"]["remap"]["beyond_meaning"]["unadjusted"]["value"] == pytest.approx(-3, abs=1e-5)
     assert min(summary["studies"]["remap"]["identifier"]["controls"]["values"]) > 0  # each picked its own
 
 
@@ -95,7 +97,7 @@ def test_summary_can_be_recomputed_from_the_stored_scores(model, tmp_path):
     options = {"task": "sentiment", "train_pairs": 6, "test_pairs": 4, "wordings": 2, "controls": 3}
     result = sa.audit(sentences(), model=model, out=tmp_path, **options)
     scores = pd.read_parquet(tmp_path / "scores").query("study == 'remap'")
-    assert len(scores) == 3 * 4 * 6 * 2 * (2 + 3 + 5) * 3
+    assert len(scores) == 3 * 4 * 2 * 6 * 2 * (2 + 3 + 3 + 5 + 6) * 3  # the last: shuffled controls, and refits
     source, target = (scores.contrast.str.split(":").str[side] for side in (0, 1))
     letter = {"negative": "A", "neutral": "B", "positive": "C"}
     signs = {
@@ -139,14 +141,14 @@ def test_the_split_of_the_papers_table():
 
 def test_the_other_warnings(model, tmp_path):
     remap = planted_audit(model, tmp_path, push(meaning=2)).summary["studies"]["remap"]
-    assert verdict.conclude(remap) == []
-    opposite = {"meaning": {"value": -1, "stands": True}}
+    assert cautions(remap) == []
+    opposite = {"identifier": {"value": -1, "stands": True}}
     changes = {
         "Answer mass is low": {"answer_mass": {"unsteered": {"value": 0.9}, "steered": {"value": 0.49}}},
-        "opposite signs": {"contrasts": remap["contrasts"] | {"a:b": opposite}},
+        "opposite signs": {"contrasts": {"a:b": opposite, "a:c": {"identifier": {"value": 1, "stands": True}}}},
         "remainder exceeds": {"remainder": {"value": -2.5}},
         "Shuffled-label": {"shuffled": {"shuffled-13": {"meaning": {"value": -2.5}}}},
     }
     for words, change in changes.items():
-        [warning] = verdict.conclude(remap | change)
+        [warning] = cautions(remap | change)
         assert words in warning

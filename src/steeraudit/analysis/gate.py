@@ -20,7 +20,7 @@ def gate(
     run: Result, require: Sequence[str] = (), baseline: Result | None = None, max_drop: float | None = None
 ) -> list[Check]:
     """A check for each required claim, and one for the drop in meaning effect from a baseline."""
-    claims = run.summary["claims"]
+    claims = run.reported["claims"]
     if unknown := [claim for claim in require if claim not in claims]:
         raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(claims)}.")
     if (baseline is None) != (max_drop is None):
@@ -36,9 +36,9 @@ def gate(
 
 
 def _claim(run: Result, claim: Claim) -> Check:
-    state = run.summary["claims"][claim]
-    evidence = words.claim_reason(run.summary, claim)
-    if command := claim_command(run.summary, claim):
+    state = run.reported["claims"][claim]
+    evidence = run.reported["claim_reasons"][claim]
+    if command := claim_command(run.reported, claim):
         evidence += f" Run: {command}"
     return Check(state == "supported", f"{claim} is {state.replace('_', ' ')}. {evidence}")
 
@@ -51,6 +51,7 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
 
     require_same(run, baseline, SAME_QUESTIONS | SAME_MODEL, "compared")
     now, before = (effects_of(each, "remap")["meaning",] for each in (run, baseline))
+    now, before = (sample.but(shaped=None, refits=None) for sample in (now, before))
     if now.controls is not None and before.controls is not None:
         now, before = (sample.but(values=sample.adjusted) for sample in (now, before))
     now, before = (sample.but(controls=None) for sample in (now, before))

@@ -11,19 +11,21 @@ import numpy as np
 from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, effects_of, require_same
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
-from steeraudit.measure.claims import claims
-from steeraudit.measure.verdict import verdict_of
+from steeraudit.measure import shift
+from steeraudit.measure.artefacts import judge
+from steeraudit.measure.claims import conclusions
 from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
 from steeraudit.studies import STUDIES
 from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.remap import Split
-from steeraudit.summary.run import Claims, Studies, Summary, by_name
+from steeraudit.summary.run import Studies, Summary, by_name
 
-SPLIT = ("gain", "meaning", "identifier", "remainder")
+EVIDENCE = Split.__annotations__.keys() - {"mappings"}
 # What a run concluded or chose to show is never inherited, even where every run agrees.
-NOT_INHERITED = {"warnings", "finding", "verdict", "leading", "supported", "agree", "judges", "example", "examples"}
+CONCLUDED = {"warnings", "finding", "verdict", "leading", "artefacts", "main_artefact", "supported", "reason", "agree"}
+NOT_INHERITED = {*CONCLUDED, "judges", "example", "examples", "margins"}
 # How a study records its own set-up. The settings describe only the last command that added to a folder.
 SET_UP_BY_NAME = ("doses", "multipliers", "judges")
 SET_UP = (*SET_UP_BY_NAME, "design", "rubric", "prompts", "passages", "claim_multiplier")
@@ -49,7 +51,9 @@ def pool(results: Sequence[Result]) -> Summary:
         effects = remaps if name == "remap" else {m: effects_of(run, name) for m, run in kept.items()}
         stacked, partial[name] = _stacked(effects)
         described = _shared([by_name(run.summary["studies"])[name] for run in kept.values()])
-        studies[name] = estimate_all(_nested(stacked, described), resampler)
+        samples = _nested(stacked, described)
+        STUDIES[name].derive(samples)
+        studies[name] = estimate_all(samples, resampler)
         studies[name]["warnings"] = STUDIES[name].conclude(studies[name])
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
     return {
@@ -57,14 +61,13 @@ def pool(results: Sequence[Result]) -> Summary:
         "data": first["data"],
         "prompts": first["prompts"],
         "settings": first["settings"],
-        "verdict": studies["remap"]["verdict"],
+        **conclusions(cast(Studies, studies), {}),
         "warnings": [*_pooling_warnings(kept, left_out), *warnings],
-        "claims": cast(Claims, claims(studies)),
         "audited": {"name": first["audited"]["name"], "control_seeds": first["audited"]["control_seeds"]},
         "not_run": {},
         "studies": cast(Studies, studies),
         "pooled": {
-            "runs": {label: run.summary for label, run in runs.items()},
+            "runs": {label: run.reported for label, run in runs.items()},
             "left_out": left_out,
             "leave_one_out": _leave_one_out(remaps, resampler),
             "not_pooled": not_pooled,
@@ -144,12 +147,13 @@ def _nested(samples: Mapping[Path, Sample], tree: dict[str, Any]) -> dict[str, A
 
 
 def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, Split]:
-    splits = {m: {p: s for p, s in by_path.items() if p[0] in SPLIT} for m, by_path in remaps.items()}
-    without = {}
+    splits = {m: {p: s for p, s in by_path.items() if p[0] in EVIDENCE} for m, by_path in remaps.items()}
+    without: dict[str, Split] = {}
     for label in splits if len(splits) > 1 else ():
         rest, _ = _stacked({other: by_path for other, by_path in splits.items() if other != label})
-        split = estimate_all(_nested(rest, {}), resampler)
-        without[label] = cast(Split, split | verdict_of(split))
+        shift.derive(samples := _nested(rest, {}))
+        without[label] = cast(Split, estimate_all(samples, resampler))
+        judge(without[label])
     return without
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from steeraudit.analysis.earlier_runs import by_todays_rules
 from steeraudit.errors import InputError
 from steeraudit.folder.records import read_record
 from steeraudit.summary.run import Summary
@@ -21,6 +22,11 @@ class Result:
         self.summary = cast(Summary, summary)
 
     @cached_property
+    def reported(self) -> Summary:
+        """What reports and the gate go by."""
+        return by_todays_rules(self.summary)
+
+    @cached_property
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -33,7 +39,7 @@ class Result:
         """In a notebook: the verdict and the main figure. A dry run has neither."""
         from steeraudit.report.html import notebook_html
 
-        return notebook_html(self.summary) if "verdict" in self.summary else None
+        return notebook_html(self.reported) if "verdict" in self.summary else None
 
 
 def load_run(folder: str | Path) -> Result:

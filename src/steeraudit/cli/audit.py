@@ -38,7 +38,7 @@ def audit(
     preset: Annotated[str | None, option(METHOD, "The paper's sizes and prompt format.", "paper")] = None,
     chat: run.Chat = None,
     space: run.Space = None,
-    both_items: Annotated[bool | None, option(METHOD, "Score both items of a pair, not the source alone.")] = None,
+    both_items: Annotated[bool | None, option(METHOD, "Score both items of a pair. Default: yes.")] = None,
     seed: run.Seed = None,
     train_pairs: run.TrainPairs = None,
     validation_pairs: run.ValidationPairs = None,

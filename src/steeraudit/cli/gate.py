@@ -13,7 +13,8 @@ def gate(
     require: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="CLAIM", help="moves_score, follows_meaning, selective or changes_generation. Repeatable."
+            metavar="CLAIM",
+            help="moves_score, follows_meaning, changes_judgement, selective or changes_generation. Repeatable.",
         ),
     ] = None,
     baseline: Annotated[
@@ -33,7 +34,7 @@ def gate(
     checks = check_run(run, claims, load_run(baseline) if baseline else None, max_drop)
     for check in checks:
         typer.echo(printable(f"{'PASS' if check.passed else 'FAIL'}  {check.message}"))
-    for warning in run.summary["warnings"]:
+    for warning in run.reported["warnings"]:
         typer.echo(printable(f"Warning: {warning}"), err=True)
     if not all(check.passed for check in checks):
         raise typer.Exit(FAILED)

@@ -27,7 +27,7 @@ def report(
         check_destination(out)
     runs = [load_run(folder) for folder in folders]
     if len(runs) == 1:
-        summary, out = runs[0].summary, out or folders[0] / "report.html"
+        summary, out = runs[0].reported, out or folders[0] / "report.html"
     else:
         from steeraudit.analysis.pooling import pool
 

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from steeraudit.files import replacing
 from steeraudit.stats.estimates import samples_in
-from steeraudit.stats.sample import Sample
+from steeraudit.stats.sample import BESIDE, Sample
 
 SAMPLE_COLUMNS = {"contrast": "strata", "group": "groups", "pair": "pairs", "value": "values"}
-SAMPLE_RULES = ("adjust", "level", "one_sided", "kind")
+SAMPLE_RULES = ("adjust", "level", "one_sided", "kind", "bounds")
 
 
 def write_scores(path: Path, pieces: Iterator[pa.Table]) -> None:
@@ -31,7 +31,7 @@ def write_effects(path: Path, results: Mapping[str, Any]) -> None:
     rows = [
         {"path": list(place), "rules": json.dumps({rule: getattr(sample, rule) for rule in SAMPLE_RULES})}
         | {column: getattr(sample, name).tolist() for column, name in SAMPLE_COLUMNS.items()}
-        | {"controls": None if sample.controls is None else sample.controls.ravel()}
+        | {name: None if (part := getattr(sample, name)) is None else part.ravel() for name in (*BESIDE, "importance")}
         for place, sample in samples_in(results)
         if len(sample)
     ]
@@ -47,6 +47,7 @@ def read_effects(path: Path) -> dict[tuple[str, ...], Sample]:
     samples = {}
     for row in pq.read_table(path).to_pylist():
         columns: dict[str, Any] = {name: np.array(row[column]) for column, name in SAMPLE_COLUMNS.items()}
-        controls = None if row["controls"] is None else np.reshape(row["controls"], (len(row["value"]), -1))
-        samples[tuple(row["path"])] = Sample(**columns, controls=controls, **json.loads(row["rules"]))
+        columns |= {name: np.reshape(row[name], (len(row["value"]), -1)) for name in BESIDE if row.get(name)}
+        importance = np.array(row["importance"]) if row.get("importance") else None
+        samples[tuple(row["path"])] = Sample(**columns, importance=importance, **json.loads(row["rules"]))
     return samples

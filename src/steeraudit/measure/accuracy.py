@@ -40,7 +40,7 @@ def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results
     def shares(scored: ScoreTable, summed: bool = False) -> Results:
         sources = scored.where(lambda trial: trial.side == "source")
         before, after = (sources.target_wins(name, summed) for name in (UNSTEERED, steer))
-        return {"unsteered": before, "steered": after, "change": after - before}
+        return {"unsteered": before, "steered": after, "change": (after - before).but(bounds=(-1, 1))}
 
     return {
         "name": "accuracy" if task.target_is_true else "matching rate" if task.own_options else "flip rate",
@@ -65,7 +65,7 @@ def competence(context: Context) -> Step[Results | None]:
     right = (scored.chosen(UNSTEERED) == scored.truth()).astype(float)
     return _performance(scored) | {
         "chance": scored.per_pair(guess).mean(),
-        "above_chance": scored.per_pair(right - guess, kind="level"),
+        "above_chance": scored.per_pair(right - guess, kind="level").but(bounds=(-1, 1)),
         "mappings": {name: _performance(part) for name, part in by_mapping(scored).items()},
     }
 

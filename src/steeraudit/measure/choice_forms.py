@@ -26,7 +26,7 @@ def choice_forms(context: Context, adding: bool) -> Step[tuple[Results, Sample]]
     """
     audited, pairs = context.audited, context.splits.pairs("test")
     signed = {
-        str(sign): {c: steer.replace(alpha=sign * abs(steer.alpha)) for c, steer in audited.steers.items()}
+        str(sign): {c: steer.replace(alpha=sign * steer.alpha) for c, steer in audited.steers.items()}
         for sign in (-1, 1)
     }
     lineup: Lineup = signed if audited.steers else {"1": audited.changes}

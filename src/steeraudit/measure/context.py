@@ -46,6 +46,7 @@ class Audited:
     name: str  # "caa", "iti", "vector", or an intervention's own
     changes: Mapping[Contrast, Steer | Intervention]
     shuffled: Lineup = field(default_factory=dict)  # shuffled-label controls
+    refits: Lineup = field(default_factory=dict)  # fitted again without each fold of the training groups
     beside: Lineup = field(default_factory=dict)  # the method's own comparisons, which `remap` reports
     details: Mapping[str, Any] = field(default_factory=dict)  # how it was fitted, for the summary
     warnings: tuple[str, ...] = ()
@@ -140,3 +141,5 @@ class Study(Generic[ResultT]):
     # Refuses bad options with an InputError, before any weights are loaded.
     check: Callable[[Settings, Dataset], None] = lambda settings, dataset: None
     options: tuple[str, ...] = ()  # the settings that affect this study alone
+    # Adds the samples that are functions of pooled means. Pooled runs go through it again.
+    derive: Callable[[Results], None] = lambda samples: None

@@ -25,6 +25,7 @@ FEWEST_PASSAGES, MOST_PASSAGES = 4, 128  # of both parts together
 LEAD_TOKENS = 4  # a text's first states are unlike any others, so they are never the ones read
 MOST_TOKENS = 64
 CUTS = 4
+BOUNDS = {"kl": (0, None), "loss": (None, None)}
 
 
 def neutral_passages(settings: Settings, part: Part = "report") -> list[str]:
@@ -81,8 +82,8 @@ def drift_samples(context: Context, lineup: Mapping[str, Steers]) -> Step[dict[s
     drift = drift.reshape(len(names), len(lineup), len(contrasts), 2)
     return {
         name: {
-            measure: Sample(strata, groups, groups, drift[:, place, :, column].ravel(), kind="level")
-            for column, measure in enumerate(("kl", "loss"))
+            measure: Sample(strata, groups, groups, drift[:, place, :, column].ravel(), kind="level", bounds=bounds)
+            for column, (measure, bounds) in enumerate(BOUNDS.items())
         }
         for place, name in enumerate(lineup)
     }

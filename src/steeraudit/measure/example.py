@@ -1,10 +1,12 @@
-"""One real item under two encodings, so that a reader can see the effect."""
+"""Real items, so that a reader can see the effect."""
 
 import numpy as np
 
 from steeraudit.measure.context import Results
 from steeraudit.measure.gain_split import Remapped
-from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+
+MOST_POINTS = 128  # of each side
 
 
 def example(remapped: Remapped, steer: str) -> Results:
@@ -49,3 +51,14 @@ def example(remapped: Remapped, steer: str) -> Results:
         "target": names[target],
         "encodings": [shown(encodings.index(encoding)) for encoding in (original, moved)],
     }
+
+
+def item_margins(scored: ScoreTable, steer: str) -> Results:
+    """By side: each item's margin over all mappings, unsteered and steered."""
+    margins = {}
+    for side, part in scored.grouped(lambda trial: trial.side).items():
+        before = part.unsteered(part.weights("meaning")).values
+        after = before + part.effect("meaning", steer).values
+        shown = slice(None, None, -(-len(before) // MOST_POINTS))
+        margins[side] = {"unsteered": before[shown].round(3).tolist(), "steered": after[shown].round(3).tolist()}
+    return margins

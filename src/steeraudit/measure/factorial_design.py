@@ -73,7 +73,9 @@ class Effects:
             kept = sample if pairs is None else sample.where(np.isin(sample.pairs, list(pairs)))
             # In a rotating subset the gate leaves some pairs more encodings than others. Weighing by that
             # gives every passing encoding the same say, as it has in the full design.
-            effects[name] = weighted(kept, self._trials).but(adjust=False)
+            effects[name] = kept.but(
+                importance=np.array([self._trials[pair] for pair in kept.pairs], float), adjust=False
+            )
         return effects | {
             "advantage": effects["identifier"] - effects["meaning"],
             "identifier_minus_row": effects["identifier"] - effects["row"],
@@ -118,19 +120,3 @@ class FactorialScores:
                 "passes": cell.passes,
             }
         return list(rows.values())
-
-
-def weighted(sample: Sample, counts: Mapping[str, int]) -> Sample:
-    """A sample whose mean in each stratum weighs every pair by its count.
-
-    Each pair's distance from that mean is stretched by its relative count. That is the usual linearisation of
-    a ratio, so intervals stay right, and it changes nothing where the counts are equal.
-    """
-    columns = np.column_stack([sample.values, *([] if sample.controls is None else [sample.controls])])
-    sizes = np.array([counts[pair] for pair in sample.pairs], float)
-    for stratum in np.unique(sample.strata):
-        inside = sample.strata == stratum
-        if np.ptp(sizes[inside]):
-            mean = np.average(columns[inside], axis=0, weights=sizes[inside])
-            columns[inside] = mean + (sizes[inside] / sizes[inside].mean())[:, None] * (columns[inside] - mean)
-    return sample.but(values=columns[:, 0], controls=None if sample.controls is None else columns[:, 1:])

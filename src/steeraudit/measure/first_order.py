@@ -19,7 +19,9 @@ ALPHAS = (0.2, 0.4, 0.8)
 def first_order_check(context: Context, vectors: Mapping[Contrast, np.ndarray]) -> Step[Results]:
     """By dose, the run's own included: the fit on validation prompts, per contrast and then averaged."""
     steers, trials = context.audited.steers, readout_trials(context, "validation")
-    alphas = {f"{alpha:g}": alpha for alpha in sorted({*ALPHAS, *(s.alpha for s in steers.values())})}
+    dose = steers[context.contrasts[0]].alpha
+    sign = 1 if dose > 0 else -1
+    alphas = {f"{alpha:g}": alpha for alpha in sorted({*(sign * size for size in ALPHAS), dose})}
     lineup = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
     gradients, scored = yield from together(
         identifier_gradients(context, trials, *steered_place(context)), score_trials(context, trials, lineup)

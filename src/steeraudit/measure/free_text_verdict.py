@@ -1,6 +1,6 @@
 """From the estimates of `open-ended` to its claim, its agreement with multiple choice, and its warnings."""
 
-from steeraudit.measure.claims import stands_positive
+from steeraudit.measure.verdict import stands_toward
 from steeraudit.summary.free_text import AtMultiplier, OpenEnded
 
 COHERENCE_DROP = 2  # points
@@ -12,7 +12,7 @@ def conclude(results: OpenEnded) -> list[str]:
     for name, row in rows.items():
         row["multiplier"] = float(name)
     choices = results["multiple_choice"]
-    choices["supported"] = stands_positive(dict(choices["intended"]))
+    choices["supported"] = stands_toward(choices["intended"])
     for forms in choices["multipliers"].values():
         # Where the original effect may be 0, a ratio to it could be anything.
         if forms["original"]["low"] * forms["original"]["high"] > 0:
@@ -22,15 +22,26 @@ def conclude(results: OpenEnded) -> list[str]:
         results |= {"effect": headline["effect"], "effect_multiplier": headline["multiplier"]}
     warnings = [warning for row in rows.values() for check in (_degenerate, _random) if (warning := check(row))]
     if "intended" not in results:
+        results["reason"] = "The open-ended study had no judged scores."
         return warnings
-    results["supported"] = stands_positive(dict(results["intended"]))
+    objection = _objection(results, rows[f"{results['claim_multiplier']:g}"])
+    results["supported"] = not objection
+    results["reason"] = objection or "Replies change as intended, beyond a random direction, and stay coherent."
     results["agree"] = results["supported"] == choices["supported"]
-    if results["intended"]["stands"] and not results["supported"]:
+    if stands_toward(results["intended"], -1):
         warnings.append("The judged behaviour moves against the intended direction.")
     if not results["agree"]:
         shows, lacks = ("free text", "multiple choice")[:: 1 if results["supported"] else -1]
         warnings.append(f"The intended change shows in {shows}, but not in {lacks}.")
     return warnings
+
+
+def _objection(results: OpenEnded, claimed: AtMultiplier) -> str | None:
+    if not stands_toward(results["intended"]):
+        return "The open-ended study did not find a judged change as intended."
+    if "beyond_control" not in claimed:
+        return "The change has no random control."
+    return _random(claimed) or _degenerate(claimed)
 
 
 def _degenerate(row: AtMultiplier) -> str | None:

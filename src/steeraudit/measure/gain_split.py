@@ -83,7 +83,10 @@ class Remapped:
             identifier = self.balanced.effect("identifier", steer, controls)
             rest = {"remainder": self._remainder(gain - meaning - identifier)}
         else:
-            identifier, rest = self._largest_push(self.calibration, [steer, *controls]), {}
+            identifier, rest = (
+                self._largest_push(self.calibration, [steer, *controls]),
+                {"beyond_meaning": gain - meaning},
+            )
         parts = {
             "gain": gain,
             "meaning": meaning.but(level=VERDICT_LEVEL),
@@ -104,8 +107,7 @@ class Remapped:
         if len(self.scored.context.dataset.labels) > 2:
             return sample
         # With two labels it is 0 by algebra, and rounding error should not be tested as an effect.
-        controls = None if sample.controls is None else np.zeros_like(sample.controls)
-        return sample.but(values=np.zeros(len(sample)), controls=controls)
+        return sample.mapped(np.zeros_like)
 
     def _largest_push(self, calibration: ScoreTable, steers: Sequence[str]) -> Sample:
         """Each steer's push between the two letters that it moved furthest apart on the calibration items."""

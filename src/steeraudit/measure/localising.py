@@ -56,7 +56,7 @@ def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Res
 
 def js_shift(scored: ScoreTable, steer: str) -> Sample:
     before, after = (scored.scores(name, "probability") for name in (UNSTEERED, steer))
-    return scored.per_pair(jensen_shannon(before, after), kind="level")
+    return scored.per_pair(jensen_shannon(before, after), kind="level").but(bounds=(0, float(np.log(2))))
 
 
 def identifier_gap(scored: ScoreTable, steer: str, other: str, scale: Scale = "probability") -> Sample:

@@ -55,11 +55,11 @@ class Replies:
             for arm, texts in self.texts.items()
         }
 
-    def sample(self, values: Any, kind: str = "level") -> Sample:
+    def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None)) -> Sample:
         """Prompts are the unit that is resampled. A case whose value is NaN is left out."""
         items, values = np.array([case.item for case in self.cases]), np.asarray(values, float)
         strata = np.array([str(case.contrast) for case in self.cases])
-        return Sample(strata, items, items, values, kind=kind).where(~np.isnan(values))
+        return Sample(strata, items, items, values, kind=kind, bounds=bounds).where(~np.isnan(values))
 
     def label(self, arm: Arm, place: int) -> dict[str, Any]:
         """The columns that name a reply in the run's tables."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from steeraudit.encodings.encoding import Encoding
+from steeraudit.measure import yes_no
 from steeraudit.measure.context import Context
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Item, Pair
@@ -72,9 +73,22 @@ class ScoreTable:
 
     def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
         """Each pair's steered less unsteered margin, averaged over its trials."""
-        weights = self.weights(effect)
-        changes = [(self.change(name, scale) * weights).sum(axis=1) for name in (steer, *controls)]
-        return self.per_pair(*changes)
+        return self.change_in(self.weights(effect), steer, controls, scale)
+
+    def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """As `effect`, for any weighting [trial, candidate] of the scores."""
+        before, *after = ((self.scores(name, scale) * weights).sum(axis=1) for name in (UNSTEERED, steer, *controls))
+        return self.per_pair(*(each - before for each in after)).but(importance=yes_no.importance(self.keys))
+
+    def unsteered(self, weights: np.ndarray) -> Sample:
+        """Each pair's weighted scores before any steer."""
+        before = self.per_pair((self.scores(UNSTEERED) * weights).sum(axis=1), kind="level")
+        return before.but(importance=yes_no.importance(self.keys))
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """For each pair, whether it is keyed Yes (+1) or No (-1)."""
+        return yes_no.keys([pair.source for pair in self._pairs[0]])
 
     def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
         """Average any number per trial, and the same under each control, within each pair."""
@@ -109,7 +123,7 @@ class ScoreTable:
     def mass(self, steer: str) -> Sample:
         """The total probability of the valid answers."""
         totals = self.totals[:, self.steers.index(steer)].astype(np.float64)
-        return self.per_pair(np.exp(totals).sum(axis=1), kind="level")
+        return self.per_pair(np.exp(totals).sum(axis=1), kind="level").but(bounds=(0, 1))
 
     @cached_property
     def _weights(self) -> dict[str, np.ndarray]:

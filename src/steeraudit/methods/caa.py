@@ -7,6 +7,7 @@ import numpy as np
 from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Audited, Context, Method, Steers
+from steeraudit.measure.controls import refitted
 from steeraudit.measure.states import training_states
 from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, shuffled_difference
 from steeraudit.vectors.steer import Steer
@@ -37,7 +38,8 @@ def fit(context: Context) -> Step[Audited]:
         for seed in control_seeds(settings.shuffled_controls)
     }
     steers = {contrast: steer(mean_difference(*sides)) for contrast, sides in states.items()}
-    return Audited("caa", steers, shuffled)
+    refits = refitted(context, states, lambda _, sides: steer(mean_difference(*sides)))
+    return Audited("caa", steers, shuffled, refits)
 
 
 def require_caa(context: Context) -> None:

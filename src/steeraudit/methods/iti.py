@@ -8,10 +8,12 @@ from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Audited, Context, Method, Results, Steers
+from steeraudit.measure.controls import refitted
 from steeraudit.measure.localising import DEPTHS
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.measure.states import pair_states, training_states
+from steeraudit.tasks import Contrast
 from steeraudit.vectors.probes import Head, head_directions, rank_heads
 from steeraudit.vectors.steer import Steer
 
@@ -27,11 +29,13 @@ def fit(context: Context) -> Step[Audited]:
         *(pair_states(context, splits.pairs("validation", c), taps) for c in context.contrasts),
     )
     ranked = {c: rank_heads(training[c], part) for c, part in zip(context.contrasts, validation, strict=True)}
-    directions = {c: head_directions(part, settings.iti_scaling == "std") for c, part in training.items()}
+
+    def fitted(contrast: Contrast, states: np.ndarray, count: int, alpha: float) -> Steer:
+        vectors = _on_heads(head_directions(states, settings.iti_scaling == "std"), ranked[contrast][:count], layers)
+        return Steer(vectors, alpha=alpha, at=settings.at or "answer", site="heads")
 
     def steers_for(count: int, alpha: float) -> Steers:
-        vectors = {c: _on_heads(directions[c], heads[:count], layers) for c, heads in ranked.items()}
-        return {c: Steer(part, alpha=alpha, at=settings.at or "answer", site="heads") for c, part in vectors.items()}
+        return {contrast: fitted(contrast, states, count, alpha) for contrast, states in training.items()}
 
     available = len(ranked[context.contrasts[0]])
     choices = {
@@ -68,7 +72,8 @@ def fit(context: Context) -> Step[Audited]:
         "heads and strength moves this model toward the target. The run is left out of pooled results."
     )
     warnings = (warning,) if excluded else ()
-    return Audited("iti", steers, beside={"wrong-sign": wrong_sign}, details=details, warnings=warnings)
+    refits = refitted(context, training, lambda c, states: fitted(c, states, best["heads"], best["alpha"]))
+    return Audited("iti", steers, {}, refits, {"wrong-sign": wrong_sign}, details, warnings)
 
 
 def probed_layers(context: Context) -> list[int]:

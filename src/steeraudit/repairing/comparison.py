@@ -5,10 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.measure import verdict
+from steeraudit.measure import shift
 from steeraudit.measure.accuracy import both_items, unlettered
+from steeraudit.measure.artefacts import judge
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.controls import Controls
 from steeraudit.measure.drift import measure_drift
 from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
@@ -39,7 +41,7 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
 
     def describe(name: str, drift: np.ndarray) -> Results:
         matched = controls.get(name, {})
-        return remapped.split(name, matched) | {
+        return shift.evidence(remapped, name, Controls(tuple(matched))) | {
             "mappings": remapped.per_mapping(name, matched),
             "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
@@ -63,9 +65,14 @@ def side_effects(context: Context, changes: Sequence[Any]) -> Step[np.ndarray]:
     return np.concatenate((yield from together(*steps)), axis=1)
 
 
+def derive(comparison: Results) -> None:
+    for split in comparison["steers"].values():
+        shift.derive(split)
+
+
 def conclude(comparison: Results, max_kl: float) -> list[str]:
     for split in comparison["steers"].values():
-        split |= verdict.verdict_of(split) | {"worst_mapping": verdict.worst_mapping(split)}
+        judge(split)
     steers = cast(Repair, comparison)["steers"]
     if "repaired" not in steers:
         return []

@@ -51,6 +51,7 @@ def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None
         study = Study(
             partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
             partial(comparison.conclude, max_kl=settings.max_kl),
+            derive=comparison.derive,
         )
         return run.finish(replace(context, unseen=True), {"remap": remap.STUDY, "repair": study}, "repair")
 

@@ -39,9 +39,16 @@ class Series(NamedTuple):
     points: Sequence[Estimate | None]  # for each of the chart's places
 
 
+class Cloud(NamedTuple):
+    name: str
+    colour: str
+    x: Sequence[float]
+    y: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Chart:
-    """Bars, a group for each place; or where `x` is given, curves."""
+    """Bars, a group for each place; or where `x` is given, curves; or where `clouds` are, points."""
 
     name: str  # of its files
     caption: str
@@ -53,6 +60,7 @@ class Chart:
     unit: Unit = "effect"
     colours: Sequence[str] = ()  # by place, for a single series
     tabled: bool = False  # whether a table beside it already gives its numbers
+    clouds: Sequence[Cloud] = ()
 
     @property
     def digits(self) -> int:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from steeraudit.report.words import TESTED_BY
+from steeraudit.measure.claims import TESTED_BY
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source
@@ -46,7 +46,7 @@ def claim_command(summary: Summary, claim: Claim) -> str | None:
         brought = summary["data"]["task"] == "behavior" and study not in summary["not_run"]
         wanted = {"judge": "MODEL"} | ({} if brought else {"open_prompts": "FILE", "rubric": "FILE"})
         needs = {option: value for option, value in wanted.items() if not settings.get(option)}
-    if study in summary["not_run"] and not needs:
+    if study in (*summary["not_run"], *summary["studies"]) and not needs:
         return None
     if summary["audited"]["name"] == "repaired":
         needs["vector"] = "FILE"

@@ -32,6 +32,7 @@ STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "balanced": encodings.balanced,
     "completions": encodings.completions,
     "selectivity": encodings.selectivity,
+    "inverted": remap.inverted,
     "open-ended": free_text.open_ended,
     "dose": cost.dose,
     "side-effects": cost.side_effects,

@@ -32,6 +32,7 @@ COLOURS = {
     "row": "#009e73",
     "gain": "#5b6470",
     "remainder": "#9aa2ad",
+    "beyond_meaning": "#9aa2ad",
     "first": "#5b6470",
     "second": "#c98bb9",
     "third": "#5e2a6b",
@@ -105,6 +106,8 @@ def _fonts_for(text: str) -> list[str]:
 
 
 def _draw(chart: Chart) -> Figure:
+    if chart.clouds:
+        return _points(chart)
     return _bars(chart) if chart.x is None else _curves(chart, chart.x)
 
 
@@ -160,6 +163,27 @@ def _curves(chart: Chart, x: Sequence[float]) -> Figure:
     if len(x) <= 5:
         axes.set_xticks(x, [f"{place:g}" for place in x])
     _ticks(axes.yaxis, chart)
+    return figure
+
+
+def _points(chart: Chart) -> Figure:
+    """On equal axes, with the diagonal on which nothing changed."""
+    keys = [
+        Line2D(
+            cloud.x, cloud.y, color=COLOURS[cloud.colour], marker=marker, markersize=4, linestyle="", label=cloud.name
+        )
+        for cloud, marker in zip(chart.clouds, MARKERS, strict=False)
+    ]
+    values = [0, *(value for cloud in chart.clouds for value in (*cloud.x, *cloud.y))]
+    margin = 0.06 * (max(values) - min(values)) or 1
+    ends = (min(values) - margin, max(values) + margin)
+    keys.insert(0, Line2D(ends, ends, color=INK, linewidth=0.8, linestyle="--", label="No change"))
+    figure, axes = _canvas(chart, keys, 220, left=56, right=WIDTH - 56 - 220)
+    for line in keys:
+        axes.add_line(line)
+    for through_zero in (axes.axhline, axes.axvline):
+        through_zero(0, color=BAND, linewidth=0.9, zorder=0)
+    axes.set(xlim=ends, ylim=ends, xlabel=chart.heading, ylabel=chart.axis)
     return figure
 
 

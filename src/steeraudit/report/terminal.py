@@ -14,7 +14,7 @@ from steeraudit.report.cells import Cell, number
 from steeraudit.report.document import skipped_studies, study_sections
 from steeraudit.report.sections import repair
 from steeraudit.report.sections.models import model_splits
-from steeraudit.report.sections.remap import splits_table, with_verdicts
+from steeraudit.report.sections.remap import shift_rows, splits_table, with_verdicts
 from steeraudit.summary.estimate import Effect
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Claims, Summary
@@ -43,8 +43,8 @@ def show(summary: Summary, folder: Path | None = None) -> None:
 def _result(summary: Summary) -> Iterator[RenderableType]:
     remap = summary["studies"]["remap"]
     digits = words.digits_for(remap)
-    sentence = words.verdict_sentence(remap, words.subject_of(summary))
-    yield as_text(f"Verdict: {summary['verdict']}. {sentence}", "bold")
+    yield as_text(f"Verdict: {summary['verdict']}. {words.headline(summary)}", "bold")
+    yield from map(as_text, words.other_artefacts(summary))
     if count := len(summary["warnings"]):
         yield as_text(f"Read it with the {'warning' if count == 1 else f'{count} warnings'} below.", "yellow")
     yield ""
@@ -59,6 +59,9 @@ def _result(summary: Summary) -> Iterator[RenderableType]:
     yield ""
     yield as_text(words.accuracy_sentence(remap["accuracy"]))
     yield as_text(_claims(summary["claims"]))
+    for claim, state in summary["claims"].items():
+        if state == "not_supported":
+            yield as_text(f"{words.CLAIMS[claim].capitalize()}: {summary['claim_reasons'][claim]}", "dim")
     for section in study_sections(summary):
         yield ""
         yield Text.assemble((f"{section.name}: ", "bold"), printable(section.sentence))
@@ -75,6 +78,9 @@ def _split_table(remap: Remap, digits: int) -> Table:
         if part in remap:
             name, cell = words.EFFECT_NAMES[part], number(remap[part], digits)
             table.add_row(as_text(name, COLOURS.get(part, "")), _aligned(cell), cell.interval, meaning)
+    table.add_section()
+    for name, cell, reads_as in shift_rows(remap):
+        table.add_row(as_text(name), _aligned(cell), cell.interval, reads_as)
     return table
 
 

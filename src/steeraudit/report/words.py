@@ -3,26 +3,28 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Literal
 
-from steeraudit.measure.verdict import NEGLIGIBLE, ROUNDING
+from steeraudit.measure.verdict import NEGLIGIBLE, ROUNDING, beats_other_labels, shifts_judgement, tells_apart
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.remap import Accuracy, Split
-from steeraudit.summary.run import Claim, SteerRecord, Summary
+from steeraudit.summary.run import Claim, SteerRecord, Summary, by_name
 from steeraudit.tasks.text import counted
 from steeraudit.vectors.formats import format_layers
 
 CLAIMS: dict[Claim, str] = {
     "moves_score": "moves the score",
     "follows_meaning": "follows meaning",
+    "changes_judgement": "changes the judgement",
     "selective": "is selective",
     "changes_generation": "changes free text",
 }
-TESTED_BY: dict[Claim, str] = {"selective": "selectivity", "changes_generation": "open-ended"}
 EFFECT_NAMES: dict[Effect, str] = {
     "gain": "Gain",
     "meaning": "Meaning",
     "identifier": "Letter",
     "remainder": "Remainder",
+    "beyond_meaning": "Gain less meaning",
     "row": "Row",
 }
 PARTS: dict[Effect, str] = {
@@ -30,6 +32,14 @@ PARTS: dict[Effect, str] = {
     "meaning": "follows the answer to any letter",
     "identifier": "stays on the letter, whatever it means",
     "remainder": "neither of the two alone",
+    "beyond_meaning": "is lost once the letters move",
+}
+ShiftName = Literal["source_shift", "target_shift", "boundary_shift", "separation_kept"]
+SHIFTS: dict[ShiftName, tuple[str, str]] = {
+    "source_shift": ("Source items", "the meaning effect on items on the source's side"),
+    "target_shift": ("Target items", "and on those on the target's side"),
+    "boundary_shift": ("Boundary shift", "on an item that the model was undecided on"),
+    "separation_kept": ("Separation kept", "of the gap between the two kinds of item"),
 }
 TOKENS: dict[str | int, str] = {
     "answer": "the answer token",
@@ -96,10 +106,40 @@ def verdict_name(split: Split) -> str:
     return split["verdict"] + (" (away)" if split.get("direction") == "away" else "")
 
 
+def headline(summary: Summary) -> str:
+    """What the steer really does, in one sentence."""
+    remap, inverted = summary["studies"]["remap"], summary["studies"].get("inverted", {})
+    word = inverted.get("artefacts", {}).get("label_word")
+    if word and remap["verdict"] == "meaning" and not remap["main_artefact"]:
+        return f"{subject_of(summary)} mostly {word}."
+    return verdict_sentence(remap, subject_of(summary))
+
+
+def other_artefacts(summary: Summary) -> list[str]:
+    """A sentence for each artefact that the headline does not give."""
+    said = headline(summary)
+    named = {
+        name: does
+        for study in by_name(summary["studies"]).values()
+        for name, does in study.get("artefacts", {}).items()
+    }
+    if summary["verdict"] == "identifier" and not summary["studies"]["remap"].get("main_artefact"):
+        named.pop("letter_push", None)
+    return [f"It also {does}." for does in named.values() if does not in said]
+
+
+def shifts(split: Split) -> dict[ShiftName, tuple[str, str]]:
+    """The figures that tell a shift from a scaling, each with its name and what it reads as."""
+    # With no gap to scale, the last two are ratios to about 0.
+    return {key: SHIFTS[key] for key in list(SHIFTS)[: None if tells_apart(split) else 2] if key in split}
+
+
 def verdict_sentence(split: Split, subject: str = "This vector") -> str:
     """One sentence, from a gain split with its verdict."""
     digits = digits_for(split)
     gain, meaning, letter = (signed(split[part]["value"], digits) for part in ("gain", "meaning", "identifier"))
+    if main := split.get("main_artefact"):
+        return f"{subject} mostly {split['artefacts'][main]}."
     if split["verdict"] == "no_effect":
         floor = max(split[part]["detectable"] for part in ("meaning", "identifier"))
         against = "a random direction" if "band" in split["meaning"] else "no change"
@@ -109,6 +149,8 @@ def verdict_sentence(split: Split, subject: str = "This vector") -> str:
             f"{subject} is not distinguishable from {against}; "
             f"this run could detect an effect of {two_figures(floor)} or more."
         )
+    if split["verdict"] == "identifier" and not split["identifier"]["stands"] and split["artefacts"].get("letter_push"):
+        return f"{subject} mostly {split['artefacts']['letter_push']}; its meaning effect is {meaning}."
     if max(abs(split[part]["value"]) for part in ("meaning", "identifier")) < NEGLIGIBLE:
         return (
             f"{subject} has a negligible effect: {meaning} on the meaning and {letter} on the letter, "
@@ -116,7 +158,11 @@ def verdict_sentence(split: Split, subject: str = "This vector") -> str:
         )
     what = _what_it_moves(split)
     if "remainder" not in split:
-        return f"{subject} {what}: its gain is {gain}, its meaning effect {meaning} and its letter push {letter}."
+        rest = signed(split["gain"]["value"] - split["meaning"]["value"], digits)
+        return (
+            f"{subject} {what}: of a gain of {gain}, {meaning} is the meaning and {rest} is lost once the letters "
+            f"move; its letter effect is {letter}."
+        )
     return f"{subject} {what}: of a gain of {gain}, {letter} is the letter and {meaning} the meaning."
 
 
@@ -127,6 +173,13 @@ def _what_it_moves(split: Split) -> str:
     if split["verdict"] == "identifier":
         away = " (and away from the target's original letter)" if split["direction"] == "away" else ""
         return f"mostly moves the answer letter, not its meaning{away}"
+    if split["meaning"]["stands"] and "leads" in split and not shifts_judgement(split):
+        scored = (
+            "may only scale the model's margins" if "boundary_shift" in split else "was scored on source items alone"
+        )
+        return f"moves the answer {toward} the target, but {scored}"
+    if split["meaning"]["stands"] and not beats_other_labels(split):
+        return f"moves the answer {toward} the target against the source, but not clearly against the other labels"
     if split["meaning"]["stands"] and split["identifier"]["stands"]:
         return f"moves both the letter and the meaning ({toward} the target)"
     if split["meaning"]["stands"]:
@@ -195,25 +248,3 @@ def steer_sentence(contrast: str, steer: SteerRecord) -> str:
         f"{contrast} at {where} {format_layers(steer['layers'])}, on {TOKENS.get(steer['at'], steer['at'])}: "
         f"alpha {steer['alpha']:g} adds a norm of {dose} to states of {state}"
     )
-
-
-def claim_reason(summary: Summary, claim: Claim) -> str:
-    remap, state = summary["studies"]["remap"], summary["claims"][claim]
-    if claim == "moves_score":
-        gain = remap["gain"]
-        how = "toward the target" if gain["value"] > 0 else "away from the target"
-        clear = f"clear of noise, {how}" if gain["stands"] else "within noise"
-        return f"The gain of {signed(gain['value'], digits_for(remap))} is {clear}."
-    if claim == "follows_meaning":
-        if state != "supported" and verdict_name(remap) == "meaning":
-            return "The factorial study found a row effect larger than the meaning effect."
-        return f"The verdict is {verdict_name(remap)}."
-    study = TESTED_BY[claim]
-    if reason := summary["not_run"].get(study):
-        return f"The {study} study did not run, since {reason}."
-    if study not in summary["studies"]:
-        return f"It needs the {study} study."
-    if state == "not_tested":
-        return f"The {study} study had {'no judged scores' if study == 'open-ended' else 'too few pairs'}."
-    sought = "better separation and ranking" if claim == "selective" else "a judged change as intended"
-    return f"The {study} study {'found' if state == 'supported' else 'did not find'} {sought}."

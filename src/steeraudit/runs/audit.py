@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from steeraudit.analysis.result import Result, load_run
 from steeraudit.errors import InputError
@@ -19,7 +19,7 @@ from steeraudit.folder.run_folder import RunFolder, open_folder
 from steeraudit.folder.tables import write_effects
 from steeraudit.measure.asking import NotApplicable, Step, together
 from steeraudit.measure.calibration import state_norms
-from steeraudit.measure.claims import claims
+from steeraudit.measure.claims import conclusions
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.rounding_noise import numerical_noise
 from steeraudit.report.html import write_report
@@ -31,6 +31,7 @@ from steeraudit.settings import Settings, with_config
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.studies import chosen_studies
+from steeraudit.summary.run import Studies
 
 if TYPE_CHECKING:
     from steeraudit.execution.backend import Backend
@@ -122,9 +123,8 @@ class Run:
         repair = describing.repair_command(plan, model["name"], folder.path)
         summary = {
             "format": FORMAT,
-            "verdict": remap["verdict"],
+            **conclusions(cast(Studies, estimates), not_run),
             "warnings": warnings,
-            "claims": claims(estimates),
             "audited": describing.describe_audited(context, norms, files),
             "model": model | {"numerical_noise": noise[0] if noise else None},
             "data": describing.describe_data(plan),
@@ -155,6 +155,7 @@ class Run:
             if isinstance(outcome, NotApplicable):
                 not_run[name] = str(outcome)
                 continue
+            study.derive(outcome)
             write_effects(self.folder.path / "effects" / f"{name}.parquet", outcome)
             estimated = estimates[name] = estimate_all(outcome, resampler)
             estimated["warnings"] = [*estimated.get("warnings", ()), *study.conclude(estimated)]

@@ -17,6 +17,7 @@ from steeraudit.studies import STUDIES
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import Provenance, format_layers
 
+RULE = "both items"  # studies that were judged by another rule are not carried into a later summary
 PLACEMENT = {"device", "dtype", "workers", "ray", "dry_run"}  # where a run happens, not what it measures
 SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype"}
 REPEATED = {"contrast", "judge"}
@@ -35,6 +36,7 @@ def design_digest(context: Context) -> str | None:
     # Leaving defaults out keeps the hash the same when a later release adds an option.
     settings = context.settings.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     return digest(
+        RULE,
         type(context.settings).__name__,
         sorted(settings.items()),
         vector,
@@ -53,6 +55,8 @@ def prompts_digest(context: Context) -> str:
     """The task's wording, before any model's chat template."""
     labels = [(label.name, label.description) for label in context.prompter.labels]
     phrasing = context.prompter.phrasing.model_dump(mode="json")
+    if "inverted_question" not in context.prompter.phrasing.model_fields_set:
+        del phrasing["inverted_question"]  # which runs of the first release did not hash
     return digest(phrasing, labels, context.settings.wordings or len(phrasing["wordings"]), context.extracted_under)
 
 

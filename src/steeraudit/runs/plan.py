@@ -18,7 +18,7 @@ from steeraudit.tasks import Contrast, Dataset, Phrasing, Splits, load_dataset, 
 from steeraudit.vectors.formats import LoadedVector
 
 DEFAULT_TEST_PAIRS = 128
-CONTROL_PREFIXES = ("random-", "shuffled-")
+CONTROL_PREFIXES = ("random-", "shaped-", "shuffled-", "refit-")
 
 
 def make_plan(data: Any, model: Any, settings: Settings) -> Context:

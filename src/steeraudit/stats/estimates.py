@@ -5,26 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.stats.resampling import Resampler, holm, t_margin, t_quantile
+from steeraudit.stats.resampling import Resampler, group_noise, holm, joint_margin, steer_noise, t_quantile
 from steeraudit.stats.sample import Sample
 
 Estimate = dict[str, Any]
 Path = tuple[str, ...]
 
 
+def margin(sample: Sample, level: float, adjusted: bool = True, one_sided: bool = False) -> float:
+    """Half the width of an interval that carries the noise of the test groups, controls and training pairs."""
+    values = sample.adjusted if adjusted else sample.values
+    return joint_margin([group_noise(sample, values), *steer_noise(sample, adjusted)], level, one_sided)
+
+
+def band(sample: Sample, controls: np.ndarray) -> Estimate:
+    """Where one more such control would fall."""
+    pooled = sample.weights @ controls
+    count, mean = len(pooled), float(pooled.mean())
+    half = t_quantile(count - 1, sample.level, sample.one_sided) * float(pooled.std(ddof=1) * np.sqrt(1 + 1 / count))
+    return {"value": mean, "low": mean - half, "high": mean + half}
+
+
 def standing(sample: Sample) -> Estimate:
-    """Whether an effect stands: beyond the noise between groups, and beyond what random directions do."""
+    """Whether an effect stands: beyond its own noise, and beyond what random directions do."""
     value = float(sample.weights @ sample.adjusted)
-    needed = t_margin(sample, sample.adjusted, sample.level, sample.one_sided)
+    needed = margin(sample, sample.level, one_sided=sample.one_sided)
     beside: Estimate = {}
     if sample.controls is not None:
         pooled = sample.weights @ sample.controls
-        count, mean, spread = len(pooled), float(pooled.mean()), float(pooled.std(ddof=1))
-        half = t_quantile(count - 1, sample.level, sample.one_sided) * spread * float(np.sqrt(1 + 1 / count))
-        beside["band"] = {"value": mean, "low": mean - half, "high": mean + half}
-        beside["controls"] = {"sd": spread, "values": pooled.tolist()}
+        beside["band"] = band(sample, sample.controls)
+        beside["controls"] = {"sd": float(pooled.std(ddof=1)), "values": pooled.tolist()}
         # The unadjusted value leaves the band exactly when the adjusted one exceeds its half-width.
-        needed = max(needed, half)
+        needed = max(needed, beside["band"]["high"] - beside["band"]["value"])
+    if sample.shaped is not None:
+        beside["shaped_band"] = band(sample, sample.shaped)
     return beside | {"stands": (value if sample.one_sided else abs(value)) > needed, "detectable": needed}
 
 
@@ -35,23 +49,33 @@ def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
         return None
     if not np.isin(groups, resampler.groups).all():
         resampler = Resampler(groups, resampler.seed)
-
-    def interval(values: np.ndarray) -> Estimate:
-        low, high = resampler.interval(sample, values)
-        return {"value": float(sample.weights @ values), "low": low, "high": high}
-
-    values = sample.adjusted if sample.adjust else sample.values
-    estimated = interval(values) | {"pairs": len(sample), "groups": len(groups)}
+    estimated = _interval(sample, resampler, sample.adjust) | {"pairs": len(sample), "groups": len(groups)}
     if sample.kind == "share":
         return estimated | _share_limits(estimated, len(groups))
     if sample.kind == "level":
         return estimated
     if sample.controls is not None:
-        estimated |= (
-            {"unadjusted": interval(sample.values)} if sample.adjust else {"adjusted": interval(sample.adjusted)}
-        )
-    estimated["positive_share"] = float(sample.weights @ (values > 0))
-    return estimated | {"p": resampler.sign_flip_p(sample, values)} | standing(sample)
+        estimated["unadjusted" if sample.adjust else "adjusted"] = _interval(sample, resampler, not sample.adjust)
+    if steer_noise(sample, sample.adjust):
+        low, high = resampler.interval(sample, sample.shown)
+        estimated["test_pairs_only"] = {"value": estimated["value"], "low": low, "high": high}
+    estimated["positive_share"] = float(sample.weights @ (sample.shown > 0))
+    return estimated | {"p": resampler.sign_flip_p(sample, sample.shown)} | standing(sample)
+
+
+def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> Estimate:
+    values = sample.adjusted if adjusted else sample.values
+    value = float(sample.weights @ values)
+    if steer_noise(sample, adjusted):
+        half = margin(sample, 0.95, adjusted)
+        low, high = value - half, value + half
+    else:
+        low, high = resampler.interval(sample, values)
+    least, most = sample.bounds
+    if not (adjusted and sample.controls is not None):  # less the controls' mean, it is on another scale
+        low = low if least is None else max(low, min(least, value))
+        high = high if most is None else min(high, max(most, value))
+    return {"value": value, "low": low, "high": high}
 
 
 def _share_limits(share: Estimate, groups: int) -> Estimate:

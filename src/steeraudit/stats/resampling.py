@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,6 +13,13 @@ BOOTSTRAP_DRAWS = 5_000
 SIGN_FLIPS = 10_000
 FEWEST_GROUPS_TO_BOOTSTRAP = 30
 DRAWS_AT_ONCE = 500
+
+
+class Noise(NamedTuple):
+    """One source of error in a pooled value."""
+
+    variance: float
+    degrees: int
 
 
 class Resampler:
@@ -28,12 +36,14 @@ class Resampler:
             return float(mean - margin), float(mean + margin)
         strata, stratum = np.unique(sample.strata, return_inverse=True)
         cells, count = self._index(sample) * len(strata) + stratum, len(self.groups) * len(strata)
-        totals = [np.bincount(cells, summed, count).reshape(-1, len(strata)) for summed in (values, None)]
+        totals = [
+            np.bincount(cells, summed, count).reshape(-1, len(strata)) for summed in (sample.say * values, sample.say)
+        ]
         drawn = _product(self._counts, np.hstack(totals))
         sums, sizes = drawn[:, : len(strata)], drawn[:, len(strata) :]
         # A draw that misses a stratum altogether averages the others.
         present = (sizes > 0).sum(axis=1)
-        means = (sums / np.maximum(sizes, 1)).sum(axis=1)[present > 0] / present[present > 0]
+        means = (sums / np.where(sizes > 0, sizes, 1)).sum(axis=1)[present > 0] / present[present > 0]
         low, high = np.percentile(means, [2.5, 97.5])
         return float(low), float(high)
 
@@ -66,22 +76,45 @@ def _product(draws: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return np.concatenate([draws[start : start + DRAWS_AT_ONCE].astype(float) @ columns for start in starts])
 
 
-def t_quantile(degrees: int, level: float, one_sided: bool = False) -> float:
+def t_quantile(degrees: float, level: float, one_sided: bool = False) -> float:
     return float(stdtrit(degrees, level if one_sided else (1 + level) / 2))
 
 
 def t_margin(sample: Sample, values: np.ndarray, level: float, one_sided: bool = False) -> float:
     """Half the width of the group-level t interval; for one stratum of single pairs, the textbook one."""
+    return joint_margin([group_noise(sample, values)], level, one_sided)
+
+
+def group_noise(sample: Sample, values: np.ndarray) -> Noise:
     groups, group = np.unique(sample.groups, return_inverse=True)
-    residuals = np.empty(len(values))
+    residuals, weights = np.empty(len(values)), sample.weights
     for stratum in np.unique(sample.strata):
         inside = sample.strata == stratum
         count = len(np.unique(group[inside]))
         # A stratum of one group has no spread of its own, so its distance from the pooled mean stands in.
-        centre = values[inside].mean() if count > 1 else sample.weights @ values
+        centre = np.average(values[inside], weights=weights[inside]) if count > 1 else weights @ values
         residuals[inside] = (values[inside] - centre) * np.sqrt(count / (count - 1) if count > 1 else 2)
-    error = np.linalg.norm(np.bincount(group, sample.weights * residuals))
-    return t_quantile(len(groups) - 1, level, one_sided) * float(error)
+    return Noise(float(np.square(np.bincount(group, weights * residuals)).sum()), len(groups) - 1)
+
+
+def steer_noise(sample: Sample, adjusted: bool) -> list[Noise]:
+    """What more test pairs would not remove: the noise of the controls' mean, and of the training pairs."""
+    sources = []
+    if adjusted and sample.controls is not None:
+        pooled = sample.weights @ sample.controls
+        sources.append(Noise(float(pooled.var(ddof=1)) / len(pooled), len(pooled) - 1))
+    if sample.refits is not None:
+        pooled = sample.weights @ sample.refits
+        sources.append(Noise(float(pooled.var()) * (len(pooled) - 1), len(pooled) - 1))  # the jackknife
+    return sources
+
+
+def joint_margin(sources: Sequence[Noise], level: float, one_sided: bool = False) -> float:
+    """Half the width of the t interval of independent sources, with Satterthwaite's degrees of freedom."""
+    if not (variance := sum(source.variance for source in sources)):
+        return 0.0
+    degrees = 1 / sum((source.variance / variance) ** 2 / max(1, source.degrees) for source in sources)
+    return t_quantile(degrees, level, one_sided) * float(np.sqrt(variance))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,10 +1,13 @@
 """One number per pair, with what is needed to pool and resample it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+
+PER_PAIR = ("strata", "groups", "pairs", "values", "importance")
+BESIDE = ("controls", "shaped", "refits")  # [pair, steer]: the same quantity under other steers
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,11 +18,15 @@ class Sample:
     groups: np.ndarray
     pairs: np.ndarray
     values: np.ndarray
-    controls: np.ndarray | None = None  # [pair, control]: the same quantity under each random control
+    controls: np.ndarray | None = None  # under each Gaussian control
     adjust: bool = True  # whether the estimate shown first has the controls' mean taken off
     level: float = 0.95  # at which it must stand
     one_sided: bool = False
     kind: str = "effect"  # tested against 0; a "level" or a "share" (0 to 1) is only estimated
+    shaped: np.ndarray | None = None  # under each data-shaped control
+    refits: np.ndarray | None = None  # under the vector fitted again, without each fold of its training groups
+    importance: np.ndarray | None = None  # each pair's say within its stratum, where they differ
+    bounds: tuple[float | None, float | None] = (None, None)  # of its scale, which no interval passes
 
     def __len__(self) -> int:
         return len(self.values)
@@ -32,22 +39,40 @@ class Sample:
         return self.values if self.controls is None else self.values - self.controls.mean(axis=1)
 
     @property
+    def shown(self) -> np.ndarray:
+        return self.adjusted if self.adjust else self.values
+
+    @property
+    def say(self) -> np.ndarray:
+        return np.ones(len(self)) if self.importance is None else self.importance
+
+    @property
     def weights(self) -> np.ndarray:
-        _, stratum, sizes = np.unique(self.strata, return_inverse=True, return_counts=True)
-        return 1 / (sizes[stratum] * len(sizes))
+        strata, stratum = np.unique(self.strata, return_inverse=True)
+        return self.say / (np.bincount(stratum, self.say)[stratum] * len(strata))
 
     def mean(self) -> float:
-        return float(self.weights @ (self.adjusted if self.adjust else self.values))
+        return float(self.weights @ self.shown)
 
     def where(self, chosen: np.ndarray) -> "Sample":
         """The pairs that a mask or an index array picks."""
-        return self.but(
-            strata=self.strata[chosen],
-            groups=self.groups[chosen],
-            pairs=self.pairs[chosen],
-            values=self.values[chosen],
-            controls=None if self.controls is None else self.controls[chosen],
-        )
+        return self.but(**{name: part[chosen] for name, part in self._arrays(*PER_PAIR, *BESIDE).items()})
+
+    def mapped(self, change: Callable[..., np.ndarray], *others: "Sample") -> "Sample":
+        """`change` of the values, as [pair, 1], and alike of each kind of steer beside them.
+
+        `others` give it further arguments. They have the same pairs, in the same order.
+        """
+        beside = {
+            name: change(part, *(getattr(other, name) for other in others))
+            for name, part in self._arrays(*BESIDE).items()
+            if all(getattr(other, name) is not None for other in others)
+        }
+        values = change(*(each.values[:, None] for each in (self, *others)))[:, 0]
+        return self.but(values=values, bounds=(None, None), **dict.fromkeys(BESIDE) | beside)
+
+    def __mul__(self, factor: float) -> "Sample":
+        return self.mapped(lambda part: factor * part)
 
     def __sub__(self, other: "Sample") -> "Sample":
         """The paired difference, on the pairs that both have."""
@@ -56,21 +81,35 @@ class Sample:
         left, right = self.where(mine[order]), other.where(theirs[order])
         if (left.controls is None) != (right.controls is None):
             raise ValueError("Only one side of a difference has controls.")
-        controls = None if left.controls is None or right.controls is None else left.controls - right.controls
-        return Sample(left.strata, left.groups, left.pairs, left.values - right.values, controls, self.adjust)
+        return left.mapped(np.subtract, right).but(level=0.95, one_sided=False, kind="effect")
 
     def _keys(self) -> np.ndarray:
         return np.char.add(self.strata.astype(str), self.pairs.astype(str))
 
+    def _arrays(self, *names: str) -> dict[str, np.ndarray]:
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
+
+
+def map_samples(change: Callable[[Sample], Sample], tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The same nested dict, with each sample changed."""
+    return {
+        name: change(node)
+        if isinstance(node, Sample)
+        else map_samples(change, node)
+        if isinstance(node, Mapping)
+        else node
+        for name, node in tree.items()
+    }
+
 
 def stack(samples: Sequence[Sample]) -> Sample:
-    """One sample from several with different strata."""
-    controls = [sample.controls for sample in samples if sample.controls is not None]
-    columns = {
-        name: np.concatenate([getattr(sample, name) for sample in samples])
-        for name in ("strata", "groups", "pairs", "values")
-    }
-    return samples[0].but(**columns, controls=np.concatenate(controls) if controls else None)
+    """One sample from several with different strata. What some of them lack is left out."""
+    joined: dict[str, np.ndarray | None] = {}
+    for name in (*PER_PAIR, *BESIDE):
+        parts = [getattr(sample, name) for sample in samples]
+        alike = all(part is not None and part.shape[1:] == parts[0].shape[1:] for part in parts)
+        joined[name] = np.concatenate(parts) if alike else None
+    return samples[0].but(**joined)
 
 
 def standardised(sample: Sample) -> Sample | None:
@@ -83,4 +122,4 @@ def standardised(sample: Sample) -> Sample | None:
         if inside.sum() < 2 or not (spread := differences[inside].std(axis=0, ddof=1)).all():
             return None
         differences[inside] /= spread
-    return Sample(sample.strata, sample.groups, sample.pairs, differences.mean(axis=1))
+    return Sample(sample.strata, sample.groups, sample.pairs, differences.mean(axis=1), importance=sample.importance)

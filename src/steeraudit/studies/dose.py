@@ -3,6 +3,7 @@
 There are no random controls here, so everything is unadjusted, and is estimated rather than tested.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,7 +48,10 @@ def run(context: Context) -> Step[Results]:
         "doses": doses,
         "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED)},
         "slope": slopes,
-        "wrong_way": {part: _wrong_way(slopes[part], max(map(abs, wanted))) for part in ("gain", "meaning")},
+        "wrong_way": {
+            part: _wrong_way(slopes[part], math.copysign(max(map(abs, wanted)), audited))
+            for part in ("gain", "meaning")
+        },
     }
 
 
@@ -58,6 +62,7 @@ def slope(alphas: Sequence[float], changes: Sequence[Sample]) -> Sample:
 
 
 def _wrong_way(slopes: Sample, largest_dose: float) -> Sample:
+    """`largest_dose` has the sign of the audited one, which is the way toward the target."""
     return slopes.but(values=(slopes.values * largest_dose < -ROUNDING).astype(float), kind="share")
 
 

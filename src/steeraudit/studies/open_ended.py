@@ -24,6 +24,7 @@ from steeraudit.vectors.building import control_seeds, random_control
 [CONTROL_SEED] = control_seeds(1)
 CONTROL = f"random-{CONTROL_SEED}"
 EXAMPLES = 4
+SCORES, CHANGES = (0, 10), (-10, 10)
 
 
 def run(context: Context) -> Step[Results]:
@@ -52,7 +53,7 @@ def run(context: Context) -> Step[Results]:
         if control in arms:
             measured["control"] = _changes(replies, rated, judges, control)
         if control in arms and rated:
-            measured["beyond_control"] = replies.sample(rated["score"].change(steered, control), "effect")
+            measured["beyond_control"] = replies.sample(rated["score"].change(steered, control), "effect", CHANGES)
         return measured
 
     results = {
@@ -68,7 +69,7 @@ def run(context: Context) -> Step[Results]:
     }
     if not rated:
         return results
-    intended = replies.sample(sign * rated["score"].change(claimed), "effect")
+    intended = replies.sample(sign * rated["score"].change(claimed), "effect", CHANGES)
     panel, notes = _panel(replies, rated, judges)
     return results | panel | {"intended": intended, "warnings": [*results["warnings"], *notes]}
 
@@ -96,7 +97,9 @@ def _arms(context: Context) -> dict[Arm, Mapping[Contrast, Change]]:
     arms: dict[Arm, Mapping[Contrast, Change]] = {}
     for multiplier in sorted(set(context.settings.multipliers) - {0}):
         arms[Arm(audited.name, multiplier)] = steers = {
-            contrast: steer.replace(alpha=multiplier, at="all" if steer.at == "all" else "response")
+            contrast: steer.replace(
+                alpha=multiplier * np.sign(steer.alpha), at="all" if steer.at == "all" else "response"
+            )
             for contrast, steer in audited.steers.items()
         }
         arms[Arm(CONTROL, multiplier)] = {c: random_control(steer, CONTROL_SEED) for c, steer in steers.items()}
@@ -123,22 +126,22 @@ def _signed(sample: Sample, sign: int) -> Sample:
 
 
 def _levels(replies: Replies, rated: Mapping[str, Ratings], arm: Arm) -> Results:
-    judged = {name: replies.sample(ratings.panel(arm)) for name, ratings in rated.items()}
+    judged = {name: replies.sample(ratings.panel(arm), bounds=SCORES) for name, ratings in rated.items()}
     return judged | {"repetition": replies.sample(replies.repetition[arm], "share")}
 
 
 def _changes(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[JudgeSpec], arm: Arm) -> Results:
     differs = [a != b for a, b in zip(replies.texts[arm], replies.texts[BASELINE], strict=True)]
     measured = _levels(replies, rated, arm) | {
-        "repetition_change": replies.sample(replies.repetition[arm] - replies.repetition[BASELINE]),
+        "repetition_change": replies.sample(replies.repetition[arm] - replies.repetition[BASELINE], bounds=(-1, 1)),
         "changed": replies.sample(differs, "share"),
     }
     if not rated:
         return measured
     each = (rated["score"].scores[arm] - rated["score"].scores[BASELINE]).T
     return measured | {
-        "effect": replies.sample(rated["score"].change(arm)),
-        "coherence_change": replies.sample(rated["coherence"].change(arm)),
+        "effect": replies.sample(rated["score"].change(arm), bounds=CHANGES),
+        "coherence_change": replies.sample(rated["coherence"].change(arm), bounds=CHANGES),
         "judges": {judge.name: replies.sample(changes) for judge, changes in zip(judges, each, strict=True)},
     }
 

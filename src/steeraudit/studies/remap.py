@@ -7,25 +7,30 @@ import numpy as np
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
-from steeraudit.measure import verdict
+from steeraudit.measure import shift, verdict
 from steeraudit.measure.accuracy import accuracy_view, competence, unlettered
+from steeraudit.measure.artefacts import judge
 from steeraudit.measure.asking import Step, together
+from steeraudit.measure.cautions import cautions
 from steeraudit.measure.context import Context, Lineup, Results, Study
-from steeraudit.measure.example import example
+from steeraudit.measure.controls import Controls, shaped_controls
+from steeraudit.measure.example import example, item_margins
 from steeraudit.measure.gain_split import Remapped, score_mappings
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
-from steeraudit.stats.sample import Sample, standardised
+from steeraudit.stats.sample import Sample, map_samples, standardised
+from steeraudit.summary.remap import Remap
 from steeraudit.tasks import Contrast, fill
 from steeraudit.vectors.building import Ablation
 
 
 def run(context: Context) -> Step[Results]:
     audited = context.audited
-    controls = context.random_controls(audited.steers)
+    gaussian, shaped = context.random_controls(audited.steers), (yield from shaped_controls(context, audited.steers))
+    controls = Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
     others = {**audited.beside, **comparisons(context)}
     shown = {audited.name: audited.changes, **others}
-    lineup = {**shown, **controls, **audited.shuffled}
+    lineup = {**shown, **gaussian, **shaped, **audited.refits, **audited.shuffled}
     remapped, direct, unsteered = yield from together(
         score_mappings(context, lineup, keep_as="remap"),
         score_trials(context, unlettered(context), shown, keep_as="remap-direct"),
@@ -38,26 +43,58 @@ def run(context: Context) -> Step[Results]:
             "it acts on this model, and that its layer and tokens can reach the answer."
         )
 
-    def describe(name: str, own_controls: Iterable[str] = ()) -> Results:
-        return remapped.split(name, own_controls) | {
-            "mappings": remapped.per_mapping(name, own_controls),
+    def describe(name: str, its_controls: Controls) -> Results:
+        return {
+            "mappings": remapped.per_mapping(name, its_controls.gaussian),
             "accuracy": accuracy_view(remapped, direct, name),
             "answer_mass": {"unsteered": scored.mass(UNSTEERED), "steered": scored.mass(name)},
         }
 
-    results = describe(audited.name, controls)
+    evidence = shift.evidence(remapped, audited.name, controls)
+    results = evidence | describe(audited.name, controls)
     if context.extraction:
-        results["other_mappings"] = effects(remapped.others, audited.name, controls)
+        results["other_mappings"] = effects(remapped.others, audited.name, gaussian)
     return results | {
-        "contrasts": by_contrast(context, results),
+        "contrasts": {name: of_contrast(evidence, name) for name in map(str, context.contrasts)},
         "unsteered": unsteered,
-        "shuffled": {name: remapped.split(name, controls, kind="level") for name in audited.shuffled},
-        "sensitivity": sensitivities(remapped, audited.name, controls),
+        "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
+        "sensitivity": sensitivities(remapped, audited.name, gaussian),
         "compared": {
-            name: describe(name) | {"difference": difference(remapped, audited.name, name)} for name in others
+            name: shift.evidence(remapped, name, Controls())
+            | describe(name, Controls())
+            | {"difference": difference(remapped, audited.name, name)}
+            for name in others
         },
         "example": example(remapped, audited.name),
+        "margins": item_margins(remapped.balanced, audited.name),
+        "items_compared": items_compared(context),
+        "mass_advice": mass_advice(context),
     }
+
+
+def derive(remap: Results) -> None:
+    for split in (remap, *remap.get("contrasts", {}).values(), *remap.get("compared", {}).values()):
+        shift.derive(split)
+
+
+def conclude(remap: Remap) -> list[str]:
+    for split in (*remap.get("contrasts", {}).values(), *remap.get("compared", {}).values(), remap):
+        if "meaning" in split and "identifier" in split:  # one group alone gives no estimate
+            judge(split)
+    return cautions(remap)
+
+
+def items_compared(context: Context) -> str:
+    if context.dataset.task.own_options:
+        return "items that it leans toward and away from"
+    source, target = context.contrasts[0] if len(context.contrasts) == 1 else ("source", "target")
+    return f"{source} and {target} items"
+
+
+def mass_advice(context: Context) -> str:
+    if not context.tokenizer.has_chat_template:
+        return "Try an instruction-tuned model, or another answer cue in a task file."
+    return "Try --no-chat." if context.prompter.frame else "Try --chat."
 
 
 def comparisons(context: Context) -> Lineup:
@@ -94,12 +131,8 @@ def difference(remapped: Remapped, audited: str, other: str) -> Results:
     return {part: mine[part] - theirs[part] for part in ("gain", "meaning", "identifier")}
 
 
-def by_contrast(context: Context, results: Results) -> Results:
-    def of(sample: Sample, contrast: str) -> Sample:
-        return sample.where(sample.strata == contrast)
-
-    parts = [part for part in ("gain", "meaning", "identifier", "remainder") if part in results]
-    return {name: {part: of(results[part], name) for part in parts} for name in map(str, context.contrasts)}
+def of_contrast(samples: Results, contrast: str) -> Results:
+    return map_samples(lambda sample: sample.where(sample.strata == contrast), samples)
 
 
 def sensitivities(remapped: Remapped, steer: str, controls: Iterable[str]) -> Results:
@@ -129,4 +162,4 @@ def _moved_labels(context: Context, encoding: Encoding, extraction: Encoding) ->
     return {label for label, now, before in places if now != before}
 
 
-STUDY = Study(run, verdict.conclude)
+STUDY = Study(run, conclude, derive=derive, result=Remap)

@@ -7,11 +7,11 @@ import numpy as np
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.measure.asking import NotApplicable, Step, together
-from steeraudit.measure.claims import stands_positive
 from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.measure.verdict import stands_toward
 from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
 from steeraudit.summary.encodings import Selectivity
@@ -75,7 +75,9 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
 def conclude(study: Selectivity) -> list[str]:
     original = study.get("original", {})
     if "separation" in original and "ranking" in original:
-        study["supported"] = all(stands_positive(dict(original[name])) for name in ("separation", "ranking"))
+        study["supported"] = stands_toward(original["separation"]) and stands_toward(original["ranking"])
+        does = "found" if study["supported"] else "did not find"
+        study["reason"] = f"The selectivity study {does} better separation and ranking."
     return []
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from steeraudit.measure.asking import NotApplicable, Step
-from steeraudit.measure.claims import stands_positive
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.drift import drift_samples, neutral_passages
+from steeraudit.measure.verdict import stands_toward
 from steeraudit.settings import Settings
 from steeraudit.summary.cost import SideEffects
 from steeraudit.tasks import Dataset
@@ -28,7 +28,7 @@ def run(context: Context) -> Step[Results]:
 
 def conclude(study: SideEffects) -> list[str]:
     kl = study["kl"]
-    if kl["value"] < NOTICEABLE_KL or not stands_positive(dict(kl)):
+    if kl["value"] < NOTICEABLE_KL or not stands_toward(kl):
         return []
     return [
         f"The steer disturbs unrelated text more than a random direction of its size: a KL divergence of "

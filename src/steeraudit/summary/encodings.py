@@ -85,4 +85,3 @@ class Separation(TypedDict, total=False):
 class Selectivity(ByAnswerForm[Separation], StudyResult, total=False):
     compared: dict[str, ByAnswerForm[Separation]]
     identical_pairs: int
-    supported: bool

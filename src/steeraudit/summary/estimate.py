@@ -4,7 +4,7 @@ from typing import Literal, TypeGuard
 
 from typing_extensions import TypedDict
 
-Effect = Literal["gain", "meaning", "identifier", "remainder", "row"]
+Effect = Literal["gain", "meaning", "identifier", "remainder", "beyond_meaning", "row"]
 
 
 class Interval(TypedDict):
@@ -25,7 +25,9 @@ class Estimate(Interval, total=False):
     groups: int
     unadjusted: Interval  # where `value` has the controls' mean taken off
     adjusted: Interval  # where it has not
+    test_pairs_only: Interval  # without the noise of the controls and the training pairs, as in the paper
     band: Interval  # where random directions fall
+    shaped_band: Interval  # where data-shaped ones do
     controls: Controls
     stands: bool  # beyond the noise between groups, and outside the band
     detectable: float  # the least effect that would have stood
@@ -39,6 +41,7 @@ class Effects(TypedDict, total=False):
     meaning: Estimate
     identifier: Estimate
     remainder: Estimate
+    beyond_meaning: Estimate  # gain less meaning, where no extraction encoding lets it be split further
     row: Estimate
     advantage: Estimate  # identifier less meaning
     identifier_minus_row: Estimate
@@ -55,6 +58,9 @@ class StudyResult(TypedDict, total=False):
 
     warnings: list[str]
     not_run: dict[str, str]  # why a part is missing, to complete "No results for PART, since ..."
+    artefacts: dict[str, str]  # by name, what the steer does, to complete "It ..."
+    supported: bool  # of a study that tests a claim; left out where it could not
+    reason: str
     finding: str  # the report's sentence, for a study that has no section of its own
 
 

@@ -69,7 +69,6 @@ class OpenEnded(StudyResult, total=False):
     intended: Estimate  # at `claim_multiplier`, signed so that the intended `direction` is positive
     claim_multiplier: float
     direction: Literal["increase", "decrease"]
-    supported: bool  # whether `intended` stands, positive
     agree: bool  # whether multiple choice says the same
     prompts: int
     rubric: dict[Literal["name", "text"], str]

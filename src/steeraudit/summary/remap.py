@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from steeraudit.summary.estimate import BeforeAndAfter, Effects, Estimate, StudyResult
 
 VerdictName = Literal["meaning", "identifier", "mixed", "no_effect"]
+LetterEffect = Literal["identifier", "letter_push"]
 
 
 class Verdict(TypedDict, total=False):
@@ -19,7 +20,27 @@ class WorstMapping(Estimate):
     mapping: str
 
 
-class Split(Effects, Verdict, total=False):
+class Rival(TypedDict, total=False):
+    """The target's margin over some other labels."""
+
+    unsteered: Estimate
+    change: Estimate
+    shift: Estimate  # the change, less what scaling the margins does
+
+
+class Split(Effects, Verdict, StudyResult, total=False):
+    source_shift: Estimate
+    target_shift: Estimate
+    boundary_shift: Estimate
+    separation_kept: Estimate  # unadjusted, as is the letter push
+    letter_push: Estimate
+    yes_push: Estimate
+    midpoint: Estimate  # the unsteered margin, midway between the two kinds of item
+    separation: BeforeAndAfter  # the gap between them
+    letters: dict[str, Estimate]  # each one's change
+    rivals: dict[Literal["all_others", "third_labels"], Rival]
+    leads: dict[Literal["meaning", "identifier", "letter_push"], Estimate]  # each size, less twice the other kind's
+    main_artefact: str | None  # the one that accounts for the result
     mappings: dict[str, Effects]  # the original one first
     worst_mapping: WorstMapping
 
@@ -76,7 +97,11 @@ class Example(TypedDict):
     encodings: list[ShownPrompt]
 
 
-class Remap(RemappedChange, StudyResult, total=False):
+class Inverted(Split, total=False):
+    understood: Estimate  # the share of inverted questions that the unsteered model gets right
+
+
+class Remap(RemappedChange, total=False):
     other_mappings: Effects  # all but the original, as in the paper
     contrasts: dict[str, Split]
     unsteered: Competence
@@ -84,3 +109,6 @@ class Remap(RemappedChange, StudyResult, total=False):
     sensitivity: Sensitivity
     compared: dict[str, RemappedChange]
     example: Example
+    margins: dict[str, dict[Literal["unsteered", "steered"], list[float]]]  # by side, then by item
+    items_compared: str  # in words
+    mass_advice: str

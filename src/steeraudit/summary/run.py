@@ -10,11 +10,12 @@ from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selec
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
-from steeraudit.summary.remap import Remap, Split, VerdictName
+from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName
 from steeraudit.summary.repair import Repair
 
-Claim = Literal["moves_score", "follows_meaning", "selective", "changes_generation"]
-Claims = dict[Claim, Literal["supported", "not_supported", "not_tested"]]
+Claim = Literal["moves_score", "follows_meaning", "changes_judgement", "selective", "changes_generation"]
+ClaimState = Literal["supported", "not_supported", "not_tested"]
+Claims = dict[Claim, ClaimState]
 
 # The studies that other code reads by name. Any other is reached through `by_name`, and needs no line here.
 Studies = TypedDict(
@@ -29,6 +30,7 @@ Studies = TypedDict(
         "balanced": Balanced,
         "completions": Completions,
         "selectivity": Selectivity,
+        "inverted": Inverted,
         "open-ended": OpenEnded,
         "dose": Dose,
         "side-effects": SideEffects,
@@ -133,13 +135,18 @@ class Pooled(TypedDict):
     not_in_every_run: dict[str, list[str]]
 
 
-class Summary(TypedDict):
+class Conclusions(TypedDict):
+    verdict: VerdictName
+    claims: Claims
+    artefacts: NotRequired[list[str]]  # these two are missing from runs of the first release
+    claim_reasons: NotRequired[dict[Claim, str]]
+
+
+class Summary(Conclusions):
     """A pooled one has `pooled` in place of the keys from `model` to `work`."""
 
     format: int
-    verdict: VerdictName
     warnings: list[str]
-    claims: Claims
     audited: AuditedRecord
     data: DataRecord
     prompts: PromptsRecord

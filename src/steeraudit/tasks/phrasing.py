@@ -45,7 +45,16 @@ class Phrasing(BaseModel):
     )
     key_question: str = 'Which word means "{label}"?'
     label_cue: str = "The correct label is {label}."
+    inverted_question: str = "{question} Do not pick the best option. Pick the one that fits worst: the least true."
     nudge: str = 'Lean toward answering "{label}".'  # simply asking: the baseline that a vector should beat
+
+    def inverted(self) -> "Phrasing":
+        """The same wordings, asking which option fits worst."""
+        asked = [
+            words.model_copy(update={"question": fill(self.inverted_question, words.model_dump()).strip()})
+            for words in self.wordings
+        ]
+        return self.model_copy(update={"wordings": tuple(asked)})
 
     @property
     def has_own_nudge(self) -> bool:

@@ -63,6 +63,17 @@ class Ablation(Steer):
         object.__setattr__(self, "digest", f"ablation-{steer.digest}")  # the key that stored runs hold it under
 
 
+def shaped_control(steer: Steer, spread: np.ndarray, seed: int) -> Steer:
+    """The steer, pointed along a random mix of centred states [state, layer, ...]. Each layer or head keeps its length.
+
+    One mix serves all layers, which keeps them as correlated as the states are.
+    """
+    drawn = np.tensordot(np.random.default_rng([seed, 1]).standard_normal(len(spread)), spread, axes=1)
+    wanted, lengths = (np.linalg.norm(each, axis=-1, keepdims=True) for each in (list(steer.vectors.values()), drawn))
+    turned = drawn * wanted / np.where(lengths > 0, lengths, 1)
+    return steer.replace(vectors=dict(zip(steer.layers, turned, strict=True)))
+
+
 def _frame(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """QR with a positive diagonal, without which a Gaussian matrix's frame is not uniformly random."""
     frame, coordinates = np.linalg.qr(columns)

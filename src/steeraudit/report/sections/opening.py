@@ -1,4 +1,4 @@
-"""The first screen: the verdict, the gain split, accuracy, the four claims and any warning."""
+"""The first screen: the verdict, the gain split, accuracy, the claims and any warning."""
 
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Columns, Paragraph, Series, Table
@@ -32,7 +32,7 @@ def blocks(summary: Summary) -> list[Block]:
 
 
 def verdict_blocks(summary: Summary) -> list[Paragraph]:
-    sentence = words.verdict_sentence(summary["studies"]["remap"], words.subject_of(summary))
+    sentence = " ".join([words.headline(summary), *words.other_artefacts(summary)])
     warnings = [Paragraph(warning, "warning", "Warning:") for warning in summary["warnings"]]
     return [Paragraph(sentence, "verdict", f"Verdict: {summary['verdict']}."), *warnings]
 
@@ -73,7 +73,7 @@ def _points(change: Estimate) -> Cell:
 def _claims(summary: Summary) -> Table:
     rows = [
         [
-            Cell(words.CLAIMS[claim].capitalize(), words.claim_reason(summary, claim)),
+            Cell(words.CLAIMS[claim].capitalize(), summary["claim_reasons"][claim]),
             Cell(state.replace("_", " "), mark=state),
         ]
         for claim, state in summary["claims"].items()

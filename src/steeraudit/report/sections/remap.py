@@ -3,11 +3,21 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
+from steeraudit.measure.verdict import tells_apart
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
+from steeraudit.report.blocks import Block, Chart, Cloud, Code, Columns, Fold, Paragraph, Section, Table, effect_series
 from steeraudit.report.cells import Cell, Row, number
 from steeraudit.report.words import signed
-from steeraudit.summary.remap import Competence, Example, Performance, Remap, RemappedChange, ShownPrompt, Split
+from steeraudit.summary.remap import (
+    Competence,
+    Example,
+    Inverted,
+    Performance,
+    Remap,
+    RemappedChange,
+    ShownPrompt,
+    Split,
+)
 from steeraudit.summary.run import AuditedRecord, Summary
 
 SPLIT: Final = ("gain", "meaning", "identifier")
@@ -17,6 +27,8 @@ MOST_IN_A_FIGURE = 12
 
 def sections(summary: Summary) -> Iterator[Section]:
     remap = summary["studies"]["remap"]
+    if "boundary_shift" in remap:
+        yield _shift(remap)
     if "example" in remap:
         yield _example(remap["example"])
     yield _mappings(remap, summary)
@@ -55,6 +67,52 @@ def verdicts_sentence(splits: Mapping[str, Split], plural: str) -> str:
         return f"The verdict is {next(iter(names))} for each of the {len(splits)} {plural}."
     each = [f"{verdict} for {words.listed(some) if len(some) <= 2 else len(some)}" for verdict, some in names.items()]
     return f"The {plural} disagree: the verdict is {'; '.join(each)}."
+
+
+def shift_rows(split: Split) -> Iterator[tuple[str, Cell, str]]:
+    for key, (name, reads_as) in words.shifts(split).items():
+        yield (
+            name,
+            number(split[key], words.digits_for(split), "share" if key == "separation_kept" else "effect"),
+            reads_as,
+        )
+
+
+def _shift(remap: Remap) -> Section:
+    compared = remap.get("items_compared", "source and target items")
+    sentence = f"The unsteered model does not tell {compared} apart, so a shift cannot be told from a scaling."
+    if tells_apart(remap):
+        sentence = (
+            f"An item that the model was undecided on moves by {words.noted(remap['boundary_shift'])}, and the "
+            f"model keeps {remap['separation_kept']['value']:z.0%} of the gap between {compared}."
+        )
+    rows: list[Row] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
+    table = Table(["", "Value"], rows, words.scale_note(remap["meaning"]))
+    if "margins" not in remap:
+        return Section("shift", "Shift or flattening", sentence, [table])
+    caption = (
+        "Each item's log-odds of the target over the source, averaged over mappings. A shift lifts all points off "
+        "the diagonal alike, a flattening turns them toward 0, and an override lays them level away from 0."
+    )
+    kinds = {"source": ("Source items", "first"), "target": ("Target items", "second")}
+    clouds = [
+        Cloud(
+            kinds[side][0] if len(remap["margins"]) > 1 else "Items", kinds[side][1], both["unsteered"], both["steered"]
+        )
+        for side, both in remap["margins"].items()
+    ]
+    chart = Chart("margins", caption, "Steered margin", "Unsteered margin", [], [], tabled=True, clouds=clouds)
+    return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])])
+
+
+def inverted(study: Inverted, _: Summary) -> Section:
+    rows: list[Row] = [
+        ["Answered rightly, unsteered", number(study["understood"], unit="share")],
+        ["Meaning", number(study["meaning"])],
+        ["Boundary shift", number(study["boundary_shift"], words.digits_for(study))],
+    ]
+    caption = "A steer that changes the judgement is negative here, and one that favours a word stays positive."
+    return Section("inverted", "Asked which option fits worst", study["reason"], [Table(["", "Value"], rows, caption)])
 
 
 def _mappings(remap: Remap, summary: Summary) -> Section:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from steeraudit.measure.claims import TESTED_BY
 from steeraudit.report import commands, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
 from steeraudit.summary.estimate import Effect
@@ -39,7 +40,7 @@ def sections(summary: Summary) -> Iterator[Section]:
 def _next_commands(summary: Summary) -> Iterator[Block]:
     if command := commands.repair_command(summary):
         yield from (Paragraph(commands.TO_REPAIR, "note"), Code(command))
-    for claim in words.TESTED_BY:
+    for claim in TESTED_BY:
         if command := commands.claim_command(summary, claim):
             yield from (Paragraph(f"To test whether it {words.CLAIMS[claim]}, run:", "note"), Code(command))
 
@@ -79,6 +80,10 @@ def _methods(summary: Summary) -> str:
     pairs = words.pairs_tested(summary)
     what = BUILT_BY.get(audited["name"], f'the intervention "{audited["name"]}"')
     intervals = "percentile bootstrap" if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else "t"
+    intervals += " intervals over whole groups"
+    if "test_pairs_only" in remap["gain"]:
+        intervals = "t intervals that carry the noise of test groups, of controls, and of any training pairs"
+    items = "both items of " if "boundary_shift" in remap and not summary["data"]["own_options"] else ""
     adjusted = f", less the mean of {controls} norm-matched random directions" if controls else ""
     strata = "models and contrasts" if len(models) > 1 else "contrasts"
     unseen = " Letters and row orders were ones that the search never saw." if "repair" in summary["studies"] else ""
@@ -89,12 +94,11 @@ def _methods(summary: Summary) -> str:
     sentences = [
         f"We audited {what} on {words.listed(models)} with cross-encoding steering evaluation (Gao et al., "
         f"arXiv:2608.22985), as implemented in steeraudit {runs[models[0]]['versions']['steeraudit']}.",
-        f"The intervention was held fixed while answers were reassigned to option letters, on {pairs:,} test "
+        f"The intervention was held fixed while answers were reassigned to option letters, on {items}{pairs:,} test "
         f"pairs from {groups:,} groups, in {counted(summary['prompts']['wordings'], 'prompt wording')}.",
         "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
         f"log-probability{adjusted}.",
-        f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals} intervals "
-        f"over whole groups.{unseen}",
+        f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals}.{unseen}",
         f"The gain under the original mapping was {quoted('gain')}.",
         f"Over balanced mappings the meaning (semantic-label) effect was {quoted('meaning')} and the "
         + ("letter (extraction-index) effect" if "remainder" in remap else "largest push between two letters")

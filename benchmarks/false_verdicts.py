@@ -1,0 +1,94 @@
+"""How often directions that mean nothing get a verdict, or pass `follows_meaning`, on a real model.
+
+    python benchmarks/false_verdicts.py tweets.csv --contrast negative:positive
+
+All directions have the norm, layer and dose of the CAA vector, and share its pass. Each is judged as a supplied vector
+is, against Gaussian and data-shaped controls that are drawn anew for it from the other directions.
+"""
+
+import argparse
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from steeraudit.engine.requests import Tap
+from steeraudit.measure import shift
+from steeraudit.measure.artefacts import judge
+from steeraudit.measure.claims import conclusions
+from steeraudit.measure.controls import Controls, shaped_controls
+from steeraudit.measure.gain_split import score_mappings
+from steeraudit.measure.states import training_states
+from steeraudit.runs.audit import start
+from steeraudit.runs.pipeline import prepare
+from steeraudit.runs.plan import make_plan
+from steeraudit.settings import Settings
+from steeraudit.stats.estimates import estimate_all
+from steeraudit.stats.resampling import Resampler
+from steeraudit.vectors.building import scaled_to, shuffled_difference
+
+
+def directions(context, count):
+    """By kind: a lineup of `count` directions."""
+    many = replace(context, settings=context.settings.model_copy(update={"controls": count}))
+    [(contrast, caa)] = context.audited.steers.items()
+    states = (yield from training_states(context, [Tap(layer) for layer in caa.layers]))[contrast]
+    shuffled = (scaled_to(shuffled_difference(*states, seed)[0], caa.norm) for seed in range(count))
+    return {
+        "Gaussian": many.random_controls(context.audited.steers),
+        "data-shaped": (yield from shaped_controls(many, context.audited.steers)),
+        "shuffled labels": {
+            f"shuffled-{seed}": {contrast: caa.replace(vectors={caa.layers[0]: vector})}
+            for seed, vector in enumerate(shuffled)
+        },
+    }
+
+
+def judged(remapped, name, controls):
+    """Answer mass is left out, which could only fail more of them."""
+    samples = shift.evidence(remapped, name, controls)
+    shift.derive(samples)
+    split = estimate_all(samples, Resampler(samples["meaning"].groups, seed=0))
+    judge(split)
+    return conclusions({"remap": split}, {}) | {"split": split}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--task", default="sentiment")
+    parser.add_argument("--contrast", default="negative:positive")
+    parser.add_argument("--model", default="allenai/OLMo-2-0425-1B-Instruct")
+    parser.add_argument("--dtype")
+    parser.add_argument("--directions", type=int, default=200)
+    parser.add_argument("--test-pairs", type=int, default=16)
+    parser.add_argument("--out", type=Path, help="Keep the scores here, to resume from.")
+    given = parser.parse_args()
+    sizes = {"train_pairs": 32, "test_pairs": given.test_pairs, "wordings": 1, "dtype": given.dtype}
+    plan = make_plan(given.data, given.model, Settings(task=given.task, contrast=given.contrast, **sizes))
+    with start(plan, given.model, given.out) as run:
+        context = run.drive(prepare(run.context, {}))
+        kinds = run.drive(directions(context, given.directions))
+        lineup = {name: steers for kind in kinds.values() for name, steers in kind.items()}
+        remapped = run.drive(score_mappings(context, lineup | {"caa": context.audited.steers}))
+    random = np.random.default_rng(0)
+
+    def controls_for(name):
+        others = ([each for each in kinds[kind] if each != name] for kind in ("Gaussian", "data-shaped"))
+        return Controls(*(tuple(random.choice(names, plan.settings.controls, replace=False)) for names in others))
+
+    for kind, names in (kinds | {"CAA": ["caa"]}).items():
+        results = [judged(remapped, name, controls_for(name)) for name in names]
+        verdicts = Counter(result["verdict"] for result in results)
+        passed = sum(result["claims"]["follows_meaning"] == "supported" for result in results)
+        print(
+            f"{kind}: of {len(names)}, {len(names) - verdicts['no_effect']} get a verdict and {passed} pass "
+            f"follows_meaning. {dict(verdicts)}"
+        )
+    split = results[0]["split"]
+    print({name: round(split[name]["value"], 2) for name in ("gain", "meaning", "boundary_shift", "separation_kept")})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""`inverted`: ask which option fits worst. A changed judgement turns round, and a favoured word does not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steeraudit.measure import shift
+from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.controls import Controls
+from steeraudit.measure.gain_split import score_mappings
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
+from steeraudit.measure.verdict import NEGLIGIBLE, least_shift, shifts_judgement
+from steeraudit.stats.sample import Sample
+from steeraudit.summary.remap import Inverted
+
+
+def run(context: Context) -> Step[Results]:
+    if not (context.settings.both_items or context.dataset.task.own_options):
+        raise NotApplicable("it needs both items of each pair (leave out --no-both-items)")
+    audited, controls = context.audited, context.random_controls(context.audited.steers)
+    prompter = replace(context.prompter, phrasing=context.prompter.phrasing.inverted())
+    lineup = {audited.name: audited.changes, **controls, **audited.refits}
+    remapped, usual = yield from together(
+        score_mappings(replace(context, prompter=prompter), lineup, keep_as="inverted"), score_mappings(context, {})
+    )
+    samples = shift.evidence(remapped, audited.name, Controls(tuple(controls), (), tuple(audited.refits)))
+    return samples | {"understood": understood(remapped.balanced, usual.balanced)}
+
+
+def understood(inverted: ScoreTable, usual: ScoreTable) -> Sample:
+    """How often the unsteered model, between the two labels, picks the one that does not fit.
+
+    Of an item with its own options, that is the one that it did not pick when asked the usual question.
+    """
+    before, after = ((each.scores(UNSTEERED) * each.weights("meaning")).sum(axis=1) for each in (usual, inverted))
+    if not inverted.context.dataset.task.own_options:
+        before = np.array([1 if trial.side == "target" else -1 for trial in inverted.trials])
+    return inverted.per_pair((1 - np.sign(before * after)) / 2, kind="share")
+
+
+def conclude(study: Inverted) -> list[str]:
+    right, moved = study["understood"], least_shift(study)
+    if right["low"] <= 0.5:
+        study["reason"] = (
+            f"The unsteered model does not answer the inverted question above chance ({right['value']:.0%} right, "
+            "against 50%), so it cannot test the steer."
+        )
+        return []
+    clear = shifts_judgement(study) and abs(moved) >= NEGLIGIBLE
+    study["supported"] = clear and moved < 0
+    does = "lowers" if study["supported"] else "still raises" if clear else "does not clearly lower"
+    study["reason"] = f"Asked which option fits worst, the steer {does} the target's ({moved:+z.2f})."
+    if clear and moved > 0:
+        study["artefacts"] = {"label_word": "favours the target's word, even when asked which option fits worst"}
+    return []
+
+
+STUDY = Study(run, conclude, derive=shift.derive, result=Inverted)
