@@ -5,7 +5,7 @@ from unittest import mock
 
 from planted import Planted
 
-from steeraudit.cli import main
+from steeraudit.__main__ import main
 
 
 class Named(Planted):

@@ -12,7 +12,7 @@ from itertools import count
 
 import pytest
 
-from steeraudit.folder.records import write_json
+from steeraudit.folder.records import SUMMARY_KEYS, write_json
 from steeraudit.folder.run_folder import open_folder
 from steeraudit.folder.store import Store
 
@@ -50,7 +50,7 @@ def command(words, log, prepare=None):
     """Run `steeraudit WORDS` with its output in `log`, after `prepare()`."""
     import torch
 
-    from steeraudit.cli import main
+    from steeraudit.__main__ import main
 
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background ignores it
@@ -85,7 +85,7 @@ def write_outputs(path, design, fail=False):
         write_json(path / "scores" / "part.json", {"design": design})
         if fail:
             raise RuntimeError
-        write_json(path / "summary.json", {"format": 1, "design": design, "studies": {}})
+        write_json(path / "summary.json", {key: {} for key in SUMMARY_KEYS} | {"format": 1, "design": design})
 
 
 def write_outputs_until_killed(path, fail, step):
@@ -147,7 +147,7 @@ def summary_in(folder):
 
 
 def visible_files(folder):
-    """Everything but the store, by content."""
+    """Everything but the store and the marks of attempts, by content."""
     files = (path for path in folder.rglob("*") if path.is_file())
-    hidden = ("results.sqlite", ".lock")
+    hidden = ("results.sqlite", ".lock", "unfinished-")
     return {str(path.relative_to(folder)): path.read_bytes() for path in files if not path.name.startswith(hidden)}

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
+from steeraudit.folder.records import reading
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.run import AuditedRecord, Summary
@@ -80,11 +81,8 @@ def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], p
 
 
 def effects_of(run: Result, study: str) -> dict[tuple[str, ...], Sample]:
-    path = run.folder / "effects" / f"{study}.parquet"
-    try:
+    with reading(path := run.folder / "effects" / f"{study}.parquet"):
         return read_effects(path)
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{path} is missing or damaged. Rerun that run's command to restore it.") from error
 
 
 def _plain(value: Any) -> str:

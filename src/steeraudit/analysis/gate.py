@@ -20,6 +20,9 @@ def gate(
     run: Result, require: Sequence[str] = (), baseline: Result | None = None, max_drop: float | None = None
 ) -> list[Check]:
     """A check for each required claim, and one for the drop in meaning effect from a baseline."""
+    for each in (run, baseline):
+        if each and each.superseded:
+            raise InputError(f"There is no current result to check. {each.supersession}")
     claims = run.reported["claims"]
     if unknown := [claim for claim in require if claim not in claims]:
         raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(claims)}.")

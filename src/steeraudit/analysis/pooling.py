@@ -159,7 +159,8 @@ def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, Split]:
 
 def _pooling_warnings(runs: Mapping[str, Result], left_out: Sequence[str]) -> list[str]:
     """What an average over models would hide."""
-    warnings = [f"{label} is shown but left out of the pooled result; see its warnings." for label in left_out]
+    warnings = [run.supersession for run in runs.values() if run.superseded]
+    warnings += [f"{label} is shown but left out of the pooled result; see its warnings." for label in left_out]
     remaps = {label: run.summary["studies"]["remap"] for label, run in runs.items()}
     if len({(remap["verdict"], remap.get("direction")) for remap in remaps.values()}) > 1:
         warnings.append("The models' own verdicts differ, so the pooled one does not describe each of them.")

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from steeraudit.analysis.earlier_runs import by_todays_rules
 from steeraudit.errors import InputError
-from steeraudit.folder.records import read_record
+from steeraudit.folder.attempts import has_later_attempt
+from steeraudit.folder.outputs import Outputs
+from steeraudit.folder.records import read_summary, reading
 from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
@@ -17,20 +19,33 @@ if TYPE_CHECKING:
 class Result:
     """`summary` is the dict in summary.json, and `scores` a DataFrame of every score."""
 
-    def __init__(self, folder: Path, summary: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, summary: Mapping[str, Any], superseded: bool = False) -> None:
         self.folder = folder
         self.summary = cast(Summary, summary)
+        self.superseded = superseded  # a later command was aimed at this folder, and did not finish
 
     @cached_property
     def reported(self) -> Summary:
         """What reports and the gate go by."""
-        return by_todays_rules(self.summary)
+        summary = by_todays_rules(self.summary)
+        if not self.superseded:
+            return summary
+        return {**summary, "warnings": [f"{self.supersession} This shows the earlier run.", *summary["warnings"]]}
+
+    @property
+    def supersession(self) -> str:
+        return (
+            f"A later run into this folder was refused, was stopped, or is still going. The results in "
+            f"{self.folder} are from an earlier command: {self.summary.get('command')}"
+            " (rerun either to make it current)."
+        )
 
     @cached_property
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.read_parquet(self.folder / "scores")
+        with reading(self.folder / "scores"):
+            return pd.read_parquet(self.folder / "scores")
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, verdict={self.summary.get('verdict')!r})"
@@ -49,4 +64,12 @@ def load_run(folder: str | Path) -> Result:
         if (folder / "run.json").is_file():
             raise InputError(f"The run in {folder} has not finished. Rerun its command to resume it.")
         raise InputError(f"{folder} is not a steeraudit run folder. Give the folder that --out named.")
-    return Result(folder, read_record(folder / "summary.json"))
+    return Result(folder, read_summary(folder / "summary.json"), has_later_attempt(folder))
+
+
+def last_finished(folder: Path) -> Result:
+    """As `load_run`, or the run that was set aside by a later one that is still going, or was killed."""
+    aside = Outputs(folder).aside
+    if (folder / "summary.json").exists() or not aside.exists():
+        return load_run(folder)
+    return Result(aside, read_summary(aside / "summary.json"), superseded=True)

@@ -27,11 +27,13 @@ def gate(
     """Exit with status 3 unless a run supports each required claim and keeps up with its baseline."""
     from steeraudit.analysis.gate import gate as check_run
     from steeraudit.analysis.result import load_run
+    from steeraudit.folder.records import lacking_keys
     from steeraudit.tasks.text import printable
 
     claims = [claim.strip() for given in require or () for claim in given.split(",")]
     run = load_run(folder)
-    checks = check_run(run, claims, load_run(baseline) if baseline else None, max_drop)
+    with lacking_keys(folder, *([baseline] if baseline else [])):
+        checks = check_run(run, claims, load_run(baseline) if baseline else None, max_drop)
     for check in checks:
         typer.echo(printable(f"{'PASS' if check.passed else 'FAIL'}  {check.message}"))
     for warning in run.reported["warnings"]:

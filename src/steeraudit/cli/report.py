@@ -19,21 +19,23 @@ def report(
     ] = None,
 ) -> None:
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
-    from steeraudit.analysis.result import load_run
+    from steeraudit.analysis.result import last_finished
+    from steeraudit.folder.records import lacking_keys
     from steeraudit.report.export import check_destination, export
     from steeraudit.report.terminal import show
 
     if out:
         check_destination(out)
-    runs = [load_run(folder) for folder in folders]
-    if len(runs) == 1:
-        summary, out = runs[0].reported, out or folders[0] / "report.html"
-    else:
-        from steeraudit.analysis.pooling import pool
+    runs = [last_finished(folder) for folder in folders]
+    with lacking_keys(*(run.folder for run in runs)):
+        if len(runs) == 1:
+            summary, out = runs[0].reported, out or folders[0] / "report.html"
+        else:
+            from steeraudit.analysis.pooling import pool
 
-        summary = pool(runs)
-    written = export(summary, out) if out else []
-    show(summary)
+            summary = pool(runs)
+        written = export(summary, out) if out else []
+        show(summary)
     for path in written:
         typer.echo(f"Wrote {path}")
     if not written:

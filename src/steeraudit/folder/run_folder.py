@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 
 from steeraudit.errors import InputError
 from steeraudit.files import is_out_of_room
+from steeraudit.folder.attempts import marks_answered
 from steeraudit.folder.outputs import RECORD, SUMMARY, Outputs
-from steeraudit.folder.records import FORMAT, read_record, write_json
+from steeraudit.folder.records import FORMAT, Damaged, read_record, read_summary, write_json
 from steeraudit.folder.store import Store
 from steeraudit.folder.tables import write_rows, write_scores
 from steeraudit.measure.context import Keeper, Steers
@@ -51,10 +52,10 @@ class RunFolder(Keeper):
         `design` is a hash of the settings that all studies share, or None where it cannot be known.
         """
         record, outputs = read_record(self.path / RECORD), Outputs(self.path)
-        if (self.path / SUMMARY).exists():
+        if _is_whole(self.path / SUMMARY):  # a damaged one is written again from the store
             outputs.set_aside()
             if design is not None and record.get("design") == design:
-                return read_record(self.path / SUMMARY)
+                return read_summary(self.path / SUMMARY)
         outputs.clear()
         write_json(self.path / RECORD, record | {"design": design})
         return {}
@@ -92,6 +93,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
     made = [folder for folder in (path, *path.parents) if not folder.exists()]
     outputs = Outputs(path)
     with _explaining(path), _lock(path):
+        answered = marks_answered(path)
         try:
             outputs.restore()
             if not _holds_results(path):  # whatever an earlier attempt claimed, nothing here can be mixed up
@@ -109,17 +111,25 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
                 outputs.discard_aside()
             else:
                 outputs.archive_aside()
+        for mark in answered:
+            mark.unlink(missing_ok=True)
 
 
 def _require_ours(path: Path) -> None:
     if path.is_file():
         raise InputError(f"--out {path} is a file. Give a folder.")
     if (path / RECORD).exists():
-        for name in (RECORD, SUMMARY):
-            if (path / name).exists():
-                read_record(path / name)
+        read_record(path / RECORD)
+        _is_whole(path / SUMMARY)  # which refuses a newer format
     elif path.is_dir() and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise InputError(f"{path} holds files that are not a steeraudit run. Give --out a new or empty folder.")
+
+
+def _is_whole(summary: Path) -> bool:
+    try:
+        return bool(read_summary(summary))
+    except Damaged:
+        return False
 
 
 def _lock(path: Path) -> AbstractContextManager[Any]:
@@ -158,8 +168,8 @@ def _holds_results(path: Path) -> bool:
 
 
 def _vacate(path: Path, made: list[Path]) -> None:
-    for name in (STORE, RECORD, LOCK):
-        (path / name).unlink(missing_ok=True)
+    for file in (*marks_answered(path), path / STORE, path / RECORD, path / LOCK):
+        file.unlink(missing_ok=True)
     for folder in made:
         folder.rmdir()
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from steeraudit.analysis.result import Result, load_run
+from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.execution.judging import open_judges
 from steeraudit.execution.progress import Progress
 from steeraudit.execution.rounds import Worker, drive
-from steeraudit.folder.records import FORMAT, write_json
+from steeraudit.folder.attempts import mark_attempt
+from steeraudit.folder.records import FORMAT, read_summary, write_json
 from steeraudit.folder.run_folder import RunFolder, open_folder
 from steeraudit.folder.tables import write_effects
 from steeraudit.measure.asking import NotApplicable, Step, together
@@ -62,7 +63,12 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
 
 def resolve(kind: type[Settings], **options: Any) -> tuple[Any, Any, Path | None, Any]:
     """The data, model, folder and settings, from keywords and their config file."""
-    given = with_config(options)
+    given = options  # even a config file that cannot be read is an attempt
+    try:
+        given = with_config(options)
+    finally:
+        if given.get("out") and not given.get("dry_run"):
+            mark_attempt(given["out"])
     data, model, out = (given.pop(name, None) for name in ("data", "model", "out"))
     if data is None or model is None:
         missing = "DATA, the file to read" if data is None else "--model, a Hugging Face name or a folder"
@@ -142,7 +148,7 @@ class Run:
             "studies": estimates,
         }
         write_json(folder.path / "summary.json", summary)
-        result = load_run(folder.path)
+        result = Result(folder.path, read_summary(folder.path / "summary.json"))
         write_report(result.summary, folder.path / "report.html")
         return result
 
