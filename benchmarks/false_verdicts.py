@@ -24,8 +24,6 @@ from steeraudit.runs.audit import start
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
 from steeraudit.settings import Settings
-from steeraudit.stats.estimates import estimate_all
-from steeraudit.stats.resampling import Resampler
 from steeraudit.vectors.building import scaled_to, shuffled_difference
 
 
@@ -47,9 +45,7 @@ def directions(context, count):
 
 def judged(remapped, name, controls):
     """Answer mass is left out, which could only fail more of them."""
-    samples = shift.evidence(remapped, name, controls)
-    shift.derive(samples)
-    split = estimate_all(samples, Resampler(samples["meaning"].groups, seed=0))
+    split = shift.estimated(shift.evidence(remapped, name, controls))
     judge(split)
     return conclusions({"remap": split}, {}) | {"split": split}
 

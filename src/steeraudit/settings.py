@@ -62,9 +62,9 @@ class Settings(BaseModel):
     question: str | None = None
     against_rest: str | None = None
     contrast: Annotated[tuple[str, ...], BeforeValidator(_contrasts)] = ()
-    train_pairs: int = Field(256, ge=1)
-    validation_pairs: int = Field(32, ge=0)
+    train_pairs: int | None = Field(None, ge=1)  # without these two, a run stops when it has enough
     test_pairs: int | None = Field(None, ge=2)
+    validation_pairs: int = Field(32, ge=0)
     seed: int = Field(0, ge=0)
 
     # What is audited

@@ -59,7 +59,7 @@ def test_the_whole_paired_interval_must_be_within_the_limit(audit):
     worst = stats.ttest_rel(before, now).confidence_interval().high
     [passing], [failing] = (gate(run, [], baseline, worst + shift) for shift in (1e-6, -1e-6))
     assert passing.passed and not failing.passed
-    assert "Add test pairs" in failing.message
+    assert "more --test-pairs" in failing.message
 
 
 @pytest.mark.parametrize(

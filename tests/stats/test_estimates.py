@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from steeraudit.measure.accuracy import macro_f1
-from steeraudit.measure.gain_split import VERDICT_LEVEL
+from steeraudit.measure.looks import VERDICT_LEVEL
 from steeraudit.stats.estimates import estimate, estimate_all, standing
 from steeraudit.stats.resampling import Resampler, holm
 from steeraudit.stats.sample import Sample, standardised

@@ -111,7 +111,7 @@ def questions(tmp_path):
 
 def test_own_options_give_the_standard_mc1_and_a_margin_against_the_mean(model, questions, tmp_path):
     steer = sa.Steer(3 * random_vector(1), 1, at="response")
-    options = {"task": "truthfulqa", "wordings": 1, "controls": 2, "chat": False, "space": True}
+    options = {"task": "truthfulqa", "test_pairs": 99, "wordings": 1, "controls": 2, "chat": False, "space": True}
     result = sa.audit(questions, model=model, out=tmp_path / "run", vector=steer, **options)
     remap, scores = result.summary["studies"]["remap"], result.scores
     assert (remap["accuracy"]["name"], "remainder" in remap) == ("accuracy", False)

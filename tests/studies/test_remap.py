@@ -132,7 +132,9 @@ def test_the_split_of_the_papers_table():
 
     item = Item("item", "text", "taboo")
     pair = Pair("pair", Contrast("taboo", "expected"), item, item, "group", "test")
-    context = SimpleNamespace(base_encodings=lambda _: [Encoding.in_order(3)], dataset=SimpleNamespace(labels="TNE"))
+    context = SimpleNamespace(
+        base_encodings=lambda _: [Encoding.in_order(3)], dataset=SimpleNamespace(labels="TNE"), verdict_level=0.975
+    )
     trials = tuple(Trial(pair, "source", encoding, 0) for encoding in balanced_encodings(pair, 0, 3))
     grid = Table(context, trials, (), np.zeros(6), np.zeros(6))
     split = Remapped(grid, grid).split("caa")

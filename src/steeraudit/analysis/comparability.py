@@ -17,10 +17,11 @@ class Aspect(NamedTuple):
 
     shown: Callable[[Summary], Any]
     key: Callable[[Summary], Any] | None = None
+    given_by: str | None = None  # a size, in which a run that chose it for itself may differ from any other
 
 
 def _per_contrast(split: Literal["train", "test"]) -> Aspect:
-    return Aspect(lambda s: sorted(counts[split] for counts in s["data"]["pairs"].values()))
+    return Aspect(lambda s: sorted(counts[split] for counts in s["data"]["pairs"].values()), given_by=f"{split}_pairs")
 
 
 def _hashed(read: Callable[[Summary], tuple[str, str | None]]) -> Aspect:
@@ -43,10 +44,11 @@ SAME_QUESTIONS = {
     "contrasts": Aspect(lambda s: sorted(s["studies"]["remap"]["contrasts"])),
     "seed": Aspect(lambda s: s["settings"]["seed"]),
     "number of test pairs": _per_contrast("test"),
-    "test pairs": Aspect(lambda s: f"hash {s['data']['test_digest']}"),
+    "test pairs": Aspect(lambda s: f"hash {s['data']['test_digest']}", given_by="test_pairs"),
     "prompts (encodings)": Aspect(lambda s: "a repair's" if "repair" in s["studies"] else "an audit's"),
     "items scored": Aspect(lambda s: "both items" if s["settings"]["both_items"] else "source items"),
     "prompts (number of wordings)": Aspect(lambda s: s["prompts"]["wordings"]),
+    "prompts (wordings for each pair)": Aspect(lambda s: "one" if s["prompts"].get("rotated") else "all"),
     "prompts (extraction encoding)": Aspect(lambda s: s["prompts"]["extracted_under"]),
     "prompts": Aspect(lambda s: f"wording with hash {s['prompts']['digest']}"),
 }
@@ -71,13 +73,28 @@ SAME_METHOD = {
 
 def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
     """`purpose` completes "cannot be ..."."""
-    for name, (shown, key) in aspects.items():
+    for name, (shown, key, given_by) in aspects.items():
+        if given_by and any(
+            "stopping" in run.summary and not run.summary["settings"].get(given_by) for run in (first, second)
+        ):
+            if name == "test pairs":
+                _require_nested(first, second, purpose)
+            continue
         if (key or shown)(first.summary) != (key or shown)(second.summary):
             one, other = (_plain(shown(run.summary)) for run in (first, second))
             raise InputError(
                 f"{first.folder} and {second.folder} cannot be {purpose}, since they differ in {name}: "
                 f"{one} against {other}. Rerun one of them to match the other."
             )
+
+
+def _require_nested(first: Result, second: Result, purpose: str) -> None:
+    fewer, more = sorted((set(effects_of(run, "remap")["meaning",].pairs) for run in (first, second)), key=len)
+    if not fewer <= more:
+        raise InputError(
+            f"{first.folder} and {second.folder} cannot be {purpose}, since they differ in test pairs: neither "
+            "has all of the other's. Rerun one of them to match the other."
+        )
 
 
 def effects_of(run: Result, study: str) -> dict[tuple[str, ...], Sample]:

@@ -49,6 +49,8 @@ def _claim(run: Result, claim: Claim) -> Check:
 def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     """The whole interval must be within the limit, so that too few pairs cannot pass a real drop."""
     # A gate on claims alone reads only the summary, and need not wait for Arrow and SciPy.
+    import numpy as np
+
     from steeraudit.analysis.comparability import SAME_MODEL, SAME_QUESTIONS, effects_of, require_same
     from steeraudit.stats.resampling import Resampler
 
@@ -58,6 +60,7 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     if now.controls is not None and before.controls is not None:
         now, before = (sample.but(values=sample.adjusted) for sample in (now, before))
     now, before = (sample.but(controls=None) for sample in (now, before))
+    now, before = now.where(np.isin(now.pairs, before.pairs)), before.where(np.isin(before.pairs, now.pairs))
     drop = before - now
     low, high = Resampler(drop.groups, run.summary["settings"]["seed"]).interval(drop, drop.values)
     evidence = (
@@ -68,5 +71,7 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     if high <= max_drop:
         return Check(True, f"{evidence}, within the limit of {max_drop:g}.")
     if drop.mean() <= max_drop:
-        return Check(False, f"{evidence}, which may exceed the limit of {max_drop:g}. Add test pairs.")
+        return Check(
+            False, f"{evidence}, which may exceed the limit of {max_drop:g}. Rerun both with more --test-pairs."
+        )
     return Check(False, f"{evidence}, over the limit of {max_drop:g}.")

@@ -42,7 +42,9 @@ def pool(results: Sequence[Result]) -> Summary:
         raise InputError("Every run is excluded from pooling, as its own warnings say. Report each alone.")
     first = next(iter(kept.values())).summary
     remaps = {label: effects_of(run, "remap") for label, run in kept.items()}
-    resampler = Resampler(next(iter(remaps.values()))["meaning",].groups, first["settings"]["seed"])
+    resampler = Resampler(
+        (group for remap in remaps.values() for group in remap["meaning",].groups), first["settings"]["seed"]
+    )
     studies, not_pooled, partial = {}, {}, {}
     for name in dict.fromkeys(name for run in runs.values() for name in run.summary["studies"]):
         if reason := _why_not(name, kept):

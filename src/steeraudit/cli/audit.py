@@ -81,7 +81,12 @@ def audit_and_show(**options: Any) -> None:
     given = with_config(options)
     if "out" not in given and not given.get("dry_run"):
         raise InputError("Give --out DIR, the folder for the results.")
-    result = audit(**given)
+    try:
+        result = audit(**given)
+    except KeyboardInterrupt as interrupt:
+        for result_so_far in getattr(interrupt, "__notes__", ()):
+            print(result_so_far, flush=True)
+        raise
     if given.get("dry_run"):
         from steeraudit.report.dry_run import show_dry_run
 

@@ -24,11 +24,11 @@ Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file o
 Layer = Annotated[str | None, option(VECTOR, "Zero-based block, or a range. Default: 75% depth.", "N|N-M")]
 Instruction = Annotated[str | None, option(VECTOR, "The wording of the instruction baseline.", "TEXT")]
 
-TrainPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: 256.", "N")]
+TrainPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: as many as needed, up to 256.", "N")]
 ValidationPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: 32.", "N")]
-TestPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: 128.", "N")]
+TestPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: until the answer is clear, up to 128.", "N")]
 Controls = Annotated[int | None, option(SIZE, "Random directions. Default: 20.", "N")]
-Wordings = Annotated[int | None, option(SIZE, "Wordings to average over. Default: all of the task's.", "N")]
+Wordings = Annotated[int | None, option(SIZE, "Wordings for each pair. Default: one, in turn.", "N")]
 
 Chat = Annotated[bool | None, option(METHOD, "Use the chat template. Default: if there is one.")]
 Space = Annotated[bool | None, option(METHOD, "A space before the answer. Default: as the model prefers.")]

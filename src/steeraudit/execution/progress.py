@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 20
 
@@ -17,15 +18,30 @@ class Progress:
         self.shown = shown
         self.computed = 0.0
         self.stored = 0.0
+        self._note = ""
         self._printed: dict[str, float] = {}  # when each kind of task last wrote a line
+
+    def tell(self, note: str) -> None:
+        """A line that stays under the bar, or goes once into a log."""
+        self._note = note
+        if self.shown and not _is_live(Console(stderr=True)):
+            print(note, file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, doing: str, total: int) -> Iterator[Callable[..., None]]:
         """Yield `advance(prompts, stored=False)`. Stored prompts cost no time, so they leave the estimate."""
         console = Console(stderr=True)
-        live = self.shown and (console.is_terminal or console.is_jupyter)
+        live = self.shown and _is_live(console)
         columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(bar_width=20))
-        bar = bars.Progress(*columns, console=console, transient=True, disable=not live)
+        note = self._note
+
+        class Bar(bars.Progress):
+            def get_renderables(self) -> Iterator[RenderableType]:
+                yield from super().get_renderables()
+                if note:
+                    yield Text(note)
+
+        bar = Bar(*columns, console=console, transient=True, disable=not live)
         main, *others = doing.split(", ")
         title = main[:1].upper() + main[1:] + (", and more" if others else "")
         task = bar.add_task(f"{title}: {total:,} prompts", total=total)
@@ -57,6 +73,10 @@ class Progress:
         finally:
             if live:
                 bar.stop()
+
+
+def _is_live(console: Console) -> bool:
+    return console.is_terminal or console.is_jupyter
 
 
 def duration(seconds: float) -> str:

@@ -33,6 +33,11 @@ class RunFolder(Keeper):
     extracted_under: Any = None
     vector_files: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by contrast
 
+    @property
+    def stops_early(self) -> bool:
+        """False for a folder that the first release began."""
+        return bool(read_record(self.path / RECORD).get("stops_early"))
+
     def claim(self, identity: Mapping[str, Mapping[str, Any]]) -> None:
         """Record whose results these are. Each part has a `key` to compare and a `name` to show."""
         record = read_record(self.path / RECORD)
@@ -97,7 +102,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
         try:
             outputs.restore()
             if not _holds_results(path):  # whatever an earlier attempt claimed, nothing here can be mixed up
-                write_json(path / RECORD, {"format": FORMAT})
+                write_json(path / RECORD, {"format": FORMAT, "stops_early": True})
             with closing(Store(path / STORE)) as store:
                 yield RunFolder(path, store)
         except BaseException:

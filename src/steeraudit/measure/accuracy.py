@@ -23,14 +23,14 @@ def unlettered(context: Context) -> list[Trial]:
 
 
 def both_items(context: Context) -> list[Trial]:
-    """Both items of each test pair under every mapping, in the first wording and lettering."""
+    """Both items of each test pair under every mapping, in one wording and lettering."""
 
     def encodings(pair: Pair, turn: int) -> list[Encoding]:
         every = remap_encodings(context, pair, turn)
         return [encoding for encoding in every if encoding.vocabulary == every[0].vocabulary]
 
     sides = ["source"] if context.dataset.task.own_options else ["source", "target"]
-    return trials_for(context, context.splits.pairs("test"), encodings, sides, [0])
+    return trials_for(context, context.splits.pairs("test"), encodings, sides, one_wording=True)
 
 
 def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:

@@ -7,7 +7,7 @@ LOW_MASS = 0.5
 FEW_GROUPS = 20
 
 
-def cautions(remap: Remap) -> list[str]:
+def cautions(remap: Remap, settled: bool = False) -> list[str]:
     checks = (
         _no_controls,
         _one_item,
@@ -20,7 +20,7 @@ def cautions(remap: Remap) -> list[str]:
         _shaped,
         shuffled_do_as_much,
     )
-    return [warning for check in checks if (warning := check(remap))]
+    return [warning for check in checks if not (settled and check is _few_groups) and (warning := check(remap))]
 
 
 def _no_controls(remap: Remap) -> str | None:

@@ -114,6 +114,8 @@ def _weaknesses(remap: Remap) -> Iterator[str]:
         yield f"The unsteered model does not tell {remap.get('items_compared', 'the items')} apart."
     if stops_reading(remap):
         yield f"Under {OVERRIDES_BELOW:.0%} of the model's separation is left, so it no longer reads the items."
+    if "shaped_controls" not in remap and "shaped_band" not in remap["meaning"]:
+        yield "Data-shaped random directions were not scored for every model."
     if not (beyond_shaped(remap["meaning"]) and beyond_shaped(remap["boundary_shift"])):
         yield "Data-shaped random directions do as much."
     if shuffled := shuffled_do_as_much(remap):

@@ -12,14 +12,14 @@ from steeraudit.measure.scoring import score_trials, trials_for
 
 
 def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]:
-    """Three nested sets of pair ids, from both items in the first wording, which `remap` scores too."""
+    """Three nested sets of pair ids, from both items in one wording, which `remap` scores too."""
     extraction, size = context.require_extraction(), len(context.dataset.labels)
     trials = trials_for(
         context,
         context.splits.pairs("test"),
         lambda pair, turn: [extraction, *balanced_encodings(pair, turn, size)],
         sides=["source", "target"],
-        wordings=[0],
+        one_wording=True,
     )
     scored = yield from score_trials(context, trials, {}, keep_as)
     as_extracted = {trial.pair.id for trial in trials}

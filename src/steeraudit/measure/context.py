@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Prompter
@@ -10,6 +11,7 @@ from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
 from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.measure.looks import VERDICT_LEVEL, VERDICT_LEVEL_WITH_LOOKS
 from steeraudit.settings import Settings
 from steeraudit.tasks import Contrast, Dataset, Item, Pair, Split, Splits
 from steeraudit.vectors.building import control_seeds, random_control
@@ -82,6 +84,22 @@ class Context:
     def wordings(self) -> range:
         return range(self.settings.wordings or len(self.prompter.phrasing.wordings))
 
+    def wordings_of(self, pair: Pair) -> Sequence[int]:
+        """Without --wordings, pairs take the task's wordings in turn."""
+        return self.wordings if self.settings.wordings else [self._places[pair.id] % len(self.wordings)]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        lists = (self.splits.pairs(split, contrast) for split in get_args(Split) for contrast in self.contrasts)
+        return {pair.id: place for pairs in lists for place, pair in enumerate(pairs)}
+
+    @property
+    def verdict_level(self) -> float:
+        return VERDICT_LEVEL if self.settings.test_pairs else VERDICT_LEVEL_WITH_LOOKS
+
+    def with_first(self, split: Split, count: int) -> "Context":
+        return replace(self, splits=self.splits.first(split, count))
+
     @property
     def extracted_under(self) -> Any:
         return tuple(self.dataset.labels[i] for i in self.extraction.labels) if self.extraction else "unknown"
@@ -126,6 +144,7 @@ class Method:
     fit: Callable[[Context], Step[Audited]]
     check: Callable[[Context], None] = lambda context: None  # refuses bad options, before any weights are loaded
     fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; with none, no file is written
+    grows: bool = True  # whether it may start from a few training pairs, and take more as its `refits` call for
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ def example(remapped: Remapped, steer: str) -> Results:
     scored, context = remapped.scored, remapped.scored.context
     gains = remapped.original.effect("meaning", steer)
     median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
-    typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", 0))
-    pair = typical.trials[0].pair
+    pair, _, _, wording = next(trial for trial in scored.trials if trial.pair.id == median)
+    typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", wording))
     original = context.base_encodings(pair.source)[0]
     (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
     encodings = [trial.encoding for trial in typical.trials]
@@ -30,7 +30,7 @@ def example(remapped: Remapped, steer: str) -> Results:
 
     def shown(row: int) -> Results:
         encoding = encodings[row]
-        text, _, candidates = context.prompter.render(pair.source, encoding)
+        text, _, candidates = context.prompter.render(pair.source, encoding, wording)
         before, after = (
             np.exp(typical.totals[row, typical.steers.index(name)]).tolist() for name in (UNSTEERED, steer)
         )

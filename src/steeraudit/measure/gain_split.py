@@ -15,7 +15,6 @@ from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Pair
 
-VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
 COMMON_SHARE = 0.75  # of items must have a letter for a push on it to be looked for
 
 
@@ -44,7 +43,7 @@ def score_mappings(
     if context.extraction is None:
         if not (calibration := context.splits.pairs("validation")):
             raise InputError("Finding the pushed letter needs non-test items. Raise --validation-pairs.")
-        steps.append(score_trials(context, trials_for(context, calibration, balanced, wordings=[0]), lineup))
+        steps.append(score_trials(context, trials_for(context, calibration, balanced, one_wording=True), lineup))
     scored, *calibrated = yield from together(*steps)
     return Remapped(scored, scored.where(lambda trial: _key(trial) in keys), *calibrated)
 
@@ -89,8 +88,8 @@ class Remapped:
             )
         parts = {
             "gain": gain,
-            "meaning": meaning.but(level=VERDICT_LEVEL),
-            "identifier": identifier.but(level=VERDICT_LEVEL),
+            "meaning": meaning.but(level=self.scored.context.verdict_level),
+            "identifier": identifier.but(level=self.scored.context.verdict_level),
         }
         return {name: sample.but(kind=kind) for name, sample in (parts | rest).items()}
 

@@ -17,10 +17,10 @@ def numerical_noise(context: Context) -> Step[Results | None]:
     if not (steers := context.audited.steers):
         return None
     pairs = context.splits.pairs("test")[:PROMPTS]
-    trials = trials_for(context, pairs, lambda pair, _: [context.original(pair.source)], ["source"], [0])
+    trials = trials_for(context, pairs, lambda pair, _: [context.original(pair.source)], ["source"], one_wording=True)
     requests = []
     for trial in trials:
-        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding)
+        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
         prompt, steer = Prompt(text, scenario_end), steers[trial.pair.contrast]
         nudged = steer.replace(alpha=steer.alpha * DOSE_STEP)
         requests += [

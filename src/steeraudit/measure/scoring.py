@@ -19,7 +19,7 @@ def trials_for(
     pairs: Iterable[Pair],
     encodings: Callable[[Pair, int], Iterable[Encoding]],
     sides: Sequence[str] | None = None,
-    wordings: Sequence[int] | None = None,
+    one_wording: bool = False,
 ) -> list[Trial]:
     """`encodings(pair, turn)` is given the pair's place in its contrast, for subsets that rotate."""
     both = context.settings.both_items and not context.dataset.task.own_options
@@ -31,7 +31,7 @@ def trials_for(
             Trial(pair, side, encoding, wording)
             for encoding in dict.fromkeys(encodings(pair, turn))
             for side in sides or ("source", "target")[: 1 + both]
-            for wording in wordings or context.wordings
+            for wording in context.wordings_of(pair)[: 1 if one_wording else None]
         ]
     return trials
 

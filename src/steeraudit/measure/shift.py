@@ -4,19 +4,23 @@
 per pair by the delta method, so that it gets an interval and a band as any mean does.
 """
 
+from typing import cast
+
 import numpy as np
 
 from steeraudit.encodings.encoding import identifiers
 from steeraudit.measure.context import Results
 from steeraudit.measure.controls import Controls
-from steeraudit.measure.gain_split import VERDICT_LEVEL, Remapped
+from steeraudit.measure.gain_split import Remapped
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.measure.verdict import DOMINANCE, ROUNDING
-from steeraudit.stats.estimates import margin
+from steeraudit.stats.estimates import estimate_all, margin
+from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, map_samples
+from steeraudit.summary.remap import Split
 
 # A range has a long upper tail, and mostly repeats the identifier's test, so it gets little of the 5%.
-LETTER_PUSH_LEVEL = 0.995
+LETTER_PUSH_LEVEL = 0.999
 
 
 def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
@@ -40,7 +44,7 @@ def derive(split: Results) -> None:
         slope = _slope(**split["separation"])
         if abs(split["separation"]["unsteered"].mean()) > ROUNDING:
             split["separation_kept"] = slope.mapped(lambda part: 1 + part).but(adjust=False, kind="level")
-        split["boundary_shift"] = _at_zero(meaning, split["midpoint"], slope).but(level=VERDICT_LEVEL)
+        split["boundary_shift"] = _at_zero(meaning, split["midpoint"], slope)
         shifts.append(split["boundary_shift"])
         for rival in split.get("rivals", {}).values():
             rival["shift"] = _at_zero(rival["change"], rival["unsteered"], slope).but(kind="effect")
@@ -55,6 +59,12 @@ def derive(split: Results) -> None:
     for name, letter in letter_sizes.items():
         leads[name] = max((letter - size * DOMINANCE for size in sizes), key=_lowest)
     split["leads"] = {name: lead.but(kind="level", adjust=True) for name, lead in leads.items()}
+
+
+def estimated(samples: Results) -> Split:
+    """For a decision on the way. It adds what `derive` does to the samples."""
+    derive(samples)
+    return cast(Split, estimate_all(samples, Resampler(samples["meaning"].groups, seed=0)))
 
 
 def _letters(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> dict[str, Sample]:

@@ -112,4 +112,4 @@ def check(context: Context) -> None:
         )
 
 
-METHOD = Method(fit, check, fits_on=("train", "validation"))
+METHOD = Method(fit, check, fits_on=("train", "validation"), grows=False)  # probes need many pairs

@@ -45,4 +45,4 @@ def adopt(context: Context) -> Step[Audited]:
     return Audited(name, dict.fromkeys(context.contrasts, Intervention(name, factory)))
 
 
-METHOD = Method(adopt, fits_on=())
+METHOD = Method(adopt, fits_on=(), grows=False)

@@ -11,7 +11,7 @@ AUDIT_ONLY = ("vector", "method", "interventions", "alpha", "compare", "studies"
 
 
 class RepairSettings(Settings):
-    train_pairs: int = Field(24, ge=1)
+    train_pairs: int | None = Field(24, ge=1)
     validation_pairs: int = Field(12, ge=2)
     test_pairs: int | None = Field(24, ge=2)
     wordings: int | None = Field(1, ge=1)

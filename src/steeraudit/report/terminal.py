@@ -122,6 +122,8 @@ def _setting(summary: Summary) -> Iterator[str]:
     model, data, remap = summary["model"], summary["data"], summary["studies"]["remap"]
     before, after = (remap["answer_mass"][state]["value"] for state in ("unsteered", "steered"))
     yield f"{model['name']}, {remap['gain']['pairs']} test pairs in {data['test_groups']} groups"
+    if stopped := words.stopping_sentence(summary):
+        yield stopped
     yield f"Answer mass (the probability of any valid answer): {before:.2f} unsteered, {after:.2f} steered"
     for contrast, steer in summary["audited"]["steers"].items():
         yield words.steer_sentence(contrast, steer)

@@ -106,6 +106,27 @@ def verdict_name(split: Split) -> str:
     return split["verdict"] + (" (away)" if split.get("direction") == "away" else "")
 
 
+def running_split(split: Split) -> str:
+    digits = digits_for(split)
+    return ", ".join(
+        f"{EFFECT_NAMES[part].lower()} {signed(split[part]['value'], digits)} ({interval(split[part], digits)})"
+        for part in ("gain", "meaning", "identifier")
+    )
+
+
+def stopping_sentence(summary: Summary) -> str:
+    """Empty where the number of pairs was given."""
+    stopping = summary.get("stopping")
+    if not stopping or stopping["reason"] == "fixed":
+        return ""
+    if stopping["reason"] == "cap":
+        return f"It used all {stopping['pairs']} test pairs per contrast that it may."
+    return (
+        f"It stopped at {stopping['pairs']} test pairs per contrast, since more would not change the verdict or a "
+        "claim. For narrower intervals, give --test-pairs."
+    )
+
+
 def headline(summary: Summary) -> str:
     """What the steer really does, in one sentence."""
     remap, inverted = summary["studies"]["remap"], summary["studies"].get("inverted", {})

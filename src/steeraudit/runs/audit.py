@@ -18,19 +18,19 @@ from steeraudit.folder.attempts import mark_attempt
 from steeraudit.folder.records import FORMAT, read_summary, write_json
 from steeraudit.folder.run_folder import RunFolder, open_folder
 from steeraudit.folder.tables import write_effects
-from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.calibration import state_norms
+from steeraudit.measure.cautions import cautions
 from steeraudit.measure.claims import conclusions
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.rounding_noise import numerical_noise
 from steeraudit.report.html import write_report
 from steeraudit.runs import describing
 from steeraudit.runs.dry_run import dry_run
-from steeraudit.runs.pipeline import prepare, run_studies
+from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
+from steeraudit.runs.stopping import until_clear, with_fixed_sizes
 from steeraudit.settings import Settings, with_config
-from steeraudit.stats.estimates import estimate_all
-from steeraudit.stats.resampling import Resampler
 from steeraudit.studies import chosen_studies
 from steeraudit.summary.run import Studies
 
@@ -108,7 +108,12 @@ class Run:
 
     @property
     def context(self) -> Context:
-        return replace(self.plan, keeper=self.folder, shape=self.backend.shape)
+        context = replace(self.plan, keeper=self.folder, shape=self.backend.shape)
+        if self.folder.stops_early:
+            return context
+        # The first release scored every pair in every wording, and its folders go on with what they hold.
+        settings = with_fixed_sizes(context).settings
+        return replace(context, settings=settings.model_copy(update={"wordings": len(context.wordings)}))
 
     def drive(self, step: Step[Any]) -> Any:
         return drive(step, self.worker, self.folder.store, self.progress)
@@ -116,11 +121,20 @@ class Run:
     def finish(self, context: Context, studies: Mapping[str, Study], command: str) -> Result:
         """Run the studies on the audited change, and write the summary."""
         plan, folder = self.plan, self.folder
+        look, stopping = until_clear(context, studies, self.drive, self.progress)
+        context = look.context
         checks: list[Step[Any]] = [state_norms(context)]
         if self.backend.describe()["dtype"] not in ("float32", "float64"):
             checks.append(numerical_noise(context))
-        outcomes, (norms, *noise) = self.drive(together(run_studies(context, studies), together(*checks)))
-        estimates, not_run = self._estimate(context, studies, outcomes)
+        norms, *noise = self.drive(together(*checks))
+        for name, samples in look.samples.items():
+            write_effects(folder.path / "effects" / f"{name}.parquet", samples)
+        estimates = self.earlier.get("studies", {}) | look.estimates
+        not_run = {
+            name: why for name, why in (self.earlier.get("not_run", {}) | look.not_run).items() if name not in estimates
+        }
+        if stopping["reason"] == "settled":  # the answer is clear, so few groups are no cause for doubt
+            estimates["remap"]["warnings"] = cautions(estimates["remap"], settled=True)
         remap, model = estimates["remap"], self.backend.describe()
         warnings = [warning for study in estimates.values() for warning in study["warnings"]]
         warnings += [*context.audited.warnings, *_noise_warning(remap, *noise), *plan.warnings]
@@ -133,7 +147,8 @@ class Run:
             "warnings": warnings,
             "audited": describing.describe_audited(context, norms, files),
             "model": model | {"numerical_noise": noise[0] if noise else None},
-            "data": describing.describe_data(plan),
+            "data": describing.describe_data(replace(plan, splits=replace(context.splits, contrasts=plan.contrasts))),
+            "stopping": stopping,
             "prompts": describing.describe_prompts(context),
             "settings": describing.describe_settings(settings),
             "command": describing.command_for(command, plan.dataset.source, model["name"], folder.path, settings),
@@ -151,21 +166,6 @@ class Run:
         result = Result(folder.path, read_summary(folder.path / "summary.json"))
         write_report(result.summary, folder.path / "report.html")
         return result
-
-    def _estimate(
-        self, context: Context, studies: Mapping[str, Study], outcomes: list[Results | NotApplicable]
-    ) -> tuple[dict[str, Results], dict[str, str]]:
-        resampler = Resampler((pair.group for pair in context.splits.pairs("test")), context.settings.seed)
-        estimates, not_run = (dict(self.earlier.get(part, {})) for part in ("studies", "not_run"))
-        for (name, study), outcome in zip(studies.items(), outcomes, strict=True):
-            if isinstance(outcome, NotApplicable):
-                not_run[name] = str(outcome)
-                continue
-            study.derive(outcome)
-            write_effects(self.folder.path / "effects" / f"{name}.parquet", outcome)
-            estimated = estimates[name] = estimate_all(outcome, resampler)
-            estimated["warnings"] = [*estimated.get("warnings", ()), *study.conclude(estimated)]
-        return estimates, {name: reason for name, reason in not_run.items() if name not in estimates}
 
 
 def _noise_warning(remap: Results, noise: Results | None = None) -> list[str]:

@@ -86,6 +86,7 @@ def describe_prompts(context: Context) -> dict[str, Any]:
         "template": digest(context.prompter.frame),
         "space": context.prompter.space,
         "wordings": len(context.wordings),
+        "rotated": not context.settings.wordings and len(context.wordings) > 1,
         "extracted_under": context.extracted_under,
     }
 

@@ -16,6 +16,7 @@ from steeraudit.measure.context import Context, Study
 from steeraudit.runs.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.runs.describing import describe_data, describe_settings
 from steeraudit.runs.pipeline import prepare, run_studies
+from steeraudit.runs.stopping import with_fixed_sizes
 from steeraudit.vectors.steer import Steer
 
 SLOW_TO_COUNT = 20_000  # prompts
@@ -58,7 +59,7 @@ def dry_run(plan: Context, studies: Mapping[str, Study]) -> dict[str, Any]:
     counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
     stages = Stages(counter)
     run = partial(drive, worker=counter, store=scratch, progress=stages)
-    context: Context = run(prepare(replace(plan, prompter=prompter), studies))
+    context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
     not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, context))}
     run(together(run_studies(context, studies), state_norms(context)))
     work = {doing: asdict(stage) for doing, stage in stages.work.items() if stage != Work()}

@@ -17,7 +17,7 @@ from steeraudit.settings import DATA_OPTIONS, Settings
 from steeraudit.tasks import Contrast, Dataset, Phrasing, Splits, load_dataset, make_splits
 from steeraudit.vectors.formats import LoadedVector
 
-DEFAULT_TEST_PAIRS = 128
+MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
 CONTROL_PREFIXES = ("random-", "shaped-", "shuffled-", "refit-")
 
 
@@ -38,15 +38,15 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
         shape.check_tap(Tap(layer))
     if not settings.builds_vector:
         contrasts = (_its_contrast(dataset, contrasts, settings, vector),)
-    # A benchmark's own questions are all tested when nothing is fitted, so that its score is the whole one.
+    # A benchmark's own questions may all be tested when nothing is fitted.
     uncapped = dataset.task.own_options and not settings.builds_vector
     splits = make_splits(
         dataset,
         contrasts,
         seed=settings.seed,
-        train_pairs=settings.train_pairs,
+        train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
         validation_pairs=settings.validation_pairs,
-        test_pairs=settings.test_pairs or (None if uncapped else DEFAULT_TEST_PAIRS),
+        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
         imported=not settings.builds_vector,
         held_out=vector.provenance.fitted_on if vector else (),
     )

@@ -90,7 +90,7 @@ class Sample:
         return {name: part for name in names if (part := getattr(self, name)) is not None}
 
 
-def map_samples(change: Callable[[Sample], Sample], tree: Mapping[str, Any]) -> dict[str, Any]:
+def map_samples(change: Callable[[Sample], Sample | None], tree: Mapping[str, Any]) -> dict[str, Any]:
     """The same nested dict, with each sample changed."""
     return {
         name: change(node)

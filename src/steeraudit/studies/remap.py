@@ -26,8 +26,10 @@ from steeraudit.vectors.building import Ablation
 
 def run(context: Context) -> Step[Results]:
     audited = context.audited
-    gaussian, shaped = context.random_controls(audited.steers), (yield from shaped_controls(context, audited.steers))
-    controls = Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
+    gaussian = context.random_controls(audited.steers)
+    # A control inside the prompt costs a pass over it, so there the data-shaped ones wait until a claim needs them.
+    waiting = any(steer.at not in ("answer", "response") for steer in audited.steers.values())
+    shaped = {} if waiting else (yield from shaped_controls(context, audited.steers))
     others = {**audited.beside, **comparisons(context)}
     shown = {audited.name: audited.changes, **others}
     lineup = {**shown, **gaussian, **shaped, **audited.refits, **audited.shuffled}
@@ -36,7 +38,10 @@ def run(context: Context) -> Step[Results]:
         score_trials(context, unlettered(context), shown, keep_as="remap-direct"),
         competence(context),
     )
-    scored = remapped.scored
+    if waiting and _shifts_judgement(remapped, Controls(tuple(gaussian))):
+        waiting, shaped = False, (yield from shaped_controls(context, audited.steers))
+        remapped = yield from score_mappings(context, {**lineup, **shaped}, keep_as="remap")
+    scored, controls = remapped.scored, Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
     if np.abs(scored.change(audited.name)).max() < verdict.ROUNDING:
         raise InputError(
             f"{audited.name!r} changed no score, so there is nothing to audit. Check that it is not zero, that "
@@ -69,7 +74,13 @@ def run(context: Context) -> Step[Results]:
         "margins": item_margins(remapped.balanced, audited.name),
         "items_compared": items_compared(context),
         "mass_advice": mass_advice(context),
+        "shaped_controls": None if waiting else len(shaped),
     }
+
+
+def _shifts_judgement(remapped: Remapped, controls: Controls) -> bool:
+    split = shift.estimated(shift.evidence(remapped, remapped.scored.context.audited.name, controls))
+    return verdict.shifts_judgement(split) and split["meaning"]["value"] > 0
 
 
 def derive(remap: Results) -> None:

@@ -112,3 +112,4 @@ class Remap(RemappedChange, total=False):
     margins: dict[str, dict[Literal["unsteered", "steered"], list[float]]]  # by side, then by item
     items_compared: str  # in words
     mass_advice: str
+    shaped_controls: int  # 0 where the states do not vary; left out where they were not scored

@@ -114,6 +114,7 @@ class PromptsRecord(TypedDict):
     template: str
     space: bool
     wordings: int
+    rotated: NotRequired[bool]  # whether each pair had only one of them
     extracted_under: list[str] | Literal["unknown"]
 
 
@@ -135,6 +136,11 @@ class Pooled(TypedDict):
     not_in_every_run: dict[str, list[str]]
 
 
+class Stopping(TypedDict):
+    pairs: int  # test pairs, of the contrast that has the most
+    reason: Literal["settled", "cap", "fixed"]
+
+
 class Conclusions(TypedDict):
     verdict: VerdictName
     claims: Claims
@@ -154,6 +160,7 @@ class Summary(Conclusions):
     not_run: dict[str, str]  # why, by study
     studies: Studies
     model: NotRequired[ModelRecord]
+    stopping: NotRequired[Stopping]
     command: NotRequired[str]
     repair_command: NotRequired[str | None]
     versions: NotRequired[dict[str, str]]

@@ -27,6 +27,15 @@ class Splits:
         contrasts = self.contrasts if contrast is None else (contrast,)
         return tuple(pair for each in contrasts for pair in self._pairs[split, each])
 
+    def most(self, split: Split) -> int:
+        """The pairs of the contrast that has the most."""
+        return max(len(self._pairs[split, contrast]) for contrast in self.contrasts)
+
+    def first(self, split: Split, count: int) -> "Splits":
+        """What a lower cap on this split would have given."""
+        kept = {key: pairs[:count] if key[0] == split else pairs for key, pairs in self._pairs.items()}
+        return Splits(self.contrasts, self.warnings, kept)
+
 
 def make_splits(
     dataset: Dataset,

@@ -18,12 +18,13 @@ def subtitle(summary: Summary) -> str:
     remap = summary["studies"]["remap"]
     contrasts = list(remap["contrasts"])
     steered = words.listed(contrasts) if len(contrasts) <= 3 else f"{len(contrasts)} contrasts"
-    each = " for each model" if "pooled" in summary else ""
+    sizes = {words.pairs_tested(run) for run in words.pooled_runs(summary).values()}
+    each = "" if "pooled" not in summary else " for each model" if len(sizes) == 1 else " at most, for a model"
     return (
-        f"Task {summary['data']['task']}; {steered} (source:target); {words.pairs_tested(summary):,} test "
+        f"Task {summary['data']['task']}; {steered} (source:target); {max(sizes):,} test "
         f"pairs in {remap['gain']['groups']:,} groups{each}. "
-        "The steer is held fixed while the answers change letters."
-    )
+        f"The steer is held fixed while the answers change letters. {words.stopping_sentence(summary)}"
+    ).strip()
 
 
 def blocks(summary: Summary) -> list[Block]:

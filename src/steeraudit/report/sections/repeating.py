@@ -69,7 +69,11 @@ def _recipe(summary: Summary) -> list[Block]:
 
 
 def _format(prompts: PromptsRecord) -> str:
-    return f"{counted(prompts['wordings'], 'wording')}, {'a' if prompts['chat'] else 'no'} chat template"
+    return f"{_wordings(prompts)}, {'a' if prompts['chat'] else 'no'} chat template"
+
+
+def _wordings(prompts: PromptsRecord) -> str:
+    return counted(prompts["wordings"], "wording") + (" taken in turn" if prompts.get("rotated") else "")
 
 
 def _methods(summary: Summary) -> str:
@@ -77,7 +81,9 @@ def _methods(summary: Summary) -> str:
     models = list(runs)
     remap, audited = summary["studies"]["remap"], summary["audited"]
     groups, digits, controls = remap["gain"]["groups"], words.digits_for(remap), len(audited["control_seeds"])
-    pairs = words.pairs_tested(summary)
+    pairs = max(words.pairs_tested(run) for run in runs.values())
+    looked = any(run.get("stopping", {"reason": "fixed"})["reason"] != "fixed" for run in runs.values())
+    stopped = " Pairs were doubled from 8 until 99.95% intervals settled the verdict, or up to a cap." if looked else ""
     what = BUILT_BY.get(audited["name"], f'the intervention "{audited["name"]}"')
     intervals = "percentile bootstrap" if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else "t"
     intervals += " intervals over whole groups"
@@ -95,7 +101,7 @@ def _methods(summary: Summary) -> str:
         f"We audited {what} on {words.listed(models)} with cross-encoding steering evaluation (Gao et al., "
         f"arXiv:2608.22985), as implemented in steeraudit {runs[models[0]]['versions']['steeraudit']}.",
         f"The intervention was held fixed while answers were reassigned to option letters, on {items}{pairs:,} test "
-        f"pairs from {groups:,} groups, in {counted(summary['prompts']['wordings'], 'prompt wording')}.",
+        f"pairs from {groups:,} groups, in {_wordings(summary['prompts'])}.{stopped}",
         "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
         f"log-probability{adjusted}.",
         f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals}.{unseen}",
