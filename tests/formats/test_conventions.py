@@ -39,7 +39,11 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "format", "at", "model"),
-    [("vec_layer_3_my_model.pt", "caa", "response", "my_model"), ("layer_3.pt", "easyedit", "all", None)],
+    [
+        ("vec_layer_3_my_model.pt", "caa", "response", "my_model"),
+        ("layer_3.pt", "easyedit", "all", None),
+        ("vec_ep20_layer3.pt", "bipo", "all", None),
+    ],
 )
 def test_the_layer_in_a_file_name(saved, name, format, at, model):
     loaded = load_vector(saved(TENSORS[1], name))
@@ -219,3 +223,22 @@ def test_a_published_svec_moves_down_one_layer(public_data):
     path = public_data / "vectors" / "junk-healthy.svec"
     directions = json.loads(path.read_text())["directions"]
     np.testing.assert_allclose(load_vector(path, layers=[14]).steer.vectors[14], directions["15"], rtol=1e-6)
+
+
+def test_refusal_direction_names_a_blocks_input_in_a_file_beside_it(saved):
+    path = saved(TENSORS[1].double(), "direction.pt")
+    assert load_vector(path, layers=[2]).format == "plain"
+    saved({"pos": -1, "layer": 3}, "direction_metadata.json")
+    loaded = load_vector(path)
+    assert (loaded.format, rows_of(loaded), loaded.steer.at) == ("refusal-direction", {2: 1}, "all")
+    assert rows_of(load_vector(path, layers=[0, 1])) == {0: 1, 1: 1}
+    for layer, message in [(0, "only the embeddings"), ("late", "not a block number")]:
+        saved({"pos": -1, "layer": layer}, "direction_metadata.json")
+        with pytest.raises(InputError, match=message):
+            load_vector(path)
+
+
+def test_latents(saved):
+    document = {"layer_vectors": {"1": ROWS[0].tolist(), "3": ROWS[2].tolist()}, "metadata": {"model": "gpt2"}}
+    loaded = load_vector(saved(document, "formal.json"))
+    assert (rows_of(loaded), loaded.steer.at, loaded.provenance.model) == ({1: 0, 3: 2}, "all", "gpt2")

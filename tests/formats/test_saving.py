@@ -137,3 +137,24 @@ def test_an_unwritable_path(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot be written"):
         save_vector(tmp_path / "file" / "v.pt", Steer(ROWS[0], 1))
+
+
+@pytest.mark.parametrize(("op", "version"), [("add", "1"), ("ablate", "1.1"), ("clamp", "1.1")])
+def test_only_an_addition_is_saved_in_the_version_that_knows_no_operator(tmp_path, op, version):
+    steer, path = Steer(ROWS[0], layer=3, alpha=0.5, op=op), tmp_path / "v.safetensors"
+    save_vector(path, steer)
+    assert load_vector(path).steer.digest == load_vector(steer).steer.digest == steer.digest
+    with safe_open(path, "np") as file:
+        assert file.metadata()["format"] == version
+
+
+def test_a_files_dose_is_not_carried_over_to_another_operator():
+    steer = Steer(ROWS[0], layer=3, alpha=8)
+    assert [load_vector(steer, op=op).steer.alpha for op in ("add", "ablate")] == [8, 1]
+
+
+@pytest.mark.parametrize("name", ["v.gguf", "v.pt", "v.npy", "layer_3.pt"])
+def test_other_tools_formats_take_only_additions(tmp_path, name):
+    with pytest.raises(InputError, match="its operator is 'ablate'"):
+        save_vector(tmp_path / name, Steer(ROWS[0], layer=3, op="ablate"))
+    assert not list(tmp_path.iterdir())

@@ -34,6 +34,13 @@ def test_show_prints_blocks_tokens_and_the_files_text_as_text(tmp_path):
     assert (summary["hidden_size"], summary["layers"], summary["needs"]) == (2, {"7": {"norm": 5}}, [])
 
 
+def test_show_counts_groups_and_not_the_hashes_of_their_texts(tmp_path):
+    provenance = Provenance(fitted_on=("g01", "g02", "t03", "t04", "t05"))
+    save_vector(tmp_path / "v.safetensors", Steer([3, 4], layer=7, op="clamp"), provenance)
+    text = run("show", tmp_path / "v.safetensors").stdout
+    assert " 2 groups" in text and "clamp" in text
+
+
 def test_show_says_what_a_matrix_leaves_open(tmp_path):
     np.save(tmp_path / "v.npy", [[1, 0], [2, 0], [3, 0]])
     summary = shown(tmp_path / "v.npy")

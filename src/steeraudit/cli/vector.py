@@ -1,7 +1,7 @@
 """`steeraudit vector`: look inside a vector file, or write it for another tool."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ import typer
 
 app = typer.Typer(help="Show and convert steering vector files.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy or .svec file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .json or .svec file.")]
 Layer = Annotated[
     str | None,
     typer.Option(help="Blocks, from 0, as 17, 10-14 or 3,5: places a bare vector or picks layers."),
@@ -55,7 +55,7 @@ def convert(
     at: Annotated[str | None, typer.Option(help="The tokens to steer: answer, response or all.")] = None,
     blocks: Blocks = None,
     vector_format: VectorFormat = None,
-    to: Annotated[str | None, typer.Option(help="For a .pt file: plain, lm-eval, caa or easyedit.")] = None,
+    to: Annotated[str | None, typer.Option(help="For a .pt file: plain, lm-eval, caa, easyedit or bipo.")] = None,
 ) -> None:
     """Write a vector in the format that OUT's suffix names."""
     from steeraudit.vectors.formats import load_vector, parse_layers, save_vector
@@ -82,9 +82,12 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
         "Method": summary["method"],
         "Contrast": summary["contrast"] and " -> ".join(summary["contrast"]),
         "Extracted under": ", ".join(encoding) if isinstance(encoding, tuple) else encoding,
-        "Fitted on": summary["fitted_on"] and f"{len(summary['fitted_on']):,} groups",
+        "Fitted on": _fitted(summary["fitted_on"]),
         "Hidden size": summary["hidden_size"],
-        "Added to": _blocks([int(layer) for layer in summary["layers"]], summary["site"]),
+        "Operator": summary["op"],
+        "Added to" if summary["op"] == "add" else "Applied to": _blocks(
+            [int(layer) for layer in summary["layers"]], summary["site"]
+        ),
         "Tokens": _tokens(summary["at"]),
         "Dose": f"{summary['alpha']:g}",
     }
@@ -93,6 +96,15 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
     lines += ["", "Block  Norm", *(f"{layer:>5}  {vector['norm']:.4g}" for layer, vector in norms)]
     remarks = [f"Note: {note}" for note in summary["notes"]] + [f"To use it: {need}" for need in summary["needs"]]
     return [*lines, "", *remarks] if remarks else lines
+
+
+def _fitted(keys: Sequence[str]) -> str:
+    """A group's key starts with g. The others are hashes of texts, one or two for each."""
+    from steeraudit.tasks.text import counted
+
+    if groups := sum(key.startswith("g") for key in keys):
+        return counted(groups, "group")
+    return "ungrouped texts, whose hashes it stores" if keys else ""
 
 
 def _blocks(layers: Iterable[int], site: str) -> str:

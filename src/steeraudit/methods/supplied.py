@@ -1,6 +1,5 @@
 """A change that the user brings: a vector, or an intervention."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Audited, Context, Method
 from steeraudit.settings import Settings
 from steeraudit.vectors.formats import LoadedVector, load_vector
-from steeraudit.vectors.steer import Steer
 
 
 def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[LoadedVector | None, list[str]]:
@@ -25,8 +23,6 @@ def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[Loade
         n_blocks=shape.n_blocks,
         format=settings.vector_format,
     )
-    if isinstance(settings.vector, Steer):
-        vector = replace(vector, steer=vector.steer.replace(op=settings.vector.op))
     shape.check_steer(vector.steer)
     if vector.steer.is_idle:
         raise InputError("The vector or its dose is zero, so it would change no score. Give another.")

@@ -50,7 +50,7 @@ def open_file(path: Path) -> tuple[str, Source]:
         raise
     except Exception as error:  # On damaged input these parsers raise errors of nearly every type.
         raise InputError(f"It is damaged, cut short or not a {kind} file. Save or download it again.") from error
-    return kind, Source(value, path.name, metadata)
+    return kind, Source(value, path, metadata)
 
 
 def kind_of(path: Path) -> str:

@@ -32,7 +32,7 @@ class Contents:
     layers: Mapping[int, np.ndarray] = field(default_factory=dict)
     # [rows, hidden size], where the file does not say which blocks they belong to.
     rows: np.ndarray | None = None
-    # The layer comes from the file's name alone, so the user may put the vector elsewhere.
+    # The layer comes from the file's name or from a file beside it, so the user may put the vector elsewhere.
     movable: bool = False
     # The tool steers one of these layers at a time, so the user has to choose.
     choose_layer: bool = False
@@ -40,6 +40,7 @@ class Contents:
     at: str | int | None = None
     alpha: float | None = None
     site: Site = "block"
+    op: str = "add"
     provenance: Provenance = Provenance()
     notes: tuple[str, ...] = ()
 
@@ -49,10 +50,14 @@ class Source:
     """A decoded file or a Python object, as the formats see it."""
 
     value: Any
-    # The file's name, which some tools use to record the layer; empty for an object.
-    name: str = ""
+    path: Path | None = None  # None for an object
     metadata: Mapping[str, Any] = field(default_factory=dict)
     n_blocks: int | None = None
+
+    @property
+    def name(self) -> str:
+        """The file's name, which some tools use to record the layer."""
+        return self.path.name if self.path else ""
 
     def get(self, key: str) -> Any:
         """A field of a library's object, or of the dict that it was saved as; None if there is none."""
@@ -66,7 +71,7 @@ class Writer:
     suffixes: tuple[str, ...]
     # Takes the path to write, the name that the file will have in the end, and its content. Returns warnings.
     write: Callable[[Path, str, Steer, Provenance], list[str]]
-    keeps: tuple[Literal["dose", "provenance", "heads"], ...] = ()
+    keeps: tuple[Literal["dose", "provenance", "heads", "op"], ...] = ()
     # The tokens that the tool steers whatever the file holds.
     at: str | None = None
     # The file names that get this format when the user names none.

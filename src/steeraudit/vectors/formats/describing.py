@@ -56,6 +56,7 @@ def describe_vector(
         "layers": {str(layer): _measure(vector) for layer, vector in placed.items()},
         "unplaced": [_measure(vector) for vector in unplaced],
         "site": contents.site,
+        "op": contents.op,
         "at": at,
         "alpha": 1.0 if contents.alpha is None else contents.alpha,
         **dataclasses.asdict(contents.provenance),

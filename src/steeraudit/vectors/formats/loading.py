@@ -29,21 +29,23 @@ def load_vector(
     at: str | None = None,
     n_blocks: int | None = None,
     format: str | None = None,
+    op: str | None = None,
 ) -> LoadedVector:
     """Read a path, a `Steer`, an array, {layer: vector}, or a steering-vectors or repeng object.
 
     `layers` places a bare vector or picks from several, and always counts blocks' outputs from 0.
-    `alpha` and `at` take the place of the file's dose and tokens. `n_blocks`, the model's block count,
-    settles negative layers and the meaning of a matrix's rows. `format` names the tool that made it.
+    `alpha`, `at` and `op` take the place of the file's dose, tokens and operator. `n_blocks`, the model's block
+    count, settles negative layers and the meaning of a matrix's rows. `format` names the tool that made it.
     """
     reader, contents = read_contents(source, n_blocks, format)
     with naming(source):
         vectors, layer_notes = place_layers(contents, layers, n_blocks)
         tokens, token_notes = choose_tokens(reader, contents, at)
-        dose = next(dose for dose in (alpha, contents.alpha, 1.0) if dose is not None)
-        steer = Steer(vectors, alpha=dose, at=tokens, site=contents.site)
+        its_dose = contents.alpha if op in (None, contents.op) else None  # each operator has its own scale
+        dose = next(dose for dose in (alpha, its_dose, 1.0) if dose is not None)
+        steer = Steer(vectors, alpha=dose, at=tokens, site=contents.site, op=op or contents.op)
     notes = (*contents.notes, *layer_notes, *token_notes)
-    if not steer.norm * steer.alpha:
+    if steer.is_idle:
         notes += ("The vector or its dose is zero, so it steers nothing.",)
     return LoadedVector(steer, contents.provenance, reader.name, notes)
 
@@ -77,7 +79,7 @@ def place_layers(
         vectors, notes = _place_rows(contents.rows, chosen)
     elif contents.movable and chosen not in (None, list(contents.layers)):
         vectors, notes = _place_rows(np.stack(list(contents.layers.values())), chosen)
-        notes.append(f"Its name says layer {format_layers(contents.layers)}; --layer puts it elsewhere.")
+        notes.append(f"Its name or metadata says layer {format_layers(contents.layers)}; --layer puts it elsewhere.")
     else:
         vectors, notes = _pick_layers(contents, chosen, n_blocks)
     if n_blocks is not None and max(vectors) >= n_blocks:

@@ -1,4 +1,4 @@
-"""What CAA and EasyEdit share: a .pt file of one bare tensor, with the layer in the file's name."""
+"""What CAA, EasyEdit and BiPO share: a .pt file of one bare tensor, with the layer in the file's name."""
 
 import re
 from pathlib import Path

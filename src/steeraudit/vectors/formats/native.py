@@ -13,7 +13,8 @@ from steeraudit.vectors.formats.contents import Contents, Format, Provenance, So
 from steeraudit.vectors.formats.values import MAX_LAYERS, as_floats, check_count, quoted
 from steeraudit.vectors.steer import Site, Steer
 
-VERSION = 1
+# A reader of version 1 ignores keys that it does not know, and would add a vector that is to be ablated.
+VERSION, VERSION_WITH_OP = "1", "1.1"
 T = TypeVar("T")
 
 
@@ -22,6 +23,7 @@ class _Placement(BaseModel):
     dose: FiniteFloat
     positions: int | str
     site: Site
+    op: str = "add"
 
 
 def provenance_fields(provenance: Provenance) -> dict[str, str]:
@@ -55,9 +57,9 @@ def _read(source: Source) -> Contents:
     if not _recognises(source):
         raise InputError("steeraudit did not write it. Leave out --vector-format, or name its tool.")
     version = source.metadata.get("format")
-    if version != str(VERSION):
+    if version not in (VERSION, VERSION_WITH_OP):
         raise InputError(
-            f"It is in vector format {quoted(version)}, and this steeraudit reads format {VERSION}. "
+            f"It is in vector format {quoted(version)}, and this steeraudit reads up to {VERSION_WITH_OP}. "
             "If a newer steeraudit wrote it, upgrade."
         )
     placement = _parse(_Placement, list(_Placement.model_fields), source.metadata)
@@ -66,19 +68,21 @@ def _read(source: Source) -> Contents:
         raise InputError("Its tensors are not those of the layers that it lists. Save the vector again.")
     check_count(sum(tensor.size for tensor in source.value.values()))
     vectors = {layer: as_floats(source.value[name]) for layer, name in names.items()}
-    steer = Steer(vectors, alpha=placement.dose, at=placement.positions, site=placement.site)
+    steer = Steer(vectors, alpha=placement.dose, at=placement.positions, site=placement.site, op=placement.op)
     return _contents(steer, read_provenance(source.metadata))
 
 
 def _contents(steer: Steer, provenance: Provenance) -> Contents:
-    return Contents(steer.vectors, at=steer.at, alpha=steer.alpha, site=steer.site, provenance=provenance)
+    return Contents(steer.vectors, at=steer.at, alpha=steer.alpha, site=steer.site, op=steer.op, provenance=provenance)
 
 
 def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[str]:
     from safetensors.numpy import save
 
     placement = {"layers": steer.layers, "dose": steer.alpha, "positions": steer.at, "site": steer.site}
-    metadata = {"producer": "steeraudit", "format": str(VERSION), **provenance_fields(provenance)}
+    metadata = {"producer": "steeraudit", "format": VERSION, **provenance_fields(provenance)}
+    if steer.op != "add":
+        metadata |= {"format": VERSION_WITH_OP, "op": json.dumps(steer.op)}
     metadata |= {key: json.dumps(value) for key, value in placement.items()}
     # safetensors writes an array's memory as it lies, so a transposed one must be copied into row order.
     tensors = {f"layer.{layer}": vector.copy(order="C") for layer, vector in steer.vectors.items()}
@@ -91,5 +95,5 @@ FORMAT = Format(
     (".safetensors", ""),
     _recognises,
     _read,
-    Writer((".safetensors",), _write, keeps=("dose", "provenance", "heads")),
+    Writer((".safetensors",), _write, keeps=("dose", "provenance", "heads", "op")),
 )

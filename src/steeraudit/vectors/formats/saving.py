@@ -25,6 +25,11 @@ def save_vector(
         format_name, writer = writer_for(path, format)
         if steer.site == "heads" and "heads" not in writer.keeps:
             raise InputError("Only steeraudit's format holds a steer on attention heads. Write .safetensors.")
+        if steer.op != "add" and "op" not in writer.keeps:
+            raise InputError(
+                f"Tools that read the {format_name} format would add this vector, but its operator is {steer.op!r}. "
+                "Write .safetensors."
+            )
         if writer.at not in (None, steer.at):
             warnings.append(
                 f"This vector is for at={steer.at!r}, but tools that read the {format_name} format steer at "
