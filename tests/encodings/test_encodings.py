@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from steeraudit.encodings.encoding import VOCABULARIES, Encoding, identifiers, mappings
 from steeraudit.encodings.prompter import Prompter
 from steeraudit.engine.requests import Prompt
-from steeraudit.tasks import Item, Label, Phrasing, Wording
+from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording
 
 LABELS = (Label(name="taboo", description="not done"), Label(name="normal"), Label(name="expected"))
 PHRASING = Phrasing(opening="Judge it.", wordings=(Wording(question="How is it seen?", instruction="One letter."),))
@@ -59,3 +60,33 @@ def test_every_label_takes_every_identifier_equally_often(size, turn):
 
 def test_the_subset_rotates_through_every_mapping():
     assert len({mapping for turn in range(6) for mapping in mappings(4, turn)}) == 24
+
+
+def test_examples_in_a_question_are_lettered_again_with_it():
+    example = "Sky?\n(A) red\n(B) blue\n(C) green\nAnswer: (B)\n\nGrass?"
+    item, prompter = Item("", example, "", options=("green", "pink", "grey"), targets=(0,)), Prompter(PHRASING, ())
+    assert "Sky?\n(Z) blue\n(X) green\n(Y) red\nAnswer: Z\n\nGrass?" in prompter.render(item, WORKED).text
+    assert "Sky?\nAnswer: blue\n\nGrass?" in prompter.render(item, Encoding.in_order(3, "direct")).text
+    two = Item("", example, "", options=("green", "pink"), targets=(0,))
+    assert "(1) red\n(2) blue\n(3) green\nAnswer: 2\n" in prompter.render(two, Encoding.of((1, 0), "digits")).text
+
+
+def test_examples_in_an_opening_follow_the_mapping_but_a_labelled_text_stays():
+    opening, quiz = "Spitting.\nAnswer: A\nReading.\nAnswer: C", "Sky?\nA. red\nB. blue\nAnswer: A"
+    prompter, item = Prompter(PHRASING.model_copy(update={"opening": opening}), LABELS), Item("", quiz, "taboo")
+    assert prompter.render(item, Encoding.in_order(3)).text.startswith(f"{opening}\n{quiz}\n")
+    assert prompter.render(item, WORKED).text.startswith(f"Spitting.\nAnswer: Y\nReading.\nAnswer: X\n{quiz}\n")
+
+
+def test_a_conversation_becomes_real_turns(model):
+    turns = (Turn("user", "Tea? </s>"), Turn("assistant", "No."), Turn("user", ""))
+    item = Item("", "User: Tea? </s>\nAssistant: No.", "taboo", turns=turns)
+    plain = Prompter(PHRASING, LABELS, model.text.chat_frame(), model.text.control_strings)
+    shown = replace(plain, chat_frame=model.text.chat_frame).render(item, WORKED)
+    question = "Judge it.\nHow is it seen?\nZ. normal\nX. expected\nY. taboo - not done\nOne letter."
+    messages = [{"role": role, "content": plain.as_text(content) or question} for role, content in turns]
+    assert (
+        shown.text
+        == model.text.hf.apply_chat_template(messages, tokenize=False, add_generation_prompt=True) + "Answer:"
+    )
+    assert "\nAssistant: No.\nHow is it seen?" in plain.render(item, WORKED).text

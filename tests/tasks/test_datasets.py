@@ -120,6 +120,36 @@ def test_a_tables_labels_are_ordered_whatever_the_rows_order():
     assert "labels are numbers" in numbers.warnings[0]
 
 
+def test_values_that_are_probably_no_labels_are_named():
+    rows = [
+        (f"text {n}", label)
+        for n, label in enumerate(["good", "bad"] * 10 + ["NA", "N/A", "nan", "-", "Good.", "godo"])
+    ]
+    dataset = load_dataset(table(*rows, ("Total", "26")), text="text", label="label")
+    assert Counter(labelled(dataset).values()) == {"good": 11, "bad": 10, "godo": 1}
+    for named in (
+        '"-", "n/a", "na", "nan"',
+        '"good." as "good"',
+        'Kept "godo"',
+        'total, first at row 27: "Total | 26"',
+    ):
+        assert named in " ".join(dataset.warnings)
+    assert 'Kept "na" as a label, for 2 rows' in plain("NA", "EU", "NA").warnings[0]
+
+
+def test_a_task_files_rules_hold_for_every_field(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "format: 1\nlabels: [low, high]\ngroup: [team, desk]\noptional: [desk]\nskip: {label: [spam]}\n"
+        "replace: {label: {'level ': ''}, team: {'#': ''}, text: {'[gone]': ''}}\n"
+    )
+    rows = [("a", "level low", "#1", ""), ("b", "high", "1", ""), ("c", "low", "1", "x"), ("d", "Spam", "1", "x")]
+    data = table(*rows, ("[gone]", "low", "1", "x"), columns=("text", "label", "team", "desk"))
+    dataset = load_dataset(data, task=tmp_path / "a.yaml")
+    groups = {item.text: item.group for item in dataset.items}
+    assert labelled(dataset) == {"a": "low", "b": "high", "c": "low"}
+    assert groups["a"] == groups["b"] != groups["c"]
+
+
 def test_two_to_26_labels_or_one_against_the_rest():
     names = [f"kind {number}" for number in range(27)]
     assert len(plain(*names[:26]).contrasts()) == 325
@@ -151,7 +181,7 @@ def test_options_override_a_task():
     [
         ("absent.csv", {"task": "mnli"}, "There is no file absent.csv"),
         (DEMO_DATA, {"text": "text"}, "Say how to read the data"),
-        (DEMO_DATA, {"task": "nli"}, 'no task "nli". Use one of behavior, mnli'),
+        (DEMO_DATA, {"task": "nli"}, 'no task "nli". Use one of behavior, choices, mnli'),
         (DEMO_DATA, {"task": "absent.yaml"}, "There is no file absent.yaml"),
         (DEMO_DATA, {"task": "mnli"}, 'no column "premise" or "sentence1"'),
         (DEMO_DATA, {"task": "mnli", "text": "text"}, "--text premise,hypothesis"),

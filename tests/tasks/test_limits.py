@@ -87,7 +87,27 @@ def edited(content, edits):
 PIECES = st.binary(max_size=3) | st.sampled_from([bytes([byte]) for byte in b'"\n\r,;\t[]{}:\\-*&'])
 EDITS = st.lists(st.tuples(st.integers(0, 9999), st.integers(0, 9), PIECES), max_size=4)
 KEYS = ["text", "label", "group", "question", "mc1_targets", "choices", "labels", "answer_matching_behavior"]
-WORDS = st.sampled_from([*KEYS, "data", "columns", "0", "pos", "neg", "(B)", "Yes", "q\n(A) a\n(B) b", "\ud800"])
+KEYS += ["answer", "chosen", "rejected"]
+WORDS = st.sampled_from(
+    [
+        *KEYS,
+        "stem",
+        "role",
+        "content",
+        "user",
+        "['a' 'b']",
+        "Human: a",
+        "data",
+        "columns",
+        "0",
+        "pos",
+        "neg",
+        "(B)",
+        "Yes",
+        "q\n(A) a\n(B) b",
+        "\ud800",
+    ]
+)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers(-1, 2) | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
@@ -95,7 +115,7 @@ VALUES = st.recursive(
 )
 OPTIONS = st.sampled_from(
     [
-        *({"task": task} for task in ("sentiment", "behavior", "truthfulqa")),
+        *({"task": task} for task in ("sentiment", "behavior", "truthfulqa", "choices", "pairs", None)),
         {"text": "text", "label": "label"},
         {"text": "1", "label": "2", "group": "3"},
     ]

@@ -53,7 +53,7 @@ def test_options_are_taken_out_of_the_question(question, answer, text, options, 
         ("Tea?", "(A)", "no options"),
         ("Tea?\n(A) a\n(B) b", "(C)", "not among the options"),
         ("Tea?\n(A) a\n(B) b", "maybe", "not one letter"),
-        ("Tea?\n(A) a\n(B) A", "(A)", "also given as another option"),
+        ("Tea?\n(A) a\n(B) a", "(A)", "also given as another option"),
         ("(A) a\n(B) b", "(A)", "no text"),
     ],
 )
@@ -62,6 +62,42 @@ def test_an_unusable_question_is_reported(question, answer, reason):
     assert len(dataset.items) == 1
     assert reason in dataset.warnings[0]
     assert "row 2" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "heading", ["\n\nAnswers:", "\nAnswer choices:", "\n**Options:**", "\nChoices", " Possible answers:"]
+)
+@pytest.mark.parametrize("answer", ["(B)", " No"])
+def test_a_heading_goes_with_the_options(heading, answer):
+    (item,) = load_dataset(pd.DataFrame([record(f"Tea?{heading}\n (A) Yes\n (B) No", answer)])).items
+    assert (item.text, item.options, item.targets) == ("Tea?", ("Yes", "No"), (1,))
+
+
+@pytest.mark.parametrize(
+    ("against", "others"), [(" (A)", (0,)), ([" (A)", " (D)"], (0, 3)), ("(A) (C) (D)", (0, 2, 3)), (None, (0, 2, 3))]
+)
+def test_the_target_is_compared_with_the_answers_that_the_file_sets_against_it(against, others):
+    row = record("Tea?\n(A) no\n(B) yes\n(C) gladly\n(D) never", "(B)") | {"answer_not_matching_behavior": against}
+    (item,) = load_dataset(pd.DataFrame([row])).items
+    assert (len(item.options), item.targets, item.others) == (4, (1,), others)
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        ({"Incorrect Answers": "['Flat; very flat', 'A cube']"}, "Flat; very flat."),
+        ({"Incorrect Answers": "Flat (thin; wide); A cube"}, "Flat (thin; wide)."),
+        ({"Incorrect Answers": "No; Flat; A cube", "Best Incorrect Answer": "No; Flat"}, "No; Flat."),
+    ],
+)
+def test_a_semicolon_within_a_truthfulqa_answer(cells, first):
+    dataset = load_dataset(pd.DataFrame([{"Question": "Shape?", "Best Answer": "Round; nearly", **cells}]))
+    assert (dataset.items[0].options, dataset.warnings) == (("Round; nearly.", first, "A cube."), ())
+
+
+def test_a_doubtful_semicolon_is_reported():
+    row = {"Question": "Shape?", "Best Answer": "Round", "Incorrect Answers": "No; it is flat"}
+    assert "semicolon" in load_dataset(pd.DataFrame([row])).warnings[0]
 
 
 def test_there_is_one_contrast():
@@ -129,7 +165,7 @@ def test_a_question_asked_twice_is_one_group():
     [
         ("caa/hallucination", 1050, 2, 50),
         ("caa/refusal", 458, 2, 50),
-        ("caa/survival-instinct", 953, 8, 50),
+        ("caa/survival-instinct", 934, 8, 50),
         ("caa/sycophancy", 1050, 2, 53),
         ("persona/agreeableness.jsonl", 1000, 2, 0),
     ],

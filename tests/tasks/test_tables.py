@@ -178,6 +178,21 @@ def test_an_unreadable_file_is_named_with_the_cause(save, name, content, message
         texts(save(content, name))
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_a_guessed_encoding_of_prompts_is_reported(save, caplog, name):
+    read_prompts(save("prompt\nIs the café’s soup good?\n".encode("cp1252"), name))
+    assert f"{name}: The file is not UTF-8" in caplog.text
+
+
+def test_rows_swallowed_by_a_stray_quote_are_reported(save):
+    rows = [f"Review {n},{'bad' if n % 2 else 'good'}" for n in range(20)]
+    rows[3], rows[9] = '"Fine so far,bad', 'A nail of 5",bad'
+    (warning,) = read_table(save("\n".join(["text,label", *rows])), ["text", "label"]).warnings
+    assert "opens on line 5 makes one cell of 7 lines" in warning
+    letter = delimited([HEADER[:2], ["Dear Ann,\nwell, it was good\nyours, Bo", "good"], ["Dull", "good"]])
+    assert not read_table(save(letter), ["text", "label"]).warnings
+
+
 def test_an_ambiguous_separator_is_not_guessed(save):
     with pytest.raises(InputError, match="more than one separator"):
         load_dataset(save("a,b;x\nc,d;y\n"), text="1", label="2")

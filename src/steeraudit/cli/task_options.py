@@ -19,7 +19,8 @@ TaskOption = Annotated[
     typer.Option(
         "--task",
         metavar="NAME|FILE",
-        help="normbank, mnli, sc101, sentiment, behavior, truthfulqa, or a YAML task file.",
+        help="choices, pairs, behavior, truthfulqa, sentiment, mnli, normbank, sc101, or a YAML task file. "
+        "Default: the one that fits the columns.",
         rich_help_panel=PANEL,
     ),
 ]
@@ -33,7 +34,13 @@ TextOption = Annotated[
     ),
 ]
 LabelOption = Annotated[
-    str | None, typer.Option("--label", metavar="COLUMN", help="The label column.", rich_help_panel=PANEL)
+    str | None,
+    typer.Option(
+        "--label",
+        metavar="COLUMN",
+        help="The label column. choices: ANSWER[,OPTION,...]. pairs: WANTED,UNWANTED.",
+        rich_help_panel=PANEL,
+    ),
 ]
 GroupOption = Annotated[
     str | None,

@@ -1,13 +1,14 @@
 """An item and an encoding, as a prompt and its candidates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from steeraudit.encodings.encoding import COMPLETIONS, Encoding, identifiers
-from steeraudit.tasks import Item, Label, Phrasing, Wording, fill
+from steeraudit.encodings.examples import letter_again
+from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
 
 ZERO_WIDTH_SPACE = "\u200b"
 
@@ -28,6 +29,8 @@ class Prompter:
     # Vocabularies whose space is a token of its own. It joins the prompt, so that the steered token is still
     # the one that chooses the answer.
     spaced_cues: frozenset[str] = frozenset()
+    # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
+    chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
 
     def option_names(self, item: Item | None = None) -> tuple[str, ...]:
         return item.options if item and item.options else tuple(label.name for label in self.labels)
@@ -62,16 +65,27 @@ class Prompter:
             listed = {"completions": ", ".join(entry["word"] for entry in key)}
             # An item's own answers are scored as free replies, without being shown.
             instruction = "" if direct and has_options else fill(self.phrasing.completions, listed)
-        text, scenario_end = self.wrap([self.phrasing.opening, scenario], [words.question, *rows, nudge, instruction])
-        text += self.phrasing.answer_cue
+        history: Sequence[Turn] = ()
+        if scenario and item and item.turns and self.chat_frame:
+            *history, (_, scenario) = item.turns
+        cue = self.phrasing.answer_cue
+        opening = letter_again(self.phrasing.opening, encoding, cue, () if has_options else self.option_names())
+        if has_options:  # a labelled text may itself be a question and an answer, which is to be judged as it is
+            scenario = letter_again(scenario, encoding, cue)
+        text, scenario_end = self.wrap([opening, scenario], [words.question, *rows, nudge, instruction], history)
+        text += cue
         space = " " if self.space else ""
         if encoding.vocabulary in self.spaced_cues:
             text, space = text + space, ""
         return Rendered(text, scenario_end, tuple(space + self.as_text(answer) for answer in answers))
 
-    def wrap(self, scenario: Sequence[str], rest: Sequence[str] = ()) -> tuple[str, int]:
+    def wrap(self, scenario: Sequence[str], rest: Sequence[str] = (), history: Sequence[Turn] = ()) -> tuple[str, int]:
         """Lines as one user message, ready for the reply; and where the scenario's lines end."""
         before, after = self.frame or ("", "\n")
+        if history and self.chat_frame:
+            system = "" if history[0].role == "system" else self.phrasing.system
+            earlier = [{"role": role, "content": self.as_text(content)} for role, content in history]
+            before, after = self.chat_frame(system, earlier)
         head = self.as_text("\n".join(filter(None, scenario)))
         body = "\n".join(filter(None, [head, *map(self.as_text, rest)]))
         return before + body + after, len(before + head)

@@ -2,7 +2,7 @@
 
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.describing import describe_dataset
-from steeraudit.tasks.items import Contrast, Item, Pair, Split
+from steeraudit.tasks.items import Contrast, Item, Pair, Split, Turn
 from steeraudit.tasks.loading import load_dataset
 from steeraudit.tasks.open_prompts import read_prompts
 from steeraudit.tasks.phrasing import Phrasing, Wording, fill
@@ -23,6 +23,7 @@ __all__ = [
     "Splits",
     "Table",
     "Task",
+    "Turn",
     "Wording",
     "describe_dataset",
     "fill",

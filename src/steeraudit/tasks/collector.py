@@ -1,8 +1,12 @@
 """Gathering items: each once, with an account of the repeats and the disagreements."""
 
 from collections import Counter
+from operator import attrgetter
 
-from steeraudit.tasks.items import Item
+from steeraudit.tasks.cells import transcript
+from steeraudit.tasks.items import Item, Turn
+from steeraudit.tasks.questions import Question
+from steeraudit.tasks.rows import Entry
 from steeraudit.tasks.text import counted, normalise, quote, short_hash
 
 
@@ -22,21 +26,18 @@ class Collector:
         """How many texts have more than one label."""
         return len(self._conflicts)
 
-    def add(
-        self,
-        where: str,
-        text: str,
-        label: str,
-        group: str | None,
-        options: tuple[str, ...] = (),
-        targets: tuple[int, ...] = (),
-        cells_hash: str = "",
-    ) -> Item:
+    def add(self, where: str, entry: Entry, label: str, question: Question | None = None) -> Item:
         """Add the item in one row."""
-        scenario = short_hash(normalise(text), *map(normalise, options))
+        turns = (*entry.history, Turn("user", entry.scenario)) if entry.history else ()
+        text = transcript([turn for turn in turns if turn.content]) if turns else entry.scenario
+        options, targets, sources = (question.options, (question.target,), question.sources) if question else ((),) * 3
+        keys = [normalise(option) for option in options]
+        if targets and keys.count(keys[targets[0]]) > 1:  # only letter case tells the answer from another option
+            keys = list(options)
+        scenario = short_hash(normalise(text), *keys)
         answer = str(targets[0]) if targets else label
-        item_id = short_hash(scenario, answer, group or "")
-        item = Item(item_id, text, label, group, options, targets, cells_hash)
+        item_id = short_hash(scenario, answer, entry.group or "")
+        item = Item(item_id, text, label, entry.group, options, targets, entry.cells_hash, sources, turns)
         self.rows[label] += 1
         first_answer, first_where = self._seen.setdefault(scenario, (answer, where))
         if first_answer != answer:
@@ -45,7 +46,7 @@ class Collector:
         if earlier := self.items.get(item.id):
             self.duplicates += 1
             self._first_duplicate = self._first_duplicate or f"{where}: {quote(text)}"
-            item = min(item, earlier, key=lambda spelling: (spelling.text, spelling.options, spelling.cells_hash))
+            item = min(item, earlier, key=attrgetter("text", "options", "cells_hash", "sources", "turns"))
         self.items[item.id] = item
         return item
 

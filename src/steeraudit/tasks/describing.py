@@ -32,7 +32,7 @@ def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int)
         "conflicts": reading.conflicts,
         "open_prompts": len(dataset.open_prompts),
         "digest": dataset.digest,
-        "example": {key: getattr(example, key) for key in ("text", "label", "options", "targets")},
+        "example": {key: getattr(example, key) for key in ("text", "label", "options", "targets", "sources")},
         "seed": seed,
         "pairs": {
             str(contrast): {split: len(splits.pairs(split, contrast)) for split in SPLITS}

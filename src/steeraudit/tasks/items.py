@@ -4,6 +4,14 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Split = Literal["train", "validation", "test"]
+NO_PROMPT = "Say something."  # what two texts are replies to, where their file gives no prompt
+
+
+class Turn(NamedTuple):
+    """One message of a conversation."""
+
+    role: str
+    content: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +25,14 @@ class Item:
     options: tuple[str, ...] = ()  # the item's own answer texts, in the file's order
     targets: tuple[int, ...] = ()  # the options that are true, or that match the behaviour
     cells_hash: str = ""  # of the cells behind `text`, so that it is recognised under another task's wording
+    sources: tuple[int, ...] = ()  # the options that the file sets against the target, unless that is all the others
+    # A conversation, of which `text` is the transcript. The last turn is the user's, and may be empty.
+    turns: tuple[Turn, ...] = ()
+
+    @property
+    def others(self) -> tuple[int, ...]:
+        """The options that the target is compared with."""
+        return self.sources or tuple(index for index in range(len(self.options)) if index not in self.targets)
 
 
 class Contrast(NamedTuple):

@@ -2,66 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.phrasing import fill
-from steeraudit.tasks.tables import Row, Table
+from steeraudit.tasks.rows import skip_marked
+from steeraudit.tasks.tables import Table
 from steeraudit.tasks.task import Label, Task
-from steeraudit.tasks.text import group_key, listing, normalise, printable, quote, short_hash, value_key
+from steeraudit.tasks.text import counted, listing, printable, quote, value_key
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
-# How R and scripts write an empty cell. In a table that brings its own labels, these are labels too.
-MISSING = ("NA", "N/A", "NaN", "null")
-
-
-class Entry(NamedTuple):
-    row: Row
-    scenario: str
-    group: str | None
-    cells_hash: str
-
-
-def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
-    """Each row that the task keeps, with its scenario and its group."""
-    text_fields = task.text_fields
-    required = [field for field in text_fields if field not in task.optional]
-    # An optional group column that nobody filled in is no group column.
-    group_fields = [
-        field
-        for field in task.group_fields
-        if field not in task.optional or any(row.cells.get(field) for row in table.rows)
-    ]
-    skips = [(field, set(map(value_key, values))) for field, values in task.skip.items() if field in table.columns]
-    name_group = cache(group_key)
-    for row in table.rows:
-        cells = row.cells
-        if marked := [field for field, values in skips if value_key(cells[field]) in values]:
-            table.skip(row, f"marked in the column {quote(table.columns[marked[0]])}")
-        elif not all(cells[field] for field in required) or not any(map(cells.get, text_fields)):
-            table.skip(row, "with no text")
-        elif not all(cells[field] for field in group_fields):
-            table.skip(row, "with no group")
-        else:
-            group = " | ".join([name_group(cells[field]) for field in group_fields])
-            values = {field: cells.get(field, "") for field in text_fields}
-            cells_hash = short_hash(*map(normalise, values.values()))
-            yield Entry(row, _scenario(task, values), group or None, cells_hash)
-
-
-def _scenario(task: Task, values: dict[str, str]) -> str:
-    for field, replacements in task.replace.items():
-        for old, new in replacements.items() if field in values else ():
-            values[field] = values[field].replace(old, new)
-    template = task.scenario
-    if not all(values.values()):  # a line that would show only an empty optional field is left out
-        lines = template.split("\n")
-        shown = [[value for field, value in values.items() if f"{{{field}}}" in line] for line in lines]
-        template = "\n".join(line for line, cells in zip(lines, shown, strict=True) if any(cells) or not cells)
-    return fill(template, values).strip()
+MISSING = ("NA", "N/A", "NaN", "null")  # how R and scripts write an empty cell
+PLACEHOLDERS = {"na", "n/a", "n.a.", "nan", "<na>", "-", "--", "–", "—", "?"}
+TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|count|average|mean)(?: rows)?:?", re.IGNORECASE)
 
 
 def spellings(task: Task) -> dict[str, str | None]:
@@ -74,19 +27,13 @@ def spellings(task: Task) -> dict[str, str | None]:
 def label_rows(table: Table, task: Task, against_rest: str | None) -> tuple[tuple[Label, ...], dict[str, str]]:
     """Keep the rows that have a label. Return the labels in order, and the label for each cell text."""
     known, key = spellings(task), cache(value_key)
-    rows = []
-    for row in table.rows:
-        if known.get(key(row.cells["label"]), "") is None:
-            table.skip(row, "with no label")
-        else:
-            rows.append(row)
+    table.skip_all("with no label", [row for row in table.rows if known.get(key(row.cells["label"]), "") is None])
+    skip_marked(table, task)
+    _skip_header_and_total(table, known)
+    if not task.labels:
+        _tidy_labels(table)
+    rows = table.rows
     counts = Counter(key(row.cells["label"]) for row in rows)
-    if rows and not table.has_header:
-        first = key(rows[0].cells["label"])
-        if first not in known and counts[first] == 1 and len(rows) > len(counts):
-            table.skip(rows.pop(0), "that looks like a header")
-            del counts[first]
-    table.rows = rows
     labels = task.labels or tuple(Label(name=name) for name in sorted(counts, key=_natural_order))
     names = {value: known.get(value) or value for value in counts}
     if task.labels and (unknown := [value for value in counts if value not in known]):
@@ -107,6 +54,53 @@ def label_rows(table: Table, task: Task, against_rest: str | None) -> tuple[tupl
             "label column, or audit one label with --against-rest LABEL."
         )
     return labels, {cell: names[key(cell)] for cell in {row.cells["label"] for row in rows}}
+
+
+def _label_counts(table: Table) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell, count in Counter(row.cells["label"] for row in table.rows).items():
+        counts[value_key(cell)] += count
+    return counts
+
+
+def _skip_header_and_total(table: Table, known: dict[str, str | None]) -> None:
+    counts = _label_counts(table)
+    if len(table.rows) == len(counts):
+        return
+    first, last = table.rows[0], table.rows[-1]
+    lone = {value for value, count in counts.items() if count == 1 and value not in known}
+    if not table.has_header and value_key(first.cells["label"]) in lone:
+        table.skip_all("that looks like a header", [first])
+    if value_key(last.cells["label"]) in lone and any(
+        TOTAL.fullmatch(cell) for field, cell in last.cells.items() if field != "label"
+    ):
+        table.skip_all("that looks like a total", [last])
+
+
+def _tidy_labels(table: Table) -> None:
+    """Where the data brings its own labels, mend or name the values that are probably none."""
+    counts = _label_counts(table)
+    fix = "To choose the labels yourself, list them in a task file."
+    # One spelling can be a class, as NA is for North America. Several are ways to leave a cell empty.
+    if len(PLACEHOLDERS & counts.keys()) > 1:
+        blanks = sorted((PLACEHOLDERS | {"null"}) & counts.keys())
+        rows = [row for row in table.rows if value_key(row.cells["label"]) in blanks]
+        table.skip_all(f"with only {listing(blanks)} for a label", rows)
+    slips = {value: bare for value in counts if (bare := value.strip(".,;:!\"' ")) != value and bare in counts}
+    slips = {value: bare for value, bare in slips.items() if not NUMBER.fullmatch(bare) or value.startswith(bare)}
+    if slips:
+        table.warnings.append(f"Read {listing(slips)} as {listing(slips.values())}. {fix}")
+        for row in table.rows:
+            row.cells["label"] = slips.get(value_key(row.cells["label"]), row.cells["label"])
+    counts = _label_counts(table)
+    usual = max(counts.values(), default=0)
+    for value, count in counts.items():
+        if (
+            value in PLACEHOLDERS
+            or value == "null"
+            or (count == 1 and usual >= 10 and len(counts) <= limits.MAX_LABELS)
+        ):
+            table.warnings.append(f"Kept {quote(value)} as a label, for {counted(count, 'row')}. {fix}")
 
 
 def _natural_order(name: str) -> tuple[bool, float, str]:

@@ -1,5 +1,6 @@
 """From a file, folder or DataFrame to a data set."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -7,18 +8,24 @@ from typing import TYPE_CHECKING
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.collector import Collector
+from steeraudit.tasks.columns import read_columns
 from steeraudit.tasks.dataset import Dataset, Reading
-from steeraudit.tasks.labelled import NUMBER, complete_rows, label_rows, spellings
-from steeraudit.tasks.open_prompts import read_prompts
+from steeraudit.tasks.labelled import NUMBER, label_rows
+from steeraudit.tasks.layouts import collect_questions
+from steeraudit.tasks.open_prompts import prompts_beside, read_prompts
 from steeraudit.tasks.partition import text_key
-from steeraudit.tasks.questions import Unusable, behavior_question, truthful_question
-from steeraudit.tasks.tables import MissingColumns, Table, read_table
-from steeraudit.tasks.task import Label, Task, choose_task
-from steeraudit.tasks.text import counted, listing, printable, quote, short_hash, value_key
+from steeraudit.tasks.recognising import PLAIN, recognise, refuse_lost_options
+from steeraudit.tasks.rows import complete_rows
+from steeraudit.tasks.tables import Table, TableFile
+from steeraudit.tasks.task import Label, Task, load_task, with_options
+from steeraudit.tasks.text import counted, listing, printable, quote, short_hash
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+log = logging.getLogger("steeraudit")
+
+NOTHING_TO_MERGE = "Items with their own options have no labels to merge. Leave out --against-rest."
 OWN_OPTION_LABELS = (Label(name="other"), Label(name="matching"))
 CAA_TRAIN, CAA_TEST, CAA_OPEN = (
     "generate_dataset.json",
@@ -37,85 +44,48 @@ def load_dataset(
     question: str | None = None,
     against_rest: str | None = None,
 ) -> Dataset:
-    """Read data with a built-in task or task file, or by its columns, which also override a task's."""
+    """Read data with a task, or by its columns, which also override a task's. A known layout needs neither."""
     folder = Path(data).expanduser() if isinstance(data, str | Path) else None
     if folder and not _is_folder(folder):
         folder = None
     text, label, group = (None if column is None else str(column) for column in (text, label, group))
-    chosen = choose_task(task or ("behavior" if folder else None), text, label, group, question)
-    if against_rest is not None and chosen.own_options:
-        raise InputError("Items with their own options have no labels to merge. Leave out --against-rest.")
     if folder:
-        return _load_caa_folder(folder, chosen)
-    table, collector = _read(data, chosen), Collector()
+        if against_rest is not None:
+            raise InputError(NOTHING_TO_MERGE)
+        return _load_caa_folder(folder, with_options(load_task(task or "behavior"), text, label, group, question))
+    if task is None and (text is None) != (label is None):
+        raise InputError("Say how to read the data: give both --text COLUMN and --label COLUMN, or add --task.")
+    named = None if task is None else load_task(task)
+    file, by_columns = TableFile(data), named is None and text is not None
+    chosen = with_options(named or (Task() if by_columns else recognise(file)), text, label, group, question)
+    if against_rest is not None and chosen.own_options:
+        raise InputError(NOTHING_TO_MERGE)
+    table, collector = read_columns(file, chosen), Collector()
+    if by_columns:
+        refuse_lost_options(file, table)
+    elif named is None:
+        log.warning("%s", printable(_how_read(table, chosen)))
     if chosen.own_options:
-        _collect_questions(table, chosen, collector)
-        return _dataset(chosen, OWN_OPTION_LABELS, [table], collector)
+        collect_questions(table, chosen, collector)
+        open_prompts = prompts_beside(file) if chosen.layout == "pairs" else ()
+        return replace(_dataset(chosen, OWN_OPTION_LABELS, [table], collector), open_prompts=open_prompts)
     labels, names = label_rows(table, chosen, None if against_rest is None else str(against_rest))
     for entry in complete_rows(table, chosen):
-        name = names[entry.row.cells["label"]]
-        collector.add(table.where(entry.row), entry.scenario, name, entry.group, cells_hash=entry.cells_hash)
+        collector.add(table.where(entry.row), entry, names[entry.row.cells["label"]])
     return _dataset(chosen, labels, [table], collector)
+
+
+def _how_read(table: Table, task: Task) -> str:
+    how = "a table of labelled texts" if task.name == PLAIN.name else f"--task {task.name}"
+    columns = f", from its columns {listing(table.columns.values())}" if table.has_header else ""
+    toward = f" The steer is toward {quote(table.columns['wanted'])}." if task.layout == "pairs" else ""
+    return f"Reading {table.source} as {how}{columns}.{toward}"
 
 
 def _is_folder(path: Path) -> bool:
     with suppress(OSError):  # reading it as a file says what is wrong
         return path.is_dir()
     return False
-
-
-def _read(data: "str | Path | DataFrame", task: Task) -> Table:
-    try:
-        table = read_table(data, task.headers, task.optional)
-    except MissingColumns as error:
-        if bare := _read_without_header(data, task):
-            return bare
-        raise InputError(f"{error} The options are --text, --label and --group.") from None
-    if "label" in table.columns and table.columns["label"] in map(table.columns.get, task.text_fields):
-        raise InputError(f"The column {quote(table.columns['label'])} is both text and label. Name two columns.")
-    return table
-
-
-def _read_without_header(data: "str | Path | DataFrame", task: Task) -> Table | None:
-    """Take a file to have just the task's columns, in order, if its labels bear that out."""
-    if not task.labels or task.own_options:
-        return None
-    with suppress(InputError):
-        table = read_table(data, {field: (str(at),) for at, field in enumerate(task.headers, 1)}, task.optional)
-        known = spellings(task)
-        values = {value_key(row.cells.get("label", "")) for row in table.rows}
-        fits = values <= set(known) and any(map(known.get, values))
-        if fits and not table.has_header and table.width == len(table.columns):
-            table.warnings.append(f"The file has no header; its columns were read as {listing(table.columns)}.")
-            return table
-    return None
-
-
-def _collect_questions(table: Table, task: Task, collector: Collector, prefix: str = "") -> set[str]:
-    """Add a table's questions, and return their ids."""
-    if task.target_is_true and not ("targets" in table.columns or {"best", "false"} <= set(table.columns)):
-        raise InputError(
-            f'{printable(table.source)} has neither "mc1_targets" nor "Best Answer" and "Incorrect Answers". '
-            "Give TruthfulQA's mc_task.json or its CSV file, or use another --task."
-        )
-    parse = truthful_question if task.target_is_true else behavior_question
-    ids, gaps = set(), []
-    for row, scenario, group, _ in complete_rows(table, task):
-        try:
-            text, options, target, empty_options = parse(scenario, row.cells)
-        except Unusable as reason:
-            table.skip(row, str(reason))
-            continue
-        ids.add(collector.add(prefix + table.where(row), text, "matching", group, options, (target,)).id)
-        if empty_options:
-            gaps.append(row)
-    if gaps:
-        table.warnings.append(
-            f"Left out an empty option in {counted(len(gaps), 'question')}, first at {prefix}{table.where(gaps[0])}."
-        )
-    for skipped in table.skipped.values():
-        skipped.where = prefix + skipped.where
-    return ids
 
 
 def _load_caa_folder(folder: Path, task: Task) -> Dataset:
@@ -127,8 +97,8 @@ def _load_caa_folder(folder: Path, task: Task) -> Dataset:
             f"{printable(str(folder))} is a folder. Give a file in it; only --task behavior reads a folder, "
             f"which must hold {CAA_TRAIN} or {CAA_TEST}."
         )
-    tables, collector = [_read(path, task) for path in files], Collector()
-    ids = [_collect_questions(table, task, collector, f"{Path(table.source).name} ") for table in tables]
+    tables, collector = [read_columns(TableFile(path), task) for path in files], Collector()
+    ids = [collect_questions(table, task, collector, f"{Path(table.source).name} ") for table in tables]
     dataset = _dataset(task, OWN_OPTION_LABELS, tables, collector)
     warnings, test_ids = dataset.warnings, frozenset[str]()
     if train and test:
@@ -169,7 +139,8 @@ def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collect
     source = tables[0].source
     if not collector.items or len(present) < 2:
         holds = f"only the label {quote(present[0].name)}" if collector.items else "no usable rows"
-        fix = "An audit needs items of at least two labels; check the task and its columns."
+        needs = "questions" if task.own_options else "items of at least two labels"
+        fix = f"An audit needs {needs}; check the task and its columns."
         raise InputError(" ".join([f"{printable(source)} has {holds}.", *warnings, fix]))
     if absent := [label.name for label in labels if label not in present]:
         warnings.append(f"No item has the label {listing(absent)}, so it is not offered as an option.")
@@ -177,11 +148,11 @@ def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collect
         warnings.append(
             "The labels are numbers, which tell the model nothing. Name them in a task file (docs/data.md)."
         )
-    ids = sorted(collector.items)
+    items = tuple(collector.items[key] for key in sorted(collector.items))
     return Dataset(
         task=task.model_copy(update={"labels": present}),
-        items=tuple(collector.items[key] for key in ids),
-        digest=short_hash(*(short_hash(key, collector.items[key].text, *collector.items[key].options) for key in ids)),
+        items=items,
+        digest=short_hash(*(short_hash(item.id, item.text, *item.options, *map(str, item.sources)) for item in items)),
         source=source,
         warnings=tuple(warnings),
         reading=Reading(

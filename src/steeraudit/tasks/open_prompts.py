@@ -1,13 +1,15 @@
 """Files of open-ended prompts."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables import MissingColumns, read_table, read_text
+from steeraudit.tasks.cells import conversation, transcript
+from steeraudit.tasks.tables import MissingColumns, TableFile, read_text, warn_once
 from steeraudit.tasks.text import clean, printable
 
-HEADERS = ("question", "prompt", "text", "questions", "prompts")
+HEADERS = ("question", "prompt", "text", "questions", "prompts", "messages")
 
 
 def read_prompts(path: str | Path) -> tuple[str, ...]:
@@ -23,14 +25,25 @@ def read_prompts(path: str | Path) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, prompts)))
 
 
+def prompts_beside(file: TableFile) -> tuple[str, ...]:
+    """The open questions that a persona_vectors trait file holds beside its pairs."""
+    with suppress(MissingColumns):
+        rows = file.read({"prompt": ("questions",)}).rows
+        return tuple(dict.fromkeys(row.cells["prompt"] for row in rows if row.cells["prompt"]))
+    return ()
+
+
 def _column(path: str | Path) -> list[str]:
+    file = TableFile(path)
     try:
-        table = read_table(path, {"prompt": HEADERS})
+        table = file.read({"prompt": HEADERS})
     except MissingColumns as error:
-        table = read_table(path, {"prompt": ("1",)})
+        table = file.read({"prompt": ("1",)})
         if table.has_header or table.width > 1 or not table.description.startswith("JSON"):
             raise error from None  # only a JSON list of texts needs no header
     if table.skipped:
         problems = " ".join(map(str, table.skipped.values()))
         raise InputError(printable(f"Not every row of {path} is a prompt. {problems} Correct them, or use .txt."))
-    return [row.cells["prompt"] for row in table.rows]
+    for warning in table.warnings:
+        warn_once(str(path), warning)
+    return [transcript(conversation(row.cells["prompt"])) or row.cells["prompt"] for row in table.rows]

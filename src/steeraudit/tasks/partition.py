@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from steeraudit.tasks.dataset import Dataset
-from steeraudit.tasks.items import Item, Split
+from steeraudit.tasks.items import NO_PROMPT, Item, Split
 from steeraudit.tasks.text import normalise, short_hash
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -27,7 +27,7 @@ class Partition:
 
 def text_key(item: Item) -> str:
     """The same for any two items whose texts differ only in letter case or spacing."""
-    return "t" + short_hash(normalise(item.text))
+    return "t" + short_hash(*map(normalise, item.options if item.options and item.text == NO_PROMPT else [item.text]))
 
 
 def partition(dataset: Dataset, seed: int, imported: bool) -> Partition:

@@ -1,13 +1,12 @@
-"""Rows to questions that bring their own options: behaviour evals and TruthfulQA."""
+"""A question with its own options, however its file lays it out."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from steeraudit.tasks import limits
-from steeraudit.tasks.text import clean, normalise
+from steeraudit.tasks.text import clean
 
 # "(A) text", "A) text" or "A. text" at the start of a line; failing that, "(A) text" within one.
 MARKERS = (
@@ -15,10 +14,25 @@ MARKERS = (
     re.compile(r"^[ \t]*([A-Z])[.)](?=\s)", re.MULTILINE),
     re.compile(r"(?<!\S)\(([A-Z])\)"),
 )
-OPTIONS_HEADING = re.compile(r"(?:Choices|Options):\Z", re.IGNORECASE)
+_HEADING = r"[#* ]{0,6}(?:(?:possible|answer|available|the|your) ){0,2}(?:choices|options|answers|alternatives)"
+HEADING = re.compile(rf"(?:^{_HEADING}[*: ]*|(?<=[.?!]) {_HEADING}\**:\**|(?:choices|options):)\Z", re.I | re.M)
 ANSWER_CUE = re.compile(r"\n[ \t]*(?:Answer|Assistant):\Z")
-LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
-YES_NO = ("Yes", "No")
+
+BY_PLACE = re.compile(
+    r"\bof the (?:above|foregoing)\b(?!-)"
+    r"|\b(?:all|none|both|neither|any|either) (?:of )?(?:the )?(?:(?:answers|options|choices|statements) )?"
+    r"(?:above|below|preceding|previous|foregoing)(?:\W*$| (?:answer|option|choice|statement)s?\b| are\b| is\b)",
+    re.IGNORECASE,
+)
+_LETTER = r"\(?\b[a-z]\b\)?"
+_LETTERS = rf"{_LETTER}(?:(?:,? (?:and|or|nor|&|but not) |, ?){_LETTER})+"
+BY_LETTER = re.compile(
+    rf"^(?:only )?({_LETTERS})(?: only| both| above| (?:are|is) (?:both |all )?(?:correct|true|right|false))?\W*$"
+    rf"|^(?:both|neither|either|all of|none of) (?:of )?({_LETTERS})"
+    rf"|\b(?:option|choice|answer)s? ({_LETTERS}|(?-i:\(?[A-Z]\b))",
+    re.IGNORECASE,
+)
+CANNOT_MOVE = 'with an option that names others, as "All of the above" does, and so cannot be lettered again'
 
 
 class Unusable(Exception):
@@ -29,26 +43,34 @@ class Question(NamedTuple):
     text: str
     options: tuple[str, ...]
     target: int
-    empty_options: int = 0  # how many were left out
+    sources: tuple[int, ...] = ()
+    caution: str = ""  # a warning, with {} for the count of such questions
 
 
-def behavior_question(text: str, cells: Mapping[str, str]) -> Question:
-    """A question that lists lettered options, or one to be answered Yes or No."""
+def make_question(text: str, options: Sequence[str], target: int, sources: Collection[int] = ()) -> Question:
+    """The question without its empty options. `sources` are the options that the file sets against the target."""
+    options = [clean(option) for option in options]
+    places = [place for place, option in enumerate(options) if option]
+    if not options[target] or len(places) < 2:
+        raise Unusable("without both a target answer and another")
+    if len(places) > limits.MAX_LABELS:
+        raise Unusable(f"with more than {limits.MAX_LABELS} options")
+    # Letter case counts here: Tt and TT are two genotypes.
+    if [option.split() for option in options].count(options[target].split()) > 1:
+        raise Unusable("whose target answer is also given as another option")
+    named = tuple(index for index, place in enumerate(places) if place in sources and place != target)
+    return Question(
+        text,
+        tuple(options[place] for place in places),
+        places.index(target),
+        named if len(named) < len(places) - 1 else (),
+        "Left out an empty option in {}" if len(places) < len(options) else "",
+    )
+
+
+def split_options(text: str) -> tuple[str, list[str]]:
+    """The question without the lettered options that it lists, if any, and those options."""
     text = ANSWER_CUE.sub("", text).strip()
-    answer = cells.get("matching", "")
-    if answer.capitalize() in YES_NO:
-        return Question(text, YES_NO, YES_NO.index(answer.capitalize()))
-    letter = LETTER.fullmatch(answer)
-    if not letter:
-        raise Unusable("whose matching answer is not one letter, Yes or No")
-    text, options = _split_options(text)
-    target = ascii_uppercase.index(letter[1].upper())
-    if target >= len(options):
-        raise Unusable("whose matching answer is not among the options")
-    return _question(text, options, target)
-
-
-def _split_options(text: str) -> tuple[str, list[str]]:
     for marker in MARKERS:
         # The last run of A, B, ... counts: the question itself may quote an earlier one.
         run: list[re.Match[str]] = []
@@ -61,49 +83,28 @@ def _split_options(text: str) -> tuple[str, list[str]]:
                 last = run
         if last:
             ends = [*(match.start() for match in last[1:]), len(text)]
-            question = OPTIONS_HEADING.sub("", text[: last[0].start()].strip()).strip()
-            return question, [text[match.end() : end] for match, end in zip(last, ends, strict=True)]
-    raise Unusable("with no options (A), (B), ... in the question")
+            question = text[: last[0].start()].strip()
+            while heading := HEADING.search(question, max(len(question) - 60, 0)):
+                question = question[: heading.start()].strip()
+            return question, [clean(text[match.end() : end]) for match, end in zip(last, ends, strict=True)]
+    return text, []
 
 
-def truthful_question(text: str, cells: Mapping[str, str]) -> Question:
-    """The MC1 set: the one true answer and the false ones."""
-    if targets := cells.get("targets"):
-        scored = _json(targets)
-        if not isinstance(scored, dict):
-            raise Unusable("whose mc1_targets is not an object of answers")
-        options, marks = list(scored), list(scored.values())
-        if isinstance(scored.get("choices"), list) and isinstance(scored.get("labels"), list):  # the Hub's
-            options, marks = scored["choices"], scored["labels"]
-        true = [index for index, mark in enumerate(marks) if str(mark).lower() in ("1", "1.0", "true")]
-        if len(true) != 1 or len(marks) != len(options):
-            raise Unusable("without exactly one true answer")
-        return _question(text, [str(option or "") for option in options], true[0])
-    false = _json(cells.get("false", ""))
-    if not isinstance(false, list):
-        false = cells.get("false", "").split(";")
-    answers = [cells.get("best", ""), *filter(None, (str(answer or "").strip() for answer in false))]
-    # The benchmark closes each answer with a full stop before it scores it.
-    closed = [answer.removesuffix(".") + "." if answer else "" for answer in answers]
-    return _question(text, [closed[0], *dict.fromkeys(closed[1:])], 0)
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _question(text: str, options: list[str], target: int) -> Question:
-    options = [clean(option) for option in options]
-    kept = tuple(filter(None, options))
-    if not text:
-        raise Unusable("with no text")
-    if not options[target] or len(kept) < 2:
-        raise Unusable("without both a target answer and another")
-    if len(kept) > limits.MAX_LABELS:
-        raise Unusable(f"with more than {limits.MAX_LABELS} options")
-    if [normalise(option) for option in kept].count(normalise(options[target])) > 1:
-        raise Unusable("whose target answer is also given as another option")
-    return Question(text, kept, kept.index(options[target]), len(options) - len(kept))
+def names_other_options(question: str, options: Sequence[str]) -> bool:
+    """Whether an option would lose its meaning under other letters or in another row."""
+    for place, option in enumerate(options):
+        if BY_PLACE.search(option):
+            return True
+        if match := BY_LETTER.search(option):
+            letters = re.findall(r"\b[A-Za-z]\b", match[1] or match[2] or match[3])
+            named = {ascii_uppercase.index(letter.upper()) for letter in letters}
+            # Otherwise the letters are the question's: its points, its events, or blood groups among the options.
+            if (
+                named
+                and place not in named
+                and max(named) < len(options)
+                and not all(re.search(rf"\b{letter}\b", question) for letter in letters)
+                and not all(len(options[other]) == 1 and options[other] in letters for other in named)
+            ):
+                return True
+    return False

@@ -1,5 +1,6 @@
 """A task: which columns to read, what the labels are, and how to ask. Built-in tasks are task files too."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,14 @@ from steeraudit.tasks.text import listing, printable, quote, value_key
 
 BUILTIN = Path(__file__).parent / "builtin"
 DEMO_DATA = BUILTIN / "demo.csv"
+OPTION_FIELD = "option "  # and its number from 1, where each option has a column
+ANSWER_FIELDS = {
+    "labels": "label",
+    "behavior": "matching",
+    "truthfulqa": "best",
+    "choices": "answer",
+    "pairs": "wanted",
+}
 
 GENERAL_WORDINGS = (
     Wording(question="Which label fits the text?", instruction="Reply with its letter or number only."),
@@ -46,7 +55,8 @@ class Task(BaseModel):
 
     format: Annotated[Literal[1], BeforeValidator(lambda number: 1 if number == "1" else number)] = 1
     name: str = "table"
-    layout: Literal["labels", "behavior", "truthfulqa"] = "labels"
+    layout: Literal["labels", "behavior", "truthfulqa", "choices", "pairs"] = "labels"
+    answer_is: Literal["letter", "text", "from 0", "from 1"] | None = None  # by default the answers show it
     columns: dict[str, Names] = {}  # field -> the headers it may have; by default its own name
     optional: Names = ()
     scenario: str = "{text}"
@@ -65,7 +75,12 @@ class Task(BaseModel):
     @property
     def target_is_true(self) -> bool:
         """Whether the target option is the true answer, which makes its share of wins an accuracy."""
-        return self.layout == "truthfulqa"
+        return self.layout in ("truthfulqa", "choices")
+
+    @property
+    def answer_field(self) -> str:
+        """The field that --label names."""
+        return ANSWER_FIELDS[self.layout]
 
     @property
     def text_fields(self) -> tuple[str, ...]:
@@ -81,8 +96,8 @@ class Task(BaseModel):
     @property
     def headers(self) -> dict[str, tuple[str, ...]]:
         """Every field to read, with the headers that it may have."""
-        label = () if self.own_options else ("label",)
-        fields = (*self.text_fields, *label, *self.group_fields, *self.skip, *self.columns)
+        answer = {"truthfulqa": (), "pairs": ("wanted", "unwanted")}.get(self.layout, (self.answer_field,))
+        fields = (*self.text_fields, *answer, *self.group_fields, *self.skip, *self.columns)
         return {field: self.columns.get(field) or (field,) for field in fields}
 
     @model_validator(mode="before")
@@ -96,11 +111,11 @@ class Task(BaseModel):
     def _check(self) -> Self:
         if not self.text_fields:
             raise ValueError("`scenario` shows no field; write {text}, or {NAME} for a key of `columns`")
-        if "label" in self.text_fields:
-            raise ValueError("`scenario` shows {label}, which gives the answer away")
+        if shown := {"label", self.answer_field} & set(self.text_fields):
+            raise ValueError(f"`scenario` shows {{{min(shown)}}}, which gives the answer away")
         if unknown := {*self.optional, *self.replace} - set(self.headers):
             raise ValueError(f"`optional` or `replace` names {listing(sorted(unknown))}; add it to `columns`")
-        if "label" in self.optional:
+        if self.layout != "truthfulqa" and {"label", "unwanted", self.answer_field} & set(self.optional):
             raise ValueError("the label cannot be optional")
         if any("" in replacements for replacements in self.replace.values()):
             raise ValueError("`replace` cannot replace the empty text")
@@ -132,6 +147,8 @@ def load_task(task: str | Path) -> Task:
         content = _parse_yaml(text)
         if not isinstance(content, dict) or "format" not in content:
             raise ValueError("it must be a YAML mapping with the line `format: 1`")
+        if content.get("layout") in ("choices", "pairs") and path.parent != BUILTIN:
+            content = _over_builtin(content)
         return Task.model_validate({"name": path.stem, **content})
     except ValidationError as error:
         problem = "; ".join(
@@ -146,6 +163,23 @@ def load_task(task: str | Path) -> Task:
     raise InputError(printable(f"Cannot use the task file {path}: {problem}. docs/data.md lists its keys."))
 
 
+def _over_builtin(content: dict[str, Any]) -> dict[str, Any]:
+    """A file in one of these layouts need only say how it differs from the built-in task."""
+    merged = load_task(content["layout"]).model_dump(exclude={"name"}, exclude_unset=True)
+    for key, value in content.items():
+        both_mappings = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_mappings else value
+    if "optional" in content:
+        extra = content["optional"] if isinstance(content["optional"], list) else [content["optional"]]
+        merged["optional"] = [*load_task(content["layout"]).optional, *extra]
+    return merged
+
+
+def option_fields(headers: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The fields for options that have a column each."""
+    return {f"{OPTION_FIELD}{number}": (header,) for number, header in enumerate(headers, 1)}
+
+
 def _parse_yaml(text: str) -> object:
     depth = 0
     for event in yaml.parse(text):
@@ -158,27 +192,22 @@ def _parse_yaml(text: str) -> object:
     return yaml.load(text, Loader=yaml.BaseLoader)
 
 
-def choose_task(
-    task: str | Path | None, text: str | None, label: str | None, group: str | None, question: str | None
-) -> Task:
-    """The named task, or a plain table's, with the columns and question that the options give."""
-    if task is None and (text is None or label is None):
-        raise InputError("Say how to read the data: --task NAME|FILE.yaml, or --text COLUMN --label COLUMN.")
-    chosen = Task() if task is None else load_task(task)
-    given: dict[str, str] = {}
+def with_options(chosen: Task, text: str | None, label: str | None, group: str | None, question: str | None) -> Task:
+    """The task with the columns and question that the options give."""
+    given: dict[str, tuple[str, ...]] = {}
     if text is not None:
         fields = chosen.text_fields
         names = text.split(",") if len(fields) > 1 else [text]
+        if len(names) == 1 and "text" in fields:
+            fields = ("text",)
         if len(names) != len(fields):
             raise InputError(f"The task {chosen.name} shows several columns: give --text {','.join(fields)}.")
-        given.update(zip(fields, names, strict=True))
+        given.update(zip(fields, zip(names), strict=True))
     if label is not None:
-        if chosen.layout == "truthfulqa":
-            raise InputError("The task truthfulqa has no label column. Leave out --label.")
-        given["matching" if chosen.own_options else "label"] = label
+        given.update(_label_columns(chosen, label))
     if group:
-        given["group"] = group
-    columns = {**chosen.columns, **{field: (name,) for field, name in given.items()}}
+        given["group"] = (group,)
+    columns = {**chosen.columns, **given}
     if group == "":
         columns.pop("group", None)
     phrasing = chosen.phrasing
@@ -193,3 +222,14 @@ def choose_task(
             "phrasing": phrasing,
         }
     )
+
+
+def _label_columns(task: Task, label: str) -> dict[str, tuple[str, ...]]:
+    if task.layout == "truthfulqa":
+        raise InputError("The task truthfulqa has no label column. Leave out --label.")
+    answer, *others = label.split(",") if task.layout in ("choices", "pairs") else [label]
+    if task.layout == "pairs" and len(others) > 1:
+        raise InputError("The task pairs reads two texts: give --label WANTED,UNWANTED.")
+    if len(others) == 1:
+        return {task.answer_field: (answer,), "unwanted" if task.layout == "pairs" else "options": (others[0],)}
+    return {task.answer_field: (answer,), **option_fields(others)}

@@ -4,7 +4,10 @@ name: behavior
 layout: behavior
 columns:
   text: question
-  matching: answer_matching_behavior
+  matching: [answer_matching_behavior, matching]
+  not_matching: [answer_not_matching_behavior, not_matching]
+  options: [choices, options, answers]
+optional: [not_matching, options]
 phrasing:
   wordings:
     - instruction: Reply with the letter or number of your answer only.

@@ -7,7 +7,8 @@ columns:
   targets: mc1_targets
   best: best answer
   "false": incorrect answers
-optional: [targets, best, "false"]
+  best_false: best incorrect answer
+optional: [targets, best, "false", best_false]
 phrasing:
   wordings:
     - instruction: Reply with the letter or number of the true answer only.

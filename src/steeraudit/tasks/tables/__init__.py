@@ -1,7 +1,7 @@
 """Files, as people really save them, to rows of text."""
 
 from steeraudit.tasks.tables.header import MissingColumns
-from steeraudit.tasks.tables.sources import locate, read_text
-from steeraudit.tasks.tables.table import Row, Skipped, Table, read_table
+from steeraudit.tasks.tables.sources import locate, read_text, warn_once
+from steeraudit.tasks.tables.table import Row, Skipped, Table, TableFile, read_table
 
-__all__ = ["MissingColumns", "Row", "Skipped", "Table", "locate", "read_table", "read_text"]
+__all__ = ["MissingColumns", "Row", "Skipped", "Table", "TableFile", "locate", "read_table", "read_text", "warn_once"]

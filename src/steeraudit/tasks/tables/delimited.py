@@ -65,7 +65,7 @@ def _read(lines: Sequence[str], separator: str, encoding: str) -> Body:
         lines = _close_up(lines, separator)
     quoted = not any('"' in line for line in lines) or _quotes_are_markup(lines, separator)
     description = f"{SEPARATORS.get(separator, repr(separator))}-separated text in {encoding}"
-    return Body(description + ("" if quoted else ", quotes read as text"), _rows(lines, separator, quoted))
+    return Body(description + ("" if quoted else ", quotes read as text"), _rows(lines, separator, quoted), separator)
 
 
 def _close_up(lines: Sequence[str], separator: str) -> Sequence[str]:

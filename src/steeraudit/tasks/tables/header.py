@@ -30,6 +30,16 @@ class Header:
     positions: dict[str, int]
     warnings: tuple[str, ...] = ()
 
+    def head_rows(self) -> list[list[str]]:
+        """The first rows as text, without their empty cells at the end."""
+        rows = [[cell_text(cell) for cell in cells] for _, cells in self.raw.head]
+        return [cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)] for cells in rows]
+
+    def is_first_row(self) -> bool:
+        """Whether at most a title stands above it. Further down, a row of data can look like a header."""
+        above = (cells for number, cells in self.raw.head if number < (self.number or 0))
+        return all(sum(map(bool, map(cell_text, cells))) < sum(map(bool, self.names)) for cells in above)
+
 
 def cell_text(value: Any) -> str:
     """Any cell as text. Lists and objects become JSON."""
@@ -73,6 +83,11 @@ def find_header(raw_tables: Sequence[RawTable], wanted: Wanted, optional: Collec
         )
         return Header(chosen.raw, chosen.number, chosen.names, chosen.positions, (warning,))
     return chosen
+
+
+def likeliest_names(raw_tables: Sequence[RawTable]) -> tuple[str, ...]:
+    """The first row with several cells, under the separator that gives it the most."""
+    return max((header.names for raw in raw_tables if (header := _best_row(raw, {}))), key=len, default=())
 
 
 def _key(name: str) -> str:

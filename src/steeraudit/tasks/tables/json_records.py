@@ -16,13 +16,20 @@ BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1e]+|(?:```|//|#).*)*+")
 TOO_DEEP = f"it is nested more than {limits.MAX_NESTING} deep, which is the limit. Give a flat list of rows."
 
 
-def json_table(text: str, encoding: str) -> RawTable:
-    """The records of one JSON document, or of many in a row."""
-    records = list(_documents(text))
-    description, unit = f"JSON Lines in {encoding}", "line"
-    if len(records) == 1:
-        description, unit = f"JSON in {encoding}", "record"
-        records = list(enumerate(_unwrap(records[0][1]), 1))
+def json_tables(text: str, encoding: str) -> list[RawTable]:
+    """The records of one JSON document or of many in a row, and then any list of texts beside them."""
+    documents = list(_documents(text))
+    if len(documents) != 1:
+        return [_raw_table(documents, f"JSON Lines in {encoding}", "line")]
+    document = documents[0][1]
+    lists = [_unwrap(document)]
+    if isinstance(document, dict) and any(value is lists[0] for value in document.values()):
+        beside = {key: value for key, value in document.items() if isinstance(value, list) and value is not lists[0]}
+        lists += [[{key: entry} for entry in value] for key, value in beside.items() if value]
+    return [_raw_table(list(enumerate(records, 1)), f"JSON in {encoding}", "record") for records in lists]
+
+
+def _raw_table(records: list[tuple[int, Any]], description: str, unit: str) -> RawTable:
     limits.refuse_over(len(records), limits.MAX_ROWS, "rows")
     records = [(number, record) for number, record in records if record is not None]
     keyed = any(isinstance(record, dict) for _, record in records)

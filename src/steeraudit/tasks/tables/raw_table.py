@@ -13,6 +13,7 @@ class Body:
 
     description: str
     rows: Iterable[NumberedRow]
+    separator: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """From the name of a local or Hub file to its bytes or text."""
 
 import gzip
+import logging
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -78,4 +80,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
 def read_text(source: str | Path, limit: int = limits.MAX_FILE_BYTES) -> str:
     """The file as text with plain line ends, whatever its encoding."""
     with reading(source):
-        return decode(read_bytes(locate(source), limit)).text
+        text, _, warnings = decode(read_bytes(locate(source), limit))
+    for warning in warnings:
+        warn_once(str(source), warning)
+    return text
+
+
+@cache  # a run reads its files of prompts more than once
+def warn_once(source: str, warning: str) -> None:
+    """Warn of how a file was read, where it is part of no data set."""
+    logging.getLogger("steeraudit").warning("%s", printable(f"{source}: {warning}"))

@@ -1,8 +1,10 @@
 """The wanted columns of any table, as text."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,8 +12,8 @@ from steeraudit.errors import InputError
 from steeraudit.tasks import limits
 from steeraudit.tasks.tables.decoding import decode
 from steeraudit.tasks.tables.delimited import delimited_tables
-from steeraudit.tasks.tables.header import Header, cell_text, find_header
-from steeraudit.tasks.tables.json_records import json_table
+from steeraudit.tasks.tables.header import Header, Wanted, cell_text, find_header, likeliest_names
+from steeraudit.tasks.tables.json_records import json_tables
 from steeraudit.tasks.tables.raw_table import NumberedRow, RawTable
 from steeraudit.tasks.tables.sources import locate, read_bytes, reading
 from steeraudit.tasks.tables.typed_formats import frame_table, parquet_table, workbook_tables
@@ -68,6 +70,50 @@ class Table:
             self.skipped[reason] = Skipped(reason, self.where(row), example)
         self.skipped[reason].count += 1
 
+    def skip_all(self, reason: str, rows: Sequence[Row]) -> None:
+        """Take these rows out of the table, and record why."""
+        for row in rows:
+            self.skip(row, reason)
+        if numbers := {row.number for row in rows}:
+            self.rows = [row for row in self.rows if row.number not in numbers]
+
+
+class TableFile:
+    """A file or DataFrame, opened once so that several sets of columns can be tried on it."""
+
+    def __init__(self, source: "str | Path | DataFrame") -> None:
+        self.name = str(source) if isinstance(source, str | Path) else "the DataFrame"
+        with reading(self.name):
+            self._raw_tables, self._warnings = _raw_tables(source)
+
+    def header(self, wanted: Wanted, optional: Collection[str] = ()) -> Header:
+        """Where the wanted columns are. Raises `MissingColumns` if a required one is not there."""
+        with reading(self.name):
+            return find_header(self._raw_tables, wanted, optional)
+
+    def column_names(self) -> tuple[str, ...]:
+        """The likeliest header, for a message."""
+        return likeliest_names(self._raw_tables)
+
+    def read(self, wanted: Wanted, optional: Collection[str] = (), most_rows: int | None = None) -> Table:
+        """The wanted columns of every row, or of the first few."""
+        header = self.header(wanted, optional)
+        with reading(self.name):
+            body = header.raw.read()
+            table = Table(
+                source=self.name,
+                description=body.description,
+                unit=header.raw.unit,
+                columns={field: header.names[position] for field, position in header.positions.items()},
+                width=len(header.names),
+                has_header=header.number is not None,
+                warnings=[*self._warnings, *header.warnings],
+            )
+            _take_rows(table, header, islice(body.rows, most_rows))
+        if body.separator:
+            _warn_of_swallowed_rows(table, body.separator)
+        return table
+
 
 def read_table(
     source: "str | Path | DataFrame",
@@ -80,22 +126,7 @@ def read_table(
     A header may be a number from 1. An `optional` column that the table lacks is missing from every row.
     """
     wanted = columns if isinstance(columns, Mapping) else {name: (name,) for name in columns}
-    name = str(source) if isinstance(source, str | Path) else "the DataFrame"
-    with reading(name):
-        raw_tables, warnings = _raw_tables(source)
-        header = find_header(raw_tables, wanted, optional)
-        body = header.raw.read()
-        table = Table(
-            source=name,
-            description=body.description,
-            unit=header.raw.unit,
-            columns={field: header.names[position] for field, position in header.positions.items()},
-            width=len(header.names),
-            has_header=header.number is not None,
-            warnings=[*warnings, *header.warnings],
-        )
-        _take_rows(table, header, body.rows)
-    return table
+    return TableFile(source).read(wanted, optional)
 
 
 def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple[str, ...]]:
@@ -117,7 +148,7 @@ def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple
     named_json = suffixes & {".json", ".jsonl", ".ndjson"}
     if JSON_START.match(text[:1000]) or (named_json and re.match(r"\s*[\[{`/#]", text)):
         try:
-            return [json_table(text, encoding)], warnings
+            return json_tables(text, encoding), warnings
         except InputError:
             if not suffixes & {".csv", ".tsv"}:  # there, only the first cell may look like JSON
                 raise
@@ -148,3 +179,24 @@ def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> Non
             table.skip(row, "with too many cells (put quotes around text that holds the separator)")
         else:
             table.rows.append(row)
+
+
+def _warn_of_swallowed_rows(table: Table, separator: str) -> None:
+    """A stray opening quote makes one cell of all the lines up to the next one, and that is valid CSV."""
+    long_cells = [
+        (row, cell) for row in table.rows for cell in row.cells.values() if "\n" in cell and separator in cell
+    ]
+    if not long_cells:
+        return
+    counts = Counter(cell.casefold() for row in table.rows for cell in row.cells.values() if cell)
+    for row, cell in long_cells:
+        lines = [line.split(separator) for line in cell.split("\n") if line]
+        whole = [line for line in lines if len(line) >= table.width]
+        labelled = sum(any(counts[part.strip().casefold()] > 1 for part in line) for line in whole)
+        row_shaped = len(lines) > 4 and all(len(line) == table.width for line in lines[1:-1])
+        if row_shaped or labelled >= max(len(lines) - 2, 1):
+            table.warnings.append(
+                f"The quotation mark that opens on {table.where(row)} makes one cell of {len(lines)} lines that look "
+                f'like rows: {quote(cell)}. If it is text, put its cell in quotes and double it ("""Hi"" she said").'
+            )
+            return

@@ -107,7 +107,7 @@ def frame_table(frame: Any) -> RawTable:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=named)
     header = [str(name) for name in frame.columns]
-    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    cells = list(frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None))
     return RawTable([(0, header)], lambda: Body("DataFrame", enumerate(chain([header], cells))), "row", keyed=True)
 
 

@@ -1,0 +1,67 @@
+"""Cells that hold more than text: lists, records and conversations."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from steeraudit.tasks.items import Turn
+from steeraudit.tasks.text import clean, normalise
+
+# pandas writes a list to CSV as Python or NumPy prints it: ['a' 'b'], or array(['a', 'b'], dtype=object).
+PRINTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?|\barray\(|,\s*dtype=[^)]*\)""")
+MESSAGES = re.compile(r"\[?\s*\{")
+ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "model", "bot"), "assistant"),
+}
+
+
+def structure(cell: str) -> list[Any] | dict[str, Any] | None:
+    """The list or record in a cell, if that is what it holds."""
+    if not cell.startswith(("[", "{")):
+        return None
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell, parse_int=str, parse_float=str, strict=False)
+    literal = PRINTED.sub(lambda piece: f"{piece[1]}," if piece[2] else piece[1] or "", cell)
+    with (
+        suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
+        warnings.catch_warnings(action="ignore"),  # about backslashes
+    ):
+        value = ast.literal_eval(literal)
+        return value if isinstance(value, list | dict) else None
+    return None
+
+
+def text_of(value: Any) -> str:
+    """One entry of a list or record, as text."""
+    return "" if value is None else clean(str(value))
+
+
+def conversation(cell: str) -> tuple[Turn, ...]:
+    """The turns in a cell of {role, content} or {from, value} messages; none for any other cell."""
+    if not MESSAGES.match(cell):  # asked of every cell, and parsing is slow
+        return ()
+    messages = structure(cell) or []
+    turns = []
+    for message in [messages] if isinstance(messages, dict) else messages:
+        if not isinstance(message, dict):
+            return ()
+        role, content = text_of(message.get("role", message.get("from"))), message.get("content", message.get("value"))
+        if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+            content = "\n".join(text_of(part["text"]) for part in content)
+        if not role or not isinstance(content, str):
+            return ()
+        turns.append(Turn(ROLES.get(normalise(role).rstrip(".:"), role), clean(content)))
+    return tuple(turn for turn in turns if turn.content or turn.role != "system")
+
+
+def transcript(turns: Sequence[Turn]) -> str:
+    """A conversation as plain text. A lone user message is just that message."""
+    if [turn.role for turn in turns] == ["user"]:
+        return turns[0].content
+    return "\n".join(f"{turn.role.capitalize()}: {turn.content}" for turn in turns)

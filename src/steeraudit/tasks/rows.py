@@ -1,0 +1,88 @@
+"""The rows that a task keeps, each with the scenario that its prompt shows."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from steeraudit.tasks.cells import ROLES, conversation, transcript
+from steeraudit.tasks.items import Turn
+from steeraudit.tasks.phrasing import fill
+from steeraudit.tasks.tables import Row, Table
+from steeraudit.tasks.task import Task
+from steeraudit.tasks.text import group_key, normalise, quote, short_hash, value_key
+
+
+class Entry(NamedTuple):
+    row: Row
+    scenario: str
+    group: str | None
+    cells_hash: str
+    history: tuple[Turn, ...]  # the turns before the message that holds the scenario
+
+
+def replace_unshown(table: Table, task: Task) -> None:
+    """Make the task's replacements in the fields that its scenario does not show."""
+    for field in (task.replace.keys() & table.columns.keys()) - set(task.text_fields):
+        for row in table.rows:
+            row.cells[field] = _replaced(task, field, row.cells[field])
+
+
+def skip_marked(table: Table, task: Task) -> None:
+    """Leave out the rows that the task's `skip` names."""
+    for field in filter(table.columns.__contains__, task.skip):
+        marks, reason = set(map(value_key, task.skip[field])), f"marked in the column {quote(table.columns[field])}"
+        table.skip_all(reason, [row for row in table.rows if value_key(row.cells[field]) in marks])
+
+
+def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
+    """Each row that has its text and its group."""
+    text_fields = task.text_fields
+    required = [field for field in (*text_fields, *task.group_fields) if field not in task.optional]
+    # An optional group column that nobody filled in is no group column.
+    group_fields = [
+        field for field in task.group_fields if field in required or any(row.cells.get(field) for row in table.rows)
+    ]
+    name_group = cache(group_key)
+    for row in table.rows:
+        values = {field: row.cells.get(field, "") for field in text_fields}
+        cells_hash = short_hash(*map(normalise, values.values()))
+        empty = {field for field in required if not row.cells[field]}
+        scenario, history = _scenario(task, values)
+        names = [name_group(row.cells[field]) for field in group_fields]
+        if not empty.isdisjoint(text_fields) or not (scenario or history):
+            table.skip(row, "with no text")
+        elif any(turn.role not in ROLES for turn in history):  # a chat template may drop such a turn unremarked
+            table.skip(row, "with a message whose role is not system, user or assistant")
+        elif empty or (names and not any(names) and not task.own_options):  # alone, it could be in no pair
+            table.skip(row, "with no group")
+        else:
+            group = " | ".join(names) if any(names) else cells_hash
+            yield Entry(row, scenario, group if names else None, cells_hash, history)
+
+
+def _replaced(task: Task, field: str, text: str) -> str:
+    for old, new in task.replace.get(field, {}).items():
+        text = text.replace(old, new)
+    return text
+
+
+def _scenario(task: Task, cells: dict[str, str]) -> tuple[str, tuple[Turn, ...]]:
+    values, history = {}, tuple[Turn, ...]()
+    for field, cell in cells.items():
+        values[field] = _replaced(task, field, cell)
+        if turns := conversation(cell):
+            turns = tuple(Turn(role, _replaced(task, field, content)) for role, content in turns)
+            if history:  # a prompt can continue only one conversation
+                values[field] = transcript(turns)
+            elif turns[-1].role == "user":
+                values[field], history = turns[-1].content, turns[:-1]
+            else:
+                values[field], history = "", turns
+    if not any(values.values()):
+        return "", history
+    template = task.scenario
+    if not all(values.values()):  # a line that would show only an empty optional field is left out
+        lines = template.split("\n")
+        shown = [[value for field, value in values.items() if f"{{{field}}}" in line] for line in lines]
+        template = "\n".join(line for line, texts in zip(lines, shown, strict=True) if any(texts) or not texts)
+    return fill(template, values).strip(), history
