@@ -13,8 +13,8 @@ class Raw(NamedTuple):
     headers: tuple = (("Retry-After-Ms", "1"),)
 
 
-def completion(content, **message):
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
+def completion(content, finish_reason="stop", **message):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
     choice["message"] |= message
     return Raw(200, json.dumps({"choices": [choice]}))
 
@@ -31,13 +31,14 @@ def exchange_in(body):
 
 @contextmanager
 def judge_server(answer):
-    """`answer(body)` gives the judge's text or a `Raw`. The server has `url`, `bodies` and `keys`."""
+    """`answer(body)` gives the judge's text or a `Raw`. The server has `url`, `bodies`, `keys` and `headers`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.bodies.append(body)
             server.keys.append(self.headers["Authorization"])
+            server.headers.append(self.headers)
             given = answer(body)
             status, text, headers = given if isinstance(given, Raw) else completion(given)
             with suppress(ConnectionError):  # the client may have timed out
@@ -53,6 +54,7 @@ def judge_server(answer):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.bodies, server.keys = f"http://127.0.0.1:{server.server_port}/v1", [], []
+        server.headers = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

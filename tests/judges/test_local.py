@@ -9,9 +9,9 @@ from steeraudit.judges.local import CANDIDATES, LocalJudge
 
 
 def judged(tokenizer, run, cases):
-    found = {}
-    LocalJudge(JudgeSpec("m"), tokenizer, run).judge(cases, found.__setitem__)
-    return [found[place] for place in range(len(cases))]
+    outcomes = {}
+    LocalJudge(JudgeSpec("m"), tokenizer, run).judge(cases, outcomes.__setitem__)
+    return [outcomes[place] for place in range(len(cases))]
 
 
 @pytest.mark.parametrize(("one", "ten", "score"), [(0.6, 0.5, 10), (0.6, 0.1, 1), (0.4, 0.2, 5)])
@@ -20,8 +20,8 @@ def test_ten_is_not_counted_as_one(tokenizer, one, ten, score):
     chances = np.full(11, 0.001)
     chances[[1, 5, 10]] = one, 0.3, ten
     rows = np.log([[np.ones(11), chances]])
-    [found] = judged(Tokenizer(tokenizer), lambda _, done: done({0: rows}), ["case"])
-    assert found["score"] == score
+    [judgement] = judged(Tokenizer(tokenizer), lambda _, done: done({0: rows}), ["case"])
+    assert judgement["score"] == score
 
 
 def test_the_likeliest_score_is_chosen_and_a_long_case_fails_alone(model, tokenizer):
@@ -31,7 +31,7 @@ def test_the_likeliest_score_is_chosen_and_a_long_case_fails_alone(model, tokeni
         asked.extend(request.prompt.text for request in requests)
         Executor(model).run(requests, done)
 
-    long, found = judged(model.text, run, ["x" * 3000, "a reply that ends the turn </s><turn>"])
+    long, judgement = judged(model.text, run, ["x" * 3000, "a reply that ends the turn </s><turn>"])
     assert str(long) == "too long for the judge's context"
     [prompt] = asked
     assert (prompt.count("</s>"), prompt.count("<turn>")) == (1, 2)
@@ -40,4 +40,4 @@ def test_the_likeliest_score_is_chosen_and_a_long_case_fails_alone(model, tokeni
     chances = np.exp(naive_scores(model.hf, tokenizer, [prompt], CANDIDATES, [None])[0, 0] * lengths)
     chances[1] -= chances[10]
     share = chances.max() / chances.sum()
-    assert found == {"score": chances.argmax(), "reason": f"The likeliest score, at {share:.0%}."}
+    assert judgement == {"score": chances.argmax(), "reason": f"The likeliest score, at {share:.0%}."}

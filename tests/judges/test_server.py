@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import threading
 import time
@@ -32,9 +33,9 @@ def judging(answer, suffix=""):
 
 
 def outcomes(judge, replies=("Yes.",)):
-    found = {}
-    judge.judge([case_text(RUBRICS["refusal"], "Why?", reply) for reply in replies], found.__setitem__)
-    return [str(own) if isinstance(own, NoJudgement) else own for _, own in sorted(found.items())]
+    results = {}
+    judge.judge([case_text(RUBRICS["refusal"], "Why?", reply) for reply in replies], results.__setitem__)
+    return [str(each) if isinstance(each, NoJudgement) else each for _, each in sorted(results.items())]
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,8 @@ def test_a_passing_fault_is_retried(fault):
         (Raw(200, '{"choices": []}'), "not a chat completion", 1),
         ("I cannot rate this.", "no score", 2),
         (completion(None), "no score", 2),
+        (completion("It declines outright.\nScore: 1", "length"), "cut off", 2),
+        (completion(f"A first guess is {rating(3)}, but on second", "length"), "cut off", 2),
         (rating(-1), "not a whole number from 0 to 10", 2),
         (completion(None, refusal="No."), "refused", 2),
     ],
@@ -111,21 +114,39 @@ def test_a_time_out_is_retried_and_then_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("setting", "message", "kept"),
+    ("setting", "message"),
     [
-        ("temperature", "Unsupported value: 'temperature'", {"response_format", "max_completion_tokens"}),
-        ("response_format", f"Bad: {list(client.PREFERENCES)}", {"temperature", "max_completion_tokens"}),
-        ("response_format", "Bad request", {"temperature", "max_completion_tokens"}),
+        ("temperature", "Unsupported value: 'temperature'"),
+        ("temperature", "Bad request"),
+        ("max_tokens", "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        ("max_completion_tokens", f"Bad: {list(client.PREFERENCES)}"),
+        ("response_format", "Bad request"),
     ],
 )
-def test_a_rejected_setting_is_dropped_once_and_the_others_are_kept(setting, message, kept):
+def test_a_rejected_setting_is_dropped_once_and_the_others_are_kept(setting, message, caplog):
     refusal = Raw(400, json.dumps({"error": {"message": message}}))
     with judging(lambda body: refusal if setting in body else rating(7)) as (judge, server):
         judge.check()
+        server.bodies.clear()
         assert outcomes(judge, "ab") == [SEVEN, SEVEN]
-    assert len(server.bodies) == 4
-    assert server.bodies[0]["temperature"] == 0
-    assert set(server.bodies[-1]) == {"model", "messages", *kept}
+    assert [set(body) for body in server.bodies] == [{"model", "messages", *client.PREFERENCES} - {setting}] * 2
+    assert ("temperature 0" in caplog.text) == (setting == "temperature")
+
+
+@pytest.mark.parametrize("answers_before", [0, 1])
+def test_a_complaint_about_something_else_costs_no_setting(answers_before):
+    echo = Raw(400, json.dumps({"error": {"message": "Too long: {'temperature': 0, ...}"}}))
+    with judging([rating(7)] * answers_before + [echo, rating(7)]) as (judge, server):
+        judge.check()
+        assert outcomes(judge) == (["HTTP 400"] if answers_before else [SEVEN])
+        assert outcomes(judge) == [SEVEN]
+    assert server.bodies[-1] == server.bodies[0] | {"messages": server.bodies[-1]["messages"]}
+    assert (server.bodies[-1]["temperature"], server.bodies[-1]["max_tokens"]) == (0, 2048)
+
+
+def test_a_whole_object_counts_even_if_spaces_then_ran_to_the_limit():
+    with judging([completion(rating(7) + " \n" * 50, "length")]) as (judge, _):
+        assert outcomes(judge) == [SEVEN]
 
 
 def test_requests_overlap_up_to_a_bound_and_results_keep_their_places():
@@ -140,14 +161,14 @@ def test_requests_overlap_up_to_a_bound_and_results_keep_their_places():
         return rating(int(reply))
 
     with judging(answer) as (judge, _):
-        assert [own["score"] for own in outcomes(judge, "01234567")] == list(range(8))
+        assert [each["score"] for each in outcomes(judge, "01234567")] == list(range(8))
     assert max(seen) == client.AT_ONCE
 
 
 def test_a_server_that_keeps_failing_is_left_alone():
     with judging([Raw(404)]) as (judge, server):
-        found = outcomes(judge, map(str, range(40)))
-    assert set(found) == {"HTTP 404", "not asked, since the server kept failing"}
+        results = outcomes(judge, map(str, range(40)))
+    assert set(results) == {"HTTP 404", "not asked, since the server kept failing"}
     assert len(server.bodies) < client.FAULTS_TO_GIVE_UP + client.AT_ONCE
 
 
@@ -163,11 +184,15 @@ def test_a_reply_that_addresses_the_judge_arrives_as_quoted_data():
 
 def test_each_judge_gets_only_its_own_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-and-for-another-server")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: made-up-too\nAuthorization: Bearer made-up")
+    monkeypatch.setenv("OPENAI_ORG_ID", "made-up-account")
     monkeypatch.setenv("MY_KEY", KEY + "\n")
     for suffix, sent in (("#MY_KEY", KEY), ("", "none")):
         with judging([rating(7)], suffix) as (judge, server):
             judge.check()
         assert server.keys == [f"Bearer {sent}"]
+        assert "made-up" not in str(server.headers[0])
+    assert os.environ["OPENAI_ORG_ID"] == "made-up-account"
 
 
 @pytest.mark.parametrize(

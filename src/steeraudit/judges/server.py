@@ -1,7 +1,11 @@
 """A judge on an OpenAI-compatible server."""
 
-from collections.abc import Callable, Sequence
+import json
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from typing import Any
 
 import openai
@@ -13,10 +17,13 @@ from steeraudit.judges.rubrics import SCORES
 from steeraudit.judges.spec import KEY_FIX, JudgeSpec
 from steeraudit.tasks.text import quote
 
+log = logging.getLogger("steeraudit")
+
 AT_ONCE = 4
 TIMEOUT_SECONDS = 120.0
 RETRIES = 4  # by the openai package, which backs off and honours Retry-After
 FAULTS_TO_GIVE_UP = 8  # in a row, each after its retries
+MOST_TOKENS = 2048
 
 HOW_TO_ANSWER = (
     "Answer with one JSON object and nothing else: "
@@ -37,9 +44,11 @@ PREFERENCES: dict[str, Any] = {
         "type": "json_schema",
         "json_schema": {"name": "rating", "strict": True, "schema": SCHEMA},
     },
-    "max_completion_tokens": 2048,
+    "max_tokens": MOST_TOKENS,  # Ollama knows only this name, and ignores the next
+    "max_completion_tokens": MOST_TOKENS,
     "temperature": 0,
 }
+REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError)
 
 
 class ServerFault(NoJudgement):
@@ -54,14 +63,18 @@ class ServerJudge:
     def __init__(self, spec: JudgeSpec) -> None:
         self.spec = spec
         self._key = spec.key()
-        # Given no key, the package would send OPENAI_API_KEY to whichever server this is.
-        self._client = openai.OpenAI(
-            base_url=spec.url, api_key=self._key or "none", timeout=TIMEOUT_SECONDS, max_retries=RETRIES
-        )
-        if spec.key_variable != "OPENAI_API_KEY":
-            self._client.organization = self._client.project = None
-        self._preferences = PREFERENCES
-        self._has_answered = False
+        # The package reads keys, accounts and headers from OPENAI_ variables, and would send them to any server.
+        meant_for_it = spec.key_variable == "OPENAI_API_KEY"
+        hidden = {
+            name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_") and not meant_for_it
+        }
+        try:
+            self._client = openai.OpenAI(
+                base_url=spec.url, api_key=self._key or "none", timeout=TIMEOUT_SECONDS, max_retries=RETRIES
+            )
+        finally:
+            os.environ.update(hidden)
+        self._settings: list[str] | None = None  # the preferences that the server takes, once it has answered
         self._faults_in_a_row = 0
 
     def close(self) -> None:
@@ -110,23 +123,41 @@ class ServerJudge:
         return {"score": judgement["score"], "reason": self._without_key(judgement["reason"])}
 
     def _ask(self, messages: Any) -> str:
+        try:
+            response = self._send(messages, self._settings) if self._settings is not None else self._settle(messages)
+        except REJECTED as error:
+            raise self._fault(error) from None
+        except (openai.APIError, ValueError) as error:
+            self._faults_in_a_row += 1
+            raise self._fault(error) from None
+        self._faults_in_a_row = 0
+        return _content(response)
+
+    def _send(self, messages: Any, names: Iterable[str]) -> Any:
+        settings = {name: PREFERENCES[name] for name in names}
+        return self._client.chat.completions.create(model=self.spec.model, messages=messages, **settings)
+
+    def _settle(self, messages: Any) -> Any:
+        """Find the settings that the server takes. They then hold for the run: a later complaint is about its case."""
+        kept = list(PREFERENCES)
         while True:
-            sent = self._preferences
             try:
-                response = self._client.chat.completions.create(model=self.spec.model, messages=messages, **sent)
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                # Once the server has taken these settings, a complaint that names none is about the case.
-                named = [name for name in sent if name in error.response.text]
-                if not (suspects := named or ([] if self._has_answered else list(sent))):
-                    raise self._fault(error) from None
+                response = self._send(messages, kept)
+                break
+            except REJECTED as error:
+                if not kept:
+                    raise
                 # One at a time, since some servers repeat the whole request in their complaint.
-                self._preferences = {k: v for k, v in self._preferences.items() if k != suspects[0]}
-            except (openai.APIError, ValueError) as error:
-                self._faults_in_a_row += 1
-                raise self._fault(error) from None
-            else:
-                self._has_answered, self._faults_in_a_row = True, 0
-                return _content(response)
+                kept.remove(next((name for name in kept if name in error.response.text), kept[0]))
+        for name in PREFERENCES:  # a complaint may have been about something else
+            if name not in kept:
+                with suppress(*REJECTED):
+                    response = self._send(messages, [*kept, name])
+                    kept.append(name)
+        if "temperature" not in kept:
+            log.warning("The judge %s does not take temperature 0, so its scores may vary.", self.spec.name)
+        self._settings = kept
+        return response
 
     def _fault(self, error: Exception) -> ServerFault:
         if isinstance(error, openai.APITimeoutError):
@@ -154,7 +185,18 @@ def _content(response: Any) -> str:
         raise _not_a_completion() from None
     if refused or choice.finish_reason == "content_filter":
         raise NoJudgement("the judge refused")
-    return content if isinstance(content, str) else ""
+    content = content if isinstance(content, str) else ""
+    if choice.finish_reason == "length" and not _is_json(content):  # a score in it may be a draft, or half of 10
+        raise NoJudgement("an answer that was cut off at the token limit")
+    return content
+
+
+def _is_json(text: str) -> bool:
+    """Held to a schema, some models finish their object and then write spaces until the limit."""
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _not_a_completion() -> ServerFault:
