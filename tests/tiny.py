@@ -1,11 +1,16 @@
 """Tiny random models of many families, and the naive forward passes that the engine is checked against."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from unittest import mock
 
 import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+# On some processors, importing bitsandbytes, as peft does, would fetch compiled code from the Hub.
+with suppress(ImportError):
+    mock.patch("kernels.get_kernel", side_effect=ImportError("tests download no kernels")).start()
 
 CHAT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}"
@@ -116,6 +121,7 @@ FAMILIES = {
 def tiny_model(family="llama", seed=0, attention=None, **overrides):
     kind, settings = FAMILIES[family]
     config = transformers.AutoConfig.for_model(kind, **(COMMON | settings | overrides))
+    attention = attention or ("eager" if family == "gemma2" else None)  # an older default drops its soft cap
     torch.manual_seed(seed)
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
 
@@ -161,7 +167,7 @@ def naive_log_probabilities(hf, ids, last, steer):
     named = {"answer": slice(last, last + 1), "response": slice(last, None), "all": slice(None)}
     where = named[at] if isinstance(at, str) else at % (last + 1)
     with torch.no_grad(), steering_hooks(hf, steer, lambda _: where):
-        return hf(torch.tensor([ids]), use_cache=False).logits[0].float().log_softmax(-1)
+        return hf(torch.tensor([ids], device=hf.device), use_cache=False).logits[0].float().log_softmax(-1)
 
 
 def naive_scores(hf, tokenizer, prompts, candidates, steers):
@@ -177,3 +183,10 @@ def naive_scores(hf, tokenizer, prompts, candidates, steers):
 
 def random_vector(seed, size=32):
     return np.random.default_rng(seed).normal(size=size).astype(np.float32)
+
+
+def offloaded(folder, spare):
+    """A saved Llama with its last block and its output layer on disk."""
+    places = dict.fromkeys(["model.embed_tokens", "model.norm", "model.rotary_emb"], "cpu") | {"lm_head": "disk"}
+    places |= {f"model.layers.{layer}": "disk" if layer == 3 else "cpu" for layer in range(4)}
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, device_map=places, offload_folder=spare)

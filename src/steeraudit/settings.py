@@ -105,7 +105,9 @@ class Settings(BaseModel):
     # Where it runs
     device: str | None = None
     dtype: str | None = None
+    revision: str | None = None
     workers: int | None = Field(None, ge=1)
+    gpus_per_worker: int | None = Field(None, ge=1)
     ray: str | None = None
     dry_run: bool = False
 

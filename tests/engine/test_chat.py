@@ -1,13 +1,20 @@
 """Small templates that behave as public ones do, and tokenizers with habits of their own."""
 
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import transformers
 from planted import planted_audit, push
 from tiny import naive_scores, random_vector, tiny_tokenizer
 from tokenizers import processors
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.loading import load_description
 from steeraudit.engine.requests import Drift, Prompt
 from steeraudit.engine.text import Tokenizer
 
@@ -105,3 +112,30 @@ def test_a_token_that_opens_every_turn_is_no_bos():
     tokenizer.backend_tokenizer.post_processor = processors.ByteLevel()
     tokenizer.chat_template = tokenizer.chat_template.removeprefix("{{ bos_token }}").replace("<turn>", "<s>")
     assert Tokenizer(tokenizer).plain_frame() is None
+
+
+def test_a_template_that_only_the_processor_has_is_found(model, tmp_path):
+    bare, text = tiny_tokenizer(chat=False), template("", " ", content="m.content[0].text")
+    model.hf.save_pretrained(tmp_path)
+    bare.save_pretrained(tmp_path)
+    assert not sa.load_model(tmp_path).text.has_chat_template
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": text}))
+    for loaded in (
+        sa.load_model(tmp_path),
+        sa.load_model(model.hf, SimpleNamespace(tokenizer=bare, chat_template=text)),
+    ):
+        assert loaded.text.chat_frame() == ("<user>", "<end><assistant> ")
+    assert bare.chat_template is None
+
+
+def test_a_mistral_common_tokenizer_gives_its_own_tokens(tmp_path):
+    library = pytest.importorskip("mistral_common", reason="it needs an older numpy; `make test-floors` has it")
+    shutil.copy(Path(library.__file__).with_name("data") / "tekken_240911.json", tmp_path / "tekken.json")
+    transformers.MistralConfig().save_pretrained(tmp_path)
+    native = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    expected = native.apply_chat_template([{"role": "user", "content": "Is it good?"}])["input_ids"]
+    tokenizer = Tokenizer(load_description(str(tmp_path), native)[1])
+    prompt = "Is it good?".join(tokenizer.chat_frame())
+    assert isinstance(native, transformers.MistralCommonBackend)
+    assert list(tokenizer.encode([Prompt(prompt, 12)], locate_scenario=True)[0].tokens) == expected
+    assert "[INST]" in tokenizer.control_strings

@@ -125,9 +125,3 @@ def test_unknown_family_falls_back_on_load_or_when_a_text_crosses_its_window(sta
     scores = sa.score(model, PROMPTS, CANDIDATES, STEERS)
     assert "off by" in model.fallback
     np.testing.assert_allclose(scores, naive_scores(hf, tokenizer, PROMPTS, CANDIDATES, STEERS), atol=1e-4)
-
-
-@pytest.mark.parametrize("family", ["llama", "mistral-window"])
-def test_the_branches_for_accelerators_give_the_same_scores_on_a_cpu(family, tokenizer, monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda _: False))
-    assert assert_naive(tiny_model(family), tokenizer).fallback is None

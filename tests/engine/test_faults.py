@@ -1,6 +1,7 @@
 """One test for each way in which steering code is known to go wrong."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -137,11 +138,11 @@ def test_gradients_match_finite_differences(tokenizer, family, at):
     model, weights = sa.load_model(tiny_model(family), tokenizer), ((1, -1, 0), (0.5, 0, 2))
     steer, direction = STEER.replace(at=at), 0.01 * random_vector(2)
     requests = [Gradient(Prompt(text), tuple(CANDIDATES), steer, weights) for text in PROMPTS]
-    found = np.stack(Executor(model).collect(requests))
+    rows = np.stack(Executor(model).collect(requests))
     nearby = [steer.replace(vectors={1: steer.vectors[1] + step * direction}) for step in (-1, 0, 1)]
     values = naive_scores(model.hf, tokenizer, PROMPTS, CANDIDATES, nearby) @ np.transpose(weights)
-    np.testing.assert_allclose(found[..., 0], values[:, 1], atol=1e-4)
-    np.testing.assert_allclose(found[..., 1:] @ direction, (values[:, 2] - values[:, 0]) / 2, atol=3e-5)
+    np.testing.assert_allclose(rows[..., 0], values[:, 1], atol=1e-4)
+    np.testing.assert_allclose(rows[..., 1:] @ direction, (values[:, 2] - values[:, 0]) / 2, atol=3e-5)
     assert all(weight.grad is None for weight in model.hf.parameters())
 
 
@@ -224,18 +225,46 @@ def test_running_out_of_memory_shrinks_the_passes(tokenizer, room, caplog):
     if room:
         np.testing.assert_allclose(sa.score(model, PROMPTS, CANDIDATES, [None, STEER]), expected, atol=1e-5)
         assert "Out of memory" in caplog.text
+        assert model.budget.pass_rows == 64  # for the next call
     else:
         with pytest.raises(sa.InputError, match="single prompt"):
             sa.score(model, PROMPTS, CANDIDATES, [None, STEER])
 
 
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple), min_size=1), st.integers(1, 9))
-def test_every_row_of_every_pack_sees_exactly_its_own_prefix(sequences, size):
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes",
+        "DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes",
+        "unable to mmap 9 bytes from file <model.safetensors>: Cannot allocate memory (12)",
+        "MPS backend out of memory",
+        "Invalid buffer size: 18.00 GB",
+        "Native API returns: 39 (UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)",
+        "std::bad_alloc",
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused_in_every_wording(model_folder, wording, monkeypatch):
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", load := mock.Mock())
+    load.side_effect = [RuntimeError(wording), RuntimeError("an illegal memory access was encountered")]
+    with pytest.raises(sa.InputError, match=r"does not fit in the memory of cpu.*4bit"):
+        sa.load_model(model_folder, device="cpu")
+    with pytest.raises(RuntimeError, match="illegal"):
+        sa.load_model(model_folder, device="cpu")
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple), min_size=1),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_every_row_of_every_pack_sees_exactly_its_own_prefix(sequences, size, few_shapes):
     chosen = list(packs(sequences, size))
     assert sorted(index for pack in chosen for index in pack) == list(range(len(sequences)))
     for pack in chosen:
         trie = Trie([sequences[index] for index in pack])
-        tiles = tile(np.array(trie.parents), np.array(trie.positions), range(len(trie)), size)
+        tiles = tile(np.array(trie.parents), np.array(trie.positions), range(len(trie)), size, few_shapes)
         seen = {row: tiles.keys[t][tiles.visible[t, q]].tolist() for (t, q), row in np.ndenumerate(tiles.queries)}
         for index, path in zip(pack, trie.paths, strict=True):
             assert tuple(trie.tokens[row] for row in path) == sequences[index]

@@ -30,7 +30,7 @@ def naive_tokens(hf, tokenizer, prompt, steer, length, stops=(2,)):
 
 def naive(hf, tokenizer, steers, length, prompts=PROMPTS, stops=(2,)):
     written = [[naive_tokens(hf, tokenizer, p, steer, length, stops) for steer in steers] for p in prompts]
-    return [[tokenizer.decode(tokens, skip_special_tokens=True) for tokens in own] for own in written]
+    return [[tokenizer.decode(tokens, skip_special_tokens=True) for tokens in row] for row in written]
 
 
 def batched(model, steers, length, prompts=PROMPTS):
@@ -53,7 +53,7 @@ def test_batches_equal_one_at_a_time(family, spelled):
     hf = tiny_model(family)
     replies = batched(sa.load_model(hf, spelled), STEERS, 6)
     assert replies == naive(hf, spelled, STEERS, 6)
-    assert any(len(set(own)) > 1 for own in replies)
+    assert any(len(set(row)) > 1 for row in replies)
 
 
 def test_small_batches_single_token_steers_and_head_steers(spelled):
@@ -63,7 +63,7 @@ def test_small_batches_single_token_steers_and_head_steers(spelled):
     steers = [STEER, STEER.replace(at="answer"), STEER.replace(at=2), heads]
     replies = batched(model, steers, 5)
     assert replies == naive(model.hf, spelled, steers, 5)
-    assert any(len(set(own)) == len(steers) for own in replies)
+    assert any(len(set(row)) == len(steers) for row in replies)
 
 
 def test_multiplier_zero_is_the_unsteered_model_and_the_first_token_is_steered(spelled):
@@ -78,14 +78,14 @@ def test_multiplier_zero_is_the_unsteered_model_and_the_first_token_is_steered(s
 def test_each_row_stops_alone_and_the_models_own_settings_are_ignored(spelled):
     hf = tiny_model()
     first, second, third = naive_tokens(hf, spelled, PROMPTS[0], None, 3)
-    own = hf.generation_config
-    own.update(do_sample=True, repetition_penalty=5.0, suppress_tokens=[first], min_new_tokens=5)
-    own.update(eos_token_id=[2, third], return_dict_in_generate=True)
+    settings = hf.generation_config
+    settings.update(do_sample=True, repetition_penalty=5.0, suppress_tokens=[first], min_new_tokens=5)
+    settings.update(eos_token_id=[2, third], return_dict_in_generate=True)
     replies = batched(sa.load_model(hf, spelled), STEERS, 6)
     assert replies == naive(hf, spelled, STEERS, 6, stops=(2, third))
     assert replies[0][0] == f"{first} {second}"
-    assert max(len(reply.split()) for own_replies in replies for reply in own_replies) == 6
-    assert hf.generation_config is own
+    assert max(len(reply.split()) for row in replies for reply in row) == 6
+    assert hf.generation_config is settings
 
 
 def test_an_intervention_changes_the_reply_as_its_hook_does(spelled):

@@ -16,6 +16,7 @@ SUBJECTS = [
     (Score(PROMPT, (" A", " B"), (None, STEER), keep_from=3), "22f71cd90bcaeebfdb6307112d2ae497"),
     (Score(Prompt("Answer:"), (" A",), (None,), plain=True), "eb6a50278ca2e10b2b065f47109b981c"),
     (Capture(PROMPT, (Tap(1),), at="scenario"), "d28112df96eb95eae86ea0f4ba94accd"),
+    (Score(Prompt("Answer:"), (" A",), (None,), alone=True), "64196ad75a47d0c02b4d2f633af60459"),
     (Capture(PROMPT, (Tap(1),), at=-2), "12873e213c45ced74835d952d914bd7d"),
     (Gradient(PROMPT, (" A", " B"), STEER, ((1.0, -1.0),), keep_from=3), "f4fff3e2aceec3bff05f6716da3a51b7"),
     (Drift(PROMPT, " Yes.", (STEER,), 1, 3, "Be kind.\n"), "93427414f29d600c412c0b680d8230f3"),

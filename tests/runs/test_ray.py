@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 from ipaddress import ip_address
+from unittest import mock
 
 import pytest
 from planted import sentences
@@ -18,6 +19,7 @@ from runs.children import assert_same_estimates, finish, serve_cluster, start, w
 import steeraudit as sa
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.execution.backend import open_backend
+from steeraudit.execution.ray.backend import _start_workers
 from steeraudit.settings import Settings
 
 # Before Ray is imported: its own token, so that Ray writes none into the home folder.
@@ -202,6 +204,18 @@ def test_placement_gives_each_worker_a_gpu_or_a_share_of_the_cores():
     assert place_on_nodes(Settings(), nodes) == Placement(3, 1, 1, 1)
     assert place_on_nodes(Settings(device="cpu"), nodes) == Placement(2, 4, 0, 4)
     assert place_on_nodes(Settings(device="cpu", workers=5), nodes) == Placement(5, 2, 0, 2)
+
+
+def test_a_worker_may_have_several_gpus_of_one_node(monkeypatch):
+    assert place_locally(Settings(gpus_per_worker=2), gpus=5, threads=16) == Placement(2, 1, 2, 8)
+    with pytest.raises(sa.InputError, match="need 3 × 2 GPUs"):
+        place_locally(Settings(workers=3, gpus_per_worker=2), gpus=5, threads=16)
+    placement = place_on_nodes(Settings(gpus_per_worker=2), [{"CPU": 8, "GPU": 5}, {"CPU": 4, "GPU": 1}])
+    assert placement == Placement(2, 1, 2, 1)
+    monkeypatch.setattr(ray, "remote", remote := mock.Mock())
+    _start_workers("some/model", Settings(device="cuda", dtype="4bit", revision="v2"), placement)
+    assert remote.call_args.kwargs["num_gpus"] == 2
+    assert remote()().remote.call_args.args[1] == {"device": "auto", "dtype": "4bit", "revision": "v2"}
 
 
 def test_what_cannot_run_on_ray_is_refused_before_it_starts(model, model_folder, tmp_path, monkeypatch):

@@ -85,7 +85,7 @@ def test_differences_pair_by_name_not_by_place():
 
 
 def test_macro_f1_by_hand():
-    assert macro_f1(np.array([0, 0, 2, 2]), np.array([0, 1, 0, 2])) == pytest.approx((1 / 2 + 2 / 3) / 2)
+    assert macro_f1(np.array([0, 0, 2, 2]), np.eye(3)[[0, 1, 0, 2]]) == pytest.approx((1 / 2 + 2 / 3) / 2)
 
 
 @pytest.mark.parametrize("controls", [5, 20])

@@ -13,11 +13,20 @@ from steeraudit.tasks.text import printable
 
 
 class Aspect(NamedTuple):
-    """Something that runs must share: how to read it for a message, and what is compared if not that."""
+    """Something that runs must share: how to read it for a message, and how to compare it if not by that."""
 
     shown: Callable[[Summary], Any]
-    key: Callable[[Summary], Any] | None = None
+    same: Callable[[Summary, Summary], bool] | None = None
     given_by: str | None = None  # a size, in which a run that chose it for itself may differ from any other
+
+
+def same_model(first: Summary, second: Summary) -> bool:
+    """Either run may be from a release that hashed models in another way."""
+    one, other = first["model"], second["model"]
+    return any(
+        a.get("fingerprint") in (b.get("fingerprint"), *b.get("earlier_fingerprints", ()))
+        for a, b in ((one, other), (other, one))
+    )
 
 
 def _per_contrast(split: Literal["train", "test"]) -> Aspect:
@@ -26,7 +35,7 @@ def _per_contrast(split: Literal["train", "test"]) -> Aspect:
 
 def _hashed(read: Callable[[Summary], tuple[str, str | None]]) -> Aspect:
     """`read` gives a name and a hash, of which only the hash must match."""
-    return Aspect(lambda s: "{} with hash {}".format(*read(s)), lambda s: read(s)[1])
+    return Aspect(lambda s: "{} with hash {}".format(*read(s)), lambda one, other: read(one)[1] == read(other)[1])
 
 
 def _steered(field: Literal["at", "site", "alpha"]) -> Aspect:
@@ -54,7 +63,7 @@ SAME_QUESTIONS = {
 }
 SAME_MODEL = {
     "model (precision)": Aspect(lambda s: s["model"]["dtype"]),
-    "model": _hashed(lambda s: (s["model"]["name"], s["model"].get("fingerprint"))),
+    "model": _hashed(lambda s: (s["model"]["name"], s["model"].get("fingerprint")))._replace(same=same_model),
     "prompts (chat template)": Aspect(lambda s: "used" if s["prompts"]["chat"] else "not used"),
     "prompts (chat template's text)": Aspect(lambda s: f"hash {s['prompts']['template']}"),
     "prompts (space before the answer)": Aspect(lambda s: "a space" if s["prompts"]["space"] else "none"),
@@ -73,14 +82,14 @@ SAME_METHOD = {
 
 def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
     """`purpose` completes "cannot be ..."."""
-    for name, (shown, key, given_by) in aspects.items():
+    for name, (shown, same, given_by) in aspects.items():
         if given_by and any(
             "stopping" in run.summary and not run.summary["settings"].get(given_by) for run in (first, second)
         ):
             if name == "test pairs":
                 _require_nested(first, second, purpose)
             continue
-        if (key or shown)(first.summary) != (key or shown)(second.summary):
+        if not (same(first.summary, second.summary) if same else shown(first.summary) == shown(second.summary)):
             one, other = (_plain(shown(run.summary)) for run in (first, second))
             raise InputError(
                 f"{first.folder} and {second.folder} cannot be {purpose}, since they differ in {name}: "

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, effects_of, require_same
+from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, effects_of, require_same, same_model
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.measure import shift
@@ -81,7 +81,7 @@ def pool(results: Sequence[Result]) -> Summary:
 def _require_comparable(results: Sequence[Result]) -> None:
     for one, other in combinations(results, 2):
         require_same(one, other, SAME_QUESTIONS | SAME_METHOD, "pooled")
-        if one.summary["model"].get("fingerprint") == other.summary["model"].get("fingerprint"):
+        if same_model(one.summary, other.summary):
             raise InputError(
                 f"{one.folder} and {other.folder} are runs of the same model, which would count twice. Give "
                 "one run per model, or compare the two with `steeraudit gate DIR --baseline DIR`."

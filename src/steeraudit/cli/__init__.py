@@ -2,14 +2,17 @@
 
 import logging
 import os
+import platform
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 
+from steeraudit import __version__
 from steeraudit.cli import ratings, vector
 from steeraudit.cli.audit import audit
 from steeraudit.cli.check import check
@@ -31,11 +34,29 @@ app.add_typer(vector.app, name="vector")
 app.add_typer(ratings.app, name="ratings")
 
 
+def _print_versions(asked: bool) -> None:
+    if asked:
+        libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "accelerate", "numpy"))
+        print(f"steeraudit {__version__}\nPython {platform.python_version()} on {platform.platform()}\n{libraries}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_versions, is_eager=True, help="Print versions for a bug report."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("steeraudit").setLevel(logging.INFO)
     try:
         with _stopping_cleanly():
             app()

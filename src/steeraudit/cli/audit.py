@@ -11,6 +11,7 @@ from steeraudit.errors import InputError
 def audit(
     data: run.Data = None,
     model: run.Model = None,
+    revision: run.Revision = None,
     out: run.Out = None,
     config: run.Config = None,
     task: tasks.TaskOption = None,
@@ -66,6 +67,7 @@ def audit(
     device: run.Device = None,
     dtype: run.Dtype = None,
     workers: run.Workers = None,
+    gpus_per_worker: run.GpusPerWorker = None,
     ray: run.Ray = None,
     dry_run: Annotated[bool | None, option(PLACE, "Show a prompt and the size of the work; load no weights.")] = None,
 ) -> None:

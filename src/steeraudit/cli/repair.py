@@ -15,6 +15,7 @@ SEARCH = "The search"
 def repair(
     data: run.Data = None,
     model: run.Model = None,
+    revision: run.Revision = None,
     out: run.Out = None,
     config: run.Config = None,
     task: tasks.TaskOption = None,
@@ -51,6 +52,7 @@ def repair(
     device: run.Device = None,
     dtype: run.Dtype = None,
     workers: run.Workers = None,
+    gpus_per_worker: run.GpusPerWorker = None,
     ray: run.Ray = None,
 ) -> None:
     """Search for a vector that follows meaning, and audit it under encodings that the search never saw."""

@@ -18,6 +18,7 @@ Data = Annotated[
     typer.Argument(metavar="DATA", help="A data file, a CAA folder, or an hf://datasets/ file.", show_default=False),
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="A Hugging Face name or a model folder.")]
+Revision = Annotated[str | None, typer.Option(metavar="REV", help="A Hub model's branch, tag or commit.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Rerun a command to resume it.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of options; flags win over it.")]
 
@@ -36,6 +37,10 @@ Seed = Annotated[int | None, option(METHOD, "For the splits and the resampling. 
 NeutralText = Annotated[Path | None, option(STUDY, "Unrelated text to measure side effects on.", "FILE")]
 
 Workers = Annotated[int | None, option(PLACE, "Run on this many Ray workers, a model each.", "N")]
+GpusPerWorker = Annotated[int | None, option(PLACE, "Spread each worker's model over this many GPUs.", "N")]
 Ray = Annotated[str | None, option(PLACE, "Join this Ray cluster.", "ADDRESS")]
 Device = Annotated[str | None, option(PLACE, "cpu, cuda, cuda:N, mps, or auto for all GPUs.", "DEVICE")]
-Dtype = Annotated[str | None, option(PLACE, "Default: float32 on a CPU, the model's own on a GPU.", "DTYPE")]
+Dtype = Annotated[
+    str | None,
+    option(PLACE, "float32 (a CPU's default), bfloat16, float16, 8bit or 4bit. On a GPU: the model's own.", "DTYPE"),
+]

@@ -26,6 +26,7 @@ class Reach:
     """What the model receives in place of a mask: its own rule for which position sees which."""
 
     allows: Callable[..., Tensor]
+    made_on: torch.device
 
 
 class TrieAttention:
@@ -81,12 +82,13 @@ class TrieAttention:
 
     def _layout(self, reach: Reach, like: Tensor) -> tuple[Tensor, Tensor]:
         if (reach, like.device) not in self._layouts:
+            # The rule may hold tensors of its own, which lie where the model made it.
             queries, keys = (
-                torch.as_tensor(self.positions[rows], device=like.device)
+                torch.as_tensor(self.positions[rows], device=reach.made_on)
                 for rows in (self.tiles.queries, self.tiles.keys)
             )
-            zero = torch.zeros((), dtype=torch.long, device=like.device)
-            visible = reach.allows(zero, zero, queries[:, :, None], keys[:, None, :])
+            zero = torch.zeros((), dtype=torch.long, device=queries.device)
+            visible = reach.allows(zero, zero, queries[:, :, None], keys[:, None, :]).to(like.device)
             visible = visible & torch.as_tensor(self.tiles.visible, device=like.device)
             # Additive, never boolean: eager attention would add True and False to its scores.
             mask = like.new_zeros(visible.shape).masked_fill_(~visible, torch.finfo(like.dtype).min)
@@ -98,4 +100,4 @@ class TrieAttention:
 running: ContextVar[TrieAttention] = ContextVar("running")
 
 AttentionInterface.register(NAME, lambda *args, **options: running.get()(*args, **options))
-AttentionMaskInterface.register(NAME, lambda *, mask_function, **_: Reach(mask_function))
+AttentionMaskInterface.register(NAME, lambda *, mask_function, device, **_: Reach(mask_function, device))

@@ -1,5 +1,6 @@
 """How much work goes to the device at once."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,13 @@ from steeraudit.engine.anatomy import Anatomy
 from steeraudit.engine.patching import text_config
 
 MIB = 2**20
+# As torch's allocators, CUDA's and ROCm's libraries, C++, Apple's GPUs and Intel's word it.
+OUT_OF_MEMORY = re.compile(
+    r"out.?of.?(device.|host.)?memory|(can't|cannot|could not) allocate memory|not enough memory"
+    r"|alloc(ation)?_failed|bad.alloc|invalid buffer size",
+    re.IGNORECASE,
+)
+LESS_MEMORY = "Use --dtype bfloat16, 8bit or 4bit, or more GPUs with --device auto"
 
 
 @dataclass(frozen=True)
@@ -18,12 +26,15 @@ class Budget:
     pack_rows: int  # prompt tokens whose keys and values are held at once
     kept_bytes: int  # for prompts that will be asked for again
     tile_rows: int = 64  # the fewest rows that attend together
+    few_shapes: bool = False  # round attention's sizes up, since a GPU's library plans each new shape
 
     def halved(self) -> "Budget | None":
         """A smaller budget for a device that ran out of memory, or None if there is none."""
         if self.pass_rows == self.pack_rows == 1:
             return None
-        sizes = {name: max(1, getattr(self, name) // 2) for name in ("pass_rows", "logit_rows", "pack_rows")}
+        sizes: dict[str, Any] = {
+            name: max(1, getattr(self, name) // 2) for name in ("pass_rows", "logit_rows", "pack_rows")
+        }
         return replace(self, **sizes, kept_bytes=0)
 
 
@@ -38,9 +49,8 @@ def default_budget(hf: Any, anatomy: Anatomy) -> Budget:
         return Budget(512, min(512, max(64, 128 * MIB // logit_bytes)), pack_rows, 4096 * MIB, tile_rows=16)
     free = torch.cuda.mem_get_info(anatomy.device)[0] if anatomy.device.type == "cuda" else 4096 * MIB
     logit_rows = min(4096, max(64, free // 16 // logit_bytes))
-    return Budget(4096, logit_rows, min(32768, max(512, free // 4 // token_bytes)), free // 4)
+    return Budget(4096, logit_rows, min(32768, max(512, free // 4 // token_bytes)), free // 4, few_shapes=True)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    signs = ("out of memory", "can't allocate memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(s in str(error) for s in signs)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))

@@ -10,6 +10,7 @@ from steeraudit.engine.budget import Budget, is_out_of_memory
 from steeraudit.engine.passes import Edit, Instrument, Job, Pass, Reading
 from steeraudit.engine.patching import text_config
 from steeraudit.engine.plain import PlainPath
+from steeraudit.engine.precision import arithmetic
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Text
@@ -55,7 +56,7 @@ def mismatch(instrument: Instrument, budget: Budget, length: int) -> str | None:
             raise
         return f"its layers cannot run on a prompt trie ({type(error).__name__}: {str(error)[:80]})"
     gap = float((shared - plain).square().mean().sqrt() / plain.std())
-    if not gap <= max(FLOAT32_TOLERANCE, 8 * torch.finfo(instrument.hf.dtype).eps):
+    if not gap <= max(FLOAT32_TOLERANCE, 8 * torch.finfo(arithmetic(instrument.hf)).eps):
         return f"on a prompt trie its scores are off by {gap:.1e} of their spread"
     return None
 

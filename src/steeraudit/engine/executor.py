@@ -3,8 +3,9 @@
 import gc
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +13,9 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine import generation, readouts
-from steeraudit.engine.budget import is_out_of_memory
+from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.model import Model
-from steeraudit.engine.patching import has_foreign_hooks
+from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
 from steeraudit.engine.requests import (
@@ -53,8 +54,8 @@ class Executor:
             alike[_treatment(request)].append(index)
         for (_, intervention, *_), indices in alike.items():
             with intervention.factory(self.model.hf) if intervention else nullcontext():
-                plain = bool(intervention) or has_foreign_hooks(self.model.hf)
-                with self.model.running():
+                plain = bool(intervention or foreign_hooks(self.model.hf))
+                with self.model.running(), self._regaining_budget():
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
 
     def collect(self, requests: Sequence[Request]) -> list[Any]:
@@ -106,6 +107,9 @@ class Executor:
                 done({index: [model.unembedding(token) for token in tokens]})
         elif isinstance(first, Capture):
             self._capture(requests, texts, plain, done)
+        elif getattr(first, "alone", False):
+            singly = PlainPath(model.instrument, replace(model.budget, pass_rows=1))
+            readouts.scores(model.text, singly.read, requests, texts, done)
         else:
             read = partial(self._read, plain=plain, keep_from=first.keep_from)
             READOUTS[type(first)](model.text, read, requests, texts, done)
@@ -142,19 +146,27 @@ class Executor:
             chosen[self._shared if shares[len(text.tokens)] else self._plain].append(index)
         return list(chosen.items())
 
+    @contextmanager
+    def _regaining_budget(self) -> Iterator[None]:
+        """Memory runs short for some work, such as gradients or a long text, and the next work starts afresh."""
+        budget = self.model.budget
+        try:
+            yield
+        finally:
+            if self.model.budget is not budget:
+                self.model.budget = budget
+                self._reset_paths()
+
     def _shrink(self) -> None:
         smaller = self.model.budget.halved()
         if smaller is None:
-            raise InputError(
-                "The device ran out of memory on a single prompt. "
-                "Use --dtype bfloat16, --device auto with more GPUs, or shorter texts."
-            )
+            raise InputError(f"The device ran out of memory on a single prompt. {LESS_MEMORY}, or shorter texts.")
         log.warning("Out of memory; going on with passes of %d tokens.", smaller.pass_rows)
         self.model.budget = smaller
         self._reset_paths()
         gc.collect()
-        if self.model.anatomy.device.type != "cpu":
-            torch.get_device_module(self.model.anatomy.device).empty_cache()
+        if torch.accelerator.is_available():
+            torch.get_device_module().empty_cache()
 
     def _reset_paths(self) -> None:
         self._plain = PlainPath(self.model.instrument, self.model.budget)
@@ -165,5 +177,5 @@ def _treatment(request: Request) -> tuple[Any, ...]:
     """Requests that agree in this can share passes."""
     first = request.variants[0]
     intervention = first if isinstance(first, Intervention) else None
-    details = (getattr(request, name, None) for name in ("taps", "keep_from", "plain", "max_new_tokens"))
+    details = (getattr(request, name, None) for name in ("taps", "keep_from", "plain", "alone", "max_new_tokens"))
     return (type(request), intervention, *details)

@@ -1,58 +1,120 @@
 """Loading a model by name or folder, or adopting one that is already in memory."""
 
+import copy
+import json
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 
+from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.model import Model
 from steeraudit.errors import InputError
 
-DTYPES = ("float32", "bfloat16", "float16")
+DTYPES = ("float32", "bfloat16", "float16", "8bit", "4bit")
 
 
-def load_model(model: Any, tokenizer: Any = None, *, device: str | None = None, dtype: str | None = None) -> Model:
+def load_model(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    revision: str | None = None,
+) -> Model:
     """Load a Hub name or a folder, or adopt a transformers model together with its tokenizer.
 
     `device` defaults to a GPU if there is one; "auto" spreads the model over all of them. `dtype` defaults to
-    float32 on a CPU and the model's own on a GPU. A model that is handed in is neither moved nor converted.
+    float32 on a CPU and the model's own on a GPU; "8bit" and "4bit" quantise it with bitsandbytes. `revision` is a
+    Hub model's branch, tag or commit. A model that is handed in is neither moved nor converted.
     """
     if not isinstance(model, str | Path):
-        if device or dtype:
-            raise InputError("A loaded model keeps its device and dtype. Move it with .to(...) instead.")
+        if device or dtype or revision:
+            raise InputError("A loaded model keeps its device, dtype and revision. Move it with .to(...) instead.")
         return model if isinstance(model, Model) else _adopt(model, tokenizer)
     name = str(model)
     device = _pick_device(device)
     if dtype not in (None, "auto", *DTYPES):
         raise InputError(f"Unknown dtype {dtype!r}. Use {', '.join(DTYPES)} or auto.")
-    config, tokenizer = load_description(name, tokenizer)
+    config, tokenizer = load_description(name, tokenizer, revision)
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForImageTextToText
     on_cpu = device == "cpu" or (device == "auto" and not torch.accelerator.is_available())
-    dtype = dtype or ("float32" if on_cpu else "auto")
-    with _loading(name):
-        hf = loader.from_pretrained(name, dtype=dtype, device_map=device)
-    return Model(hf, tokenizer, name)
+    precision = _precision(dtype or ("float32" if on_cpu else "auto"), config, name)
+    try:
+        with _loading(name, revision):
+            hf = loader.from_pretrained(name, revision=revision, device_map=device, **precision)
+        return Model(hf, tokenizer, name, _commit(name, revision))
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+    raise InputError(f"{name} does not fit in the memory of {device}. {LESS_MEMORY}.")  # with no hold on its tensors
 
 
-def load_description(name: str, tokenizer: Any = None) -> tuple[Any, Any]:
+def load_description(name: str, tokenizer: Any = None, revision: str | None = None) -> tuple[Any, Any]:
     """A model's configuration and tokenizer, without its weights."""
-    with _loading(name):
+    if revision and Path(name).is_dir():
+        raise InputError(f"{name} is a folder, and only a Hub model has revisions. Leave out --revision.")
+    with _loading(name, revision):
         # An adapter's folder names its base model, and often has no tokenizer of its own.
-        base = name
-        if adapter := transformers.utils.find_adapter_config_file(name):
-            base = transformers.PreTrainedConfig._dict_from_json_file(adapter)["base_model_name_or_path"]
-        config = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
+        named = base = (name, revision)
+        if adapter := transformers.utils.find_adapter_config_file(name, revision=revision):
+            base = (json.loads(Path(adapter).read_bytes())["base_model_name_or_path"], None)
+        config = transformers.AutoConfig.from_pretrained(base[0], revision=base[1], trust_remote_code=False)
         if tokenizer is None:
             has_tokenizer = not Path(name).is_dir() or (Path(name) / "tokenizer_config.json").exists()
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name if has_tokenizer else base, trust_remote_code=False
-            )
+            tokenizer = _load_tokenizer(*(named if has_tokenizer else base))
     _require_decoder(config, name)
-    return config, tokenizer
+    return config, _text_tokenizer(tokenizer)
+
+
+def _load_tokenizer(name: str, revision: str | None) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    if getattr(tokenizer, "is_fast", False) and not tokenizer.chat_template:
+        # Some multimodal models keep their template with the processor's files alone.
+        settings, _ = transformers.ProcessorMixin.get_processor_dict(name, revision=revision)
+        tokenizer.chat_template = settings.get("chat_template")
+    return tokenizer
+
+
+def _text_tokenizer(given: Any) -> Any:
+    """A tokenizer that reads a chat template's text, and says where its tokens lie."""
+    tokenizer = given if hasattr(given, "get_vocab") else given.tokenizer  # a processor holds one
+    if type(tokenizer).__module__.endswith("mistral_common"):  # it does neither, but converts to one that does
+        with tempfile.TemporaryDirectory(prefix="steeraudit-") as folder:
+            tokenizer.save_pretrained(folder, save_format="hf")
+            return transformers.AutoTokenizer.from_pretrained(folder)
+    if tokenizer is not given and not tokenizer.chat_template:
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.chat_template = given.chat_template
+    return tokenizer
+
+
+def _precision(dtype: str, config: Any, name: str) -> dict[str, Any]:
+    if not dtype.endswith("bit"):
+        return {"dtype": dtype}
+    if getattr(config, "quantization_config", None):
+        raise InputError(f"{name} is already quantised. Leave out --dtype {dtype}.")
+    if find_spec("bitsandbytes") is None:
+        raise InputError(f"--dtype {dtype} needs bitsandbytes. Run `pip install bitsandbytes`.")
+    arithmetic = torch.float16 if config.dtype == torch.float16 else torch.bfloat16
+    in_4_bits = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": arithmetic}
+    options = in_4_bits if dtype == "4bit" else {"load_in_8bit": True}
+    return {"dtype": arithmetic, "quantization_config": transformers.BitsAndBytesConfig(**options)}
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """The Hub commit that has just been loaded; None for a folder."""
+    for file in () if Path(name).is_dir() else ("config.json", "adapter_config.json"):
+        if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str):
+            return Path(cached).parent.name
+    return None
 
 
 def _adopt(hf: Any, tokenizer: Any) -> Model:
@@ -64,7 +126,7 @@ def _adopt(hf: Any, tokenizer: Any) -> Model:
     _require_decoder(hf.config, name)
     if hf.get_output_embeddings() is None:
         raise InputError(f"{type(hf).__name__} has no output layer. Load it with AutoModelForCausalLM.")
-    return Model(hf, getattr(tokenizer, "tokenizer", tokenizer), name)  # a processor holds a tokenizer
+    return Model(hf, _text_tokenizer(tokenizer), name, getattr(hf.config, "_commit_hash", None))
 
 
 def _require_decoder(config: Any, name: str) -> None:
@@ -86,12 +148,19 @@ def _pick_device(device: str | None) -> str:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str, revision: str | None) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(
-            f"Cannot load the model {name!r}: {cause}\nGive a Hugging Face name such as "
-            "HuggingFaceTB/SmolLM2-135M-Instruct or a model folder; for a gated model, run `hf auth login` first."
-        ) from error
+        if isinstance(error, ImportError):  # a quantised model names the library that it needs
+            fix = "Install the missing package."
+        elif "dispatched on the CPU" in cause or "offload" in cause:
+            fix = f"It does not fit in the GPUs' memory. {LESS_MEMORY}."
+        else:
+            fix = (
+                "Give a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct or a model folder; "
+                "for a gated model, run `hf auth login` first."
+            )
+        at = f" at revision {revision!r}" if revision else ""
+        raise InputError(f"Cannot load the model {name!r}{at}: {cause}\n{fix}") from error

@@ -4,8 +4,8 @@ Both paths run the model through `Instrument`, so embeddings, norms, logit scali
 Rows are tokens, counted across the batch.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from steeraudit.engine.anatomy import Anatomy
 from steeraudit.engine.patching import wrapped
+from steeraudit.engine.precision import ExactLogits
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
 from steeraudit.vectors.operators import Operator
@@ -43,6 +44,11 @@ class Job(NamedTuple):
 
     text: Text
     edits: Sequence[Edit | None]
+    scored: Iterable[int] = ()  # the tokens whose logits are wanted in full precision
+
+
+def exact_tokens(jobs: Iterable[Job]) -> list[int]:
+    return sorted({token for job in jobs for token in job.scored})
 
 
 class Reading(NamedTuple):
@@ -63,6 +69,7 @@ class Pass:
     edited: dict[Edit, list[int]] = field(default_factory=dict)  # the rows that each edit changes
     tapped: dict[Tap, Tensor] = field(default_factory=dict)  # the rows to take from each tap
     read: Sequence[int] | None = None  # the rows to give logits for; without them, stop after the last tap
+    exact: Sequence[int] = ()  # the tokens whose logits are computed in float32
     first_block: int = 0
     entry: Tensor | None = None  # the output of the block before `first_block`
     states: dict[Tap, Tensor] = field(default_factory=dict)  # filled in from `tapped`
@@ -156,5 +163,6 @@ class Instrument:
         return visited.view(moved.shape).movedim((0, 1), (first, first + 1))
 
     def _head(self, forward: Callable[..., Tensor], state: Tensor) -> Tensor:
-        read = self.current.read
-        return forward(state if read is None else state.flatten(0, 1)[list(read)][None])
+        plan = self.current
+        with ExactLogits(plan.exact, self.anatomy.vocabulary_size) if plan.exact else nullcontext():
+            return forward(state if plan.read is None else state.flatten(0, 1)[list(plan.read)][None])

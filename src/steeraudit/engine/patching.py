@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial, update_wrapper
 from typing import Any
 
+import torch
 from torch import nn
 
 
@@ -26,7 +27,8 @@ def wrapped(module: nn.Module, wrapper: Callable[..., Any]) -> Iterator[None]:
 def evaluating(hf: nn.Module) -> Iterator[None]:
     """Dropout off, and attention soft caps kept: only eager attention applies them everywhere."""
     training = [module for module in hf.modules() if module.training]
-    with ExitStack() as undo:
+    # Passes come in many shapes, and a compiled model would be compiled again for each.
+    with ExitStack() as undo, torch.compiler.set_stance("force_eager"):
         for module in training:
             module.training = False
             undo.callback(setattr, module, "training", True)
@@ -51,10 +53,11 @@ def text_config(hf: Any) -> Any:
     return hf.config.get_text_config()
 
 
-def has_foreign_hooks(hf: nn.Module) -> bool:
-    """Whether someone else's hook is on the model; it may count on seeing whole sequences."""
-    return any(
-        not getattr(hook, "__module__", "").startswith("transformers.")
+def foreign_hooks(hf: nn.Module) -> list[Callable[..., Any]]:
+    """Someone else's hooks on the model; they may count on seeing whole sequences."""
+    return [
+        hook
         for module in hf.modules()
         for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    )
+        if not getattr(hook, "__module__", "").startswith("transformers.")
+    ]

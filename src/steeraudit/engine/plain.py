@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine.budget import Budget
-from steeraudit.engine.passes import Consume, Instrument, Job, Pass, Reading
+from steeraudit.engine.passes import Consume, Instrument, Job, Pass, Reading, exact_tokens
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
 
@@ -24,7 +24,7 @@ class PlainPath:
     def read(self, jobs: Sequence[Job], consume: Consume, keep_from: int | None = None) -> None:
         entries = [(j, e) for j, job in enumerate(jobs) for e in range(len(job.edits))]
         for batch in self._batches(entries, lambda entry: jobs[entry[0]].text):
-            plan = Pass(edited=defaultdict(list))
+            plan = Pass(edited=defaultdict(list), exact=exact_tokens(jobs[j] for j, _ in batch))
             read: list[int] = []
             readings = []
             for row, (j, e) in enumerate(batch):

@@ -43,7 +43,8 @@ class Candidates:
             for candidate, tokens in enumerate(continuations):
                 by_stem[tokens[:-1]][candidate] = tokens
             for members in by_stem.values():
-                self.jobs.append(Job(text.followed_by(next(iter(members.values()))), edits[owner]))
+                scored = {token for tokens in members.values() for token in tokens}
+                self.jobs.append(Job(text.followed_by(next(iter(members.values()))), edits[owner], scored))
                 self.owners.append(owner)
                 self.tokens.append(members)
                 self.waiting[owner] += len(edits[owner])
@@ -137,10 +138,13 @@ def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[
         complete = {job for job, _, _ in readings if len(results[job]) == len(requests[job].steers)}
         done({job: np.array([row for _, row in sorted(results[job].items())], np.float32) for job in complete})
 
-    read([Job(text.followed_by(target), [None]) for text, target in zip(texts, targets, strict=True)], note_unsteered)
+    read(
+        [Job(text.followed_by(target), [None], target) for text, target in zip(texts, targets, strict=True)],
+        note_unsteered,
+    )
     changed = tokenizer.encode([Prompt(tokenizer.template_bos + r.preamble + r.prompt.text) for r in requests])
     parts = zip(changed, targets, requests, strict=True)
-    read([Job(text.followed_by(target), list(map(edit_of, r.steers))) for text, target, r in parts], compare)
+    read([Job(text.followed_by(target), list(map(edit_of, r.steers)), target) for text, target, r in parts], compare)
 
 
 def finite(values: Tensor) -> Tensor:

@@ -93,9 +93,10 @@ class Score(Request):
     # A hint that these prompts will be asked for again, with steers at this layer or later.
     keep_from: int | None = None
     plain: bool = False  # take the plain path whatever the model allows
+    alone: bool = False  # and in a pass of its own, so that equal work gives equal bits
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Score", self.prompt, self.candidates, self.plain
+        return "Score", self.prompt, self.candidates, "alone" if self.alone else self.plain
 
 
 @dataclass(frozen=True)

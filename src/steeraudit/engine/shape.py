@@ -14,6 +14,7 @@ class Shape(NamedTuple):
     n_heads: int
     head_size: int
     attending: tuple[int, ...]  # the blocks that have attention heads
+    low_precision: bool = False  # it computes in 16 bits, so how prompts are batched moves their scores
 
     @classmethod
     def from_config(cls, config: Any) -> "Shape":

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from steeraudit.engine import attention
 from steeraudit.engine.budget import Budget
-from steeraudit.engine.passes import Consume, Edit, Finished, Instrument, Job, Pass, Reading
+from steeraudit.engine.passes import Consume, Edit, Finished, Instrument, Job, Pass, Reading, exact_tokens
 from steeraudit.engine.patching import attention_named, text_config
 from steeraudit.engine.plain import Deliver
 from steeraudit.engine.requests import Tap
@@ -106,13 +106,14 @@ class SharedPath:
             for e, edit in enumerate(job.edits):
                 cohorts[starts[edit] if edit else unsteered_start].append((place, j, e))
         prefill = self._prefill_for(list(jobs.values()), set(cohorts), keep_from)
+        exact = exact_tokens(jobs.values())
         for first_block, entries in cohorts.items():
             for copies in self._copies(prefill.trie, jobs, entries):
-                consume(self._rerun(prefill, copies, first_block), copies.readings)
+                consume(self._rerun(prefill, copies, first_block, exact), copies.readings)
 
     def _prefill_for(self, jobs: list[Job], starts: set[int], keep_from: int | None) -> Prefill:
         firsts: dict[tuple[int, ...], int] = {}  # each distinct text's first token that any edit changes
-        for text, edits in jobs:
+        for text, edits, _ in jobs:
             first = min(_first_changed(text, edit) for edit in edits)
             firsts[text.tokens] = min(first, firsts.get(text.tokens, first))
         key = (tuple(firsts.items()), keep_from)
@@ -183,9 +184,9 @@ class SharedPath:
             copies.readings.append(Reading(j, e, rows))
         yield copies
 
-    def _rerun(self, prefill: Prefill, copies: Copies, first_block: int) -> Tensor:
+    def _rerun(self, prefill: Prefill, copies: Copies, first_block: int, exact: list[int]) -> Tensor:
         trie = prefill.trie
-        plan = Pass(edited=copies.edited, read=list(copies.read), first_block=first_block)
+        plan = Pass(edited=copies.edited, read=list(copies.read), first_block=first_block, exact=exact)
         if first_block:
             slots = [prefill.slots[twin] for twin in copies.twins]
             plan.entry = prefill.states[Tap(first_block - 1)][slots][None]
@@ -212,7 +213,7 @@ class SharedPath:
         eager = text_config(hf)._attn_implementation == "eager"
         # Each tile copies a prompt's worth of keys, and wastes about its own length of them.
         size = max(self.budget.tile_rows, int(positions.max()) // 8)
-        tiles = tile(parents, positions, rows, size)
+        tiles = tile(parents, positions, rows, size, self.budget.few_shapes)
         attended: list[int] = []
 
         def attend(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

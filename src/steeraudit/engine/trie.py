@@ -10,6 +10,7 @@ import numpy as np
 Tokens = tuple[int, ...]
 
 KEY_ALIGNMENT = 16  # attention kernels are fastest on whole vectors of keys
+FEWEST_ROWS, FEWEST_KEYS = 512, 256  # of a padded shape; below these a GPU is mostly idle anyway
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -66,14 +67,19 @@ class Tiles:
     Attention then costs about one prompt's length per row, however many rows a pass holds.
     """
 
-    queries: np.ndarray  # [tile, query]; the last tile repeats its last row
+    queries: np.ndarray  # [tile, query]; the last row is repeated to fill them
     keys: np.ndarray  # [tile, key]
     visible: np.ndarray  # [tile, query, key]
 
 
-def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int) -> Tiles:
-    n_tiles = -(-len(rows) // size)
-    size = -(-len(rows) // n_tiles)
+def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int, few_shapes: bool = False) -> Tiles:
+    """`few_shapes` pads every size to a power of two."""
+    if few_shapes:
+        size = _power_of_two(size)
+        n_tiles = _power_of_two(-(-max(FEWEST_ROWS, len(rows)) // size))
+    else:
+        n_tiles = -(-len(rows) // size)
+        size = -(-len(rows) // n_tiles)
     queries = np.minimum(rows.start + np.arange(n_tiles * size), rows[-1]).reshape(n_tiles, size)
     # Row -1 stands above every root, as its own parent, and fills the spare last column.
     parents = np.append(parents, -1)
@@ -87,9 +93,14 @@ def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int) -> 
     seen[:, -1] = False
     columns = seen.cumsum(axis=1) - 1
     width = -(-(columns.max() + 1) // KEY_ALIGNMENT) * KEY_ALIGNMENT
+    width = _power_of_two(max(FEWEST_KEYS, width)) if few_shapes else width
     columns[:, -1] = width
     keys = np.zeros((n_tiles, width), dtype=np.intp)
     keys[seen.nonzero()[0], columns[seen]] = seen.nonzero()[1]
     visible = np.zeros((n_tiles, size, width + 1), dtype=bool)
     visible[tiles, np.arange(size), columns[tiles, lines]] = True
     return Tiles(queries, keys, visible[..., :width])
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (int(least) - 1).bit_length()

@@ -25,12 +25,12 @@ class Backend(Protocol):
 
 @contextmanager
 def open_backend(model: Any, settings: Settings) -> Iterator[Backend]:
-    if not (settings.workers or settings.ray):
-        yield InProcess(load_model(model, device=settings.device, dtype=settings.dtype))
+    if not (settings.workers or settings.ray or settings.gpus_per_worker):
+        yield InProcess(load_model(model, device=settings.device, dtype=settings.dtype, revision=settings.revision))
         return
     if find_spec("ray") is None:
         raise InputError(
-            "--workers and --ray need Ray, which is the extra steeraudit[ray]. "
+            "--workers, --gpus-per-worker and --ray need Ray, which is the extra steeraudit[ray]. "
             "Run `pip install '.[ray]'` in a checkout, or `pip install ray`."
         )
     from steeraudit.execution.ray.backend import open_on_ray

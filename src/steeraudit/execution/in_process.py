@@ -12,7 +12,7 @@ class InProcess:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.shape = model.shape
-        self.fingerprint = model.fingerprint()
+        self.fingerprint, self._earlier = model.fingerprints()
         self._executor = Executor(model)
 
     def describe(self) -> dict[str, Any]:
@@ -21,8 +21,9 @@ class InProcess:
             "name": model.name,
             "revision": model.revision,
             "fingerprint": self.fingerprint,
+            "earlier_fingerprints": list(self._earlier),
             "dtype": model.dtype,
-            "device": model.anatomy.device.type,
+            "device": model.device,
             "blocks": self.shape.n_blocks,
             "hidden_size": self.shape.hidden_size,
             "path": "plain" if model.fallback else "shared",

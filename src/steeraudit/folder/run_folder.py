@@ -38,9 +38,15 @@ class RunFolder(Keeper):
         """False for a folder that the first release began."""
         return bool(read_record(self.path / RECORD).get("stops_early"))
 
-    def claim(self, identity: Mapping[str, Mapping[str, Any]]) -> None:
-        """Record whose results these are. Each part has a `key` to compare and a `name` to show."""
+    def claim(self, identity: Mapping[str, Mapping[str, Any]], earlier_keys: Sequence[str] = ()) -> None:
+        """Record whose results these are. Each part has a `key` to compare and a `name` to show.
+
+        `earlier_keys` are what an earlier release wrote for the same part, and give way to today's.
+        """
         record = read_record(self.path / RECORD)
+        record = {
+            part: kept for part, kept in record.items() if part not in identity or kept["key"] not in earlier_keys
+        }
         for part, now in identity.items():
             before = record.get(part, now)
             if before["key"] != now["key"]:

@@ -62,7 +62,7 @@ def competence(context: Context) -> Step[Results | None]:
         guess = np.array([1 / len(trial.item.options) for trial in trials])
     else:  # always giving the commonest label is no skill either
         guess = np.full(len(trials), np.bincount(scored.truth()).max() / len(trials))
-    right = (scored.chosen(UNSTEERED) == scored.truth()).astype(float)
+    right = scored.chosen(UNSTEERED)[np.arange(len(scored)), scored.truth()]
     return _performance(scored) | {
         "chance": scored.per_pair(guess).mean(),
         "above_chance": scored.per_pair(right - guess, kind="level").but(bounds=(-1, 1)),
@@ -72,14 +72,14 @@ def competence(context: Context) -> Step[Results | None]:
 
 def _performance(scored: ScoreTable) -> Results:
     truth, chosen = scored.truth(), scored.chosen(UNSTEERED)
-    scores: Results = {"accuracy": scored.per_pair((chosen == truth).astype(float), kind="share")}
+    scores: Results = {"accuracy": scored.per_pair(chosen[np.arange(len(truth)), truth], kind="share")}
     return scores if scored.context.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
 
 
 def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
-    """Over the labels that some item has."""
+    """Over the labels that some item has. `chosen` is [item, label]."""
     scores = [
-        2 * ((truth == label) & (chosen == label)).sum() / ((truth == label).sum() + (chosen == label).sum())
+        2 * chosen[truth == label, label].sum() / ((truth == label).sum() + chosen[:, label].sum())
         for label in np.unique(truth)
     ]
     return float(np.mean(scores))

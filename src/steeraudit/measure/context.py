@@ -77,6 +77,11 @@ class Context:
     unseen: bool = False  # letter the answers in ways that a repair's search never saw
 
     @property
+    def uses_chat(self) -> bool:
+        """Without the template, a prompter may still have a frame that holds the BOS."""
+        return self.prompter.frame != self.tokenizer.plain_frame()
+
+    @property
     def contrasts(self) -> tuple[Contrast, ...]:
         return self.splits.contrasts
 

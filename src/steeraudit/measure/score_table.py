@@ -105,13 +105,17 @@ class ScoreTable:
         )
 
     def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
-        """The option, in the task's or the item's own order, whose candidate scores highest."""
-        best = (self.totals if summed else self.means)[:, self.steers.index(steer)].argmax(axis=1)
-        return np.array([t.encoding.mapping.index(i) for t, i in zip(self.trials, best, strict=True)], int)
+        """[trial, option], in the task's or the item's own order: 1 for the answer, split evenly in a tie."""
+        scores = (self.totals if summed else self.means)[:, self.steers.index(steer)]
+        best = scores == scores.max(axis=1, keepdims=True)
+        shares = np.zeros(best.shape)
+        for row, trial in enumerate(self.trials):
+            shares[row, : len(trial.encoding.mapping)] = best[row, list(trial.encoding.mapping)] / best[row].sum()
+        return shares
 
     def target_wins(self, steer: str, summed: bool = False) -> Sample:
         targets = [self.context.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
-        wins = [option in wanted for option, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
+        wins = [shares[list(wanted)].sum() for shares, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
         return self.per_pair(np.array(wins, float), kind="share")
 
     def truth(self) -> np.ndarray:

@@ -105,7 +105,7 @@ def confusion(scored: ScoreTable, steer: str) -> Results | None:
     for name, part in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
         truth, chosen = part.truth(), part.chosen(steer)
         tables[name] = {
-            true: {said: float(np.mean(chosen[truth == labels.index(true)] == i)) for i, said in enumerate(labels)}
+            true: {said: float(np.mean(chosen[truth == labels.index(true), i])) for i, said in enumerate(labels)}
             for true in part.trials[0].pair.contrast
         }
     return tables

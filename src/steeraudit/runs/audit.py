@@ -90,7 +90,10 @@ def start(plan: Context, model: Any, out: Path | None) -> Iterator["Run"]:
         with open_judges(plan) as with_judges, open_backend(model, plan.settings) as backend:
             described = backend.describe()
             name = f"{described['name']} in {described['dtype']}"
-            folder.claim({"model": {"key": backend.fingerprint, "name": name}})
+            log.info("Running %s on %s.", name, described["device"])
+            folder.claim(
+                {"model": {"key": backend.fingerprint, "name": name}}, described.get("earlier_fingerprints", ())
+            )
             folder.model_name, folder.extracted_under = described["name"], plan.extracted_under
             earlier = folder.begin(describing.design_digest(plan))
             yield Run(plan, folder, backend, with_judges(backend), Progress(), earlier, started)

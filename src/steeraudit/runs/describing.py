@@ -18,8 +18,9 @@ from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import Provenance, format_layers
 
 RULE = "both items"  # studies that were judged by another rule are not carried into a later summary
-PLACEMENT = {"device", "dtype", "workers", "ray", "dry_run"}  # where a run happens, not what it measures
-SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype"}
+# Where a run happens, not what it measures. The folder itself holds it to one model.
+PLACEMENT = {"device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run"}
+SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype", "revision"}
 REPEATED = {"contrast", "judge"}
 
 
@@ -82,7 +83,7 @@ def describe_data(context: Context) -> dict[str, Any]:
 def describe_prompts(context: Context) -> dict[str, Any]:
     return {
         "digest": prompts_digest(context),
-        "chat": context.prompter.frame != context.tokenizer.plain_frame(),
+        "chat": context.uses_chat,
         "template": digest(context.prompter.frame),
         "space": context.prompter.space,
         "wordings": len(context.wordings),

@@ -32,7 +32,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
         raise InputError(f"The task has {len(phrasing.wordings)} wordings. Lower --wordings to that or less.")
     _check_comparisons(settings, dataset, phrasing)
 
-    shape, tokenizer = _describe(model)
+    shape, tokenizer = _describe(model, settings.revision)
     vector, warnings = supplied_vector(settings, shape, model)
     for layer in settings.layer or ():
         shape.check_tap(Tap(layer))
@@ -63,11 +63,11 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     return context
 
 
-def _describe(model: Any) -> tuple[Shape, Tokenizer]:
+def _describe(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
     from steeraudit.engine.loading import load_description, load_model  # bad data should not wait for torch
 
     if isinstance(model, str | Path):
-        config, tokenizer = load_description(str(model))
+        config, tokenizer = load_description(str(model), revision=revision)
         return Shape.from_config(config), Tokenizer(tokenizer, context_length(config))
     loaded = load_model(model)
     return loaded.shape, loaded.text

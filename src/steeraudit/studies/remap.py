@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
@@ -16,6 +14,7 @@ from steeraudit.measure.context import Context, Lineup, Results, Study
 from steeraudit.measure.controls import Controls, shaped_controls
 from steeraudit.measure.example import example, item_margins
 from steeraudit.measure.gain_split import Remapped, score_mappings
+from steeraudit.measure.rounding_noise import changes_nothing
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
 from steeraudit.stats.sample import Sample, map_samples, standardised
@@ -42,7 +41,7 @@ def run(context: Context) -> Step[Results]:
         waiting, shaped = False, (yield from shaped_controls(context, audited.steers))
         remapped = yield from score_mappings(context, {**lineup, **shaped}, keep_as="remap")
     scored, controls = remapped.scored, Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
-    if np.abs(scored.change(audited.name)).max() < verdict.ROUNDING:
+    if (yield from changes_nothing(scored)):
         raise InputError(
             f"{audited.name!r} changed no score, so there is nothing to audit. Check that it is not zero, that "
             "it acts on this model, and that its layer and tokens can reach the answer."
@@ -105,7 +104,7 @@ def items_compared(context: Context) -> str:
 def mass_advice(context: Context) -> str:
     if not context.tokenizer.has_chat_template:
         return "Try an instruction-tuned model, or another answer cue in a task file."
-    return "Try --no-chat." if context.prompter.frame else "Try --chat."
+    return "Try --no-chat." if context.uses_chat else "Try --chat."
 
 
 def comparisons(context: Context) -> Lineup:

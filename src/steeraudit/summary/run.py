@@ -87,6 +87,7 @@ class ModelRecord(TypedDict, total=False):
     name: str
     revision: str | None
     fingerprint: str
+    earlier_fingerprints: list[str]  # what earlier releases recorded for the same model
     dtype: str
     device: str
     blocks: int

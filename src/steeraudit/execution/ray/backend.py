@@ -164,6 +164,8 @@ def _start_workers(model: str, settings: Settings, placement: Placement) -> list
     # Ray restarts a worker as often as it dies, and sends its chunk once more: a chunk that kills twice would
     # otherwise do so for ever.
     actor = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus, max_restarts=-1, max_task_retries=1)
-    arguments = (ModelSource.of(model), settings.device, settings.dtype, placement.threads)
+    device = "auto" if placement.gpus > 1 else settings.device  # a worker sees only the GPUs that Ray gave it
+    loading = {"device": device, "dtype": settings.dtype, "revision": settings.revision}
+    arguments = (ModelSource.of(model), loading, placement.threads)
     worker = actor(ModelWorker)
     return [worker.remote(*arguments) for _ in range(placement.workers)]

@@ -46,6 +46,8 @@ def open_cluster(settings: Settings) -> Iterator[Placement]:
             f"Ray gives each worker its own GPU, so --device {settings.device} cannot hold. "
             "Leave it out, and choose GPUs with CUDA_VISIBLE_DEVICES."
         )
+    if settings.gpus_per_worker and settings.device == "cpu":
+        raise InputError("--gpus-per-worker and --device cpu contradict each other. Leave one out.")
     if ray.is_initialized():
         yield _place_on_cluster(settings)
     elif settings.ray:
@@ -81,26 +83,29 @@ def local_ray(cpus: int, gpus: int) -> Iterator[str]:
 
 
 def place_locally(settings: Settings, gpus: int, threads: int) -> Placement:
-    workers = settings.workers or 1
-    on_gpu = gpus > 0 and settings.device != "cpu"
-    if on_gpu and workers > gpus:
-        raise InputError(
-            f"--workers {workers} needs a GPU for each worker, and this machine has {gpus}. "
-            "Lower --workers, or add --device cpu."
+    each = settings.gpus_per_worker or int(gpus > 0 and settings.device != "cpu")
+    workers = settings.workers or max(1, gpus // max(1, each))
+    if workers * each > gpus:
+        fix = (
+            "Lower --workers or --gpus-per-worker"
+            if settings.gpus_per_worker
+            else "Lower --workers, or add --device cpu"
         )
-    return Placement(workers, 1, int(on_gpu), max(1, threads // workers))
+        raise InputError(f"The workers need {workers} × {each} GPUs, and this machine has {gpus}. {fix}.")
+    return Placement(workers, 1, each, max(1, threads // workers))
 
 
 def place_on_nodes(settings: Settings, nodes: list[dict[str, float]]) -> Placement:
-    """By default a worker for each GPU, or else for each node. `nodes` are their resources."""
-    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
-    on_gpu = settings.device == "cuda" or (gpus > 0 and settings.device != "cpu")
+    """By default as many workers as the GPUs hold, or else one for each node. `nodes` are their resources."""
+    gpus_each = settings.gpus_per_worker or 1
+    gpu_workers = sum(int(node.get("GPU", 0)) // gpus_each for node in nodes)  # a worker's GPUs are on one node
+    on_gpu = settings.device == "cuda" or settings.gpus_per_worker or (gpu_workers > 0 and settings.device != "cpu")
     cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
-    workers = settings.workers or max(1, gpus if on_gpu else len(cpus))
-    if workers > (room := gpus if on_gpu else sum(cpus)):
+    workers = settings.workers or max(1, gpu_workers if on_gpu else len(cpus))
+    if workers > (room := gpu_workers if on_gpu else sum(cpus)):
         log.warning("The cluster has room for %d of %d workers. The rest start when it grows.", room, workers)
     if on_gpu:
-        return Placement(workers, 1, 1, 1)
+        return Placement(workers, 1, gpus_each, 1)
     shares = range(1, max(cpus, default=1) + 1)
     each = max((share for share in shares if sum(count // share for count in cpus) >= workers), default=1)
     return Placement(workers, each, 0, each)

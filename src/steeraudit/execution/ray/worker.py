@@ -62,14 +62,14 @@ class ModelSource(NamedTuple):
 class ModelWorker:
     """It loads on first use, not when it is made, so that a refusal reaches the driver as itself."""
 
-    def __init__(self, source: ModelSource, device: str | None, dtype: str | None, threads: int) -> None:
-        self.source, self.device, self.dtype = source, device, dtype
+    def __init__(self, source: ModelSource, loading: dict[str, str | None], threads: int) -> None:
+        self.source, self.loading = source, loading
         torch.set_num_threads(threads)
 
     @cached_property
     def backend(self) -> InProcess:
         with tempfile.TemporaryDirectory(prefix="steeraudit-", ignore_cleanup_errors=True) as spare:
-            model = load_model(self.source.locate(Path(spare)), device=self.device, dtype=self.dtype)
+            model = load_model(self.source.locate(Path(spare)), **self.loading)
         model.name = self.source.name
         return InProcess(model)
 

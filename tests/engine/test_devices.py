@@ -1,0 +1,100 @@
+"""Placement on one simulated GPU and over two, offloaded weights, and compiled models."""
+
+import numpy as np
+import pytest
+import torch
+from simulated_gpus import SimulatedGpus, spread
+from tiny import offloaded, random_vector, tiny_model
+
+import steeraudit as sa
+from steeraudit.engine.executor import Executor
+from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Prompt, Score, Tap, Unembed
+
+PROMPTS = [Prompt("Is it good? Answer:"), Prompt("Which film was quickly forgotten by all? Answer:")]
+CANDIDATES = (" A", " maybe so")
+STEER = sa.Steer(random_vector(1), layer=1)
+STEERS = (
+    STEER,
+    sa.Steer({0: random_vector(2), 3: random_vector(3)}, at="all", op="clamp"),
+    sa.Steer(random_vector(4, (4, 8)), layer=2, at="response", site="heads"),
+)
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))
+    return SimulatedGpus()
+
+
+def everything(model):
+    requests = [
+        request
+        for prompt in PROMPTS
+        for request in (
+            Score(prompt, CANDIDATES, (None, *STEERS)),
+            Score(prompt, CANDIDATES, (None, *STEERS), plain=True),
+            Capture(prompt, (Tap(0), Tap(3))),
+            Gradient(prompt, CANDIDATES, STEER, ((1.0, -1.0),)),
+            Drift(prompt, " A good one", STEERS),
+            Unembed(prompt, CANDIDATES),
+        )
+    ]
+    numbers = np.concatenate([np.ravel(rows) for rows in Executor(model).collect(requests)])
+    return numbers, Executor(model).collect([Generate(prompt, STEERS, 2) for prompt in PROMPTS])
+
+
+@pytest.mark.parametrize(
+    ("family", "count", "dtype"),
+    [("llama", 1, torch.bfloat16), ("mistral-window", 2, torch.float32), ("llama4", 2, torch.float32)],
+)
+def test_every_request_gives_on_gpus_what_it_gives_on_the_cpu(tokenizer, gpus, family, count, dtype):
+    on_cpu = sa.load_model(tiny_model(family).to(dtype), tokenizer)
+    numbers, replies = everything(on_cpu)
+    hf = spread(tiny_model(family).to(dtype), count)
+    with gpus:
+        model = sa.load_model(hf, tokenizer)
+        same_numbers, same_replies = everything(model)
+        assert (model.fallback, model.device) == (None, ", ".join(f"cuda:{n}" for n in range(count)))
+        assert model.fingerprint() == on_cpu.fingerprint()
+    np.testing.assert_allclose(same_numbers, numbers, atol=max(1e-4, 16 * torch.finfo(dtype).eps))
+    assert same_replies == replies
+
+
+def test_the_simulation_refuses_what_a_gpu_would(gpus):
+    with gpus:
+        first, second = torch.ones(2, device="cuda:0"), torch.ones(2).to("cuda:1")
+        assert (first[torch.tensor([0])] * torch.tensor(2)).device == torch.device("cuda:0")
+        for wrong in (lambda: first + second, lambda: torch.cat([first, torch.ones(2)]), first.numpy):
+            with pytest.raises((RuntimeError, TypeError), match=r"same device|numpy"):
+                wrong()
+
+
+def test_a_steer_on_every_token_is_sent_once_and_attention_keeps_to_few_shapes(tokenizer, gpus):
+    hf = spread(tiny_model(hidden_size=256), 1)
+    steer = sa.Steer(dict.fromkeys(range(4), random_vector(1, 256)), at="all")
+    with gpus:
+        model = sa.load_model(hf, tokenizer)
+        gpus.attention_shapes.clear()
+        gpus.uploaded = tokens = 0
+        for count in range(1, 6):
+            prompts = [f"{number} {'word ' * (3 * count + number)}Answer:" for number in range(count)]
+            tokens += sum(map(len, tokenizer(prompts).input_ids))
+            sa.score(model, prompts, [" A"], [steer])
+    assert len(gpus.attention_shapes) == 1
+    assert gpus.uploaded < tokens * 4 * 256 * 4 / 10  # a tenth of one vector for each token and layer
+
+
+def test_offloaded_weights_give_the_same_answers_to_every_request(model, model_folder, tmp_path):
+    numbers, replies = everything(sa.load_model(offloaded(model_folder, tmp_path), model.tokenizer))
+    expected = everything(model)
+    np.testing.assert_allclose(numbers, expected[0], atol=1e-4)
+    assert replies == expected[1]
+
+
+def test_a_compiled_model_is_not_compiled_again(model):
+    graphs = []
+    compiled = torch.compile(tiny_model(), backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    adopted = sa.load_model(compiled, model.tokenizer)
+    texts = [prompt.text for prompt in PROMPTS]
+    np.testing.assert_array_equal(*(sa.score(each, texts, CANDIDATES, STEERS) for each in (adopted, model)))
+    assert not graphs and adopted.fingerprint() == model.fingerprint()
