@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmark
+FLOORS := .venv/floors
+
+.PHONY: demo test test-floors lint benchmark gpu
 
 demo: .venv/.installed
 	$(BIN)/steeraudit demo $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+test-floors: $(FLOORS)/.installed
+	$(FLOORS)/bin/pytest $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -19,6 +25,9 @@ lint: .venv/.installed-dev
 benchmark: .venv/.installed-dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 	$(BIN)/python benchmarks/scaling.py
+
+gpu: .venv/.installed
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,3 +43,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[ray,dev]'
 	$(INSTALL) --no-deps steering-vectors repeng
 	@touch $@ .venv/.installed
+
+$(FLOORS)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(FLOORS)
+	sed -nE '/^dependencies/,/^dev/ s/.*"([A-Za-z0-9_]+)>=([0-9.]+)".*/\1==\2/p' pyproject.toml > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --constraint $(FLOORS)/floors.txt --editable '.[ray,dev]' 'mistral-common<1.12'
+	$(FLOORS)/bin/python -m pip install --quiet --no-deps steering-vectors repeng
+	@touch $@

@@ -63,7 +63,7 @@ def compare(model: Model, items: int, encodings: list[Any], count: int, full: bo
         scale = sum(map(len, model.tokenizer(prompts).input_ids)) / sum(map(len, model.tokenizer(sample).input_ids))
         gap = np.abs(theirs - ours[: len(sample)]).max()
         print(f"  {name:<28}{taken * scale:8.2f} s   {taken * scale / seconds:5.1f}×   scores within {gap:.0e}")
-        if not gap <= TOLERANCE[model.dtype]:
+        if not gap <= TOLERANCE[model.dtype.split()[0]]:
             raise SystemExit(f"{name} disagrees with steeraudit.")
 
 
