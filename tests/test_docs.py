@@ -7,10 +7,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import typer
+from planted import planted_audit
+from planted_states import PlantedStates
 from tiny import random_vector
 
 import steeraudit as sa
 from steeraudit.cli import app
+from steeraudit.methods import METHODS, caa
 from steeraudit.settings import Settings
 from steeraudit.vectors.formats import save_vector
 
@@ -71,3 +74,15 @@ def test_every_setting_is_a_flag_and_is_documented():
     assert set(Settings.model_fields) - flags == {"interventions"}
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in flags if f"--{name.replace('_', '-')}" not in manual] == ["data"]
+
+
+def test_the_method_in_the_architecture_page_needs_only_its_one_line(model, tmp_path, monkeypatch):
+    [source] = re.findall(r"```python\n(def fit.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    exec(source, names := dict(vars(caa)))
+    monkeypatch.setitem(METHODS, "median", names["METHOD"])
+    backend = PlantedStates(model, {(2, "answer"): (2.0,)})
+    summary = planted_audit(model, tmp_path, None, backend, method="median", test_pairs=4).summary
+    assert (summary["audited"]["name"], summary["verdict"]) == ("median", "meaning")
+    assert summary["studies"]["remap"]["meaning"]["unadjusted"]["value"] == pytest.approx(2)
+    assert (tmp_path / "vectors/median-negative-positive.safetensors").exists()
+    assert "The median vector" in (tmp_path / "report.html").read_text("utf-8")

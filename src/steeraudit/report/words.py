@@ -222,8 +222,8 @@ def subject_of(summary: Summary) -> str:
         return f"Pooled over {counted(len(pooled_runs(summary)), 'model')}, {subject[0].lower()}{subject[1:]}"
     if not audited["steers"]:
         return f'The intervention "{audited["name"]}"'
-    named = {"caa": "The CAA vector", "iti": "The ITI steer", "repaired": "The repaired vector"}
-    return named.get(audited["name"], "This vector")
+    named = {"caa": "The CAA vector", "iti": "The ITI steer", "vector": "This vector"}
+    return named.get(audited["name"], f"The {audited['name']} vector")
 
 
 def pairs_tested(summary: Summary) -> int:

@@ -84,7 +84,8 @@ def _methods(summary: Summary) -> str:
     pairs = max(words.pairs_tested(run) for run in runs.values())
     looked = any(run.get("stopping", {"reason": "fixed"})["reason"] != "fixed" for run in runs.values())
     stopped = " Pairs were doubled from 8 until 99.95% intervals settled the verdict, or up to a cap." if looked else ""
-    what = BUILT_BY.get(audited["name"], f'the intervention "{audited["name"]}"')
+    kind = "a vector built by the method" if controls else "the intervention"
+    what = BUILT_BY.get(audited["name"], f'{kind} "{audited["name"]}"')
     intervals = "percentile bootstrap" if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else "t"
     intervals += " intervals over whole groups"
     if "test_pairs_only" in remap["gain"]:
