@@ -126,7 +126,7 @@ class Context:
     def sides(self, item: Item, contrast: Contrast) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The options that count as the source, and as the target."""
         if item.options:
-            return tuple(i for i in range(len(item.options)) if i not in item.targets), item.targets
+            return item.others, item.targets
         labels = self.dataset.labels
         return (labels.index(contrast.source),), (labels.index(contrast.target),)
 

@@ -46,8 +46,8 @@ def _contrasting_prompts(context: Context, pair: Pair, turn: int, encoding: Enco
     # One question, read at the letter of another answer and at the letter of the matching one.
     size = len(item.options)
     if encoding is None:
-        # A file that always lists the true answer first would otherwise give a vector for the letter A.
-        shift = turn % size if context.dataset.task.target_is_true else 0
+        # The target takes each letter in turn, or the vector would favour the letter that the file favours.
+        shift = 0 if context.dataset.task.layout == "behavior" else (turn - item.targets[0]) % size
         encoding = Encoding.of(cyclic_orders(size)[shift])
     others, targets = context.sides(item, pair.contrast)
     text, scenario_end, candidates = context.prompter.render(item, encoding)

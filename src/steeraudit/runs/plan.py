@@ -54,7 +54,8 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     if phrasing.system and not chat:
         warnings.append("The task's system message is left out, since no chat template is used.")
     frame = tokenizer.chat_frame(phrasing.system) if chat else tokenizer.plain_frame()
-    prompter = Prompter(phrasing, dataset.task.labels, frame, tokenizer.control_strings)
+    chat_frame = tokenizer.chat_frame if chat else None
+    prompter = Prompter(phrasing, dataset.task.labels, frame, tokenizer.control_strings, chat_frame=chat_frame)
     _check_lengths(splits, prompter, tokenizer, settings)
     extraction = _extraction(dataset, settings, vector)
     notes = (*dataset.warnings, *splits.warnings, *warnings)
