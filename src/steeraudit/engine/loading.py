@@ -14,6 +14,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
+from steeraudit.engine.footprint import Footprint, loader_for
 from steeraudit.engine.model import Model
 from steeraudit.errors import InputError
 
@@ -39,22 +40,37 @@ def load_model(
             raise InputError("A loaded model keeps its device, dtype and revision. Move it with .to(...) instead.")
         return model if isinstance(model, Model) else _adopt(model, tokenizer)
     name = str(model)
-    device = _pick_device(device)
-    if dtype not in (None, "auto", *DTYPES):
-        raise InputError(f"Unknown dtype {dtype!r}. Use {', '.join(DTYPES)} or auto.")
+    device, dtype = _placement(device, dtype)
     config, tokenizer = load_description(name, tokenizer, revision)
-    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForImageTextToText
-    on_cpu = device == "cpu" or (device == "auto" and not torch.accelerator.is_available())
-    precision = _precision(dtype or ("float32" if on_cpu else "auto"), config, name)
+    precision = _precision(dtype, config, name)
     try:
         with _loading(name, revision):
-            hf = loader.from_pretrained(name, revision=revision, device_map=device, **precision)
+            if device != "auto" and (
+                shortage := Footprint.of(config, device, dtype).shortage()
+            ):  # auto can use the disk
+                raise InputError(shortage)
+            hf = loader_for(config).from_pretrained(name, revision=revision, device_map=device, **precision)
         return Model(hf, tokenizer, name, _commit(name, revision))
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
     raise InputError(f"{name} does not fit in the memory of {device}. {LESS_MEMORY}.")  # with no hold on its tensors
+
+
+def footprint(model: Any, device: str | None, dtype: str | None, revision: str | None) -> Footprint:
+    """Of what `load_model` would give, without loading any weights."""
+    if isinstance(model, str | Path):
+        return Footprint.of(load_description(str(model), revision=revision)[0], *_placement(device, dtype))
+    hf = load_model(model).hf
+    return Footprint.of(hf.config, str(hf.device), str(hf.dtype).removeprefix("torch."))
+
+
+def _placement(device: str | None, dtype: str | None) -> tuple[str, str]:
+    device = _pick_device(device)
+    if dtype not in (None, "auto", *DTYPES):
+        raise InputError(f"Unknown dtype {dtype!r}. Use {', '.join(DTYPES)} or auto.")
+    on_cpu = device == "cpu" or (device == "auto" and not torch.accelerator.is_available())
+    return device, dtype or ("float32" if on_cpu else "auto")
 
 
 def load_description(name: str, tokenizer: Any = None, revision: str | None = None) -> tuple[Any, Any]:
@@ -151,6 +167,8 @@ def _pick_device(device: str | None) -> str:
 def _loading(name: str, revision: str | None) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (OSError, ValueError, ImportError) as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         if isinstance(error, ImportError):  # a quantised model names the library that it needs

@@ -81,6 +81,9 @@ class SharedPath:
 
     def read(self, jobs: Sequence[Job], consume: Consume, keep_from: int | None = None) -> None:
         rows = self.budget.pack_rows * (1 if keep_from is None else KEPT_PACK_FACTOR)
+        inside = max(sum(_first_changed(job.text, edit) < job.text.answer for edit in job.edits) for job in jobs)
+        if inside and keep_from is None:  # each such edit reruns the pack, whose results all come at its end
+            rows = min(rows, max(self.budget.pass_rows, rows // inside))
         self._wanted = set()
         for pack in packs([job.text.tokens for job in jobs], rows):
             self._read_pack({index: jobs[index] for index in pack}, consume, keep_from)

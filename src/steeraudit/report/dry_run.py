@@ -6,6 +6,7 @@ from typing import Final, cast
 from rich.console import RenderableType
 from rich.text import Text
 
+from steeraudit.execution.progress import duration
 from steeraudit.report.terminal import as_text, number_table, plain_console
 from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
 from steeraudit.tasks.text import printable
@@ -63,6 +64,10 @@ def _sizes(summary: DryRun) -> Iterator[RenderableType]:
         "model that allows it: each common prefix once, then only the tokens that a steer can change.",
         "dim",
     )
+    least, most = (duration(summary["seconds"][end]) for end in ("least", "most"))
+    memory = " to ".join(f"{summary['bytes'][end] / 1e9:,.1f}" for end in ("least", "most"))
+    time = f"about {least}" if least == most else f"from about {least} to {most}"
+    yield as_text(f"On this machine ({summary['device']}): {time}, and {memory} GB of memory.", "bold")
     if judgements := summary["work"]["judgements"]:
         yield as_text(f"Judgements, not counted above: at most {judgements:,}.")
     yield as_text(f"Studies: {', '.join(summary['studies'])}.")

@@ -55,7 +55,7 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
     for study in studies.values():
         study.check(settings, plan.dataset)
     if settings.dry_run:
-        return Result(out or Path(), dry_run(plan, studies))
+        return Result(out or Path(), dry_run(plan, studies, model))
     with start(plan, model, out) as run:
         context = run.drive(prepare(run.context, studies))
         return run.finish(context, studies, "audit")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ class CountingModel:
     def __init__(self, tokenizer: Tokenizer, shape: Shape, right: dict[str, int]) -> None:
         self.tokenizer, self.shape, self.right = tokenizer, shape, right
         self.work = Work()
+        self.block_tokens = self.logit_rows = 0  # each token once for every block that it passes; rows of the head
         self._random = np.random.default_rng(0)
         self._pools: dict[tuple[int, ...], list[np.ndarray]] = {}
 
@@ -78,16 +80,22 @@ class CountingModel:
             for read in self._sequences(request, text)
         ]
         previous: tuple[int, ...] = ()
+        blocks = self.shape.n_blocks
         for text, request in sorted(reads, key=lambda entry: entry[0].tokens):
             length, passes = len(text.tokens), _steers(request)
             self.work.plain_tokens += length * max(1, len(passes))
+            self.logit_rows += (length - text.answer) * len(passes)
             if _shares_nothing(request):
                 self.work.shared_tokens += length * len(passes)
+                self.block_tokens += length * len(passes) * blocks
                 continue
             known, previous = shared_length(previous, text.tokens), text.tokens
             firsts = (text.span(steer.at).start if steer else text.answer for steer in passes)
-            rerun = sum(length - max(first, min(known, text.answer)) for first in firsts)
-            self.work.shared_tokens += length - known + rerun
+            reruns = [length - max(first, min(known, text.answer)) for first in firsts]
+            self.work.shared_tokens += length - known + sum(reruns)
+            depth = 1 + max(tap.layer for tap in request.taps) if isinstance(request, Capture) else blocks
+            later = (max(1, blocks - 1 - steer.layers[0]) if steer else 1 for steer in passes)
+            self.block_tokens += (length - known) * depth + sum(map(mul, reruns, later))
 
     def _sequences(self, request: Any, text: Text) -> set[Text]:
         """What the model reads for one request."""

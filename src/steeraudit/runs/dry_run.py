@@ -1,11 +1,12 @@
 """A dry run: the real studies, answered by a model that only counts, to show a prompt and the size of the work."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, fields, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steeraudit.engine.requests import Prompt
 from steeraudit.execution.progress import Progress
@@ -13,13 +14,22 @@ from steeraudit.execution.rounds import drive
 from steeraudit.measure.asking import NotApplicable, together
 from steeraudit.measure.calibration import state_norms
 from steeraudit.measure.context import Context, Study
+from steeraudit.measure.looks import FIRST_LOOK
+from steeraudit.methods import chosen_method
 from steeraudit.runs.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.runs.describing import describe_data, describe_settings
-from steeraudit.runs.pipeline import prepare, run_studies
+from steeraudit.runs.pipeline import FIRST_TRAINING_PAIRS, prepare, run_studies
 from steeraudit.runs.stopping import with_fixed_sizes
 from steeraudit.vectors.steer import Steer
 
+if TYPE_CHECKING:
+    from steeraudit.engine.footprint import Footprint
+
 SLOW_TO_COUNT = 20_000  # prompts
+# Rough constants from runs on a CPU; docs/performance.md sets the estimates beside real runs.
+SHARE_OF_PEAK = 0.7
+START_SECONDS, LOADED_A_SECOND, OUTSIDE_FACTOR = 8, 1e9, 3
+BESIDE_THE_WEIGHTS = {"least": 0.8e9, "most": 1.8e9}  # the libraries, then a pack's keys, values and logits too
 
 
 class Scratch:
@@ -52,29 +62,70 @@ class Stages(Progress):
         return super().task("dry run, counting", total)
 
 
-def dry_run(plan: Context, studies: Mapping[str, Study]) -> dict[str, Any]:
-    """Loads no weights and writes nothing."""
-    prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
-    scratch = Scratch()
-    counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
-    stages = Stages(counter)
-    run = partial(drive, worker=counter, store=scratch, progress=stages)
-    context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
-    not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, context))}
-    run(together(run_studies(context, studies), state_norms(context)))
-    work = {doing: asdict(stage) for doing, stage in stages.work.items() if stage != Work()}
+class Counted(NamedTuple):
+    context: Context
+    counter: CountingModel
+    stages: dict[str, Work]
+    seconds: float  # that the counting took, which a real run spends outside the model too
+
+
+def dry_run(plan: Context, studies: Mapping[str, Study], model: Any) -> dict[str, Any]:
+    """Loads no weights and writes nothing. The work is counted at its most, and at the first look for its least."""
+    from steeraudit.engine.loading import footprint
+
+    settings, most = plan.settings, _count(plan, studies)
+    first = plan if settings.test_pairs else plan.with_first("test", FIRST_LOOK)
+    if settings.train_pairs is None and chosen_method(settings).grows:
+        first = first.with_first("train", FIRST_TRAINING_PAIRS)
+    least = most if first.splits == plan.splits else _count(first, studies)
+    machine = footprint(model, settings.device, settings.dtype, settings.revision)
+    not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.context))}
+    work = {doing: asdict(stage) for doing, stage in most.stages.items() if stage != Work()}
     counted = [name for name in studies if name not in not_run]
     return {
         "dry_run": True,
         "data": describe_data(plan),
-        "settings": describe_settings(plan.settings),
-        "example": _example(context),
+        "settings": describe_settings(settings),
+        "example": _example(most.context),
         "studies": counted,
         "not_run": not_run,
         "stages": work,
         "work": {name: sum(stage[name] for stage in work.values()) for name in asdict(Work())},
-        "notes": _notes(plan, counted, gated=bool(prompter.right)),
-        "warnings": list(plan.warnings),
+        **_cost(machine, least, most),
+        "notes": _notes(plan, counted, gated=bool(most.counter.right)),
+        "warnings": [*plan.warnings, *filter(None, [machine.shortage()])],
+    }
+
+
+def _count(plan: Context, studies: Mapping[str, Study]) -> Counted:
+    started = time.perf_counter()
+    prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
+    counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
+    stages = Stages(counter)
+    run = partial(drive, worker=counter, store=Scratch(), progress=stages)
+    context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
+    run(together(run_studies(context, studies), state_norms(context)))
+    return Counted(context, counter, stages.work, time.perf_counter() - started)
+
+
+def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]:
+    rate, workers = machine.products_a_second() * SHARE_OF_PEAK, most.context.settings.workers or 1
+
+    def seconds(counted: Counted) -> float:
+        products = (
+            counted.counter.block_tokens * machine.block_weights + counted.counter.logit_rows * machine.head_weights
+        )
+        # Workers on a CPU divide the cores that were timed, and on GPUs each has its own.
+        in_model = products / rate / (1 if machine.device == "cpu" else workers)
+        return START_SECONDS + machine.weight_bytes / LOADED_A_SECOND + in_model + OUTSIDE_FACTOR * counted.seconds
+
+    # Data-shaped controls wait for a steer inside the prompt, and may come to as many again.
+    waiting = any(steer.at not in ("answer", "response") for steer in most.context.audited.steers.values())
+    copies = workers if machine.device == "cpu" else 1
+    return {
+        "seconds": {"least": seconds(least), "most": seconds(most) * (2 if waiting else 1)},
+        "bytes": {name: copies * (machine.weight_bytes + extra) for name, extra in BESIDE_THE_WEIGHTS.items()},
+        "device": machine.device,
     }
 
 
@@ -114,6 +165,10 @@ def _example(context: Context) -> dict[str, Any]:
 def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
     """Where the real run depends on the model's answers."""
     notes = [
+        (
+            not plan.settings.test_pairs or (plan.settings.builds_vector and not plan.settings.train_pairs),
+            "The pairs and the work are the most that the run may use. It stops as soon as the answer is clear.",
+        ),
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),
         (
             "open-ended" in studies,

@@ -190,5 +190,8 @@ class DryRun(TypedDict):
     not_run: dict[str, str]
     stages: dict[str, dict[WorkCount, int]]
     work: dict[WorkCount, int]
+    seconds: dict[Literal["least", "most"], float]  # on this machine, once the model is downloaded
+    bytes: dict[Literal["least", "most"], float]
+    device: str
     notes: list[str]
     warnings: list[str]
