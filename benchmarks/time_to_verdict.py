@@ -42,9 +42,8 @@ def default_audit(model, data, out):
     result, seconds = timed(sa.audit, data, task="sentiment", model=model, out=out)
     describe(result.summary, seconds)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"{time.perf_counter() - started:.0f} s by the clock, {peak:.1f} GB; the dry run said {dry['seconds']}, {dry['bytes']}"
-    )
+    print(f"{time.perf_counter() - started:.0f} s by the clock, {peak:.1f} GB")
+    print(f"The dry run said {dry['seconds']}, {dry['bytes']}")
     batch = torch.randint(1000, 2000, (6, 80))
     model.hf(batch[:1])
     _, plain = timed(model.hf, batch, logits_to_keep=1)

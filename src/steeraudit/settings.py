@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from steeraudit.errors import InputError
+from steeraudit.vectors.operators import OPERATORS
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -76,6 +77,7 @@ class Settings(BaseModel):
     layer: Annotated[tuple[int, ...] | None, BeforeValidator(_layers)] = None
     alpha: float | None = None
     at: Literal["answer", "response", "all", "scenario"] | None = None
+    op: str | None = None
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
     compare: Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)] = ()
     instruction: str | None = None
@@ -115,7 +117,11 @@ class Settings(BaseModel):
     def _consistent(self) -> Self:
         if self.vector is not None and self.method:
             raise InputError("--vector supplies a vector and --method builds one. Give only one of them.")
-        if self.alpha == 0:
+        if self.op not in (None, *OPERATORS):
+            raise InputError(f"--op cannot be {self.op!r}. Choose from {', '.join(OPERATORS)}.")
+        if self.op and self.source == "intervention":
+            raise InputError("--op says how a vector is applied. Add --vector or --method, or leave it out.")
+        if self.alpha == 0 and OPERATORS[self.op or "add"].idle_at_zero:
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
         if self.extracted_under and self.builds_vector:
             raise InputError("--extracted-under describes a supplied vector. Add --vector, or leave it out.")

@@ -108,7 +108,12 @@ def test_a_rare_label_reaches_every_split():
 
 def test_an_imported_vector_is_tested_on_all_but_a_small_slice():
     assert sizes(split(matched(100), imported=True)) == [0, 15, 85]
-    assert sizes(split(matched(1000), imported=True)) == [0, 64, 936]
+    assert sizes(split(matched(1000), imported=True, first_release=True)) == [0, 64, 936]
+
+
+def test_an_imported_vectors_test_pairs_begin_with_a_built_ones():
+    built, imported = (split(matched(100), imported=imported).pairs("test") for imported in (False, True))
+    assert imported[: len(built)] == built and len(built) == 40
 
 
 @pytest.mark.parametrize("imported", [False, True])

@@ -72,6 +72,7 @@ SAME_MODEL = {
 SAME_METHOD = {
     "what was audited": Aspect(lambda s: s["audited"]["name"]),
     "steered tokens": _steered("at"),
+    "operator": Aspect(lambda s: sorted({steer.get("op", "add") for steer in s["audited"]["steers"].values()})),
     "steered site": _steered("site"),
     "dose": Aspect(lambda s: _steered("alpha").shown(s) if _dosed_by_user(s["audited"]) else None),
     "ITI scaling": Aspect(lambda s: s["audited"]["name"] == "iti" and s["settings"]["iti_scaling"]),
@@ -83,9 +84,7 @@ SAME_METHOD = {
 def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
     """`purpose` completes "cannot be ..."."""
     for name, (shown, same, given_by) in aspects.items():
-        if given_by and any(
-            "stopping" in run.summary and not run.summary["settings"].get(given_by) for run in (first, second)
-        ):
+        if given_by and _may_differ_in_size(first.summary, second.summary, given_by):
             if name == "test pairs":
                 _require_nested(first, second, purpose)
             continue
@@ -95,6 +94,12 @@ def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], p
                 f"{first.folder} and {second.folder} cannot be {purpose}, since they differ in {name}: "
                 f"{one} against {other}. Rerun one of them to match the other."
             )
+
+
+def _may_differ_in_size(first: Summary, second: Summary, option: str) -> bool:
+    """Where a run chose its own size, or both asked for one that only a supplied vector has the pairs for."""
+    asked = [summary["settings"].get(option) for summary in (first, second)]
+    return "stopping" in first and "stopping" in second and (None in asked or asked[0] == asked[1])
 
 
 def _require_nested(first: Result, second: Result, purpose: str) -> None:

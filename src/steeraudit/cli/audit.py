@@ -33,6 +33,7 @@ def audit(
     layer: run.Layer = None,
     alpha: Annotated[float | None, option(VECTOR, "The dose. Default: 0.8, or a file's own.", "X")] = None,
     at: Annotated[str | None, option(VECTOR, "Steered tokens: answer, response, all or scenario.", "TOKENS")] = None,
+    op: Annotated[str | None, option(VECTOR, "How it is applied. Default: add.", "add|ablate|clamp")] = None,
     compare: Annotated[str | None, option(VECTOR, "Baselines to set beside it: instruction, ablation.", "A,B")] = None,
     instruction: run.Instruction = None,
     studies: Annotated[str | None, option(METHOD, "Studies to run beside remap, or all.", "A,B")] = None,

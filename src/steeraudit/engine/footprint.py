@@ -70,7 +70,8 @@ class Footprint:
             return None
         return (
             f"The model does not fit in the memory of {self.device}: its weights alone need "
-            f"{self.weight_bytes / GB:,.1f} GB, and there are {self.room / GB:,.1f} GB. {LESS_MEMORY}, or a smaller model."
+            f"{self.weight_bytes / GB:,.1f} GB, and there are {self.room / GB:,.1f} GB. "
+            f"{LESS_MEMORY}, or a smaller model."
         )
 
     @torch.no_grad()

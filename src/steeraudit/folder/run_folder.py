@@ -34,9 +34,9 @@ class RunFolder(Keeper):
     vector_files: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by contrast
 
     @property
-    def stops_early(self) -> bool:
-        """False for a folder that the first release began."""
-        return bool(read_record(self.path / RECORD).get("stops_early"))
+    def is_first_release(self) -> bool:
+        """Whether that release began this folder."""
+        return not read_record(self.path / RECORD).get("stops_early")
 
     def claim(self, identity: Mapping[str, Mapping[str, Any]], earlier_keys: Sequence[str] = ()) -> None:
         """Record whose results these are. Each part has a `key` to compare and a `name` to show.

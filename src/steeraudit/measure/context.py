@@ -58,6 +58,18 @@ class Audited:
         """Empty for an intervention."""
         return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer)}
 
+    def applied_by(self, op: str, alpha: float) -> "Audited":
+        """The vector and all that stand beside it, under another operator."""
+
+        def changed(changes: Mapping[Contrast, Any]) -> Steers:
+            return {contrast: steer.replace(op=op, alpha=alpha) for contrast, steer in changes.items()}
+
+        lineups: dict[str, Any] = {
+            kind: {name: changed(steers) for name, steers in getattr(self, kind).items()}
+            for kind in ("shuffled", "refits", "beside")
+        }
+        return replace(self, changes=changed(self.changes), **lineups)
+
 
 @dataclass(frozen=True)
 class Context:

@@ -19,7 +19,9 @@ DEPTHS = (0.5, 0.625, 0.75, 0.875)
 def single_layer_vectors(context: Context) -> dict[Contrast, np.ndarray]:
     """The audited vectors, for studies of one block's output."""
     steers = context.audited.steers
-    if not steers or any(steer.site != "block" or len(steer.layers) > 1 for steer in steers.values()):
+    if not steers or any(
+        (steer.site, steer.op) != ("block", "add") or len(steer.layers) > 1 for steer in steers.values()
+    ):
         raise NotApplicable("it needs a vector that is added to the output of one block")
     context.require_extraction()
     return {contrast: steer.vectors[steer.layers[0]].astype(np.float64) for contrast, steer in steers.items()}

@@ -20,6 +20,7 @@ def supplied_vector(settings: Settings, shape: Shape, model: Any) -> tuple[Loade
         layers=settings.layer,
         alpha=settings.alpha,
         at=settings.at,
+        op=settings.op,
         n_blocks=shape.n_blocks,
         format=settings.vector_format,
     )

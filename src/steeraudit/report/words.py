@@ -265,7 +265,7 @@ def steer_sentence(contrast: str, steer: SteerRecord) -> str:
         f"{norm:,.0f}" if norm >= 10 else two_figures(norm)
         for norm in (abs(steer["alpha"]) * steer["norm"], steer["state_norm"])
     )
-    return (
-        f"{contrast} at {where} {format_layers(steer['layers'])}, on {TOKENS.get(steer['at'], steer['at'])}: "
-        f"alpha {steer['alpha']:g} adds a norm of {dose} to states of {state}"
-    )
+    does = f"alpha {steer['alpha']:g} adds a norm of {dose} to states of {state}"
+    if (op := steer.get("op", "add")) != "add":
+        does = f"{op} with alpha {steer['alpha']:g}, in states of norm {state}"
+    return f"{contrast} at {where} {format_layers(steer['layers'])}, on {TOKENS.get(steer['at'], steer['at'])}: {does}"

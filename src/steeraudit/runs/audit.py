@@ -28,8 +28,8 @@ from steeraudit.report.html import write_report
 from steeraudit.runs import describing
 from steeraudit.runs.dry_run import dry_run
 from steeraudit.runs.pipeline import prepare
-from steeraudit.runs.plan import make_plan
-from steeraudit.runs.stopping import until_clear, with_fixed_sizes
+from steeraudit.runs.plan import as_first_release, make_plan
+from steeraudit.runs.stopping import until_clear
 from steeraudit.settings import Settings, with_config
 from steeraudit.studies import chosen_studies
 from steeraudit.summary.run import Studies
@@ -112,11 +112,7 @@ class Run:
     @property
     def context(self) -> Context:
         context = replace(self.plan, keeper=self.folder, shape=self.backend.shape)
-        if self.folder.stops_early:
-            return context
-        # The first release scored every pair in every wording, and its folders go on with what they hold.
-        settings = with_fixed_sizes(context).settings
-        return replace(context, settings=settings.model_copy(update={"wordings": len(context.wordings)}))
+        return as_first_release(context) if self.folder.is_first_release else context
 
     def drive(self, step: Step[Any]) -> Any:
         return drive(step, self.worker, self.folder.store, self.progress)
@@ -132,7 +128,7 @@ class Run:
         norms, *noise = self.drive(together(*checks))
         for name, samples in look.samples.items():
             write_effects(folder.path / "effects" / f"{name}.parquet", samples)
-        estimates = self.earlier.get("studies", {}) | look.estimates
+        estimates = describing.carried_over(self.earlier, plan.settings, studies) | look.estimates
         not_run = {
             name: why for name, why in (self.earlier.get("not_run", {}) | look.not_run).items() if name not in estimates
         }

@@ -100,6 +100,7 @@ def describe_audited(context: Context, state_norms: Mapping[int, float], files: 
             "site": steer.site,
             "at": steer.at,
             "alpha": steer.alpha,
+            "op": steer.op,
             "norm": steer.norm,
             "state_norm": float(np.linalg.norm([state_norms[layer] for layer in steer.layers])),
             "file": files.get(str(contrast)),
@@ -120,9 +121,22 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in packages}}
 
 
+def carried_over(earlier: Mapping[str, Any], settings: Settings, ran: Collection[str]) -> dict[str, Any]:
+    """The earlier studies that can stay in the summary: one command must be able to give them all."""
+    now = describe_settings(settings)
+    shared = {option for name in ran if name in STUDIES for option in STUDIES[name].options}
+    changed = {option for option in shared if earlier and earlier["settings"].get(option) != now[option]}
+    studies = earlier.get("studies", {})
+    return {
+        name: study
+        for name, study in studies.items()
+        if name not in STUDIES or changed.isdisjoint(STUDIES[name].options)
+    }
+
+
 def cumulative_settings(settings: Settings, earlier: Mapping[str, Any], ran: Collection[str]) -> Settings:
     """With the studies that an earlier command left in the summary, and those studies' own options."""
-    kept = [name for name in earlier.get("studies", ()) if name not in ran and name in STUDIES]
+    kept = [name for name in carried_over(earlier, settings, ran) if name not in ran and name in STUDIES]
     if not kept:
         return settings
     options = {option: getattr(settings, option) for option in settings.model_fields_set}

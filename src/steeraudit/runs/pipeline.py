@@ -44,6 +44,9 @@ def _fit(context: Context, method: Method, studies: Mapping[str, Study]) -> Step
             raise InputError(
                 f"The vector for {contrast} is zero: its pairs' texts give the same states. Check the data."
             )
+    settings = context.settings
+    if settings.builds_vector and settings.op and settings.op != "add":  # a method's own dose is one for adding
+        audited = audited.applied_by(settings.op, 1.0 if settings.alpha is None else settings.alpha)
     return replace(context, audited=audited)
 
 

@@ -1,5 +1,6 @@
 """Everything that can be settled, and refused, before any weights are loaded."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,18 +39,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
         shape.check_tap(Tap(layer))
     if not settings.builds_vector:
         contrasts = (_its_contrast(dataset, contrasts, settings, vector),)
-    # A benchmark's own questions may all be tested when nothing is fitted.
-    uncapped = dataset.task.own_options and not settings.builds_vector
-    splits = make_splits(
-        dataset,
-        contrasts,
-        seed=settings.seed,
-        train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
-        validation_pairs=settings.validation_pairs,
-        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
-        imported=not settings.builds_vector,
-        held_out=vector.provenance.fitted_on if vector else (),
-    )
+    splits = _splits(dataset, contrasts, settings, vector)
     chat = tokenizer.has_chat_template if settings.chat is None else settings.chat
     if phrasing.system and not chat:
         warnings.append("The task's system message is left out, since no chat template is used.")
@@ -62,6 +52,35 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     context = Context(settings, dataset, splits, shape, tokenizer, prompter, extraction, vector, notes)
     method.check(context)
     return context
+
+
+def as_first_release(context: Context) -> Context:
+    """For a folder that it began, so that the scores which it holds still serve: its pairs, all in every wording."""
+    splits = _splits(context.dataset, context.contrasts, context.settings, context.vector, first_release=True)
+    sizes = {"train_pairs": splits.most("train"), "test_pairs": splits.most("test"), "wordings": len(context.wordings)}
+    return replace(context, splits=splits, settings=context.settings.model_copy(update=sizes))
+
+
+def _splits(
+    dataset: Dataset,
+    contrasts: tuple[Contrast, ...],
+    settings: Settings,
+    vector: LoadedVector | None,
+    first_release: bool = False,
+) -> Splits:
+    # A benchmark's own questions may all be tested when nothing is fitted.
+    uncapped = dataset.task.own_options and not settings.builds_vector
+    return make_splits(
+        dataset,
+        contrasts,
+        seed=settings.seed,
+        train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
+        validation_pairs=settings.validation_pairs,
+        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
+        imported=not settings.builds_vector,
+        held_out=vector.provenance.fitted_on if vector else (),
+        first_release=first_release,
+    )
 
 
 def _describe(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:

@@ -49,6 +49,7 @@ class SteerRecord(TypedDict, total=False):
     site: str
     at: str | int
     alpha: float
+    op: str
     norm: float
     state_norm: float
     file: str | None

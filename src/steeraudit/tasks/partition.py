@@ -30,8 +30,8 @@ def text_key(item: Item) -> str:
     return "t" + short_hash(*map(normalise, item.options if item.options and item.text == NO_PROMPT else [item.text]))
 
 
-def partition(dataset: Dataset, seed: int, imported: bool) -> Partition:
-    """Deal whole blocks out to the splits."""
+def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Partition:
+    """Deal whole blocks out to the splits. The first release dealt them for an imported vector `calibration_only`."""
     blocks = _blocks(dataset.items)
     warnings = []
     grouped = dataset.items[0].group is not None
@@ -51,18 +51,16 @@ def partition(dataset: Dataset, seed: int, imported: bool) -> Partition:
         size = sum(len({item.label for item in block}) > 1 for block in blocks)
     else:
         size = len(blocks) // len(dataset.labels)
-    train, validation, rest = _shares(max(size, 1), imported)
+    train, validation, rest = _shares(max(size, 1), calibration_only)
     shares = (train + rest, validation, 0.0) if dataset.test_ids else (train, validation, rest)
     items = _deal(blocks, dict(zip(SPLITS, shares, strict=True)), seed)
     items["test"] += test
-    if imported:  # with a test file, the training file is what an imported vector was probably fitted on
-        items["train"] = []
     return Partition(items, warnings)
 
 
-def _shares(size: int, imported: bool) -> Sequence[float]:
+def _shares(size: int, calibration_only: bool) -> Sequence[float]:
     """The shares for data that can give about `size` independent pairs per contrast."""
-    if imported:
+    if calibration_only:
         calibration = min(CALIBRATION_SHARE, CALIBRATION_SIZE / size)
         return 0.0, calibration, 1 - calibration
     way = min(max(math.log(size / SMALL_SIZE, LARGE_SIZE / SMALL_SIZE), 0), 1)

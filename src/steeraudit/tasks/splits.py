@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.dataset import Dataset
@@ -47,17 +47,19 @@ def make_splits(
     test_pairs: int | None,
     imported: bool = False,
     held_out: Collection[str] = (),
+    first_release: bool = False,
 ) -> Splits:
     """Split the data and pair it, up to a cap per contrast. A smaller cap gives a prefix of a larger one.
 
-    For an `imported` vector nothing is fitted: a small slice is for calibration and the rest is test.
+    For an `imported` vector nothing is fitted. Its test pairs begin with a built vector's, and go on into what that
+    would be trained on. Runs of the `first_release` dealt theirs apart.
     `held_out` takes `fitted_keys`, and keeps those groups and texts out of the test split.
     """
     caps = dict(zip(SPLITS, (train_pairs, validation_pairs, test_pairs), strict=True))
     for split, least in zip(SPLITS, (0 if imported else 1, 0, 2), strict=True):
         if (cap := caps[split]) is not None and cap < least:
             raise InputError(f"--{split}-pairs is {cap}. It must be at least {least}.")
-    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out)
+    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out, first_release)
     if shortages:
         raise InputError(" ".join([shortages[0], *splits.warnings]))
     _check_disjoint(splits)
@@ -71,20 +73,26 @@ def pair_up(
     caps: Mapping[Split, int | None],
     imported: bool = False,
     held_out: Collection[str] = (),
+    first_release: bool = False,
 ) -> tuple[Splits, list[str]]:
     """The splits however small they are, and a message for each contrast that has too few pairs."""
-    parts = partition(dataset, seed, imported)
-    items, warnings = parts.items, parts.warnings
+    dealt = partition(dataset, seed, imported and first_release)
+    parts, warnings = {split: [items] for split, items in dealt.items.items()}, dealt.warnings
+    if imported:
+        # With a test file, the training file is what an imported vector was probably fitted on.
+        parts["test"] += [] if dataset.test_ids else parts["train"]
+        parts["train"] = []
     if held_out:
-        unseen = _unseen(items["test"], dataset.items, set(held_out))
-        if seen := len(items["test"]) - len(unseen):
+        unseen = [_unseen(items, dataset.items, set(held_out)) for items in parts["test"]]
+        if seen := sum(map(len, parts["test"])) - sum(map(len, unseen)):
             warnings.append(f"Left out {counted(seen, 'test item')} whose group or text the vector was fitted on.")
-        items["test"] = unseen
+        parts["test"] = unseen
     pairs = {}
     for split in SPLITS:
-        pools = _pools(items[split], seed, dataset.task.own_options)
+        pools = [_pools(items, seed, dataset.task.own_options) for items in parts[split]]
         for contrast in contrasts:
-            pairs[split, contrast] = tuple(islice(_draw(pools, contrast, split), caps.get(split)))
+            drawn = chain.from_iterable(_draw(each, contrast, split) for each in pools)
+            pairs[split, contrast] = tuple(islice(drawn, caps.get(split)))
     shortages = []
     for contrast in contrasts:
         train = None if imported else len(pairs["train", contrast])

@@ -1,0 +1,62 @@
+"""The command that a run records gives that run's settings again, whatever the option."""
+
+import shlex
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from blank_figures import blank_figures  # noqa: F401
+from planted import planted_audit, push, sentences
+from typer.testing import CliRunner
+
+import steeraudit as sa
+from steeraudit.cli import app
+from steeraudit.runs.describing import command_for, describe_settings
+from steeraudit.settings import Settings
+
+VALUES = {
+    "task": "my task.yaml", "text": "a b", "label": "2", "group": "", "question": "Isn't it -1?", "against_rest": "x",
+    "contrast": ["a:b", "a, c:d"], "train_pairs": 256, "test_pairs": 128, "validation_pairs": 0, "seed": 3,
+    "method": "caa", "iti_scaling": "std", "vector": "my vector.pt", "vector_format": "caa", "extracted_under": "b,a",
+    "layer": "3-5,9", "alpha": -0.1234567, "at": "all", "op": "clamp", "compare": "instruction,ablation",
+    "instruction": "--Lean", "studies": "dose,depth", "preset": "paper", "controls": 7, "shuffled_controls": 0,
+    "wordings": 2, "chat": False, "space": True, "both_items": False, "encodings": "all", "doses": "-1,0.5",
+    "neutral_text": "plain.txt", "judge": ["one", "two@http://127.0.0.1:1/v1"], "rubric": "refusal",
+    "open_prompts": "open.txt", "open_items": 4, "multipliers": "-3,3", "direction": "decrease", "max_new_tokens": 9,
+    "device": "cpu", "dtype": "bfloat16", "revision": "abc", "workers": 2, "gpus_per_worker": 2, "ray": "auto",
+}  # fmt: skip
+NEEDS = {"extracted_under": {"vector": "v.pt"}}
+NOT_IN_A_COMMAND = {"interventions", "dry_run"}
+
+
+def rerun(settings):
+    words = shlex.split(command_for("audit", "my data.csv", "model", Path("out"), settings))
+    with mock.patch.object(sys.modules["steeraudit.cli.audit"], "audit_and_show") as audit:
+        CliRunner().invoke(app, words[1:], catch_exceptions=False)
+    given = audit.call_args.kwargs
+    assert [given.pop(name) for name in ("data", "model", "out")] == ["my data.csv", "model", Path("out")]
+    return Settings.from_options(given)
+
+
+def test_every_option_has_a_case():
+    assert VALUES.keys() | NOT_IN_A_COMMAND == Settings.model_fields.keys()
+
+
+@pytest.mark.parametrize("preset", [None, "paper"])
+def test_each_option_survives(preset):
+    for name, value in VALUES.items():
+        settings = Settings.from_options({"preset": preset, name: value} | NEEDS.get(name, {}))
+        assert describe_settings(rerun(settings)) == describe_settings(settings), name
+
+
+def test_a_study_stays_in_the_summary_only_while_the_command_still_gives_it(model, tmp_path):
+    """`factorial` and `balanced` share --encodings, and one command cannot give them different ones."""
+    options = {"test_pairs": 2, "controls": 2, "data": sentences(12, ("negative", "positive")), "task": None}
+    options |= {"text": "text", "label": "label"}
+    planted_audit(model, tmp_path, push(1), studies="factorial", encodings="all", **options)
+    kept = planted_audit(model, tmp_path, push(1), **options).summary
+    assert "factorial" in kept["studies"] and "--encodings all" in kept["command"]
+    later = planted_audit(model, tmp_path, push(1), studies="balanced", **options).summary
+    assert "factorial" not in later["studies"] and "factorial" not in later["command"]
+    assert sa.load_run(tmp_path / "earlier" / "1").summary["studies"]["factorial"]["design"]["encodings"] == "all"
