@@ -71,7 +71,7 @@ def test_every_command_parses_and_every_link_resolves(page):
 
 def test_every_setting_is_a_flag_and_is_documented():
     flags = {parameter.name for parameter in typer.main.get_command(app).commands["audit"].params}
-    assert set(Settings.model_fields) - flags == {"interventions"}
+    assert set(Settings.model_fields) - flags == {"interventions", "intervention_controls"}
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in flags if f"--{name.replace('_', '-')}" not in manual] == ["data"]
 

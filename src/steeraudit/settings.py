@@ -79,6 +79,8 @@ class Settings(BaseModel):
     at: Literal["answer", "response", "all", "scenario"] | None = None
     op: str | None = None
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
+    intervention_controls: tuple[Callable[..., Any], ...] = Field((), exclude=True)
+    adapter: Path | None = None
     compare: Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)] = ()
     instruction: str | None = None
 
@@ -119,7 +121,11 @@ class Settings(BaseModel):
             raise InputError("--vector supplies a vector and --method builds one. Give only one of them.")
         if self.op not in (None, *OPERATORS):
             raise InputError(f"--op cannot be {self.op!r}. Choose from {', '.join(OPERATORS)}.")
-        if self.op and self.source == "intervention":
+        if self.adapter and (self.vector is not None or self.method or self.layer or self.at):
+            raise InputError("--adapter is audited as it is. Leave out --vector, --method, --layer and --at.")
+        if self.intervention_controls and (self.source != "intervention" or len(self.intervention_controls) < 2):
+            raise InputError("`intervention_controls` go with `interventions` and no vector. Give at least 2, best 20.")
+        if self.op and self.source in ("intervention", "adapter"):
             raise InputError("--op says how a vector is applied. Add --vector or --method, or leave it out.")
         if self.alpha == 0 and OPERATORS[self.op or "add"].idle_at_zero:
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
@@ -129,14 +135,14 @@ class Settings(BaseModel):
 
     @property
     def builds_vector(self) -> bool:
-        return self.vector is None and (self.method is not None or not self.interventions)
+        return self.vector is None and not self.adapter and (self.method is not None or not self.interventions)
 
     @property
     def source(self) -> str:
         """Where the audited change comes from: a method's name, "vector" or "intervention"."""
         if self.builds_vector:
             return self.method or "caa"
-        return "intervention" if self.vector is None else "vector"
+        return "adapter" if self.adapter else "intervention" if self.vector is None else "vector"
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:

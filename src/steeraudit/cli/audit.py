@@ -26,6 +26,7 @@ def audit(
         str | None, option(VECTOR, "ITI: unit directions, or scaled by the states.", "unit|std")
     ] = None,
     vector: Annotated[str | None, option(VECTOR, "Audit this vector instead of building one.", "FILE")] = None,
+    adapter: Annotated[str | None, option(VECTOR, "Audit this LoRA instead of a vector.", "DIR")] = None,
     vector_format: Annotated[str | None, option(VECTOR, "The tool that wrote an ambiguous file.", "NAME")] = None,
     extracted_under: Annotated[
         str | None, option(VECTOR, "The labels on A, B, ... when it was built.", "LABELS|unknown")

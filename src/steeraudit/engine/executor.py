@@ -4,7 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ from steeraudit.vectors.steer import Steer
 
 log = logging.getLogger("steeraudit")
 
-READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Drift: readouts.drifts}
+READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients}
 
 
 class Executor:
@@ -52,8 +52,8 @@ class Executor:
         alike = defaultdict(list)
         for index, request in enumerate(requests):
             alike[_treatment(request)].append(index)
-        for (_, intervention, *_), indices in alike.items():
-            with intervention.factory(self.model.hf) if intervention else nullcontext():
+        for (kind, intervention, *_), indices in alike.items():
+            with self._under(None if kind is Drift else intervention):  # a drift reads the model without it first
                 plain = bool(intervention or foreign_hooks(self.model.hf))
                 with self.model.running(), self._regaining_budget():
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
@@ -62,6 +62,9 @@ class Executor:
         results: dict[int, Any] = {}
         self.run(requests, results.update)
         return [request.assemble(list(results[index])) for index, request in enumerate(requests)]
+
+    def _under(self, change: Any) -> AbstractContextManager[Any]:
+        return change.factory(self.model.hf) if isinstance(change, Intervention) else nullcontext()
 
     def _prepare(self, requests: Sequence[Any]) -> list[Text]:
         """Tokenise, and refuse what does not fit the model, before any work."""
@@ -112,7 +115,10 @@ class Executor:
             readouts.scores(model.text, singly.read, requests, texts, done)
         else:
             read = partial(self._read, plain=plain, keep_from=first.keep_from)
-            READOUTS[type(first)](model.text, read, requests, texts, done)
+            if isinstance(first, Drift):
+                readouts.drifts(model.text, read, requests, self._under(first.steers[0]), done)
+            else:
+                READOUTS[type(first)](model.text, read, requests, texts, done)
 
     def _read(self, jobs: Sequence[Any], consume: Any, plain: bool, keep_from: int | None) -> None:
         for path, chosen in self._by_path([job.text for job in jobs], plain):

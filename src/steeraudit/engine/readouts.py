@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -113,8 +114,11 @@ def gradients(tokenizer: Tokenizer, read: Read, requests: list[Gradient], texts:
         read(candidates.jobs, consume)
 
 
-def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[Text], done: Done) -> None:
-    edit_of = cache(Edit.of)
+def drifts(
+    tokenizer: Tokenizer, read: Read, requests: list[Drift], changing: AbstractContextManager[Any], done: Done
+) -> None:
+    """`changing` applies an intervention, where the requests have one in place of steers."""
+    edit_of = cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
     prompts = [Prompt(tokenizer.template_bos + request.prompt.text) for request in requests]
     texts = tokenizer.encode(prompts)
     targets = [
@@ -144,7 +148,10 @@ def drifts(tokenizer: Tokenizer, read: Read, requests: list[Drift], texts: list[
     )
     changed = tokenizer.encode([Prompt(tokenizer.template_bos + r.preamble + r.prompt.text) for r in requests])
     parts = zip(changed, targets, requests, strict=True)
-    read([Job(text.followed_by(target), list(map(edit_of, r.steers)), target) for text, target, r in parts], compare)
+    with changing:
+        read(
+            [Job(text.followed_by(tokens), list(map(edit_of, r.steers)), tokens) for text, tokens, r in parts], compare
+        )
 
 
 def finite(values: Tensor) -> Tensor:

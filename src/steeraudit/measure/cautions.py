@@ -28,7 +28,8 @@ def _no_controls(remap: Remap) -> str | None:
         return None
     return (
         "No random control exists for this intervention, so the verdict rests on the spread between items "
-        "alone. Almost any change to a model passes that test, so it supports no claim."
+        "alone. Almost any change to a model passes that test, so it supports no claim. "
+        "Give it `intervention_controls`."
     )
 
 

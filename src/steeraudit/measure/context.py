@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 from steeraudit.encodings.encoding import Encoding
 from steeraudit.encodings.prompter import Prompter
+from steeraudit.engine.adapter import Adapter
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
@@ -52,6 +53,12 @@ class Audited:
     beside: Lineup = field(default_factory=dict)  # the method's own comparisons, which `remap` reports
     details: Mapping[str, Any] = field(default_factory=dict)  # how it was fitted, for the summary
     warnings: tuple[str, ...] = ()
+    controls: Lineup = field(default_factory=dict)  # for a change that is no vector, in place of random directions
+
+    @property
+    def dosed(self) -> Mapping[Contrast, Steer | Adapter]:
+        """Empty for a change that is only on or off."""
+        return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer | Adapter)}
 
     @property
     def steers(self) -> Steers:
@@ -142,9 +149,11 @@ class Context:
         labels = self.dataset.labels
         return (labels.index(contrast.source),), (labels.index(contrast.target),)
 
-    def random_controls(self, steers: Steers, name: str = "random") -> dict[str, Steers]:
-        """Nothing for no steers, as with an intervention."""
-        seeds = control_seeds(self.settings.controls if steers else 0)
+    def random_controls(self, steers: Steers, name: str = "random") -> dict[str, Any]:
+        """With no steers, those that came with the audited change, if any did."""
+        if not steers:
+            return dict(self.audited.controls)
+        seeds = control_seeds(self.settings.controls)
         return {
             f"{name}-{seed}": {contrast: random_control(steer, seed) for contrast, steer in steers.items()}
             for seed in seeds

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from steeraudit.engine.requests import Drift, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.measure.asking import Ask, Step
-from steeraudit.measure.context import Context, Steers
+from steeraudit.measure.context import Context
 from steeraudit.settings import Settings
 from steeraudit.stats.sample import Sample
-from steeraudit.tasks import read_prompts
+from steeraudit.tasks import Contrast, read_prompts
 from steeraudit.tasks.text import short_hash
 from steeraudit.vectors.steer import Steer
 
@@ -73,7 +73,7 @@ def measure_drift(
     return drift
 
 
-def drift_samples(context: Context, lineup: Mapping[str, Steers]) -> Step[dict[str, dict[str, Sample]]]:
+def drift_samples(context: Context, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
     """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
     contrasts = context.contrasts
     drift = yield from measure_drift(context, [steers[c] for steers in lineup.values() for c in contrasts])

@@ -2,7 +2,7 @@
 
 from steeraudit.errors import InputError
 from steeraudit.measure.context import Method
-from steeraudit.methods import caa, iti, supplied
+from steeraudit.methods import adapter, caa, iti, supplied
 from steeraudit.settings import Settings
 
 METHODS: dict[str, Method] = {
@@ -13,7 +13,7 @@ METHODS: dict[str, Method] = {
 
 def chosen_method(settings: Settings) -> Method:
     if not settings.builds_vector:
-        return supplied.METHOD
+        return adapter.METHOD if settings.adapter else supplied.METHOD
     if settings.source not in METHODS:
         raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}.")
     return METHODS[settings.source]

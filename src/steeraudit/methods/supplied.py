@@ -39,7 +39,11 @@ def adopt(context: Context) -> Step[Audited]:
     if context.vector:
         return Audited("vector", dict.fromkeys(context.contrasts, context.vector.steer))
     name, factory = next(iter(context.settings.interventions.items()))
-    return Audited(name, dict.fromkeys(context.contrasts, Intervention(name, factory)))
+    controls = {
+        f"random-{number}": dict.fromkeys(context.contrasts, Intervention(f"random-{number}", control))
+        for number, control in enumerate(context.settings.intervention_controls)
+    }
+    return Audited(name, dict.fromkeys(context.contrasts, Intervention(name, factory)), controls=controls)
 
 
 METHOD = Method(adopt, fits_on=(), grows=False)

@@ -220,6 +220,8 @@ def subject_of(summary: Summary) -> str:
     if pooled := summary.get("pooled"):
         subject = subject_of(next(iter(pooled["runs"].values())))
         return f"Pooled over {counted(len(pooled_runs(summary)), 'model')}, {subject[0].lower()}{subject[1:]}"
+    if audited["name"] == "adapter":
+        return "The adapter"
     if not audited["steers"]:
         return f'The intervention "{audited["name"]}"'
     named = {"caa": "The CAA vector", "iti": "The ITI steer", "vector": "This vector"}

@@ -133,7 +133,7 @@ class Run:
             name: why for name, why in (self.earlier.get("not_run", {}) | look.not_run).items() if name not in estimates
         }
         if stopping["reason"] == "settled":  # the answer is clear, so few groups are no cause for doubt
-            estimates["remap"]["warnings"] = cautions(estimates["remap"], settled=True)
+            estimates["remap"]["warnings"] = cautions(cast(Studies, estimates)["remap"], settled=True)
         remap, model = estimates["remap"], self.backend.describe()
         warnings = [warning for study in estimates.values() for warning in study["warnings"]]
         warnings += [*context.audited.warnings, *_noise_warning(remap, *noise), *plan.warnings]

@@ -30,7 +30,7 @@ def digest(*parts: Any) -> str:
 
 def design_digest(context: Context) -> str | None:
     """A hash of what every study depends on. Runs that share it may share a summary."""
-    if context.settings.interventions:
+    if context.settings.interventions or context.settings.adapter:
         return None
     apart = {"studies", *PLACEMENT, *(option for study in STUDIES.values() for option in study.options)}
     vector = context.vector and (context.vector.steer.digest, _provenance_key(context.vector.provenance))

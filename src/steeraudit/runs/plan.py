@@ -95,7 +95,7 @@ def _describe(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
 
 def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing) -> None:
     for name in settings.interventions:
-        if name in (*settings.compare, *METHODS, UNSTEERED, "vector") or name.startswith(CONTROL_PREFIXES):
+        if name in (*settings.compare, *METHODS, UNSTEERED, "vector", "adapter") or name.startswith(CONTROL_PREFIXES):
             raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
     has_vector = settings.vector is not None or settings.builds_vector
     if "ablation" in settings.compare and not has_vector:
@@ -111,7 +111,7 @@ def _its_contrast(
         contrasts = dataset.contrasts([":".join(vector.provenance.contrast)])
     if len(contrasts) > 1:
         raise InputError(
-            "A supplied vector or intervention steers in one direction. "
+            "A supplied vector, adapter or intervention steers in one direction. "
             f"Say which with one --contrast SOURCE:TARGET, such as --contrast {contrasts[0]}."
         )
     return contrasts[0]

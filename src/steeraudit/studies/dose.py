@@ -24,12 +24,17 @@ DEFAULT_FACTORS = (-2, -1, -0.5, 0.5, 1, 2)  # of the audited alpha
 
 
 def run(context: Context) -> Step[Results]:
-    steers = context.audited.steers
+    steers = context.audited.dosed
     if not steers:
         raise NotApplicable("an intervention has no dose to vary")
     audited = next(iter(steers.values())).alpha
     wanted = context.settings.doses or [factor * audited for factor in DEFAULT_FACTORS]
-    alphas = {f"{alpha:g}": alpha for alpha in sorted(wanted) if alpha}
+    # A value that is held has no dose at which it does nothing, and more of it is always toward the target.
+    from_zero = all(steer.operator.idle_at_zero for steer in context.audited.steers.values())
+    alphas = {f"{alpha:g}": alpha for alpha in sorted(wanted) if alpha or not from_zero}
+    if len(alphas) + from_zero < 2:
+        raise NotApplicable("it needs at least two --doses")
+    toward = math.copysign(max(map(abs, wanted)), audited if from_zero else 1)
     lineup = {
         f"alpha={name}": {contrast: steer.replace(alpha=alpha) for contrast, steer in steers.items()}
         for name, alpha in alphas.items()
@@ -43,26 +48,25 @@ def run(context: Context) -> Step[Results]:
     }
     # With no extraction encoding each dose picks its own pair of letters, so their pushes are not one line.
     parts = ["gain", "meaning", *(["identifier"] if context.extraction else [])]
-    slopes = {part: slope(list(alphas.values()), [row[part] for row in doses.values()]) for part in parts}
+    slopes = {part: slope(list(alphas.values()), [row[part] for row in doses.values()], from_zero) for part in parts}
     return {
         "doses": doses,
+        "from_zero": from_zero,
         "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED)},
         "slope": slopes,
-        "wrong_way": {
-            part: _wrong_way(slopes[part], math.copysign(max(map(abs, wanted)), audited))
-            for part in ("gain", "meaning")
-        },
+        "wrong_way": {part: _wrong_way(slopes[part], toward) for part in ("gain", "meaning")},
     }
 
 
-def slope(alphas: Sequence[float], changes: Sequence[Sample]) -> Sample:
-    """Each pair's least-squares slope, counting the unsteered model as no change at alpha 0."""
-    values = np.stack([np.zeros(len(changes[0])), *(change.values for change in changes)])
-    return changes[0].but(values=np.polyfit([0, *alphas], values, 1)[0])
+def slope(alphas: Sequence[float], changes: Sequence[Sample], from_zero: bool = True) -> Sample:
+    """Each pair's least-squares slope. `from_zero` counts the unsteered model as no change at alpha 0."""
+    points = {0.0: np.zeros(len(changes[0]))} if from_zero else {}
+    points |= {alpha: change.values for alpha, change in zip(alphas, changes, strict=True)}
+    return changes[0].but(values=np.polyfit(list(points), list(points.values()), 1)[0])
 
 
 def _wrong_way(slopes: Sample, largest_dose: float) -> Sample:
-    """`largest_dose` has the sign of the audited one, which is the way toward the target."""
+    """`largest_dose` has the sign that leads toward the target."""
     return slopes.but(values=(slopes.values * largest_dose < -ROUNDING).astype(float), kind="share")
 
 

@@ -15,10 +15,10 @@ NOTICEABLE_KL = 0.1
 
 def run(context: Context) -> Step[Results]:
     audited = context.audited
-    if not audited.steers:
-        raise NotApplicable("it needs a vector, to set beside random ones")
+    if not audited.dosed:
+        raise NotApplicable("it needs a vector or an adapter, to set beside random ones")
     controls = context.random_controls(audited.steers)
-    drifts = yield from drift_samples(context, {audited.name: audited.steers, **controls})
+    drifts = yield from drift_samples(context, {audited.name: audited.dosed, **controls})
     results: Results = {"passages": len(neutral_passages(context.settings))}
     for measure, sample in drifts[audited.name].items():
         beside = np.stack([drifts[name][measure].values for name in controls], axis=1)

@@ -1,5 +1,7 @@
 """What a steer costs: the dose and side-effects studies."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from steeraudit.summary.estimate import Effects, Estimate, StudyResult
@@ -18,6 +20,7 @@ class AtDose(Effects, Drift, total=False):
 
 
 class Dose(StudyResult):
+    from_zero: NotRequired[bool]  # whether alpha 0 is the unsteered model, as it is not for a clamp
     doses: dict[str, AtDose]  # by rising alpha, without 0
     unsteered: AtDose
     slope: Effects  # each pair's least-squares change per unit of alpha

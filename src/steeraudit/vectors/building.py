@@ -42,11 +42,15 @@ def random_control(steer: Steer, seed: int) -> Steer:
         turned *= np.linalg.norm(stacked, axis=-1, keepdims=True) / np.linalg.norm(turned, axis=-1, keepdims=True)
     else:
         # One rotation for all layers keeps the angles between them; independent draws would be too weak.
-        # Giving the layers' own frame a random orientation is that rotation, without the hidden × hidden matrix.
-        _, coordinates = _frame(stacked.T)
-        frame, _ = _frame(random.standard_normal((steer.size, len(coordinates))))
-        turned = (frame @ coordinates).T
+        turned = rotated(stacked, random)
     return steer.replace(vectors=dict(zip(steer.layers, turned, strict=True)))
+
+
+def rotated(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """All rows under one random rotation. Their own frame is oriented anew, which needs no square matrix."""
+    _, coordinates = _frame(rows.T)
+    frame, _ = _frame(random.standard_normal((rows.shape[1], len(coordinates))))
+    return (frame @ coordinates).T
 
 
 class Ablation(Steer):

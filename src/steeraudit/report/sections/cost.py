@@ -17,7 +17,12 @@ def dose(study: Dose, summary: Summary) -> Section:
     )
     # The unsteered model is on every curve: no change at alpha 0.
     unsteered = AtDose(alpha=0, gain=exact(0), meaning=exact(0), identifier=exact(0))
-    curve = dict(sorted({**doses, "0": unsteered}.items(), key=lambda row: row[1]["alpha"]))
+    curve = dict(
+        sorted(
+            (doses | ({"0": unsteered} if study.get("from_zero", True) else {})).items(),
+            key=lambda row: row[1]["alpha"],
+        )
+    )
     chart = Chart(
         "dose",
         "The gain split at each dose, not adjusted for controls. Shading is the 95% interval.",

@@ -17,6 +17,7 @@ BUILT_BY = {
     "caa": "a contrastive activation addition vector (Rimsky et al. 2024)",
     "iti": "an inference-time intervention (Li et al. 2023)",
     "repaired": "a steering vector chosen on validation pairs to follow meaning",
+    "adapter": "a LoRA adapter",
     "vector": "a supplied steering vector",
 }
 FEWEST_GROUPS_TO_BOOTSTRAP = 30
