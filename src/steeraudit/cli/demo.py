@@ -29,8 +29,7 @@ def demo(
         contrast="negative:positive",
         model=model,
         out=out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}"),
-        train_pairs=12,
-        test_pairs=10,  # what fits in four minutes on two slow cores
+        train_pairs=12,  # given, which saves finding out how many are needed
         wordings=1,
         device=device,
         dtype=dtype,
