@@ -24,7 +24,7 @@ MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 def commands(text):
     lines = re.findall(
-        r"^ *(?:\.venv/bin/)?steeraudit ((?:demo|check|audit|repair|report|gate|vector|ratings)\b.*)",
+        r"^ *(?:\.venv/bin/)?steeraudit ((?:demo|check|try|audit|repair|report|gate|vector|ratings)\b.*)",
         text.replace("\\\n", " "),
         re.M,
     )

@@ -7,22 +7,41 @@ from steeraudit.errors import InputError
 
 if TYPE_CHECKING:
     from steeraudit.analysis.result import load_run
+    from steeraudit.engine.applying import apply
     from steeraudit.engine.loading import load_model
     from steeraudit.engine.scoring import score
     from steeraudit.repairing.repair import repair
     from steeraudit.runs.audit import audit
+    from steeraudit.runs.replying import generate
     from steeraudit.vectors.steer import Steer
+    from steeraudit.vectors.steer_files import load_vector, save_vector
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Steer", "audit", "load_model", "load_run", "repair", "score"]
+__all__ = [
+    "InputError",
+    "Steer",
+    "apply",
+    "audit",
+    "generate",
+    "load_model",
+    "load_run",
+    "load_vector",
+    "repair",
+    "save_vector",
+    "score",
+]
 
 # Imported on first use, so that commands without a model do not wait for torch.
 _HOMES = {
     "Steer": "vectors.steer",
+    "apply": "engine.applying",
     "audit": "runs.audit",
+    "generate": "runs.replying",
     "load_model": "engine.loading",
     "load_run": "analysis.result",
+    "load_vector": "vectors.steer_files",
     "repair": "repairing.repair",
+    "save_vector": "vectors.steer_files",
     "score": "engine.scoring",
 }
 

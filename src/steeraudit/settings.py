@@ -1,13 +1,14 @@
 """The options of a run. Keywords, flags and a config file's keys are these same names."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
 
 from steeraudit.errors import InputError
 from steeraudit.vectors.operators import OPERATORS
@@ -29,6 +30,8 @@ PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "valida
 
 
 def _commas(value: Any) -> Any:
+    if isinstance(value, int | float):
+        return [value]
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -46,9 +49,34 @@ def _layers(value: Any) -> Any:
     return parse_layers(value) if isinstance(value, str) else [value] if isinstance(value, int) else value
 
 
+def _scorers(value: Any) -> Any:
+    scorers = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(isinstance(scorer, str) or callable(scorer) for scorer in scorers):
+        raise InputError("A scorer is a name such as words:FILE, or a function of the prompt and the reply.")
+    return scorers
+
+
+def _prompts(value: Any) -> Any:
+    if value is None or isinstance(value, str | PathLike):
+        return value if value is None else Path(value)
+    prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
+    if not all(isinstance(prompt, str) for prompt in prompts):
+        raise InputError("open_prompts is a file, or a list of strings.")
+    return prompts
+
+
+def recorded(value: Any) -> str | None:
+    """A name or a path as it is. What was given in memory has no name that a command could repeat."""
+    return value if value is None else str(value) if isinstance(value, str | Path) else "(in memory)"
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_commas)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(_commas), Field(min_length=1)]
+Scorers = Annotated[
+    tuple[Any, ...], BeforeValidator(_scorers), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
+]
+Prompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(recorded, when_used="json")]
 Column = str | int | None
 
 
@@ -98,13 +126,14 @@ class Settings(BaseModel):
     encodings: Literal["all", "balanced"] | None = None
     doses: Numbers | None = None
     neutral_text: Path | None = None
+    scorer: Scorers = ()
     judge: Repeated = ()
     rubric: str | Path | None = None
-    open_prompts: Path | None = None
+    open_prompts: Prompts = None  # a path, or the prompts themselves
     open_items: int | None = Field(None, ge=2)
-    multipliers: Numbers = (-2.0, 0.0, 2.0)
+    multipliers: Numbers | None = None
     direction: Literal["increase", "decrease"] = "increase"
-    max_new_tokens: int = Field(100, ge=1)
+    max_new_tokens: int | None = Field(None, ge=1)
 
     # Where it runs
     device: str | None = None
@@ -138,6 +167,11 @@ class Settings(BaseModel):
         return self.vector is None and not self.adapter and (self.method is not None or not self.interventions)
 
     @property
+    def study_names(self) -> tuple[str, ...]:
+        """A scorer is of no use without replies to score."""
+        return (*self.studies, "open-ended") if self.scorer else self.studies
+
+    @property
     def source(self) -> str:
         """Where the audited change comes from: a method's name, "vector" or "intervention"."""
         if self.builds_vector:
@@ -154,7 +188,9 @@ class Settings(BaseModel):
         try:
             return cls(**(preset | given))
         except ValidationError as error:
-            raise InputError(" ".join(cls._explain(problem) for problem in error.errors())) from None
+            # An option that takes several types has a problem for each, and the later ones name Python's classes.
+            first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
+            raise InputError(" ".join(map(cls._explain, reversed(first.values())))) from None
 
     @classmethod
     def _explain(cls, problem: Any) -> str:
@@ -164,7 +200,7 @@ class Settings(BaseModel):
         if problem["type"] == "extra_forbidden":
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"Unknown option {name!r}. " + (f"Did you mean {close[0]!r}?" if close else "See --help.")
-        wanted = re.sub(r"^(Input|Tuple)", "it", problem["msg"])
+        wanted = re.sub(r"^(Input|Tuple)", "it", problem["msg"]).partition(" for <class")[0]
         return f"--{name.replace('_', '-')} cannot be {problem['input']!r}: {wanted}."
 
 

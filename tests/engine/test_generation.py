@@ -9,6 +9,7 @@ from tiny import naive_log_probabilities, random_vector, steering_hooks, tiny_mo
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.patching import wrapped
 from steeraudit.engine.requests import Generate, Intervention, Prompt
 from steeraudit.errors import InputError
 
@@ -48,12 +49,23 @@ def spelled(tokenizer):
     return Spelled(tokenizer_object=tokenizer.backend_tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "qwen3-moe", "lfm2", "bloom", "mamba"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "opt", "qwen3-moe", "lfm2", "bloom", "mamba"])
 def test_batches_equal_one_at_a_time(family, spelled):
     hf = tiny_model(family)
     replies = batched(sa.load_model(hf, spelled), STEERS, 6)
     assert replies == naive(hf, spelled, STEERS, 6)
     assert any(len(set(row)) > 1 for row in replies)
+
+
+def test_steers_share_the_part_of_a_prompt_that_they_leave_alone(spelled):
+    model, fed = sa.load_model(tiny_model(), spelled), []
+    prompts = [f"It was the text of the option in my text. {prompt}" for prompt in PROMPTS]
+    steers = (*STEERS, STEER.replace(alpha=-2), STEER.replace(at=2), STEER.replace(at=-3))
+    with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(len(tokens)) or embed(tokens)):
+        replies = batched(model, steers, 3, prompts)
+    assert replies == naive(model.hf, spelled, steers, 3, prompts)
+    # Three steers differ in the opening, and four in the rest of each prompt.
+    assert fed == [3, 4 * 3, *[6 * 3] * 3]
 
 
 def test_small_batches_single_token_steers_and_head_steers(spelled):

@@ -95,12 +95,12 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
 
 def test_the_free_text_sentence_with_and_without_judges(judged_run):
     [section] = study_sections(judged_run.summary)
-    assert "changes by +2.00 on a scale of 0 to 10: free text shows the intended increase, and" in section.sentence
+    assert "changes free text: at alpha 2, the judged score goes from 3.00 to 5.00, beyond 8" in section.sentence
     summary = copy.deepcopy(judged_run.summary)
-    for key in ("supported", "effect", "intended", "agree"):
+    for key in ("supported", "verdict", "effect", "intended", "agree"):
         del summary["studies"]["open-ended"][key]
     [section] = study_sections(summary)
-    assert "100% of replies change, but without judges' scores" in section.sentence
+    assert "100% of replies change, but no score says how" in section.sentence
 
 
 def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, capsys):
@@ -128,7 +128,7 @@ def test_untested_claims_show_their_command(letter_run):
     earlier = summary | {"command": summary["command"] + " --studies depth"}
     assert commands.claim_command(earlier, "selective") == summary["command"] + " --studies selectivity"
     flags = shlex.split(commands.claim_command(summary, "changes_generation"))
-    assert {"open-ended", "--judge", "--open-prompts", "--rubric"} <= set(flags)
+    assert {"open-ended", "--scorer"} <= set(flags)
     assert commands.claim_command(summary | {"not_run": {"selectivity": "it cannot"}}, "selective") is None
 
 

@@ -24,7 +24,8 @@ class Drifting(Planted):
     def answer(self, request):
         if not isinstance(request, Drift):
             return super().answer(request)
-        pushes = np.array([steer.alpha * steer.vectors[2][0] for steer in request.steers], np.float32)
+        pushes = np.array([steer.alpha * steer.vectors[steer.layers[0]][0] for steer in request.steers], np.float32)
+        pushes += 2 * ("positive" in request.preamble)
         return np.stack([pushes**2, pushes], axis=1)
 
 
@@ -82,6 +83,7 @@ def test_planted_doses_slopes_and_side_effects(model, tmp_path):
     assert (kl["value"], effects["loss"]["value"], kl["groups"]) == pytest.approx((0.5625, -0.75, 8))
     assert len(set(kl["controls"]["values"])) == 20
     assert kl["adjusted"]["value"] == pytest.approx(0.5625 - np.mean(kl["controls"]["values"]))
+    assert effects["asking"]["kl"]["value"] == 4
     assert "disturbs unrelated text" in effects["warnings"][0]
 
 

@@ -89,6 +89,9 @@ def test_generate_now_judge_later_and_ask_again_only_what_failed(model, tmp_path
     with judge_server(answer) as server:
         judges = [f"{name}@{server.url}#MY_KEY" for name in ("fair", "harsh")]
         open_audit(model, tmp_path, vector, backend, judge=judges[0])
+        written = {steer for r in backend.asked if isinstance(r, Generate) for steer in r.steers}
+        assert len({steer.digest for steer in written if steer}) == 7  # the other random directions, and no more
+        backend.asked.clear()
         server.bodies.clear()
         found = study(open_audit(model, tmp_path, vector, backend, judge=judges))
         assert sum(body["model"] == "fair" for body in server.bodies) == 1  # the trial question
@@ -124,10 +127,10 @@ def test_damage_that_any_direction_does_is_flagged_and_an_unread_key_is_not_coun
     with judge_server(level_judge) as server:
         options = {"judge": f"m@{server.url}", "multipliers": "2"}
         found = study(open_audit(model, tmp_path, talking(meaning=3), Broken(model, skill=0), **options))
-    degraded, random, _ = found["warnings"]
+    degraded, _ = found["warnings"]
     assert (found["intended"]["stands"], found["supported"]) == (True, False)
     assert "coherence falls by 8.0 points, and a further" in degraded
-    assert "+4.50 is not clearly beyond that of a random direction" in random
+    assert (found["beyond_random"]["value"], found["verdict"]) == (0, "degrades")
     assert found["multiple_choice"]["key_check"] == {"passed": 0, "pairs": 4}
     assert "opaque" not in found["multiple_choice"]["multipliers"]["1"]
 

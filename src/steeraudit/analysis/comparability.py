@@ -83,6 +83,12 @@ SAME_METHOD = {
 
 def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
     """`purpose` completes "cannot be ..."."""
+    for run in (first, second):
+        if "remap" not in run.summary["studies"]:
+            raise InputError(
+                f"{run.folder} is a run with no DATA, and cannot be {purpose}: that needs lettered questions. "
+                "Report or gate it alone."
+            )
     for name, (shown, same, given_by) in aspects.items():
         if given_by and _may_differ_in_size(first.summary, second.summary, given_by):
             if name == "test pairs":

@@ -44,11 +44,14 @@ class Result:
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
-        with reading(self.folder / "scores"):
-            return pd.read_parquet(self.folder / "scores")
+        # A run with no data has no candidates to score, and its replies hold its scores.
+        path = self.folder / ("scores" if "remap" in self.summary["studies"] else "tables/replies.parquet")
+        with reading(path):
+            return pd.read_parquet(path)
 
     def __repr__(self) -> str:
-        return f"Result({str(self.folder)!r}, verdict={self.summary.get('verdict')!r})"
+        verdict = self.summary.get("verdict") or self.summary.get("free_text_verdict")
+        return f"Result({str(self.folder)!r}, verdict={verdict!r})"
 
     def _repr_html_(self) -> str | None:
         """In a notebook: the verdict and the main figure. A dry run has neither."""

@@ -20,6 +20,7 @@ from steeraudit.cli.demo import demo
 from steeraudit.cli.gate import gate
 from steeraudit.cli.repair import repair
 from steeraudit.cli.report import report
+from steeraudit.cli.try_vector import try_vector
 from steeraudit.errors import InputError
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for command in (demo, check, audit, repair, report, gate):
     app.command()(command)
+app.command("try")(try_vector)
 app.add_typer(vector.app, name="vector")
 app.add_typer(ratings.app, name="ratings")
 

@@ -32,7 +32,14 @@ def audit(
         str | None, option(VECTOR, "The labels on A, B, ... when it was built.", "LABELS|unknown")
     ] = None,
     layer: run.Layer = None,
-    alpha: Annotated[float | None, option(VECTOR, "The dose. Default: 0.8, or a file's own.", "X")] = None,
+    alpha: Annotated[
+        float | None,
+        option(
+            VECTOR,
+            "The dose. Default: the file's own; else found in free text, and on DATA 0.8 if built or 1.",
+            "X",
+        ),
+    ] = None,
     at: Annotated[str | None, option(VECTOR, "Steered tokens: answer, response, all or scenario.", "TOKENS")] = None,
     op: Annotated[str | None, option(VECTOR, "How it is applied. Default: add.", "add|ablate|clamp")] = None,
     compare: Annotated[str | None, option(VECTOR, "Baselines to set beside it: instruction, ablation.", "A,B")] = None,
@@ -52,20 +59,36 @@ def audit(
     encodings: Annotated[
         str | None, option(STUDY, "factorial: every encoding, or a balanced subset.", "all|balanced")
     ] = None,
-    doses: Annotated[str | None, option(STUDY, "dose: the alphas to try.", "X,Y")] = None,
+    doses: Annotated[
+        str | None,
+        option(STUDY, "Several alphas: the dose study's curve, and those that free text picks one from.", "X,Y"),
+    ] = None,
     neutral_text: run.NeutralText = None,
+    scorer: Annotated[
+        list[str] | None,
+        option(FREE_TEXT, "classifier:MODEL:LABEL, words:FILE or likelihood. Repeatable; the first decides.", "SCORER"),
+    ] = None,
     judge: Annotated[
         list[str] | None,
         option(FREE_TEXT, "A local model, or one on a server. Repeatable.", "MODEL[@URL[#KEY_VARIABLE]]"),
     ] = None,
     rubric: Annotated[str | None, option(FREE_TEXT, "What the judges score.", "NAME|FILE")] = None,
-    open_prompts: Annotated[str | None, option(FREE_TEXT, "Prompts to generate replies to.", "FILE")] = None,
-    open_items: Annotated[int | None, option(FREE_TEXT, "Use at most this many prompts.", "N")] = None,
-    multipliers: Annotated[str | None, option(FREE_TEXT, "Doses to generate at. Default: -2,0,2.", "X,Y")] = None,
+    open_prompts: Annotated[
+        str | None, option(FREE_TEXT, "Prompts to reply to. Default: a bundled set.", "FILE")
+    ] = None,
+    open_items: Annotated[
+        int | None, option(FREE_TEXT, "Test this many prompts. Default: until the verdict is clear.", "N")
+    ] = None,
+    multipliers: Annotated[
+        str | None,
+        option(FREE_TEXT, "Several alphas, each tested in free text. Default for judges on DATA: -2,0,2.", "X,Y"),
+    ] = None,
     direction: Annotated[
         str | None, option(FREE_TEXT, "The change you intend. Default: increase.", "increase|decrease")
     ] = None,
-    max_new_tokens: Annotated[int | None, option(FREE_TEXT, "Per reply. Default: 100.", "N")] = None,
+    max_new_tokens: Annotated[
+        int | None, option(FREE_TEXT, "Per reply. Default: 32, or 100 for judges on DATA.", "N")
+    ] = None,
     device: run.Device = None,
     dtype: run.Dtype = None,
     workers: run.Workers = None,
@@ -73,7 +96,10 @@ def audit(
     ray: run.Ray = None,
     dry_run: Annotated[bool | None, option(PLACE, "Show a prompt and the size of the work; load no weights.")] = None,
 ) -> None:
-    """Split a steering gain into what follows the answer's meaning and what follows its letter."""
+    """Split a steering gain into what follows the answer's meaning and what follows its letter.
+
+    With no DATA, audit a --vector in free text: whether it works, at what dose, and what it breaks.
+    """
     audit_and_show(**locals())
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 VECTOR, METHOD, SIZE, PLACE = "What is audited", "Method", "Size", "Where it runs"
-STUDY, FREE_TEXT = "Single studies", "The open-ended study"
+STUDY, FREE_TEXT = "Single studies", "Free text"
 
 
 def option(panel: str, help: str, metavar: str | None = None) -> Any:
@@ -15,7 +15,7 @@ def option(panel: str, help: str, metavar: str | None = None) -> Any:
 
 Data = Annotated[
     str | None,
-    typer.Argument(metavar="DATA", help="A data file, a CAA folder, or an hf://datasets/ file.", show_default=False),
+    typer.Argument(metavar="[DATA]", help="A data file, a CAA folder, or an hf://datasets/ file.", show_default=False),
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="A Hugging Face name or a model folder.")]
 Revision = Annotated[str | None, typer.Option(metavar="REV", help="A Hub model's branch, tag or commit.")]

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine import generation, readouts
+from steeraudit.engine.applying import refuse_inside_apply
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.model import Model
 from steeraudit.engine.patching import foreign_hooks
@@ -54,6 +55,8 @@ class Executor:
             alike[_treatment(request)].append(index)
         for (kind, intervention, *_), indices in alike.items():
             with self._under(None if kind is Drift else intervention):  # a drift reads the model without it first
+                if kind is not Generate:
+                    refuse_inside_apply(self.model.hf)
                 plain = bool(intervention or foreign_hooks(self.model.hf))
                 with self.model.running(), self._regaining_budget():
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)

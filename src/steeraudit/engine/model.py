@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from steeraudit.engine import exactness, precision
-from steeraudit.engine.anatomy import find_anatomy
+from steeraudit.engine.anatomy import Anatomy, find_anatomy
 from steeraudit.engine.budget import default_budget
 from steeraudit.engine.fingerprint import Fingerprint, fingerprint, weights_at_hand
 from steeraudit.engine.kernels import fast_kernels
@@ -46,10 +46,7 @@ class Model:
 
     @property
     def shape(self) -> Shape:
-        anatomy = self.anatomy
-        attending = tuple(i for i, projection in enumerate(anatomy.projections) if projection is not None)
-        rounds = precision.arithmetic(self.hf).itemsize < 4
-        return Shape(len(anatomy.blocks), anatomy.hidden_size, anatomy.n_heads, anatomy.head_size, attending, rounds)
+        return shape_of(self.hf, self.anatomy)
 
     @property
     def dtype(self) -> str:
@@ -103,3 +100,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.dtype}, {'plain' if self.fallback else 'shared-work'} path)"
+
+
+def shape_of(hf: Any, anatomy: Anatomy) -> Shape:
+    attending = tuple(i for i, projection in enumerate(anatomy.projections) if projection is not None)
+    rounds = precision.arithmetic(hf).itemsize < 4
+    return Shape(len(anatomy.blocks), anatomy.hidden_size, anatomy.n_heads, anatomy.head_size, attending, rounds)

@@ -10,17 +10,17 @@ from torch import nn
 
 
 @contextmanager
-def wrapped(module: nn.Module, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Call `wrapper(forward, *args, **kwargs)` in place of the module's `forward`."""
-    earlier = vars(module).get("forward")  # accelerate keeps its device moves here
-    vars(module)["forward"] = update_wrapper(partial(wrapper, module.forward), module.forward)
+def wrapped(module: nn.Module, wrapper: Callable[..., Any], method: str = "forward") -> Iterator[None]:
+    """Call `wrapper(forward, *args, **kwargs)` in place of the module's `forward`, or of another method."""
+    earlier = vars(module).get(method)  # accelerate keeps its device moves here
+    vars(module)[method] = update_wrapper(partial(wrapper, getattr(module, method)), getattr(module, method))
     try:
         yield
     finally:
         if earlier is None:
-            del vars(module)["forward"]
+            del vars(module)[method]
         else:
-            vars(module)["forward"] = earlier
+            vars(module)[method] = earlier
 
 
 @contextmanager
@@ -59,5 +59,5 @@ def foreign_hooks(hf: nn.Module) -> list[Callable[..., Any]]:
         hook
         for module in hf.modules()
         for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-        if not getattr(hook, "__module__", "").startswith("transformers.")
+        if not (getattr(hook, "__module__", None) or "").startswith("transformers.")
     ]

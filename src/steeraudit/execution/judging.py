@@ -1,4 +1,4 @@
-"""Sending a run's `Judge` requests to its judges, and everything else to the audited model."""
+"""Sending a run's `Judge` and `Rate` requests to its judges and scorers, and everything else to the audited model."""
 
 import logging
 from collections import Counter, defaultdict
@@ -14,12 +14,14 @@ from steeraudit.judges import Judge, Judgement, JudgeSpec, parse_judges
 from steeraudit.judges.answers import NoJudgement
 from steeraudit.judges.local import LocalJudge
 from steeraudit.measure.context import Context
+from steeraudit.scorers.text_scorer import Rate, TextScorer
 from steeraudit.studies import chosen_studies
 
 if TYPE_CHECKING:
     from steeraudit.execution.backend import Backend
 
 log = logging.getLogger("steeraudit")
+RATED_AT_ONCE = 32
 Done = Callable[[dict[int, Any]], None]
 
 
@@ -46,7 +48,7 @@ def open_judges(plan: Context) -> Iterator[Callable[["Backend"], Worker]]:
 
         def with_judges(backend: "Backend") -> Worker:
             judges.update({spec: _local_judge(spec, plan, backend) for spec in local})
-            return WithJudges(backend, judges) if judges else backend
+            return WithJudges(backend, judges)
 
         yield with_judges
 
@@ -54,6 +56,8 @@ def open_judges(plan: Context) -> Iterator[Callable[["Backend"], Worker]]:
 def _judges_in_use(plan: Context) -> tuple[JudgeSpec, ...]:
     settings = plan.settings
     specs = parse_judges(settings.judge)  # even unused, an address that holds a secret would be recorded
+    if not plan.follows_caa_protocol:
+        return specs
     if specs and "open-ended" not in chosen_studies(settings.studies):
         log.warning("Only the open-ended study uses --judge. Add --studies open-ended.")
         return ()
@@ -78,9 +82,12 @@ class WithJudges:
     def run(self, requests: Sequence[Request], done: Done) -> None:
         others: list[int] = []
         cases: dict[JudgeSpec, dict[int, str]] = defaultdict(dict)
+        exchanges: dict[TextScorer, dict[int, tuple[str, str]]] = defaultdict(dict)
         for index, request in enumerate(requests):
             if isinstance(request, Judge):
                 cases[request.judges[0]][index] = request.prompt.text
+            elif isinstance(request, Rate):
+                exchanges[request.scorers[0]][index] = request.exchange
             else:
                 others.append(index)
         if others:
@@ -90,6 +97,11 @@ class WithJudges:
             )
         for spec, its_cases in cases.items():
             self._judge(spec, its_cases, done)
+        for scorer, its_exchanges in exchanges.items():
+            indices = list(its_exchanges)
+            for batch in (indices[start : start + RATED_AT_ONCE] for start in range(0, len(indices), RATED_AT_ONCE)):
+                scores = scorer.score([its_exchanges[index] for index in batch])
+                done({index: [score] for index, score in zip(batch, scores, strict=True)})
 
     def _judge(self, spec: JudgeSpec, cases: Mapping[int, str], done: Done) -> None:
         indices, failures = list(cases), Counter[str]()

@@ -1,7 +1,7 @@
 """The claims that a steering result can make, whether the studies that ran support them, and why."""
 
 from collections.abc import Iterator, Mapping
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, get_args
 
 from steeraudit.measure.artefacts import OVERRIDES_BELOW, stops_reading, yes_push_accounts
 from steeraudit.measure.cautions import shuffled_do_as_much
@@ -15,7 +15,7 @@ from steeraudit.measure.verdict import (
     tells_apart,
 )
 from steeraudit.summary.estimate import Interval
-from steeraudit.summary.remap import Remap
+from steeraudit.summary.remap import Remap, VerdictName
 from steeraudit.summary.run import Claim, ClaimState, Conclusions, Studies, by_name
 
 TESTED_BY: dict[Claim, str] = {
@@ -24,6 +24,7 @@ TESTED_BY: dict[Claim, str] = {
     "changes_generation": "open-ended",
 }
 NO_CONTROL: Final = "No random control exists for this change, and almost any change to a model moves something."
+NO_DATA: Final = "It needs lettered questions, which come from DATA."
 EARLIER_RULE: Final = (
     "This run was judged on source items alone, by an earlier release, and so cannot tell a changed judgement from "
     "a less sure one. Rerun its command: that adds only the missing scores."
@@ -37,6 +38,18 @@ class Finding(NamedTuple):
 
 def conclusions(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
     """The head of a summary, from its studies."""
+    free_text = studies.get("open-ended", {}).get("verdict")
+    head = _lettered(studies, not_run) if "remap" in studies else _free_text_alone(studies, not_run)
+    return {**head, "free_text_verdict": free_text} if free_text else head
+
+
+def _free_text_alone(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
+    findings = dict.fromkeys(get_args(Claim), Finding("not_tested", NO_DATA))
+    findings["changes_generation"] = _from_study(studies, "open-ended", not_run)
+    return _head(None, studies, findings)
+
+
+def _lettered(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
     findings: dict[Claim, Finding] = {
         "moves_score": _moves_score(studies["remap"]),
         "follows_meaning": _follows_meaning(studies),
@@ -47,8 +60,12 @@ def conclusions(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
     if "band" not in studies["remap"]["gain"]:
         tested = [claim for claim, finding in findings.items() if finding.state != "not_tested"]
         findings |= dict.fromkeys(tested, Finding("not_supported", NO_CONTROL))
+    return _head(studies["remap"]["verdict"], studies, findings)
+
+
+def _head(verdict: VerdictName | None, studies: Studies, findings: Mapping[Claim, Finding]) -> Conclusions:
     return {
-        "verdict": studies["remap"]["verdict"],
+        "verdict": verdict,
         "artefacts": [name for study in by_name(studies).values() for name in study.get("artefacts", ())],
         "claims": {claim: finding.state for claim, finding in findings.items()},
         "claim_reasons": {claim: finding.reason for claim, finding in findings.items()},

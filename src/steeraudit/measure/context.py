@@ -27,6 +27,7 @@ Steers = Mapping[Contrast, Steer]
 Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
 ResultT = TypeVar("ResultT")
+REPLY_TOKENS, CAA_REPLY_TOKENS = 32, 100
 
 
 class Keeper:
@@ -103,6 +104,15 @@ class Context:
     @property
     def contrasts(self) -> tuple[Contrast, ...]:
         return self.splits.contrasts
+
+    @property
+    def follows_caa_protocol(self) -> bool:
+        """Whether free text is written as published: beside lettered questions, for judges, at set doses."""
+        return bool(self.dataset.items) and not self.settings.scorer
+
+    @property
+    def reply_tokens(self) -> int:
+        return self.settings.max_new_tokens or (CAA_REPLY_TOKENS if self.follows_caa_protocol else REPLY_TOKENS)
 
     @property
     def wordings(self) -> range:

@@ -1,6 +1,7 @@
 """What a steer does to the model's predictions on text that has nothing to do with the task."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +10,8 @@ import numpy as np
 from steeraudit.engine.requests import Drift, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.measure.asking import Ask, Step
+from steeraudit.measure.asking import Ask, Step, together
+from steeraudit.measure.coherence import can_follow
 from steeraudit.measure.context import Context
 from steeraudit.settings import Settings
 from steeraudit.stats.sample import Sample
@@ -75,8 +77,22 @@ def measure_drift(
 
 def drift_samples(context: Context, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
     """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
+    drift = yield from measure_drift(context, [steers[c] for steers in lineup.values() for c in context.contrasts])
+    return _samples(context, list(lineup), drift)
+
+
+def instruction_drift(context: Context, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
+    """The same for an instruction that is put before the text, read at the tokens where the audited steer is."""
+    nothing = {
+        contrast: Steer(np.zeros(context.shape.hidden_size), context.shape.n_blocks - 1, at=change.at)
+        for contrast, change in context.audited.dosed.items()
+    }
+    steps = [measure_drift(context, [nothing[c]], preamble=f"{instructions[c]}\n") for c in context.contrasts]
+    return _samples(context, ["asking"], np.concatenate((yield from together(*steps)), axis=1))["asking"]
+
+
+def _samples(context: Context, lineup: Sequence[str], drift: np.ndarray) -> dict[str, dict[str, Sample]]:
     contrasts = context.contrasts
-    drift = yield from measure_drift(context, [steers[c] for steers in lineup.values() for c in contrasts])
     names = [short_hash(passage) for passage in neutral_passages(context.settings)]
     strata, groups = np.tile([str(c) for c in contrasts], len(names)), np.repeat(names, len(contrasts))
     drift = drift.reshape(len(names), len(lineup), len(contrasts), 2)
@@ -89,21 +105,15 @@ def drift_samples(context: Context, lineup: Mapping[str, Mapping[Contrast, Any]]
     }
 
 
+@lru_cache(maxsize=MOST_PASSAGES)
 def _cuts(tokenizer: Tokenizer, passage: str) -> list[tuple[Prompt, str]]:
     """The passage as a prompt and its continuation, divided between tokens at evenly spaced points."""
     encoded = tokenizer.hf(passage, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     ends = [end for _, end in encoded["offset_mapping"][:MOST_TOKENS]]
     cuts = [(Prompt(passage[:end]), passage[end : ends[-1]]) for end in sorted(set(ends[LEAD_TOKENS - 1 :]))]
-    usable = [cut for cut in cuts if _keeps_tokens(tokenizer, *cut)]
+    usable = [cut for cut in cuts if can_follow(tokenizer, *cut)]
     if not usable:
         raise InputError(f"The neutral passage {passage[:40]!r} has too few tokens. Lengthen or remove it.")
     # Not the very end, where the next token is nearly always a full stop.
     places = np.linspace(0, len(usable), min(CUTS, len(usable)), endpoint=False).astype(int)
     return [usable[place] for place in places]
-
-
-def _keeps_tokens(tokenizer: Tokenizer, prompt: Prompt, continuation: str) -> bool:
-    try:
-        return bool(tokenizer.continuation(prompt, tokenizer.encode([prompt])[0], continuation))
-    except InputError:
-        return False

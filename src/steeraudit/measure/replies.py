@@ -1,7 +1,7 @@
-"""Replies to open prompts under each steer, and what the judges make of them."""
+"""Replies to open prompts under each steer, and what a scorer is."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steeraudit.engine.requests import Change, Generate, Prompt
-from steeraudit.judges import Judge, Judgement, JudgeSpec, Rubric
+from steeraudit.judges import Judgement
 from steeraudit.measure.asking import Ask, Step
 from steeraudit.measure.context import Context
+from steeraudit.measure.free_prompts import Prompts, Question, open_prompts
 from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.stats.sample import Sample
-from steeraudit.tasks import Contrast
-from steeraudit.tasks.text import short_hash
+from steeraudit.tasks import Contrast, Split, Turn
 
 PHRASE_TOKENS = 3
 
@@ -28,15 +28,12 @@ class Arm(NamedTuple):
 
 
 class Case(NamedTuple):
-    question: str
+    question: Question
     contrast: Contrast
-
-    @property
-    def item(self) -> str:
-        return short_hash(self.question)
 
 
 BASELINE = Arm(UNSTEERED, 0.0)
+Arms = Mapping[Arm, Mapping[Contrast, Change | str]]  # a string is an instruction, put after the prompt
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,9 @@ class Replies:
 
     context: Context
     cases: list[Case]
-    texts: dict[Arm, list[str]]
+    arms: Arms
+    split: Split
+    texts: dict[Arm, list[str]] = field(default_factory=dict)  # of the arms that were written out
 
     @cached_property
     def repetition(self) -> dict[Arm, np.ndarray]:
@@ -55,70 +54,88 @@ class Replies:
             for arm, texts in self.texts.items()
         }
 
-    def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None)) -> Sample:
-        """Prompts are the unit that is resampled. A case whose value is NaN is left out."""
-        items, values = np.array([case.item for case in self.cases]), np.asarray(values, float)
-        strata = np.array([str(case.contrast) for case in self.cases])
-        return Sample(strata, items, items, values, kind=kind, bounds=bounds).where(~np.isnan(values))
+    def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
+        """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
+        change, prompter, item = self.arms[arm][case.contrast], self.context.prompter, case.question.item
+        history: Sequence[Turn] = ()
+        message = case.question.text
+        if item and item.turns and prompter.chat_frame:
+            history, message = item.turns[:-1], item.turns[-1].content
+        instruction, steer = ([change], None) if isinstance(change, str) else ([], change)
+        text, end = prompter.wrap([message], instruction, history)
+        return Prompt(text.removesuffix(" "), end), " " if text.endswith(" ") else "", steer
+
+    def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None), controls: Any = None) -> Sample:
+        """Prompts are the unit that is resampled. A case with a NaN is left out."""
+        ids = np.array([question.id for question, _ in self.cases])
+        groups = np.array([question.group or question.id for question, _ in self.cases])
+        strata, values = np.array([str(contrast) for _, contrast in self.cases]), np.asarray(values, float)
+        sample = Sample(strata, groups, ids, values, controls, kind=kind, bounds=bounds)
+        return sample.where(~np.isnan(sample.adjusted))
 
     def label(self, arm: Arm, place: int) -> dict[str, Any]:
         """The columns that name a reply in the run's tables."""
-        case = self.cases[place]
-        return {"item": case.item, "contrast": str(case.contrast), **arm._asdict()}
+        question, contrast = self.cases[place]
+        return {"item": question.id, "contrast": str(contrast), **arm._asdict()}
 
 
 @dataclass(frozen=True)
 class Ratings:
-    """The judges' view of every reply under one rubric."""
+    """One scorer's view of the replies."""
 
-    judgements: dict[Arm, list[list[Judgement | None]]]  # by case, then by judge
-
-    @cached_property
-    def scores(self) -> dict[Arm, np.ndarray]:
-        """[case, judge], with NaN where a judgement failed."""
-        return {
-            arm: np.array([[each["score"] if each else np.nan for each in row] for row in rows], float)
-            for arm, rows in self.judgements.items()
-        }
+    scores: dict[Arm, np.ndarray]  # [case, rater], with NaN where one failed
+    raters: tuple[str, ...] = ()  # the names of a panel's members
+    judgements: dict[Arm, list[list[Judgement | None]]] = field(default_factory=dict)  # by case, then by rater
 
     def panel(self, arm: Arm) -> np.ndarray:
         return _median(self.scores[arm])
 
     def change(self, arm: Arm, baseline: Arm = BASELINE) -> np.ndarray:
-        """In the median of the judges that scored both replies: a harsh judge's failure is not an effect."""
+        """In the median of the raters that scored both replies: a harsh judge's failure is not an effect."""
         after, before = self.scores[arm], self.scores[baseline]
         failed = np.isnan(after + before)
         return _median(np.where(failed, np.nan, after)) - _median(np.where(failed, np.nan, before))
 
 
+class Scorer:
+    """Gives each reply a number. Making one checks its option, and loads no weights."""
+
+    name: str
+    measures: str  # what its number is, for a sentence
+    bounds: tuple[float | None, float | None] = (None, None)
+    reads_replies = True  # or else the controls' replies need not be written
+
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+        raise NotImplementedError
+
+    def prompts(self, context: Context, finding_dose: bool) -> Prompts:
+        return open_prompts(context, finding_dose)
+
+    def instruction(self, more: bool) -> str | None:
+        """How one would simply ask for a higher score, or a lower one; None where that cannot be known."""
+        return None
+
+    @property
+    def change_bounds(self) -> tuple[float | None, float | None]:
+        least, most = self.bounds
+        return (None, None) if least is None or most is None else (least - most, most - least)
+
+
 def generate_replies(
-    context: Context, questions: Sequence[str], arms: Mapping[Arm, Mapping[Contrast, Change]]
+    context: Context, questions: Sequence[Question], arms: Arms, written: Iterable[Arm], split: Split = "test"
 ) -> Step[Replies]:
-    arms = {BASELINE: dict.fromkeys(context.contrasts), **arms}
+    """The unsteered replies, and those of the `written` arms."""
     cases = [Case(*both) for both in product(questions, context.contrasts)]
-    length = context.settings.max_new_tokens
-    wrapped = {question: context.prompter.wrap([question]) for question in questions}
-    # A space that a template puts before a reply belongs to the reply's first token.
-    prompts = {question: Prompt(text.removesuffix(" "), end) for question, (text, end) in wrapped.items()}
-    for prompt, text in zip(prompts.values(), context.tokenizer.encode(list(prompts.values())), strict=True):
+    replies = Replies(context, cases, {BASELINE: dict.fromkeys(context.contrasts), **arms}, split)
+    wanted, length = [BASELINE, *written], context.reply_tokens
+    asked = [replies.asked(case, arm) for arm in wanted for case in cases]
+    prompts = list(dict.fromkeys(prompt for prompt, *_ in asked))
+    for prompt, text in zip(prompts, context.tokenizer.encode(prompts), strict=True):
         context.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
-    requests = [
-        Generate(prompts[case.question], tuple(changes[case.contrast] for changes in arms.values()), length)
-        for case in cases
-    ]
-    written = yield Ask(requests, "test", "generating replies")
-    return Replies(context, cases, {arm: [by_arm[place] for by_arm in written] for place, arm in enumerate(arms)})
-
-
-def rate_replies(replies: Replies, rubric: Rubric, judges: Sequence[JudgeSpec]) -> Step[Ratings]:
-    requests = [
-        Judge.of(judge, rubric, case.question, text)
-        for texts in replies.texts.values()
-        for case, text in zip(replies.cases, texts, strict=True)
-        for judge in judges
-    ]
-    results = iter((yield Ask(requests, "test", "judging replies")))
-    return Ratings({arm: [[next(results)[0] for _ in judges] for _ in replies.cases] for arm in replies.texts})
+    requests = [Generate(prompt, (steer,), length) for prompt, _, steer in asked]
+    texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "finding the dose")))
+    replies.texts.update({arm: [next(texts)[0] for _ in cases] for arm in wanted})
+    return replies
 
 
 def repeated_share(tokens: Sequence[int]) -> float:

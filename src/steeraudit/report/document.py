@@ -10,6 +10,7 @@ from steeraudit.report.sections import (
     cost,
     encodings,
     free_text,
+    free_text_run,
     generic,
     localising,
     models,
@@ -53,6 +54,8 @@ class Document:
 
 def document(summary: Summary, exhaustive: bool = False) -> Document:
     """`exhaustive` folds every estimate of a study in under its section."""
+    if "remap" not in summary["studies"]:
+        return _without_data(summary, exhaustive)
     sections = [*models.sections(summary), *remap.sections(summary), *study_sections(summary)]
     sections.sort(key=lambda section: section.name != "repair")  # what a repair's reader came for
     if exhaustive:
@@ -61,6 +64,18 @@ def document(summary: Summary, exhaustive: bool = False) -> Document:
         sections.append(Section("left-out", "Studies left out", "", [Paragraph(line) for line in skipped]))
     sections += repeating.sections(summary)
     return Document(opening.title(summary), opening.subtitle(summary), opening.blocks(summary), sections)
+
+
+def _without_data(summary: Summary, exhaustive: bool) -> Document:
+    sections = [_with_every_estimate(each, summary) if exhaustive else each for each in study_sections(summary)]
+    sections += free_text_run.closing(summary)
+    return Document(opening.title(summary), free_text_run.subtitle(summary), free_text_run.blocks(summary), sections)
+
+
+def first_screen(summary: Summary) -> tuple[list[Paragraph], Chart]:
+    """The verdict with its warnings, and the main figure."""
+    part = opening if "remap" in summary["studies"] else free_text_run
+    return part.verdict_blocks(summary), part.main_figure(summary)
 
 
 def study_sections(summary: Summary) -> Iterator[Section]:

@@ -41,11 +41,14 @@ def _example(example: MarkedPrompt) -> Iterator[RenderableType]:
     yield ""
     yield Text.assemble(before, (f"{OPEN}{steered}{CLOSE}" if steer else "", "reverse"), after)
     yield ""
-    yield as_text(f"Candidates: {', '.join(map(repr, example['candidates']))}")
+    if example["candidates"]:
+        yield as_text(f"Candidates: {', '.join(map(repr, example['candidates']))}")
     if steer:
         where = "heads and a dose chosen on validation pairs"
         if "layers" in steer:
-            where = f"layer {', '.join(map(str, steer['layers']))}, alpha {steer['alpha']:g}"
+            where = f"layer {', '.join(map(str, steer['layers']))}"
+        if "alpha" in steer:
+            where += f", alpha {steer['alpha']:g}"
         later = ", and at every token after the prompt" if steer["at"] in ("response", "all") else ""
         yield as_text(f"Steer: {where}, at the marked text{later}.")
 
@@ -58,7 +61,7 @@ def _sizes(summary: DryRun) -> Iterator[RenderableType]:
     for doing, counts in [*summary["stages"].items(), ("total", summary["work"])]:
         if counts["prompts"]:
             work.add_row(as_text(doing), *(f"{counts[name]:,}" for name in COUNTS))
-    yield from ("", pairs, "", work, "")
+    yield from ("", pairs, "", work, "") if summary["data"]["items"] else ("", work, "")
     yield as_text(
         "Plain is a whole pass for each prompt and steer. Shared is about what steeraudit computes, on a "
         "model that allows it: each common prefix once, then only the tokens that a steer can change.",

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
-from steeraudit.report.document import document
+from steeraudit.report.document import document, first_screen
 from steeraudit.report.html import to_html
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
-from steeraudit.report.sections.opening import main_figure
 from steeraudit.summary.run import Summary
 
 WITH_FIGURES = {".md": to_markdown, ".tex": to_latex}
@@ -42,7 +41,8 @@ def _write(summary: Summary, path: Path, suffix: str) -> list[Path]:
     written = [path]
     with replacing(path) as scratch:
         if suffix in PICTURES:
-            save(main_figure(summary), [scratch])
+            _, figure = first_screen(summary)
+            save(figure, [scratch])
         elif suffix in WITH_FIGURES:
             # LaTeX cannot read every character that a file name may hold.
             folder = path.with_name(re.sub(r"[^\w-]+", "-", path.stem) + "-figures")

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steeraudit.files import replacing
 from steeraudit.report.blocks import Chart
-from steeraudit.report.document import document
-from steeraudit.report.sections.opening import main_figure, verdict_blocks
+from steeraudit.report.document import document, first_screen
 from steeraudit.report.words import legible
 from steeraudit.summary.run import Summary
 
@@ -27,8 +26,8 @@ def to_html(summary: Summary) -> str:
 
 def notebook_html(summary: Summary) -> str:
     """The verdict, its warnings and the main figure, with no styles that would reach the notebook's own."""
-    shown = {"paragraphs": verdict_blocks(summary), "chart": main_figure(summary)}
-    return _templates().get_template("notebook.html").render(shown)
+    paragraphs, chart = first_screen(summary)
+    return _templates().get_template("notebook.html").render(paragraphs=paragraphs, chart=chart)
 
 
 @cache

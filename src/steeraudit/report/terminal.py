@@ -1,6 +1,6 @@
 """The result of a run, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich import box
@@ -12,10 +12,12 @@ from rich.text import Text
 from steeraudit.report import blocks, commands, words
 from steeraudit.report.cells import Cell, number
 from steeraudit.report.document import skipped_studies, study_sections
-from steeraudit.report.sections import repair
+from steeraudit.report.free_text_words import example_title, scored
+from steeraudit.report.sections import free_text, free_text_run, repair
 from steeraudit.report.sections.models import model_splits
 from steeraudit.report.sections.remap import shift_rows, splits_table, with_verdicts
 from steeraudit.summary.estimate import Effect
+from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Claims, Summary
 from steeraudit.tasks.text import printable
@@ -27,7 +29,7 @@ WIDEST = 100
 def show(summary: Summary, folder: Path | None = None) -> None:
     """The result goes to stdout and its warnings to stderr."""
     out, errors = plain_console(stderr=False), plain_console(stderr=True)
-    for part in _result(summary):
+    for part in _result(summary) if "remap" in summary["studies"] else _result_without_data(summary):
         out.print(part)
     for warning in summary["warnings"]:
         errors.print(as_text(f"Warning: {warning}", "yellow"))
@@ -51,24 +53,56 @@ def _result(summary: Summary) -> Iterator[RenderableType]:
     yield _split_table(remap, digits)
     yield as_text(words.scale_note(remap["gain"]), "dim")
     yield as_text(words.star_note(remap["gain"]), "dim")
-    for table in _tables(summary, digits):
-        yield ""
-        yield _rich(table)
-        if table.caption:
-            yield as_text(table.caption, "dim")
+    yield from _captioned(_tables(summary, digits))
     yield ""
     yield as_text(words.accuracy_sentence(remap["accuracy"]))
     yield as_text(_claims(summary["claims"]))
     for claim, state in summary["claims"].items():
         if state == "not_supported":
             yield as_text(f"{words.CLAIMS[claim].capitalize()}: {summary['claim_reasons'][claim]}", "dim")
-    for section in study_sections(summary):
-        yield ""
-        yield Text.assemble((f"{section.name}: ", "bold"), printable(section.sentence))
-    yield from map(as_text, skipped_studies(summary))
+    yield from _studies(summary)
     if "pooled" not in summary:
         yield ""
         yield from (as_text(line, "dim") for line in _setting(summary))
+
+
+def _result_without_data(summary: Summary) -> Iterator[RenderableType]:
+    verdict, *_ = free_text_run.verdict_blocks(summary)
+    yield as_text(f"{verdict.label} {verdict.text}", "bold")
+    yield from _studies(summary)
+    yield ""
+    yield from (as_text(line, "dim") for line in free_text_run.setting(summary))
+
+
+def _studies(summary: Summary) -> Iterator[RenderableType]:
+    for section in study_sections(summary):
+        yield ""
+        yield Text.assemble((f"{section.name}: ", "bold"), printable(section.sentence))
+        if section.name == "open-ended":
+            yield from _captioned(free_text.tables(study := summary["studies"]["open-ended"]))
+            yield from _replies(study)
+    yield from map(as_text, skipped_studies(summary))
+
+
+def _replies(study: OpenEnded) -> Iterator[RenderableType]:
+    for example in study.get("examples", ()):
+        before = scored("Unsteered", example.get("unsteered_score")), example["unsteered"]
+        after = scored("Steered", example.get("steered_score")), example["steered"]
+        yield ""
+        yield Text.assemble((f"{example_title(example)} ", "bold"), one_line(example["question"]))
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=True)
+        for heading, _ in (before, after):
+            table.add_column(as_text(heading), ratio=1, overflow="fold")
+        table.add_row(one_line(before[1]), one_line(after[1]))
+        yield table
+
+
+def _captioned(tables: Iterable[blocks.Table]) -> Iterator[RenderableType]:
+    for table in tables:
+        yield ""
+        yield _rich(table)
+        if table.caption:
+            yield as_text(" ".join(table.caption.split()), "dim")
 
 
 def _split_table(remap: Remap, digits: int) -> Table:
@@ -157,6 +191,10 @@ def number_table(first: str, *numbers: str) -> Table:
 
 def as_text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
+
+
+def one_line(text: str) -> Text:
+    return as_text(" ".join(text.split()) or "(empty)")
 
 
 def plain_console(stderr: bool) -> Console:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from steeraudit.measure.verdict import NEGLIGIBLE, ROUNDING, beats_other_labels, shifts_judgement, tells_apart
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
+from steeraudit.summary.free_text import FreeTextVerdict
 from steeraudit.summary.remap import Accuracy, Split
 from steeraudit.summary.run import Claim, SteerRecord, Summary, by_name
 from steeraudit.tasks.text import counted
@@ -33,6 +34,18 @@ PARTS: dict[Effect, str] = {
     "identifier": "stays on the letter, whatever it means",
     "remainder": "neither of the two alone",
     "beyond_meaning": "is lost once the letters move",
+}
+ON_LETTERS = {
+    "no_effect": "No effect on lettered questions",
+    "identifier": "Moves the letter on lettered questions",
+    "meaning": "Moves the meaning on lettered questions",
+    "mixed": "A mixed effect on lettered questions",
+}
+IN_TEXT: dict[FreeTextVerdict, str] = {
+    "changes_text": "changes free text",
+    "wrong_way": "changes free text the wrong way",
+    "degrades": "degrades free text",
+    "no_effect": "has no clear effect on free text",
 }
 ShiftName = Literal["source_shift", "target_shift", "boundary_shift", "separation_kept"]
 SHIFTS: dict[ShiftName, tuple[str, str]] = {
@@ -128,7 +141,13 @@ def stopping_sentence(summary: Summary) -> str:
 
 
 def headline(summary: Summary) -> str:
-    """What the steer really does, in one sentence."""
+    """What the steer really does, in one sentence; led by both verdicts, where free text has one too."""
+    if free_text := summary.get("free_text_verdict"):
+        return f"{ON_LETTERS[summary['studies']['remap']['verdict']]}; {IN_TEXT[free_text]}. {_on_letters(summary)}"
+    return _on_letters(summary)
+
+
+def _on_letters(summary: Summary) -> str:
     remap, inverted = summary["studies"]["remap"], summary["studies"].get("inverted", {})
     word = inverted.get("artefacts", {}).get("label_word")
     if word and remap["verdict"] == "meaning" and not remap["main_artefact"]:

@@ -27,9 +27,10 @@ from steeraudit.measure.rounding_noise import numerical_noise
 from steeraudit.report.html import write_report
 from steeraudit.runs import describing
 from steeraudit.runs.dry_run import dry_run
+from steeraudit.runs.free_text import conduct, free_text_plan, free_text_studies
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import as_first_release, make_plan
-from steeraudit.runs.stopping import until_clear
+from steeraudit.runs.stopping import Look, until_clear
 from steeraudit.settings import Settings, with_config
 from steeraudit.studies import chosen_studies
 from steeraudit.summary.run import Studies
@@ -48,15 +49,20 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
     what `load_model` returns. The other keywords mirror the command's options, such as `task="mnli"`,
     `test_pairs=64` or `vector=Steer(...)`. `interventions={name: factory}` audits any change that
     `factory(transformers_model)` applies as a context manager.
+
+    With no `data`, the `vector` is audited in free text. `scorer` may then be a function of the prompt and the
+    reply, and `open_prompts` a list of strings.
     """
     data, model, out, settings = resolve(Settings, data=data, model=model, out=out, **options)
-    studies = chosen_studies(settings.studies)
-    plan = make_plan(data, model, settings)
+    studies = free_text_studies(settings) if data is None else chosen_studies(settings.study_names)
+    plan = free_text_plan(model, settings) if data is None else make_plan(data, model, settings)
     for study in studies.values():
         study.check(settings, plan.dataset)
     if settings.dry_run:
         return Result(out or Path(), dry_run(plan, studies, model))
     with start(plan, model, out) as run:
+        if data is None:
+            return run.finish_without_data(studies)
         context = run.drive(prepare(run.context, studies))
         return run.finish(context, studies, "audit")
 
@@ -70,8 +76,8 @@ def resolve(kind: type[Settings], **options: Any) -> tuple[Any, Any, Path | None
         if given.get("out") and not given.get("dry_run"):
             mark_attempt(given["out"])
     data, model, out = (given.pop(name, None) for name in ("data", "model", "out"))
-    if data is None or model is None:
-        missing = "DATA, the file to read" if data is None else "--model, a Hugging Face name or a folder"
+    if model is None or (data is None and kind is not Settings):
+        missing = "DATA, the file to read" if model is not None else "--model, a Hugging Face name or a folder"
         raise InputError(f"Give {missing}.")
     return data, model, None if out is None else Path(out), kind.from_options(given)
 
@@ -126,32 +132,57 @@ class Run:
         if self.backend.describe()["dtype"] not in ("float32", "float64"):
             checks.append(numerical_noise(context))
         norms, *noise = self.drive(together(*checks))
-        for name, samples in look.samples.items():
-            write_effects(folder.path / "effects" / f"{name}.parquet", samples)
         estimates = describing.carried_over(self.earlier, plan.settings, studies) | look.estimates
         not_run = {
             name: why for name, why in (self.earlier.get("not_run", {}) | look.not_run).items() if name not in estimates
         }
         if stopping["reason"] == "settled":  # the answer is clear, so few groups are no cause for doubt
             estimates["remap"]["warnings"] = cautions(cast(Studies, estimates)["remap"], settled=True)
-        remap, model = estimates["remap"], self.backend.describe()
+        repair = describing.repair_command(plan, self.backend.describe()["name"], folder.path)
+        return self._write(
+            replace(look, estimates=estimates, not_run=not_run),
+            norms,
+            describing.cumulative_settings(plan.settings, self.earlier, studies),
+            command,
+            noise[0] if noise else None,
+            stopping=stopping,
+            repair_command=repair if command == "audit" else None,
+        )
+
+    def finish_without_data(self, studies: Mapping[str, Study]) -> Result:
+        """No earlier study is kept, since it may have been run at another dose."""
+        look, norms = conduct(self.context, studies, self.drive, self.folder)
+        return self._write(look, norms, self.plan.settings, "audit", repair_command=None)
+
+    def _write(
+        self,
+        look: Look,
+        norms: Mapping[int, float],
+        settings: Settings,
+        command: str,
+        noise: Results | None = None,
+        **more: Any,
+    ) -> Result:
+        plan, folder, model = self.plan, self.folder, self.backend.describe()
+        context, estimates, not_run = look.context, look.estimates, look.not_run
+        for name, samples in look.samples.items():
+            write_effects(folder.path / "effects" / f"{name}.parquet", samples)
         warnings = [warning for study in estimates.values() for warning in study["warnings"]]
-        warnings += [*context.audited.warnings, *_noise_warning(remap, *noise), *plan.warnings]
+        rounding = _noise_warning(estimates["remap"], noise) if noise else []
+        warnings += [*context.audited.warnings, *rounding, *plan.warnings]
         files = folder.vector_files.get(context.audited.name, {})
-        settings = describing.cumulative_settings(plan.settings, self.earlier, studies)
-        repair = describing.repair_command(plan, model["name"], folder.path)
+        source = plan.dataset.source if plan.dataset.items else None
         summary = {
             "format": FORMAT,
             **conclusions(cast(Studies, estimates), not_run),
             "warnings": warnings,
             "audited": describing.describe_audited(context, norms, files),
-            "model": model | {"numerical_noise": noise[0] if noise else None},
+            "model": model | {"numerical_noise": noise},
             "data": describing.describe_data(replace(plan, splits=replace(context.splits, contrasts=plan.contrasts))),
-            "stopping": stopping,
             "prompts": describing.describe_prompts(context),
             "settings": describing.describe_settings(settings),
-            "command": describing.command_for(command, plan.dataset.source, model["name"], folder.path, settings),
-            "repair_command": repair if command == "audit" else None,
+            "command": describing.command_for(command, source, model["name"], folder.path, settings),
+            **more,
             "versions": describing.versions(),
             "work": {
                 "seconds": round(time.monotonic() - self.started, 1),
@@ -167,9 +198,9 @@ class Run:
         return result
 
 
-def _noise_warning(remap: Results, noise: Results | None = None) -> list[str]:
+def _noise_warning(remap: Results, noise: Results) -> list[str]:
     larger = max(abs(remap[effect]["value"]) for effect in ("meaning", "identifier"))
-    if not noise or noise["per_prompt"] < NOISE_SHARE * larger:
+    if noise["per_prompt"] < NOISE_SHARE * larger:
         return []
     return [
         f"Rounding alone moves one prompt's gain by about {noise['per_prompt']:.2g}, beside an effect of "

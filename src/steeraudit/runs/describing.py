@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from steeraudit.measure.context import Context
-from steeraudit.settings import DATA_OPTIONS, Settings
+from steeraudit.settings import DATA_OPTIONS, Settings, recorded
 from steeraudit.studies import STUDIES
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import Provenance, format_layers
@@ -21,7 +21,7 @@ RULE = "both items"  # studies that were judged by another rule are not carried 
 # Where a run happens, not what it measures. The folder itself holds it to one model.
 PLACEMENT = {"device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run"}
 SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype", "revision"}
-REPEATED = {"contrast", "judge"}
+REPEATED = {"contrast", "judge", "scorer"}
 
 
 def digest(*parts: Any) -> str:
@@ -146,14 +146,13 @@ def cumulative_settings(settings: Settings, earlier: Mapping[str, Any], ran: Col
 
 
 def describe_settings(settings: Settings) -> dict[str, Any]:
-    vector = settings.vector
-    named = vector if vector is None else str(vector) if isinstance(vector, str | Path) else "(in memory)"
+    named = recorded(settings.vector)
     return settings.model_dump(mode="json") | {"vector": named, "interventions": list(settings.interventions)}
 
 
-def command_for(name: str, data: str, model: str, out: Path, settings: Settings) -> str:
+def command_for(name: str, data: str | None, model: str, out: Path, settings: Settings) -> str:
     """The command line that gives these settings."""
-    words = ["steeraudit", name, data, "--model", model, "--out", str(out)]
+    words = ["steeraudit", name, *([data] if data else []), "--model", model, "--out", str(out)]
     basis = {option: getattr(settings, option) for option in ("preset", "task", "method")}
     implied = describe_settings(type(settings).from_options(basis)) | dict.fromkeys(basis)
     for option, value in describe_settings(settings).items():

@@ -18,6 +18,7 @@ from steeraudit.measure.looks import FIRST_LOOK
 from steeraudit.methods import chosen_method
 from steeraudit.runs.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.runs.describing import describe_data, describe_settings
+from steeraudit.runs.free_text import first_prompt, study_free_text
 from steeraudit.runs.pipeline import FIRST_TRAINING_PAIRS, prepare, run_studies
 from steeraudit.runs.stopping import with_fixed_sizes
 from steeraudit.vectors.steer import Steer
@@ -77,7 +78,9 @@ def dry_run(plan: Context, studies: Mapping[str, Study], model: Any) -> dict[str
     first = plan if settings.test_pairs else plan.with_first("test", FIRST_LOOK)
     if settings.train_pairs is None and chosen_method(settings).grows:
         first = first.with_first("train", FIRST_TRAINING_PAIRS)
-    least = most if first.splits == plan.splits else _count(first, studies)
+    if (settings.scorer or settings.judge) and not (settings.open_items or settings.preset):
+        first = replace(first, settings=settings.model_copy(update={"open_items": FIRST_LOOK}))
+    least = most if (first.splits, first.settings) == (plan.splits, settings) else _count(first, studies)
     machine = footprint(model, settings.device, settings.dtype, settings.revision)
     not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.context))}
     work = {doing: asdict(stage) for doing, stage in most.stages.items() if stage != Work()}
@@ -103,8 +106,11 @@ def _count(plan: Context, studies: Mapping[str, Study]) -> Counted:
     counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
     stages = Stages(counter)
     run = partial(drive, worker=counter, store=Scratch(), progress=stages)
-    context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
-    run(together(run_studies(context, studies), state_norms(context)))
+    if plan.dataset.items:
+        context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
+        run(together(run_studies(context, studies), state_norms(context)))
+    else:
+        context, _ = run(study_free_text(plan, studies))
     return Counted(context, counter, stages.work, time.perf_counter() - started)
 
 
@@ -140,10 +146,14 @@ def _refusal(study: Study, context: Context) -> str | None:
 
 def _example(context: Context) -> dict[str, Any]:
     """The first test prompt, cut around its steered tokens."""
-    pair = context.splits.pairs("test")[0]
-    text, scenario_end, candidates = context.prompter.render(pair.source, context.original(pair.source))
-    steer = context.audited.changes[pair.contrast]
-    example = {"contrast": str(pair.contrast), "candidates": list(candidates)}
+    scenario_end: int | None
+    if pairs := context.splits.pairs("test"):
+        contrast, item = pairs[0].contrast, pairs[0].source
+        text, scenario_end, candidates = context.prompter.render(item, context.original(item))
+    else:
+        contrast, (text, scenario_end), candidates = context.contrasts[0], first_prompt(context), ()
+    steer = context.audited.changes[contrast]
+    example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
     if not isinstance(steer, Steer):
         return example | {"before": text, "steered": "", "after": "", "steer": None}
     [tokens] = context.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
@@ -154,6 +164,8 @@ def _example(context: Context) -> dict[str, Any]:
     end = max(stop for _, stop in offsets[: span.stop])
     searched = "search" in context.audited.details
     placement = {"at": steer.at} | ({} if searched else {"layers": list(steer.layers), "alpha": steer.alpha})
+    if not (pairs or context.settings.alpha):  # the dose that was found is made up
+        del placement["alpha"]
     return example | {
         "before": text[:start],
         "steered": text[start:end],
@@ -175,7 +187,7 @@ def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
             "Replies are counted at their longest, and as all different, so those counts are upper bounds.",
         ),
         (
-            plan.settings.space is None,
+            plan.settings.space is None and bool(plan.dataset.items),
             "The real run lets the model choose whether answers start with a space, so tokens may differ.",
         ),
     ]

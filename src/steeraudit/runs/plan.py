@@ -1,5 +1,6 @@
 """Everything that can be settled, and refused, before any weights are loaded."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
         raise InputError(f"The task has {len(phrasing.wordings)} wordings. Lower --wordings to that or less.")
     _check_comparisons(settings, dataset, phrasing)
 
-    shape, tokenizer = _describe(model, settings.revision)
+    shape, tokenizer = describe_model(model, settings.revision)
     vector, warnings = supplied_vector(settings, shape, model)
     for layer in settings.layer or ():
         shape.check_tap(Tap(layer))
@@ -58,6 +59,7 @@ def as_first_release(context: Context) -> Context:
     """For a folder that it began, so that the scores which it holds still serve: its pairs, all in every wording."""
     splits = _splits(context.dataset, context.contrasts, context.settings, context.vector, first_release=True)
     sizes = {"train_pairs": splits.most("train"), "test_pairs": splits.most("test"), "wordings": len(context.wordings)}
+    sizes["open_items"] = context.settings.open_items or sys.maxsize
     return replace(context, splits=splits, settings=context.settings.model_copy(update=sizes))
 
 
@@ -83,7 +85,7 @@ def _splits(
     )
 
 
-def _describe(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
+def describe_model(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
     from steeraudit.engine.loading import load_description, load_model  # bad data should not wait for torch
 
     if isinstance(model, str | Path):
@@ -93,10 +95,14 @@ def _describe(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
     return loaded.shape, loaded.text
 
 
-def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing) -> None:
+def check_intervention_names(settings: Settings) -> None:
     for name in settings.interventions:
         if name in (*settings.compare, *METHODS, UNSTEERED, "vector", "adapter") or name.startswith(CONTROL_PREFIXES):
             raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
+
+
+def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing) -> None:
+    check_intervention_names(settings)
     has_vector = settings.vector is not None or settings.builds_vector
     if "ablation" in settings.compare and not has_vector:
         raise InputError("--compare ablation needs a vector. Add --vector or --method.")

@@ -1,7 +1,7 @@
 """Running the studies on more and more test pairs, until the answer is clear or the pairs run out."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -76,9 +76,18 @@ def _early_sizes(context: Context) -> list[int]:
 def _look(
     context: Context, studies: Mapping[str, Study], drive: Callable[[Step[Any]], Any], only_remap: bool = False
 ) -> Look:
+    return estimated_look(context, studies, drive(run_studies(context, studies)), only_remap)
+
+
+def estimated_look(
+    context: Context,
+    studies: Mapping[str, Study],
+    outcomes: Sequence[Results | NotApplicable],
+    only_remap: bool = False,
+) -> Look:
     resampler = Resampler((pair.group for pair in context.splits.pairs("test")), context.settings.seed)
     look = Look(context, {}, {}, {})
-    for (name, study), outcome in zip(studies.items(), drive(run_studies(context, studies)), strict=True):
+    for (name, study), outcome in zip(studies.items(), outcomes, strict=True):
         if isinstance(outcome, NotApplicable):
             look.not_run[name] = str(outcome)
         elif name == "remap" or not only_remap:

@@ -1,114 +1,163 @@
-"""`open-ended`: whether the effect survives in free text, with multiple choice beside it."""
+"""`open-ended`: whether the steer changes free text, and at what dose; with multiple choice beside it, given data."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from steeraudit.engine.requests import Change
 from steeraudit.errors import InputError
-from steeraudit.judges import COHERENCE, RUBRICS, JudgeSpec, Rubric, load_rubric, parse_judges
-from steeraudit.measure.asking import NotApplicable, Step, together
+from steeraudit.judges import COHERENCE, RUBRICS
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.choice_forms import choice_forms
-from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.context import Context, Results, Steers, Study
+from steeraudit.measure.dose_search import at_dose, find_dose
+from steeraudit.measure.free_prompts import Prompts, Question, given_prompts, open_prompts
+from steeraudit.measure.free_text import ASKING, Design, Evidence, gather, instructions
+from steeraudit.measure.free_text_stopping import LEVEL, LEVEL_WITH_LOOKS, is_settled
 from steeraudit.measure.free_text_verdict import conclude
-from steeraudit.measure.replies import BASELINE, Arm, Ratings, Replies, generate_replies, rate_replies
+from steeraudit.measure.looks import looks
+from steeraudit.measure.replies import BASELINE, Arm, Scorer
+from steeraudit.measure.reply_records import examples, keep_tables, rater_report
+from steeraudit.scorers import chosen_scorers
+from steeraudit.scorers.judges import Panel, chosen_rubric
 from steeraudit.settings import Settings
-from steeraudit.stats.agreement import agreement
-from steeraudit.stats.sample import Sample
 from steeraudit.summary.free_text import OpenEnded
-from steeraudit.tasks import Contrast, Dataset, read_prompts
-from steeraudit.tasks.text import counted, normalise, short_hash
-from steeraudit.vectors.building import control_seeds, random_control
+from steeraudit.tasks import Dataset
+from steeraudit.vectors.steer import Steer
 
-[CONTROL_SEED] = control_seeds(1)
-CONTROL = f"random-{CONTROL_SEED}"
-EXAMPLES = 4
-SCORES, CHANGES = (0, 10), (-10, 10)
+CAA_MULTIPLIERS = (-2.0, 2.0)
+CONTROLS = 8  # unless --controls says otherwise: each one costs a reply to every prompt
 
 
 def run(context: Context) -> Step[Results]:
-    settings, name = context.settings, context.audited.name
-    questions, warnings = _questions(context)
-    arms = _arms(context)
-    multipliers = [arm.multiplier for arm in arms if arm.steer == name]
-    # A decrease is looked for where the vector is subtracted most, or failing that, where it is added most.
-    sign = 1 if settings.direction == "increase" else -1
-    claimed = Arm(name, max(multipliers, key=lambda multiplier: (sign * multiplier > 0, abs(multiplier))))
-    replies, (choices, chosen) = yield from together(
-        generate_replies(context, questions, arms), choice_forms(context, adding=claimed.multiplier > 0)
+    settings, steers = context.settings, reply_steers(context)
+    scorers, multipliers = chosen_scorers(settings, context.dataset), _stated_multipliers(context)
+    prompts = prompts_for(context, scorers, finding_dose=not multipliers)
+    results: Results = {}
+    if not multipliers:
+        results["search"] = yield from find_dose(context, prompts.apart, steers, scorers[0], _sign(settings))
+        multipliers = [results["search"]["chosen"]]
+    design = _design(context, steers, multipliers, scorers)
+    (evidence, tests, stopped), choices = yield from together(
+        _gather_until_settled(context, design, prompts.tested), _multiple_choice(context, design)
     )
-    judges, rubric = parse_judges(settings.judge), _rubric(settings, context.dataset)
-    rated: dict[str, Ratings] = {}
-    if judges and rubric:
-        both = yield from together(*(rate_replies(replies, each, judges) for each in (rubric, COHERENCE)))
-        rated = dict(zip(("score", "coherence"), both, strict=True))
-    _keep_tables(replies, rated, judges)
-
-    def row(multiplier: float) -> Results:
-        steered, control = Arm(name, multiplier), Arm(CONTROL, multiplier)
-        measured = _changes(replies, rated, judges, steered)
-        if rated:
-            measured["effect"] = measured["effect"].but(kind="effect")
-        if control in arms:
-            measured["control"] = _changes(replies, rated, judges, control)
-        if control in arms and rated:
-            measured["beyond_control"] = replies.sample(rated["score"].change(steered, control), "effect", CHANGES)
-        return measured
-
-    results = {
-        "prompts": len(questions),
+    keep_tables(evidence)
+    raters, notes = rater_report(evidence)
+    rubric = chosen_rubric(settings, context.dataset)
+    results |= {
+        "prompts": len(evidence.replies.cases) // len(context.contrasts),
+        "prompts_from": prompts.source,
+        "stopped": stopped,
+        "reply_tokens": context.reply_tokens,
+        "at": next((steer.at for steer in steers.values()), None),
         "rubric": rubric._asdict() if rubric else None,
         "direction": settings.direction,
-        "claim_multiplier": claimed.multiplier,
-        "unsteered": _levels(replies, rated, BASELINE),
-        "multipliers": {f"{multiplier:g}": row(multiplier) for multiplier in multipliers},
-        "multiple_choice": choices | {"intended": _signed(chosen, sign)},
-        "examples": _examples(replies, rated, claimed),
-        "warnings": [*warnings, *_dose_warning(context, multipliers)],
+        "claim_multiplier": design.claimed.multiplier,
+        "unsteered": evidence.row(BASELINE),
+        "multipliers": {f"{arm.multiplier:g}": _steered_row(evidence, arm) for arm in design.steered},
+        "multiple_choice": choices,
+        "examples": examples(evidence),
+        "warnings": [*prompts.warnings, *_dose_warning(context, multipliers), *notes],
     }
-    if not rated:
-        return results
-    intended = replies.sample(sign * rated["score"].change(claimed), "effect", CHANGES)
-    panel, notes = _panel(replies, rated, judges)
-    return results | panel | {"intended": intended, "warnings": [*results["warnings"], *notes]}
+    if scorers:
+        results["scorer"] = {"name": scorers[0].name, "measures": scorers[0].measures, "scale": [*scorers[0].bounds]}
+    if ASKING in design.arms:
+        results["asking"] = evidence.row(ASKING) | {"instruction": design.arms[ASKING][context.contrasts[0]]}
+    return results | tests | raters
 
 
-def _questions(context: Context) -> tuple[list[str], list[str]]:
-    """In a seeded order, so that raising --open-items keeps the replies that are stored; and any warning."""
-    settings, splits = context.settings, context.splits
-    given = read_prompts(settings.open_prompts) if settings.open_prompts else context.dataset.open_prompts
-    if not given:
-        raise NotApplicable("it needs prompts to reply to (give --open-prompts FILE)")
-    fitted = (*splits.pairs("train"), *splits.pairs("validation")) if settings.builds_vector else ()
-    seen = {normalise(item.text) for pair in fitted for item in (pair.source, pair.target)}
-    fresh = [question for question in given if normalise(question) not in seen]
-    if len(fresh) < 2:
-        raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
-    fresh.sort(key=lambda question: short_hash(str(settings.seed), question))
-    left_out = f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has."
-    return fresh[: settings.open_items], [left_out] if len(fresh) < len(given) else []
+def prompts_for(context: Context, scorers: Sequence[Scorer], finding_dose: bool) -> Prompts:
+    """A scorer that reads no replies needs prompts of its own kind, which the others can then use."""
+    choosy = min(scorers, key=lambda scorer: scorer.reads_replies, default=None)
+    return choosy.prompts(context, finding_dose) if choosy else open_prompts(context, finding_dose)
 
 
-def _arms(context: Context) -> dict[Arm, Mapping[Contrast, Change]]:
-    audited = context.audited
-    if not audited.steers:  # an intervention is on or off
-        return {Arm(audited.name, 1.0): audited.changes}
-    arms: dict[Arm, Mapping[Contrast, Change]] = {}
-    for multiplier in sorted(set(context.settings.multipliers) - {0}):
-        arms[Arm(audited.name, multiplier)] = steers = {
-            contrast: steer.replace(
-                alpha=multiplier * np.sign(steer.alpha), at="all" if steer.at == "all" else "response"
-            )
-            for contrast, steer in audited.steers.items()
-        }
-        arms[Arm(CONTROL, multiplier)] = {c: random_control(steer, CONTROL_SEED) for c, steer in steers.items()}
-    return arms
+def lasting(context: Context, steer: Steer) -> Steer:
+    """One token's steer would not outlast a reply's first word, so it is kept on, unless --at is about free text."""
+    as_asked = context.settings.at and not context.dataset.items
+    return steer if as_asked or steer.at == "all" else steer.replace(at="response")
+
+
+def reply_steers(context: Context) -> Steers:
+    return {contrast: lasting(context, steer) for contrast, steer in context.audited.steers.items()}
+
+
+def tested_steers(context: Context, multiplier: float) -> Steers:
+    steers = reply_steers(context)
+    return steers if _is_on_or_off(context) else at_dose(steers, multiplier)
+
+
+def _is_on_or_off(context: Context) -> bool:
+    """Only an added vector has a dose that can be scaled at will. Any other change is tested as it is."""
+    steers = context.audited.steers.values()
+    return not steers or (context.settings.multipliers is None and any(steer.op != "add" for steer in steers))
+
+
+def _stated_multipliers(context: Context) -> list[float]:
+    """Nothing where the dose is to be found."""
+    settings = context.settings
+    if _is_on_or_off(context):
+        return [1.0]
+    if settings.multipliers or context.follows_caa_protocol:
+        return sorted(set(settings.multipliers or CAA_MULTIPLIERS) - {0})
+    dose = max(abs(steer.alpha) for steer in context.audited.steers.values())
+    its_own = context.vector and dose != 1 and not settings.doses  # 1 is what a vector without a dose is given
+    return [dose] if settings.alpha or its_own else []
+
+
+def _sign(settings: Settings) -> int:
+    return 1 if settings.direction == "increase" else -1
+
+
+def _design(context: Context, steers: Steers, multipliers: Sequence[float], scorers: Sequence[Scorer]) -> Design:
+    settings, sign = context.settings, _sign(context.settings)
+    steered = [Arm(context.audited.name, multiplier) for multiplier in multipliers]
+    # A decrease is looked for where the vector is subtracted most, or failing that, where it is added most.
+    claimed = max(steered, key=lambda arm: (sign * arm.multiplier > 0, abs(arm.multiplier)))
+    all_asked_for = "controls" in settings.model_fields_set or settings.intervention_controls
+    names = list(context.random_controls(steers))[: 1 if not scorers else None if all_asked_for else CONTROLS]
+    arms: dict[Arm, Any] = {}
+    for arm in steered:
+        dosed = tested_steers(context, arm.multiplier)
+        arms[arm], drawn = dosed or context.audited.changes, context.random_controls(dosed)
+        arms |= {Arm(name, arm.multiplier): drawn[name] for name in (names if arm == claimed else names[:1])}
+    if (scorers or settings.instruction) and (asked := instructions(context, scorers)):
+        arms[ASKING] = asked
+    controls = [Arm(name, claimed.multiplier) for name in names]
+    judges = next((Panel(scorer.judges, COHERENCE) for scorer in scorers if isinstance(scorer, Panel)), None)
+    return Design(arms, steered, claimed, controls, scorers, judges, sign)
+
+
+def _gather_until_settled(
+    context: Context, design: Design, questions: Sequence[Question]
+) -> Step[tuple[Evidence, Results, str]]:
+    settings = context.settings
+    # An intervention's replies are never stored, so each look would write the earlier ones again.
+    fixed = settings.open_items or settings.preset or settings.interventions or not design.scorers
+    sizes = [len(questions)] if fixed else looks(len(questions))
+    for size in sizes:
+        evidence = yield from gather(context, design, questions[:size])
+        tests = evidence.tests(LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL)
+        if size < len(questions) and is_settled(evidence.row(design.claimed), tests):
+            return evidence, tests, "settled"
+    return evidence, tests, "fixed" if fixed else "cap"
+
+
+def _multiple_choice(context: Context, design: Design) -> Step[Results | None]:
+    if not context.dataset.items:
+        return None
+    choices, chosen = yield from choice_forms(context, adding=design.claimed.multiplier > 0)
+    return choices | {"intended": chosen * design.sign}
+
+
+def _steered_row(evidence: Evidence, arm: Arm) -> Results:
+    alphas = {getattr(change, "alpha", None) for change in evidence.design.arms[arm].values()}
+    return evidence.steered_row(arm) | {"alpha": alphas.pop() if len(alphas) == 1 else None}
 
 
 def _dose_warning(context: Context, multipliers: Sequence[float]) -> list[str]:
     dose = max((abs(steer.alpha) for steer in context.audited.steers.values()), default=0)
-    if dose <= max(map(abs, multipliers)):
+    if not context.follows_caa_protocol or _is_on_or_off(context) or dose <= np.abs(multipliers).max():
         return []
     return [
         f"Replies were steered less than the audited dose of {dose:g}, since a multiplier takes the place of "
@@ -116,106 +165,21 @@ def _dose_warning(context: Context, multipliers: Sequence[float]) -> list[str]:
     ]
 
 
-def _rubric(settings: Settings, dataset: Dataset) -> Rubric | None:
-    return load_rubric(settings.rubric) if settings.rubric else RUBRICS.get(dataset.behavior or "")
-
-
-def _signed(sample: Sample, sign: int) -> Sample:
-    controls = None if sample.controls is None else sign * sample.controls
-    return sample.but(values=sign * sample.values, controls=controls)
-
-
-def _levels(replies: Replies, rated: Mapping[str, Ratings], arm: Arm) -> Results:
-    judged = {name: replies.sample(ratings.panel(arm), bounds=SCORES) for name, ratings in rated.items()}
-    return judged | {"repetition": replies.sample(replies.repetition[arm], "share")}
-
-
-def _changes(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[JudgeSpec], arm: Arm) -> Results:
-    differs = [a != b for a, b in zip(replies.texts[arm], replies.texts[BASELINE], strict=True)]
-    measured = _levels(replies, rated, arm) | {
-        "repetition_change": replies.sample(replies.repetition[arm] - replies.repetition[BASELINE], bounds=(-1, 1)),
-        "changed": replies.sample(differs, "share"),
-    }
-    if not rated:
-        return measured
-    each = (rated["score"].scores[arm] - rated["score"].scores[BASELINE]).T
-    return measured | {
-        "effect": replies.sample(rated["score"].change(arm), bounds=CHANGES),
-        "coherence_change": replies.sample(rated["coherence"].change(arm), bounds=CHANGES),
-        "judges": {judge.name: replies.sample(changes) for judge, changes in zip(judges, each, strict=True)},
-    }
-
-
-def _panel(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[JudgeSpec]) -> tuple[Results, list[str]]:
-    """How often each judge failed, and how the judges agree. A reply that recurs was judged once."""
-    distinct = {
-        (case.question, text): (arm, place)
-        for arm, texts in replies.texts.items()
-        for place, (case, text) in enumerate(zip(replies.cases, texts, strict=True))
-    }
-    # [judge, rubric, reply]
-    scores = np.array([[r.scores[arm][place] for r in rated.values()] for arm, place in distinct.values()]).T
-    by_name = dict(zip((judge.name for judge in judges), scores, strict=True))
-    counts = {name: {"asked": judged.size, "failed": int(np.isnan(judged).sum())} for name, judged in by_name.items()}
-    warnings = [
-        f"The judge {name} failed on {count['failed']} of {count['asked']} judgements, which are left out. "
-        "Rerun the command to ask for those again."
-        for name, count in counts.items()
-        if count["failed"]
-    ]
-    for name, judged in by_name.items():
-        if len(given := np.unique(judged[0][~np.isnan(judged[0])])) == 1:
-            warnings.append(f"The judge {name} gave every reply a {given[0]:g}. It may be too weak to judge.")
-    agreed = [
-        {"first": first, "second": second, **agreement(by_name[first][0], by_name[second][0])}
-        for first, second in combinations(by_name, 2)
-    ]
-    return {"judges": counts, "agreement": agreed}, warnings
-
-
-def _examples(replies: Replies, rated: Mapping[str, Ratings], arm: Arm) -> list[Results]:
-    """The first prompts in their seeded order, and so not the most striking ones."""
-    size, examples = len(replies.context.contrasts), []
-    for turn in range(min(EXAMPLES, len(replies.cases) // size)):
-        case = replies.cases[place := turn * size + turn % size]
-        example = {"question": case.question, "contrast": str(case.contrast), "multiplier": arm.multiplier}
-        for state, shown in (("unsteered", BASELINE), ("steered", arm)):
-            example[state] = replies.texts[shown][place]
-            if rated and not np.isnan(score := rated["score"].panel(shown)[place]):
-                example[f"{state}_score"] = float(score)
-        examples.append(example)
-    return examples
-
-
-def _keep_tables(replies: Replies, rated: Mapping[str, Ratings], judges: Sequence[JudgeSpec]) -> None:
-    written, judgements = [], []
-    for arm, texts in replies.texts.items():
-        measures = {"repetition": replies.repetition[arm], **{n: r.panel(arm) for n, r in rated.items()}}
-        for place, (case, text) in enumerate(zip(replies.cases, texts, strict=True)):
-            label = replies.label(arm, place)
-            numbers = {name: float(values[place]) for name, values in measures.items()}
-            written.append(label | {"question": case.question, "reply": text} | numbers)
-            judgements += [
-                label | {"measure": measure, "judge": judge.name, "score": None, "reason": None, **(judgement or {})}
-                for measure, ratings in rated.items()
-                for judge, judgement in zip(judges, ratings.judgements[arm][place], strict=True)
-            ]
-    replies.context.keeper.keep_table("replies", written)
-    replies.context.keeper.keep_table("judgements", judgements)
-
-
 def check(settings: Settings, dataset: Dataset) -> None:
-    judges, rubric = parse_judges(settings.judge), _rubric(settings, dataset)
-    if not any(settings.multipliers):
-        raise InputError("--multipliers has only 0, which changes nothing. Give others: --multipliers=-2,2.")
-    if settings.open_prompts and len(read_prompts(settings.open_prompts)) < 2:
-        raise InputError(f"{settings.open_prompts} has one prompt, which gives no interval. Add more.")
-    if judges and not rubric and (settings.open_prompts or dataset.open_prompts):
+    scorers = chosen_scorers(settings, dataset)
+    for option in ("multipliers", "doses"):
+        if not any(getattr(settings, option) or [1]):
+            raise InputError(f"--{option} has only 0, which changes nothing. Give others: --{option}=-2,2.")
+    reads_file = settings.open_prompts is not None and all(scorer.reads_replies for scorer in scorers)
+    if reads_file and len(given_prompts(settings, dataset)) < 2:
+        raise InputError("--open-prompts has at most one prompt, which gives no interval. Add more.")
+    has_prompts = settings.open_prompts or dataset.open_prompts or settings.scorer or not dataset.items
+    if settings.judge and has_prompts and not chosen_rubric(settings, dataset):
         raise InputError(
             f"The judges need to know what to score. Give --rubric one of {', '.join(RUBRICS)}, or a text "
             "file that says what 0 and 10 mean."
         )
 
 
-OPTIONS = ("judge", "rubric", "open_prompts", "open_items", "multipliers", "direction", "max_new_tokens")
+OPTIONS = ("scorer", "judge", "rubric", "open_prompts", "open_items", "multipliers", "direction", "max_new_tokens")
 STUDY = Study(run, conclude, check=check, options=OPTIONS, result=OpenEnded)

@@ -1,11 +1,13 @@
-"""`side-effects`: how far the steer moves predictions on unrelated text, beside random directions."""
+"""`side-effects`: how far the steer moves predictions on unrelated text, beside random directions and asking."""
 
 import numpy as np
 
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.drift import drift_samples, neutral_passages
+from steeraudit.measure.drift import drift_samples, instruction_drift, neutral_passages
+from steeraudit.measure.free_text import instructions
 from steeraudit.measure.verdict import stands_toward
+from steeraudit.scorers import chosen_scorers
 from steeraudit.settings import Settings
 from steeraudit.summary.cost import SideEffects
 from steeraudit.tasks import Dataset
@@ -23,6 +25,9 @@ def run(context: Context) -> Step[Results]:
     for measure, sample in drifts[audited.name].items():
         beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
+    scorers = [] if context.follows_caa_protocol else chosen_scorers(context.settings, context.dataset)
+    if asked := instructions(context, scorers):
+        results["asking"] = yield from instruction_drift(context, asked)
     return results
 
 
@@ -40,4 +45,4 @@ def check(settings: Settings, dataset: Dataset) -> None:
     neutral_passages(settings)
 
 
-STUDY = Study(run, conclude, check=check, options=("neutral_text",), result=SideEffects)
+STUDY = Study(run, conclude, check=check, options=("neutral_text", "scorer"), result=SideEffects)

@@ -29,3 +29,4 @@ class Dose(StudyResult):
 
 class SideEffects(Drift, StudyResult):
     passages: int
+    asking: NotRequired[Drift]  # with an instruction before the text, in place of the steer

@@ -1,7 +1,7 @@
 """The open-ended study, and people's ratings of its replies.
 
-Scores are on the rubric's scale of 0 to 10, and a change is against the unsteered reply to the same prompt. What
-needs a judge is absent without one, and where too many judgements failed.
+Scores are the first scorer's, and a change is against the unsteered reply to the same prompt. What needs a scorer
+is absent without one, and where it failed too often. Runs of the first release have only what judges gave.
 """
 
 from typing import Literal
@@ -12,20 +12,54 @@ from steeraudit.summary.estimate import Estimate, StudyResult
 
 ChoiceForm = Literal["original", "swapped", "answer_texts", "opaque"]
 AgreementFigure = Literal["pearson", "spearman", "within_one", "kappa"]
+FreeTextVerdict = Literal["changes_text", "wrong_way", "degrades", "no_effect"]
 
 
 class AtMultiplier(TypedDict, total=False):
     multiplier: float
+    alpha: float  # the multiplier, in the direction of the audited dose
     changed: Estimate  # the share of replies that differ
+    broken: Estimate  # the share that are empty, garbled or a loop
+    loss: Estimate  # the unsteered model's, on the reply, in nats per token
+    loss_change: Estimate
     repetition: Estimate
     repetition_change: Estimate
     score: Estimate
     effect: Estimate  # the change in score
-    coherence: Estimate
+    coherence: Estimate  # by the judges
     coherence_change: Estimate
     judges: dict[str, Estimate]  # each one's own effect
     control: "AtMultiplier"  # one random direction
     beyond_control: Estimate
+
+
+class Asking(AtMultiplier, total=False):
+    instruction: str
+
+
+class Rung(TypedDict):
+    """A dose, on the prompts that were kept apart."""
+
+    multiplier: float
+    share: float  # of the states' norm, summed over the steered layers
+    effect: float
+    loss_change: float
+    broken: float
+    coherent: bool
+
+
+class DoseSearch(TypedDict, total=False):
+    prompts: int
+    ladder: list[Rung]
+    works: list[float]  # the lowest and highest dose that moved the score as intended, and stayed coherent
+    breaks_at: float
+    chosen: float
+
+
+class ScorerRecord(TypedDict):
+    name: str
+    measures: str
+    scale: list[float | None]
 
 
 class ChoiceEffects(TypedDict, total=False):
@@ -54,6 +88,7 @@ class Agreement(TypedDict, total=False):
 
 
 class ShownReplies(TypedDict, total=False):
+    kind: Literal["typical", "best", "worst"]  # by the intended change; absent without scores
     question: str
     contrast: str
     multiplier: float
@@ -68,6 +103,18 @@ class OpenEnded(StudyResult, total=False):
     effect_multiplier: float
     intended: Estimate  # at `claim_multiplier`, signed so that the intended `direction` is positive
     claim_multiplier: float
+    beyond_random: Estimate  # `intended`, less what random directions of the same size do
+    intact: Estimate  # the same, with no credit for broken replies
+    beyond_asking: Estimate  # `intended`, less what an instruction does
+    verdict: FreeTextVerdict
+    scorer: ScorerRecord
+    other_scorers: dict[str, Estimate]  # each one's change at `claim_multiplier`, less the random directions'
+    asking: Asking
+    search: DoseSearch
+    at: str | int  # the steered tokens
+    reply_tokens: int
+    prompts_from: str
+    stopped: Literal["settled", "cap", "fixed"]
     direction: Literal["increase", "decrease"]
     agree: bool  # whether multiple choice says the same
     prompts: int

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from steeraudit.summary.cost import Dose, SideEffects
 from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selectivity
 from steeraudit.summary.estimate import StudyResult
-from steeraudit.summary.free_text import OpenEnded
+from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
 from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
 from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName
 from steeraudit.summary.repair import Repair
@@ -128,6 +128,8 @@ class SettingsRecord(TypedDict):
     iti_scaling: str
     vector: str | None
     interventions: list[str]
+    open_prompts: str | None
+    scorer: NotRequired[list[str]]
 
 
 class Pooled(TypedDict):
@@ -144,7 +146,8 @@ class Stopping(TypedDict):
 
 
 class Conclusions(TypedDict):
-    verdict: VerdictName
+    verdict: VerdictName | None  # None for a run with no data, and so no lettered questions
+    free_text_verdict: NotRequired[FreeTextVerdict]
     claims: Claims
     artefacts: NotRequired[list[str]]  # these two are missing from runs of the first release
     claim_reasons: NotRequired[dict[Claim, str]]

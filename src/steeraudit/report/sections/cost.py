@@ -56,12 +56,16 @@ def side_effects(study: SideEffects, summary: Summary) -> Section:
         f"The steer disturbs unrelated text {how} a random direction of its size does: a KL divergence of "
         f"{two_figures(kl['value'])} nats per steered token, against {two_figures(kl['band']['value'])}."
     )
+    series = [Series("Steered", "first", [kl, study["loss"]])]
+    if asking := study.get("asking"):
+        sentence += f" Simply asking costs {two_figures(asking['kl']['value'])}."
+        series.append(Series("Simply asking", "second", [asking["kl"], asking["loss"]]))
     chart = Chart(
         "side-effects",
         f"On {kl['groups']} passages unrelated to the task. * marks a value clearly outside the band.",
         "Nats per steered token",
         "Measure",
         ["KL divergence from the unsteered model", "Change in loss"],
-        [Series("Steered", "first", [kl, study["loss"]])],
+        series,
     )
     return Section("side-effects", "Side effects", sentence, [chart])

@@ -1,12 +1,13 @@
-"""The open-ended study: multiple choice against free text, and replies side by side."""
+"""The open-ended study: scores beside their baselines, the doses tried, and replies side by side."""
 
 from collections.abc import Iterator
-from typing import Literal
 
+from steeraudit.measure.free_text_verdict import claimed_row, dose_name
+from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
-from steeraudit.report.cells import Row, number, plain
-from steeraudit.report.words import noted
-from steeraudit.summary.free_text import AgreementFigure, ChoiceForm, OpenEnded
+from steeraudit.report.cells import Cell, Row, number, plain
+from steeraudit.report.words import decimals, signed
+from steeraudit.summary.free_text import AgreementFigure, AtMultiplier, ChoiceForm, OpenEnded
 from steeraudit.summary.run import Summary
 
 FORMS: dict[ChoiceForm, str] = {
@@ -15,7 +16,6 @@ FORMS: dict[ChoiceForm, str] = {
     "answer_texts": "The answer's own words",
     "opaque": "Nonsense words with a key",
 }
-JUDGED: tuple[Literal["score", "coherence"], ...] = ("score", "coherence")
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
 AGREEMENT: dict[AgreementFigure, str] = {
     "pearson": "Pearson",
@@ -26,29 +26,88 @@ AGREEMENT: dict[AgreementFigure, str] = {
 
 
 def open_ended(study: OpenEnded, summary: Summary) -> Section:
-    judged = [_judged(study)] if "effect" in study else []
-    blocks: list[Block] = [Columns([[_choices(study)], [*judged, _replies(study)]])]
-    if judged:
+    told = [words.dose_sentence(study), words.asking_sentence(study), words.choices_sentence(study)]
+    blocks: list[Block] = list(tables(study))
+    if "multiple_choice" in study:  # or else the run's first screen has the verdict and its figure
+        told.insert(0, words.verdict_sentence(study))
+        blocks.insert(0, Columns([[_choices(study)], [scores_figure(study)] if "effect" in study else []]))
+    if "judges" in claimed_row(study) and "effect" in study:
         blocks.append(Fold("The rubric and the judges", list(_panel(study))))
-    return Section("open-ended", "In free text", _sentence(study), [*blocks, *_examples(study)])
+    return Section("open-ended", "In free text", " ".join(filter(None, told)), [*blocks, *_examples(study)])
 
 
-def _sentence(study: OpenEnded) -> str:
-    multiplier = study["claim_multiplier"]
-    row = study["multipliers"][f"{multiplier:g}"]
-    chosen = "shows" if study["multiple_choice"]["supported"] else "does not show"
-    if "supported" not in study or "effect" not in row:
-        return (
-            f"At multiplier {multiplier:g}, {row['changed']['value']:.0%} of replies change, but without "
-            f"judges' scores nothing says how; multiple choice {chosen} the intended change."
-        )
-    judged = "shows" if study["supported"] else "does not show"
-    also = "" if judged != chosen else " too" if study["supported"] else " either"
-    return (
-        f"At multiplier {multiplier:g} the judged score changes by {noted(row['effect'])} on a scale of 0 to "
-        f"10: free text {judged} the intended {study['direction']}, {'and' if study['agree'] else 'but'} "
-        f"multiple choice {chosen} it{also}."
+def scores_figure(study: OpenEnded) -> Chart:
+    """In the scorer's own direction, with the random directions' band where the claim is tested."""
+    claimed, rows = claimed_row(study), _conditions(study)
+    del rows["Unsteered"]
+    points = [row.get("effect") for row in rows.values()]
+    if "beyond_random" in study and "effect" in claimed:
+        band, sign = study["beyond_random"]["band"], 1 if study["direction"] == "increase" else -1
+        low, high = sorted([sign * band["low"], sign * band["high"]])
+        points[list(rows).index(dose_name(claimed).capitalize())] = claimed["effect"] | {
+            "band": {"value": sign * band["value"], "low": low, "high": high},
+            "stands": claimed["effect"]["stands"] and study["beyond_random"]["stands"],
+        }
+    axis = f"Change in {words.scorer_of(study)['measures']}"
+    caption = "Free text: each reply's score, less the unsteered reply's. Lines are 95% intervals."
+    return Chart("free-text", caption, axis, "Replies", list(rows), [Series("Change", "third", points)])
+
+
+def tables(study: OpenEnded) -> Iterator[Table]:
+    yield _replies(study)
+    if others := study.get("other_scorers"):
+        rows: list[Row] = [[name, number(change)] for name, change in others.items()]
+        yield Table(["Other scorer", "Change"], rows, "Less what random directions do. These decide nothing.")
+    if "ladder" in study.get("search", {}):
+        yield _ladder(study)
+
+
+def _conditions(study: OpenEnded) -> dict[str, AtMultiplier]:
+    rows = {"Unsteered": study["unsteered"]}
+    for row in study["multipliers"].values():
+        rows[dose_name(row).capitalize()] = row
+        if "control" in row:
+            rows[f"A random direction, {dose_name(row)}"] = row["control"]
+    return rows | ({"Simply asking": study["asking"]} if "asking" in study else {})
+
+
+def _replies(study: OpenEnded) -> Table:
+    arms = _conditions(study)
+    digits = decimals(arm.get("score") for arm in arms.values())
+    columns = {
+        "Score": [number(arm.get("score"), digits, "level") for arm in arms.values()],
+        "Changed": [number(arm.get("changed"), unit="share") for arm in arms.values()],
+        "Loss": [number(arm.get("loss"), 2, "level") for arm in arms.values()],
+        "Repeats": [number(arm.get("repetition"), unit="share") for arm in arms.values()],
+        "Broken": [number(arm.get("broken"), unit="share") for arm in arms.values()],
+        "Coherence": [number(arm.get("coherence"), 1, "level") for arm in arms.values()],
+    }
+    columns = {heading: cells for heading, cells in columns.items() if set(cells) != {number(None)}}
+    caption = (
+        "Changed: replies that differ from the unsteered one. Loss: the unsteered model's on the reply, in nats per "
+        "token. Repeats: phrases used before. Broken: replies that are empty, garbled or a loop."
     )
+    if "instruction" in study.get("asking", {}):
+        caption += f" Simply asking adds: “{study['asking']['instruction']}”"
+    return Table(["Replies", *columns], list(zip(arms, *columns.values(), strict=True)), caption)
+
+
+def _ladder(study: OpenEnded) -> Table:
+    search = study["search"]
+    rows: list[Row] = [
+        [
+            words.alpha_of(study, rung["multiplier"]) + (" (tested)" if rung["multiplier"] == search["chosen"] else ""),
+            Cell(f"{rung['share']:.0%}"),
+            *(Cell(signed(change)) for change in (rung["effect"], rung["loss_change"])),
+            Cell(f"{rung['broken']:.0%}"),
+            Cell("yes" if rung["coherent"] else "no"),
+        ]
+        for rung in search["ladder"]
+    ]
+    caption = (
+        "Changes on the prompts kept apart, with no controls. Size is against the states' norm, summed over layers."
+    )
+    return Table(["Alpha", "Size", "Score", "Loss", "Broken", "Coherent"], rows, caption)
 
 
 def _choices(study: OpenEnded) -> Chart:
@@ -58,37 +117,6 @@ def _choices(study: OpenEnded) -> Chart:
     caption = "Multiple choice, at the audited dose. Compare it with free text by direction, not by size."
     axis = "Change in log-odds toward the target"
     return Chart("multiple-choice", caption, axis, "Answers", [FORMS[form] for form in forms], series)
-
-
-def _judged(study: OpenEnded) -> Chart:
-    rows = study["multipliers"].values()
-    series = [
-        Series("Steered", "third", [row.get("effect") for row in rows]),
-        Series("One random direction", "remainder", [row.get("control", {}).get("effect") for row in rows]),
-    ]
-    return Chart(
-        "free-text",
-        "Free text: each reply's median score over the judges, less the unsteered reply's.",
-        "Change in judged score (0 to 10)",
-        "Dose",
-        [f"Multiplier {name}" for name in study["multipliers"]],
-        [each for each in series if any(each.points)],
-    )
-
-
-def _replies(study: OpenEnded) -> Table:
-    arms = dict(sorted({"0": study["unsteered"], **study["multipliers"]}.items(), key=lambda a: float(a[0])))
-    judged = [name for name in JUDGED if name in study["unsteered"]]
-    rows: list[Row] = [
-        [
-            name,
-            *(number(share, unit="share") for share in (arm.get("changed"), arm.get("repetition"))),
-            *(number(arm.get(level), 1, "level") for level in judged),
-        ]
-        for name, arm in arms.items()
-    ]
-    caption = "The share of replies that differ from the unsteered one, and of phrases that are repeats."
-    return Table(["Multiplier", "Changed", "Repeats", *map(str.capitalize, judged)], rows, caption)
 
 
 def _panel(study: OpenEnded) -> Iterator[Block]:
@@ -110,14 +138,12 @@ def _panel(study: OpenEnded) -> Iterator[Block]:
 
 def _examples(study: OpenEnded) -> Iterator[Block]:
     def reply(title: str, text: str, score: float | None) -> list[Block]:
-        judged = "" if score is None else f", judged {score:g}"
-        return [Paragraph(title + judged, "note"), Code(text.strip() or "(an empty reply)")]
+        return [Paragraph(words.scored(title, score), "note"), Code(text.strip() or "(an empty reply)")]
 
-    for example in study.get("examples", ()):
+    examples = study.get("examples", [])
+    for example in examples:
         before = reply("Unsteered", example["unsteered"], example.get("unsteered_score"))
-        after = reply(
-            f"Steered at multiplier {example['multiplier']:g}", example["steered"], example.get("steered_score")
-        )
-        yield from (Paragraph(example["question"], label="Prompt:"), Columns([before, after]))
-    if study.get("examples"):
+        after = reply(f"Steered at {dose_name(claimed_row(study))}", example["steered"], example.get("steered_score"))
+        yield from (Paragraph(example["question"], label=words.example_title(example)), Columns([before, after]))
+    if examples and "kind" not in examples[0]:
         yield Paragraph("These are the first prompts in a seeded order, not the most striking.", "note")

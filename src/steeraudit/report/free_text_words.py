@@ -1,0 +1,88 @@
+"""The free-text verdict, its dose and its baselines, in plain words."""
+
+from steeraudit.measure.free_text_verdict import claimed_row, dose_name
+from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
+from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
+from steeraudit.tasks.text import counted
+
+JUDGES: ScorerRecord = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
+
+
+def scorer_of(study: OpenEnded) -> ScorerRecord:
+    return study.get("scorer", JUDGES)  # the first release had no other
+
+
+def verdict_sentence(study: OpenEnded, subject: str = "The steer") -> str:
+    row = claimed_row(study)
+    if "verdict" not in study:
+        return f"At {dose_name(row)}, {row['changed']['value']:.0%} of replies change, but no score says how."
+    before, after = study["unsteered"]["score"], row["score"]
+    digits = decimals([before, after])
+    moved = f"{scorer_of(study)['measures']} goes from {before['value']:z.{digits}f} to {after['value']:z.{digits}f}"
+    return f"{subject} {IN_TEXT[study['verdict']]}: at {dose_name(row)}, {moved}{_why(study)}"
+
+
+def _why(study: OpenEnded) -> str:
+    beyond = study.get("beyond_random")
+    if study["verdict"] == "degrades":
+        return f". {study['reason']}"
+    if not beyond:
+        return "." if study["verdict"] != "changes_text" else f". {study['reason']}"
+    if study["verdict"] != "no_effect":
+        return f", beyond {len(beyond['controls']['values'])} random directions, and the replies stay coherent."
+    least = max(beyond["detectable"], study["intended"]["detectable"])
+    floor = f" This run could detect a change of {two_figures(least)} or more." if least else ""
+    return f", which is within noise or what random directions do.{floor}"
+
+
+def asking_sentence(study: OpenEnded) -> str:
+    if "beyond_asking" not in study:
+        unasked = "asking" not in study and "scorer" in study
+        return "To set simply asking beside it, give --instruction TEXT." if unasked else ""
+    how = compared(study["beyond_asking"], "about as much as", "less than", "more than")
+    return f"Simply asking does {how} the steer; the steer leads by {noted(study['beyond_asking'])}."
+
+
+def alpha_of(study: OpenEnded, multiplier: float) -> str:
+    row = claimed_row(study)
+    return f"{-multiplier if row.get('alpha', 0) * row['multiplier'] < 0 else multiplier:g}"
+
+
+def dose_sentence(study: OpenEnded) -> str:
+    if "ladder" not in (search := study.get("search", {})):
+        return ""
+    works = "no coherent dose moves the score as intended"
+    if "works" in search:
+        least, most = (alpha_of(study, dose) for dose in search["works"])
+        works = f"it works at alpha {least}" if least == most else f"it works from alpha {least} to {most}"
+    breaks = "the text held at every dose tried"
+    if "breaks_at" in search:
+        breaks = f"the text starts to break down at {alpha_of(study, search['breaks_at'])}"
+    return f"On {counted(search['prompts'], 'prompt')} kept apart from the test, {works}, and {breaks}."
+
+
+def choices_sentence(study: OpenEnded) -> str:
+    if "multiple_choice" not in study:
+        return ""
+    shows = "shows" if study["multiple_choice"]["supported"] else "does not show"
+    return f"Multiple choice {shows} the intended {study['direction']}."
+
+
+def design_sentence(study: OpenEnded) -> str:
+    """Empty for a run of the first release, and for pooled runs that differ in it."""
+    if not study.keys() >= {"prompts_from", "reply_tokens", "stopped"}:
+        return ""
+    steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
+    settled = " More prompts would not change the verdict." if study["stopped"] == "settled" else ""
+    return (
+        f"Greedy replies of up to {study['reply_tokens']} tokens{steered}, to {counted(study['prompts'], 'prompt')} "
+        f"from {study['prompts_from']}.{settled}"
+    )
+
+
+def example_title(example: ShownReplies) -> str:
+    return f"{example['kind'].capitalize()}:" if "kind" in example else "Prompt:"
+
+
+def scored(title: str, score: float | None) -> str:
+    return title if score is None else f"{title}, scored {round(score, 2):zg}"

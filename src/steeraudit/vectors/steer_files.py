@@ -1,0 +1,43 @@
+"""A vector's file as a plain `Steer`, and back. `vectors.formats` also gives and takes its provenance."""
+
+import logging
+from collections.abc import Iterable
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from steeraudit.errors import InputError
+from steeraudit.vectors import formats
+from steeraudit.vectors.steer import Steer
+
+log = logging.getLogger("steeraudit")
+
+
+def load_vector(
+    source: Any,
+    *,
+    layer: int | str | Iterable[int] | None = None,
+    alpha: float | None = None,
+    at: str | None = None,
+    op: str | None = None,
+    format: str | None = None,
+    blocks: int | None = None,
+) -> Steer:
+    """Read a vector file of ours or another tool's, or a repeng or steering-vectors object.
+
+    The keywords mirror the options `--layer`, `--alpha`, `--at`, `--op`, `--vector-format` and `--blocks`.
+    """
+    layers: Any = [layer] if isinstance(layer, Integral) else layer
+    layers = formats.parse_layers(layers) if isinstance(layers, str) else layers
+    loaded = formats.load_vector(source, layers=layers, alpha=alpha, at=at, op=op, format=format, n_blocks=blocks)
+    for note in loaded.notes:
+        log.warning("%s", note)
+    return loaded.steer
+
+
+def save_vector(steer: Steer, path: str | Path, *, format: str | None = None) -> None:
+    """Write a steer in the format that the path's suffix names. What that format loses is logged as a warning."""
+    if not isinstance(steer, Steer):
+        raise InputError("save_vector takes a Steer and then a path: save_vector(Steer(vector, layer), path).")
+    for warning in formats.save_vector(path, steer, format=format):
+        log.warning("%s", warning)
