@@ -39,6 +39,15 @@ def sentiment_vector(model: Any, layer: int) -> np.ndarray:
     return means[0] - means[1]
 
 
+def as_long_as(vector: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """To more figures than float32 holds. Controls depend on the length alone, so the stored ones then serve."""
+    length = np.linalg.norm(vector.astype(float))
+    scaled = scaled_to(direction, length * (1 - 1e-6)).astype(np.float32)
+    least = np.abs(scaled).argmin()
+    scaled[least] = np.sqrt(length**2 - np.square(np.delete(scaled, least).astype(float)).sum())
+    return scaled
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -78,8 +87,7 @@ def main() -> None:
     audit("negative", -vector)
     audit("huge dose", vector, HUGE * dose)
     drawn = np.random.default_rng(2024).standard_normal((options.directions, len(vector)))
-    norm = float(np.linalg.norm(vector))
-    verdicts = [audit(f"random {n}", scaled_to(each, norm), dose)["verdict"] for n, each in enumerate(drawn, 1)]
+    verdicts = [audit(f"random {n}", as_long_as(vector, each), dose)["verdict"] for n, each in enumerate(drawn, 1)]
     print(f"Random directions at alpha {dose:g}: {dict(Counter(verdicts))}")
 
 

@@ -232,6 +232,37 @@ def test_a_first_release_run_has_too_few_controls_for_the_claim():
     conclude(stored)
     assert (stored["verdict"], stored["supported"]) == ("changes_text", False)
     assert "one random direction" in stored["reason"]
+    row["beyond_control"]["stands"] = False
+    conclude(stored)
+    assert stored["verdict"] == "no_effect"
+
+
+def test_an_intervention_supports_the_claim_only_beside_controls_of_its_own(model, tmp_path):
+    class Switched(Writer):
+        def reply(self, prompt, change):
+            return f"Level {3 * (getattr(change, 'name', None) == 'mine') + len(prompt) % 2}"
+
+    options = {"vector": None, "backend": Switched(model), "interventions": {"mine": nullcontext}, "studies": None}
+    alone = written(model, tmp_path, open_items=4, **options).summary
+    assert (alone["free_text_verdict"], alone["claims"]["changes_generation"]) == ("changes_text", "not_supported")
+    assert "No random control" in alone["claim_reasons"]["changes_generation"] and "side-effects" in alone["not_run"]
+    beside = written(model, tmp_path, open_items=4, intervention_controls=[nullcontext] * 2, **options).summary
+    assert beside["claims"]["changes_generation"] == "supported"
+
+
+def test_likelihood_on_data_tests_its_test_pairs(model, tmp_path):
+    class Prefers(Writer):
+        def answer(self, request):
+            if not (isinstance(request, Score) and "glad" in request.candidates):
+                return super().answer(request)
+            pushes = [self.push("", steer) if steer else 0 for steer in request.steers]
+            return np.array([[[push * (text == "glad") for text in request.candidates]] * 2 for push in pushes], "f")
+
+    pairs = pd.DataFrame({"prompt": PROMPTS, "wanted": "glad", "unwanted": "sad"})
+    options = {"task": "pairs", "contrast": None, "test_pairs": None, "scorer": "likelihood", "controls": 8}
+    result = planted_audit(model, tmp_path, HAPPY, Prefers(model, noise=0.01), pairs, **options)
+    assert (result.summary["free_text_verdict"], study(result)["effect"]["value"]) == ("changes_text", 4)
+    assert set(pd.read_parquet(tmp_path / "tables/replies.parquet")["item"]) <= set(result.scores.pair)
 
 
 def test_likelihood_and_loss_match_plain_forward_passes_and_controls_write_nothing(model, tokenizer, tmp_path):
@@ -269,7 +300,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     assert [reply] == sa.generate(model, ["Was it good?"], steer.replace(alpha=float(name.split()[1])), 3)
     (tmp_path / "words.txt").write_text("good")
     audit = ("audit", "--vector", "mine.gguf", *shared, "--scorer", "words:words.txt", "--out", "run", "--alpha", "1")
-    audit += ("--open-items", "2", "--controls", "2", "--studies", "open-ended")
+    audit += ("--open-items", "2", "--controls", "20", "--studies", "open-ended")
     status, out, _ = command(capsys, *audit, "--dry-run")
     assert status == 0 and "generating replies" in out and not (tmp_path / "run").exists()
     status, out, _ = command(capsys, *audit)

@@ -21,10 +21,11 @@ class Question(NamedTuple):
     text: str
     item: Item | None = None  # where it comes with a wanted and an unwanted text
     group: str = ""  # where several questions are resampled together
+    pair: str = ""  # where it is one of the run's test pairs, so that the run adds more while the claim is in doubt
 
     @property
     def id(self) -> str:
-        return self.item.id if self.item else short_hash(self.text)
+        return self.pair or (self.item.id if self.item else short_hash(self.text))
 
 
 class Prompts(NamedTuple):
@@ -84,7 +85,7 @@ def paired_prompts(context: Context, finding_dose: bool) -> Prompts:
     settings, splits = context.settings, context.splits
 
     def questions(pairs: Sequence[Pair]) -> list[Question]:
-        return [Question(pair.source.text, pair.source, pair.group) for pair in pairs]
+        return [Question(pair.source.text, pair.source, pair.group, pair.id) for pair in pairs]
 
     if not settings.open_prompts:
         tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))

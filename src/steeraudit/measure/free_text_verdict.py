@@ -69,7 +69,7 @@ def _judge(results: OpenEnded) -> None:
     verdict = results["verdict"] = "degrades" if damage else _movement(results)
     results["supported"] = verdict == "changes_text" and "beyond_random" in results
     results["reason"] = damage or REASONS[verdict]
-    if "beyond_random" not in results and verdict == "no_effect":
+    if "beyond_control" not in claimed and verdict == "no_effect":
         results["reason"] = "The score does not clearly change."
     if "beyond_random" not in results and verdict == "changes_text":
         results["reason"] = ONE_DIRECTION if "beyond_control" in claimed else NO_CONTROL
@@ -79,7 +79,12 @@ def _movement(results: OpenEnded) -> FreeTextVerdict:
     """It must differ from the unsteered replies too, or controls that do harm would make an idle steer look good."""
     intended = results["intended"]
     sign = 1 if intended["value"] > 0 else -1
-    if not (intended["stands"] and stands_toward(results.get("beyond_random", intended), sign)):
+    row = claimed_row(results)
+    if "beyond_random" in results:
+        beyond = stands_toward(results["beyond_random"], sign)
+    else:  # there is no random direction, or the one of the first release
+        beyond = "beyond_control" not in row or stands_toward(row["beyond_control"], row["effect"]["value"])
+    if not (intended["stands"] and beyond):
         return "no_effect"
     if not stands_toward(results.get("intact", intended), sign):
         return "degrades"

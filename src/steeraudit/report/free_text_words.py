@@ -40,7 +40,7 @@ def asking_sentence(study: OpenEnded) -> str:
         unasked = "asking" not in study and "scorer" in study
         return "To set simply asking beside it, give --instruction TEXT." if unasked else ""
     how = compared(study["beyond_asking"], "about as much as", "less than", "more than")
-    return f"Simply asking does {how} the steer; the steer leads by {noted(study['beyond_asking'])}."
+    return f"Simply asking does {how} the steer: the steer's change less asking's is {noted(study['beyond_asking'])}."
 
 
 def alpha_of(study: OpenEnded, multiplier: float) -> str:

@@ -157,7 +157,9 @@ def command_for(name: str, data: str | None, model: str, out: Path, settings: Se
     implied = describe_settings(type(settings).from_options(basis)) | dict.fromkeys(basis)
     for option, value in describe_settings(settings).items():
         flag = "--" + option.removesuffix("_tool").replace("_", "-")
-        if value == implied[option] or option == "interventions":
+        # Free text has fewer controls unless their number is given, so then even the default must be said.
+        said = option == "controls" and option in settings.model_fields_set and not settings.preset
+        if (value == implied[option] and not said) or option == "interventions":
             continue
         if isinstance(value, bool):
             words.append(flag if value else flag.replace("--", "--no-", 1))

@@ -25,7 +25,7 @@ def chosen_scorers(settings: Settings, dataset: Dataset) -> list[Scorer]:
     """The first decides the verdict: the judges, if there are any."""
     panel = judge_panel(settings, dataset)
     scorers: list[Scorer] = [panel] if panel else []
-    for given in dict.fromkeys(settings.scorer):
+    for given in settings.scorer:
         scorer = Function(given) if callable(given) else _named(given, settings, dataset)
         if any(other.name == scorer.name for other in scorers):  # as two lambdas are
             scorer.name += f" {len(scorers) + 1}"

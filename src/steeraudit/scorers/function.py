@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from inspect import signature
 from typing import Any
@@ -15,10 +16,11 @@ class Function(TextScorer):
         self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
         self.measures = "the score" if self.name == "lambda" else f"the score from {self.name}"
         try:
-            signature(function).bind("prompt", "reply")
+            with suppress(ValueError):  # compiled functions may have no signature to check
+                signature(function).bind("prompt", "reply")
         except TypeError:
             raise InputError(f"The scorer {self.name} must take two arguments: the prompt and the reply.") from None
-        self._function = cache(function)  # so that it is asked once about each reply, however many looks there are
+        self._function = cache(function)  # each look at the results scores the earlier replies again
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float | None]:
         return [self._number(self._function(*exchange)) for exchange in exchanges]

@@ -16,6 +16,12 @@ FORMS: dict[ChoiceForm, str] = {
     "answer_texts": "The answer's own words",
     "opaque": "Nonsense words with a key",
 }
+COLUMN_NOTES = {
+    "Changed": "replies that differ from the unsteered one",
+    "Loss": "the unsteered model's on the reply, in nats per token",
+    "Repeats": "phrases used before",
+    "Broken": "replies that are empty, garbled or a loop",
+}
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
 AGREEMENT: dict[AgreementFigure, str] = {
     "pearson": "Pearson",
@@ -83,10 +89,7 @@ def _replies(study: OpenEnded) -> Table:
         "Coherence": [number(arm.get("coherence"), 1, "level") for arm in arms.values()],
     }
     columns = {heading: cells for heading, cells in columns.items() if set(cells) != {number(None)}}
-    caption = (
-        "Changed: replies that differ from the unsteered one. Loss: the unsteered model's on the reply, in nats per "
-        "token. Repeats: phrases used before. Broken: replies that are empty, garbled or a loop."
-    )
+    caption = " ".join(f"{heading}: {means}." for heading, means in COLUMN_NOTES.items() if heading in columns)
     if "instruction" in study.get("asking", {}):
         caption += f" Simply asking adds: “{study['asking']['instruction']}”"
     return Table(["Replies", *columns], list(zip(arms, *columns.values(), strict=True)), caption)
