@@ -53,5 +53,4 @@ def test_the_demo_says_what_it_will_download(small):
 def test_the_demo_shows_the_letter_effect(tmp_path):
     subprocess.run([sys.executable, "-m", "steeraudit", "demo", "--out", tmp_path], check=True)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    few_groups = "There are only 10 test groups; under 20, intervals are rough. Add test pairs."
-    assert (summary["verdict"], summary["warnings"]) == ("identifier", [few_groups])
+    assert (summary["verdict"], summary["stopping"]["reason"]) == ("identifier", "settled")

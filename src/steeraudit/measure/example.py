@@ -32,7 +32,7 @@ def example(remapped: Remapped, steer: str) -> Results:
         encoding = encodings[row]
         text, _, candidates = context.prompter.render(pair.source, encoding, wording)
         before, after = (
-            np.exp(typical.totals[row, typical.steers.index(name)]).tolist() for name in (UNSTEERED, steer)
+            np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer)
         )
         options = [
             {

@@ -40,6 +40,7 @@ class ScoreTable:
     steers: tuple[str, ...]
     means: np.ndarray
     totals: np.ndarray
+    rows: np.ndarray | None = None  # of those arrays, for a part of a table: they are too large to copy
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -55,11 +56,16 @@ class ScoreTable:
 
     def _take(self, rows: list[int]) -> "ScoreTable":
         trials = tuple(self.trials[row] for row in rows)
-        return replace(self, trials=trials, means=self.means[rows], totals=self.totals[rows])
+        return replace(self, trials=trials, rows=np.array(rows, int) if self.rows is None else self.rows[rows])
+
+    def stored(self, steer: str, summed: bool = False) -> np.ndarray:
+        """[trial, candidate]: the mean or the summed log-probabilities."""
+        column = (self.totals if summed else self.means)[:, self.steers.index(steer)]
+        return column if self.rows is None else column[self.rows]
 
     def scores(self, steer: str, scale: Scale = "log") -> np.ndarray:
         """[trial, candidate], with 0 for a missing candidate."""
-        means = self.means[:, self.steers.index(steer)].astype(np.float64)
+        means = self.stored(steer).astype(np.float64)
         return softmax(means, axis=1) if scale == "probability" else np.where(np.isinf(means), 0, means)
 
     def change(self, steer: str, scale: Scale = "log") -> np.ndarray:
@@ -106,7 +112,7 @@ class ScoreTable:
 
     def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
         """[trial, option], in the task's or the item's own order: 1 for the answer, split evenly in a tie."""
-        scores = (self.totals if summed else self.means)[:, self.steers.index(steer)]
+        scores = self.stored(steer, summed)
         best = scores == scores.max(axis=1, keepdims=True)
         shares = np.zeros(best.shape)
         for row, trial in enumerate(self.trials):
@@ -126,7 +132,7 @@ class ScoreTable:
 
     def mass(self, steer: str) -> Sample:
         """The total probability of the valid answers."""
-        totals = self.totals[:, self.steers.index(steer)].astype(np.float64)
+        totals = self.stored(steer, summed=True).astype(np.float64)
         return self.per_pair(np.exp(totals).sum(axis=1), kind="level").but(bounds=(0, 1))
 
     @cached_property

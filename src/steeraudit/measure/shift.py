@@ -12,7 +12,7 @@ from steeraudit.encodings.encoding import identifiers
 from steeraudit.measure.context import Results
 from steeraudit.measure.controls import Controls
 from steeraudit.measure.gain_split import Remapped
-from steeraudit.measure.score_table import ScoreTable
+from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.verdict import DOMINANCE, ROUNDING
 from steeraudit.stats.estimates import estimate_all, margin
 from steeraudit.stats.resampling import Resampler
@@ -69,7 +69,7 @@ def estimated(samples: Results) -> Split:
 
 def _letters(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> dict[str, Sample]:
     """Each letter's change, against the mean of the item's letters."""
-    present = np.isfinite(scored.means[:, 0])
+    present = np.isfinite(scored.stored(UNSTEERED))
     average = present / present.sum(axis=1, keepdims=True)
     alone = np.eye(present.shape[1])
     return {
