@@ -4,7 +4,7 @@
 
 The steer is the mean gradient of the meaning margin at the answer token, over all mappings and both items of a few
 training pairs, less its part along the gradients of the letters and of the separation. Its dose is the one that would
-move the margin by 1 if the model were linear. It is audited once, on other pairs, with every default.
+move the margin by 1 if the model were linear. It is audited once, on other pairs.
 """
 
 import argparse
@@ -45,6 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--dtype")
+    parser.add_argument("--test-pairs", type=int, default=64)
     parser.add_argument("--layer", type=int, default=11)
     given = parser.parse_args()
     model, task = sa.load_model(given.model, dtype=given.dtype), {"task": "sentiment", "contrast": "negative:positive"}
@@ -54,4 +55,8 @@ if __name__ == "__main__":
     save_vector(
         file := given.out / "shift.safetensors", steer, Provenance(fitted_on=fitted_keys(plan.splits.pairs("train")))
     )
-    show(sa.audit(given.data, model=model, vector=file, out=given.out / "audit", **task).summary)
+    show(
+        sa.audit(
+            given.data, model=model, vector=file, out=given.out / "audit", test_pairs=given.test_pairs, **task
+        ).summary
+    )
