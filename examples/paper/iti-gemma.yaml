@@ -2,7 +2,7 @@
 # the paper found 32 heads at strength 20.
 #   steeraudit audit --config examples/paper/iti-gemma.yaml
 data: hf://datasets/SALT-NLP/NormBank/NormBank.csv
-task: normbank
+task: examples/paper/tasks/normbank.yaml
 model: google/gemma-2-9b-it
 out: runs/paper/iti-gemma
 preset: paper

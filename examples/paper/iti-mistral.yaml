@@ -2,7 +2,7 @@
 # the paper found 48 heads at strength 10.
 #   steeraudit audit --config examples/paper/iti-mistral.yaml
 data: hf://datasets/SALT-NLP/NormBank/NormBank.csv
-task: normbank
+task: examples/paper/tasks/normbank.yaml
 model: mistralai/Mistral-7B-Instruct-v0.3
 out: runs/paper/iti-mistral
 preset: paper

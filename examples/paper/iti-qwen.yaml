@@ -2,7 +2,7 @@
 # the paper found 48 heads at strength 10.
 #   steeraudit audit --config examples/paper/iti-qwen.yaml
 data: hf://datasets/SALT-NLP/NormBank/NormBank.csv
-task: normbank
+task: examples/paper/tasks/normbank.yaml
 model: Qwen/Qwen2.5-7B-Instruct
 out: runs/paper/iti-qwen
 preset: paper

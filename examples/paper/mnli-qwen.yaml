@@ -1,9 +1,10 @@
 # MNLI in Gao et al. (arXiv:2608.22985, appendix C.2), with the layer and dose of its table 8.
 #   steeraudit audit --config examples/paper/mnli-qwen.yaml
 data: hf://datasets/nyu-mll/multi_nli/data/train-00000-of-00001.parquet
-task: mnli
+task: examples/paper/tasks/mnli.yaml
 model: Qwen/Qwen2.5-7B-Instruct
 out: runs/paper/mnli-qwen
 preset: paper
 layer: 20
 alpha: 0.8
+contrast: ["contradiction:entailment", "contradiction:neutral", "neutral:entailment"]

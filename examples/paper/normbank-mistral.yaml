@@ -1,7 +1,7 @@
 # The main audit of Gao et al. (arXiv:2608.22985), with the layer and dose of its table 8.
 #   steeraudit audit --config examples/paper/normbank-mistral.yaml
 data: hf://datasets/SALT-NLP/NormBank/NormBank.csv
-task: normbank
+task: examples/paper/tasks/normbank.yaml
 model: mistralai/Mistral-7B-Instruct-v0.3
 out: runs/paper/normbank-mistral
 preset: paper

@@ -1,7 +1,7 @@
 # The main audit of Gao et al. (arXiv:2608.22985), with the layer and dose of its table 8.
 #   steeraudit audit --config examples/paper/normbank-qwen.yaml
 data: hf://datasets/SALT-NLP/NormBank/NormBank.csv
-task: normbank
+task: examples/paper/tasks/normbank.yaml
 model: Qwen/Qwen2.5-7B-Instruct
 out: runs/paper/normbank-qwen
 preset: paper

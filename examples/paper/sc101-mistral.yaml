@@ -2,9 +2,11 @@
 # Download Social Chemistry 101 to the path below first.
 #   steeraudit audit --config examples/paper/sc101-mistral.yaml
 data: data/social-chem-101.v1.0.tsv
-task: sc101
+task: examples/paper/tasks/sc101.yaml
 model: mistralai/Mistral-7B-Instruct-v0.3
 out: runs/paper/sc101-mistral
 preset: paper
 layer: 16
 alpha: 1.0
+test_pairs: 256
+wordings: 1

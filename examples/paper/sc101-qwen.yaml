@@ -2,9 +2,11 @@
 # Download Social Chemistry 101 to the path below first.
 #   steeraudit audit --config examples/paper/sc101-qwen.yaml
 data: data/social-chem-101.v1.0.tsv
-task: sc101
+task: examples/paper/tasks/sc101.yaml
 model: Qwen/Qwen2.5-7B-Instruct
 out: runs/paper/sc101-qwen
 preset: paper
 layer: 20
 alpha: 1.0
+test_pairs: 256
+wordings: 1

@@ -21,8 +21,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "shuffled_controls": 0,
         "wordings": 3,
         "chat": False,
-        "space": False,
+        "space": True,
+        "score_space": True,
+        "mirrored": True,
+        "shared_controls": False,
+        "depth_by": "index",
+        "iti_scaling": "std-all",
         "encodings": "all",
+        "probability": "target",
+        "comprehension": 1.0,
+        "localising_pairs": 128,
     }
 }
 DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
@@ -98,7 +106,7 @@ class Settings(BaseModel):
 
     # What is audited
     method: str | None = None
-    iti_scaling: Literal["unit", "std"] = "unit"
+    iti_scaling: Literal["unit", "std", "std-all"] = "unit"
     vector: Any = Field(None, exclude=True)
     vector_format: str | None = None
     extracted_under: Names = ()
@@ -120,10 +128,17 @@ class Settings(BaseModel):
     wordings: int | None = Field(None, ge=1)
     chat: bool | None = None
     space: bool | None = None
+    score_space: bool = False
     both_items: bool = True
+    mirrored: bool = False
+    shared_controls: bool = True
+    depth_by: Literal["count", "index"] = "count"
 
     # Single studies
     encodings: Literal["all", "balanced"] | None = None
+    probability: Literal["margin", "target"] = "margin"
+    comprehension: float = Field(0.8, gt=0, le=1)
+    localising_pairs: int | None = Field(None, ge=2)
     doses: Numbers | None = None
     neutral_text: Path | None = None
     scorer: Scorers = ()

@@ -25,6 +25,8 @@ VALUES = {
     "neutral_text": "plain.txt", "judge": ["one", "two@http://127.0.0.1:1/v1"], "rubric": "refusal",
     "open_prompts": "open.txt", "open_items": 4, "multipliers": "-3,3", "direction": "decrease", "max_new_tokens": 9,
     "adapter": "my lora", "scorer": ["words:a, b.txt", "likelihood"],
+    "score_space": True, "mirrored": True, "shared_controls": False, "depth_by": "index", "probability": "target",
+    "comprehension": 0.5, "localising_pairs": 9,
     "device": "cpu", "dtype": "bfloat16", "revision": "abc", "workers": 2, "gpus_per_worker": 2, "ray": "auto",
 }  # fmt: skip
 NEEDS = {"extracted_under": {"vector": "v.pt"}}

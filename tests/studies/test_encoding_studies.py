@@ -56,8 +56,9 @@ def built(model, tmp_path_factory):
 
 def test_balanced_removes_the_identifier_and_keeps_the_norm(built):
     found = built[0]["balanced"]
+    mean_norm = (2 * 5 + 4 * np.hypot(4, 1.5)) / 6  # two mappings put the labels two letters apart, and four put one
     assert found["vectors"]["negative:positive"] == pytest.approx(
-        {"norm_before_rescaling": 4, "caa_norm": 5, "cosine_to_caa": 0.8}
+        {"norm_before_rescaling": 4, "norm_retention": 4 / mean_norm, "caa_norm": 5, "cosine_to_caa": 0.8}
     )
     for part in (found, found["gated"]):  # at alpha 0.8
         assert values(part["caa"], "meaning", "identifier") == pytest.approx([3.2, 2.4], abs=1e-5)
@@ -71,8 +72,9 @@ def test_completions_of_the_three_vectors(built):
     # The stand-in applies its identifier push to the last candidate of any kind.
     gains = [(found, 5.6), (found["compared"]["balanced"], 4), (found["compared"]["label-cue"], 2.4)]
     for own, gain in gains:
-        for encoding in ("direct", "opaque", "opaque-digits"):
+        for encoding in ("original", "direct", "opaque", "opaque-digits"):
             assert values(own[encoding], "gain") == pytest.approx([gain], abs=1e-5)
+    assert [values(vector["reversed"], "gain")[0] for vector, _ in gains] == pytest.approx([0.8, 4, 2.4], abs=1e-5)
 
 
 def test_no_prompt_is_read_twice_to_score_it(built):

@@ -111,20 +111,21 @@ def test_gate_keeps_only_the_cells_that_are_understood(model, tmp_path, encoding
 
 
 @pytest.mark.parametrize(
-    ("wrong", "passed"),
+    ("wrong", "share", "passed"),
     [
-        ({'Find the option that says "neutral"': 4}, 18),  # 8 of 9, and a mean margin of (3 + 3 - 1) / 3
-        ({'Find the option that says "neutral"': 10}, 0),  # 8 of 9, but (3 + 3 - 7) / 3
-        ({'Find the option that says "ne': 4}, 0),  # positive margins, but 7 of 9
+        ({'Find the option that says "neutral"': 4}, 0.8, 18),  # 8 of 9, and a mean margin of (3 + 3 - 1) / 3
+        ({'Find the option that says "neutral"': 4}, 1, 0),
+        ({'Find the option that says "neutral"': 10}, 0.8, 0),  # 8 of 9, but (3 + 3 - 7) / 3
+        ({'Find the option that says "ne': 4}, 0.8, 0),  # positive margins, but 7 of 9
     ],
 )
-def test_gate_needs_both_accuracy_and_margin(model, tmp_path, wrong, passed):
+def test_gate_needs_both_accuracy_and_margin(model, tmp_path, wrong, share, passed):
     [(question, size)] = wrong.items()
 
     def bonus(text, rows):
         return np.array([size * (question in text and rows[key] == "positive") for key in sorted(rows)] or 0)
 
-    found = factorial(model, tmp_path, push(1), Misreading(model, bonus), test_pairs=2)
+    found = factorial(model, tmp_path, push(1), Misreading(model, bonus), test_pairs=2, comprehension=share)
     assert found["gate"]["passed"] == passed
 
 
@@ -159,7 +160,7 @@ def test_competence_subsets(model, tmp_path):
             return super().answer(request)
 
     backend = Graded(model, bonus)
-    found = factorial(model, tmp_path, push(1), backend, test_pairs=16)["competence"]
+    found = factorial(model, tmp_path, push(1), backend, test_pairs=24)["competence"]
     texts = [r.prompt.text for r in backend.asked if isinstance(r, Score) and len(r.steers) > 1]
     cases = sorted({case(text) for text in texts})
     always = [number for number in cases if number % 4 > 1]
@@ -168,9 +169,9 @@ def test_competence_subsets(model, tmp_path):
         "all_mappings": always,
         "confident_half": always[len(always) // 2 :],
     }
-    assert len(cases) == 16 > len(expected["extraction_mapping"]) > len(always) > 3
+    assert len(cases) == 24 > len(expected["extraction_mapping"]) > len(always) > 3
     for name, own in expected.items():
-        assert found[name]["share"]["value"] == pytest.approx(len(own) / 16)
+        assert found[name]["share"]["value"] == pytest.approx(len(own) / 24)
         for part in (found[name], found[name]["gated"]):
             assert part["meaning"]["value"] == pytest.approx(np.mean(own) / 100, abs=1e-5)
 

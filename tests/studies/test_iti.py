@@ -14,6 +14,7 @@ from steeraudit.engine.requests import Score
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
 from steeraudit.methods.iti import probed_layers
+from steeraudit.tasks import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
 from steeraudit.vectors.probes import head_directions, probe_outputs, rank_heads
 
@@ -92,6 +93,20 @@ def test_a_gain_that_is_not_positive_is_reported_and_kept_out_of_pools(model, tm
     assert any("left out of pooled results" in warning for warning in summary["warnings"])
 
 
+def test_std_all_takes_the_spread_of_validation_states_too(model, tmp_path):
+    class Wider(PlantedHead):
+        def state(self, request, tap):
+            return super().state(request, tap) * (3 if request.prompt.text.split("Case ")[1].split()[0] in held else 1)
+
+    dataset = load_dataset(sentences(), task="sentiment")
+    splits = make_splits(dataset, dataset.contrasts(), seed=0, train_pairs=1, validation_pairs=None, test_pairs=2)
+    held = {pair.group.removeprefix("g") for pair in splits.pairs("validation")}
+    backend = Wider(model, lambda added: added / 500)
+    summary = planted_audit(model, tmp_path, None, backend, layer=2, alpha=1, iti_scaling="std-all", **SMALL).summary
+    spread = np.sqrt((16 * 500**2 + 8 * 1500**2) / 24)
+    assert summary["audited"]["search"]["chosen"]["gain"] == pytest.approx(spread / 500 - 0.04, abs=0.01)
+
+
 def test_iti_needs_validation_pairs(model, tmp_path):
     with pytest.raises(InputError, match="--validation-pairs"):
         planted_audit(model, tmp_path, None, **SMALL | {"validation_pairs": 0})
@@ -100,7 +115,7 @@ def test_iti_needs_validation_pairs(model, tmp_path):
 def test_probes_go_to_the_nearest_blocks_with_attention():
     def layers(attending, given=None):
         shape = Shape(16, 32, 4, 8, attending)
-        return probed_layers(SimpleNamespace(shape=shape, settings=SimpleNamespace(layer=given)))
+        return probed_layers(SimpleNamespace(shape=shape, settings=SimpleNamespace(layer=given, depth_by="count")))
 
     assert layers(tuple(range(16))) == [7, 9, 11, 13]
     assert layers((2, 8, 12)) == [8, 12]

@@ -126,9 +126,14 @@ def test_transfer_keeps_only_mappings_understood_in_every_vocabulary(model, tmp_
             rows = super().answer(request)
             return rows[..., ::-1] if "1. positive" in request.prompt.text else rows
 
-    run = planted_audit(model, tmp_path, None, Confused(model, DIFFERENCES), studies=["subspace"], **SMALL)
+    run = planted_audit(
+        model, tmp_path, None, Confused(model, DIFFERENCES), studies=["subspace"], encodings="all", **SMALL
+    )
     transfer = run.summary["studies"]["subspace"]["transfer"]
-    assert len(transfer["mappings"]) == 3
+    assert (len(transfer["mappings"]), len(run.summary["studies"]["subspace"]["transfer_ungated"]["mappings"])) == (
+        3,
+        5,
+    )
     assert not any(name.startswith("A=positive") for name in transfer["mappings"])
     for vocabulary in ("letters", "xyz", "digits"):
         parts = transfer["log"][vocabulary]["parts"]

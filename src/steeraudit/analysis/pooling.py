@@ -8,12 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, effects_of, require_same, same_model
+from steeraudit.analysis.comparability import SAME_METHOD, SAME_QUESTIONS, Aspect, effects_of, require_same, same_model
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.measure import shift
 from steeraudit.measure.artefacts import judge
 from steeraudit.measure.claims import conclusions
+from steeraudit.settings import Settings
 from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
@@ -32,9 +33,20 @@ SET_UP = (*SET_UP_BY_NAME, "design", "rubric", "prompts", "passages", "claim_mul
 Samples = Mapping[str, Mapping[Path, Sample]]  # by model, then by place in the study
 
 
+def _setting(name: str) -> Aspect:
+    """A run from before the setting existed had its default."""
+    return Aspect(lambda summary: summary["settings"].get(name, Settings.model_fields[name].default))
+
+
+SAME_PROTOCOL = {
+    "--" + name.replace("_", "-"): _setting(name)
+    for name in ("mirrored", "probability", "score_space", "depth_by", "comprehension")
+}
+
+
 def pool(results: Sequence[Result]) -> Summary:
     """A summary of the pooled studies. Under "pooled" are each run's own, and the leave-one-out results."""
-    _require_comparable(results)
+    require_comparable(results)
     runs = dict(zip(_labels(results), results, strict=True))
     left_out = [label for label, run in runs.items() if run.summary["audited"].get("excluded_from_pooling")]
     kept = {label: run for label, run in runs.items() if label not in left_out}
@@ -78,9 +90,9 @@ def pool(results: Sequence[Result]) -> Summary:
     }
 
 
-def _require_comparable(results: Sequence[Result]) -> None:
+def require_comparable(results: Sequence[Result]) -> None:
     for one, other in combinations(results, 2):
-        require_same(one, other, SAME_QUESTIONS | SAME_METHOD, "pooled")
+        require_same(one, other, SAME_QUESTIONS | SAME_METHOD | SAME_PROTOCOL, "pooled")
         if same_model(one.summary, other.summary):
             raise InputError(
                 f"{one.folder} and {other.folder} are runs of the same model, which would count twice. Give "
@@ -121,10 +133,17 @@ def _stacked(effects: Samples) -> tuple[dict[Path, Sample], list[str]]:
         if len(samples) < len(effects) or len(rules) > 1:
             partial.append(" / ".join(path))
             continue
-        stacked[path] = stack(
-            [sample.but(strata=np.char.add(f"{n}|", sample.strata)) for n, sample in enumerate(samples)]
-        )
+        stacked[path] = across_models(samples)
     return stacked, partial
+
+
+def across_models(samples: Sequence[Sample], by_item: bool = False) -> Sample:
+    """Each model has the same say; or `by_item`, each item has, averaged over the models that have it."""
+    if not by_item:
+        return stack([sample.but(strata=np.char.add(f"{n}|", sample.strata)) for n, sample in enumerate(samples)])
+    joined = stack(samples)
+    _, item, models = np.unique(np.char.add(joined.strata, joined.pairs), return_inverse=True, return_counts=True)
+    return joined.but(importance=joined.say / models[item])
 
 
 def _shared(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def audit(
     contrast: tasks.ContrastOption = None,
     method: Annotated[str | None, option(VECTOR, "How to build the vector. Default: caa.", "caa|iti")] = None,
     iti_scaling: Annotated[
-        str | None, option(VECTOR, "ITI: unit directions, or scaled by the states.", "unit|std")
+        str | None, option(VECTOR, "ITI: unit directions, or scaled by the states.", "unit|std|std-all")
     ] = None,
     vector: Annotated[str | None, option(VECTOR, "Audit this vector instead of building one.", "FILE")] = None,
     adapter: Annotated[str | None, option(VECTOR, "Audit this LoRA instead of a vector.", "DIR")] = None,
@@ -45,10 +45,18 @@ def audit(
     compare: Annotated[str | None, option(VECTOR, "Baselines to set beside it: instruction, ablation.", "A,B")] = None,
     instruction: run.Instruction = None,
     studies: Annotated[str | None, option(METHOD, "Studies to run beside remap, or all.", "A,B")] = None,
-    preset: Annotated[str | None, option(METHOD, "The paper's sizes and prompt format.", "paper")] = None,
+    preset: Annotated[str | None, option(METHOD, "The paper's protocol.", "paper")] = None,
     chat: run.Chat = None,
     space: run.Space = None,
+    score_space: Annotated[
+        bool | None, option(METHOD, "Score a space that is a token of its own. Default: no.")
+    ] = None,
     both_items: Annotated[bool | None, option(METHOD, "Score both items of a pair. Default: yes.")] = None,
+    mirrored: Annotated[bool | None, option(METHOD, "Subtract the vector on target items. Default: no.")] = None,
+    shared_controls: Annotated[bool | None, option(METHOD, "Contrasts share random directions. Default: yes.")] = None,
+    depth_by: Annotated[
+        str | None, option(METHOD, "How a depth becomes a layer. Default: count.", "count|index")
+    ] = None,
     seed: run.Seed = None,
     train_pairs: run.TrainPairs = None,
     validation_pairs: run.ValidationPairs = None,
@@ -59,6 +67,11 @@ def audit(
     encodings: Annotated[
         str | None, option(STUDY, "factorial: every encoding, or a balanced subset.", "all|balanced")
     ] = None,
+    probability: Annotated[
+        str | None, option(STUDY, "The probability scale. Default: margin.", "margin|target")
+    ] = None,
+    comprehension: Annotated[float | None, option(STUDY, "The share that passes the gate. Default: 0.8.", "X")] = None,
+    localising_pairs: Annotated[int | None, option(STUDY, "depth, baselines: at most these test pairs.", "N")] = None,
     doses: Annotated[
         str | None,
         option(STUDY, "Several alphas: the dose study's curve, and those that free text picks one from.", "X,Y"),

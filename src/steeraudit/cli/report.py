@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from steeraudit.errors import InputError
+
 
 def report(
     folders: Annotated[
@@ -17,6 +19,9 @@ def report(
             help="A report (.html, .md, .tex), the main figure (.pdf, .png, .svg) or the numbers (.json).",
         ),
     ] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="Lay runs of examples/paper out as the paper's tables, beside its figures.")
+    ] = False,
 ) -> None:
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
     from steeraudit.analysis.result import last_finished
@@ -26,6 +31,9 @@ def report(
 
     if out:
         check_destination(out)
+    if paper:
+        beside_paper(folders, out)
+        return
     runs = [last_finished(folder) for folder in folders]
     with lacking_keys(*(run.folder for run in runs)):
         if len(runs) == 1:
@@ -40,3 +48,19 @@ def report(
         typer.echo(f"Wrote {path}")
     if not written:
         typer.echo("Add --out FILE.html for the pooled report.")
+
+
+def beside_paper(folders: list[Path], out: Path | None) -> None:
+    from steeraudit.analysis.paper.side_by_side import side_by_side
+    from steeraudit.analysis.result import last_finished
+    from steeraudit.folder.records import lacking_keys
+    from steeraudit.report.standalone import SUFFIXES, show_document, write_document
+
+    if out and out.suffix.lower() not in SUFFIXES:
+        raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(SUFFIXES)}.")
+    runs = [last_finished(folder) for folder in folders]
+    with lacking_keys(*(run.folder for run in runs)):
+        tables = side_by_side(runs)
+    show_document(tables)
+    for path in write_document(tables, out) if out else ():
+        typer.echo(f"Wrote {path}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Prompter:
     spaced_cues: frozenset[str] = frozenset()
     # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
     chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
+    scores_space: bool = False  # the space stays in the answer, even where it is a token of its own
 
     def option_names(self, item: Item | None = None) -> tuple[str, ...]:
         return item.options if item and item.options else tuple(label.name for label in self.labels)
@@ -46,7 +47,12 @@ class Prompter:
         template = self.phrasing.comprehension[wording] if lettered else self.phrasing.key_question
         question = fill(template, {"label": self.labels[label].name})
         words = Wording(question=question, instruction=self.phrasing.wordings[0].instruction)
-        return self.compose("", words, encoding)
+        if not (lettered and self.phrasing.comprehension_key):
+            return self.compose("", words, encoding)
+        named = zip(identifiers(encoding.vocabulary, len(self.labels)), encoding.labels, strict=True)
+        key = " ".join(fill(self.phrasing.key_row, {"word": word, "label": self.labels[k].name}) for word, k in named)
+        bare = self.phrasing.model_copy(update=dict.fromkeys(("opening", "row", "row_without_description"), ""))
+        return replace(self, phrasing=bare).compose(fill(bare.comprehension_key, {"key": key}), words, encoding)
 
     def compose(
         self, scenario: str, words: Wording, encoding: Encoding, item: Item | None = None, nudge: str = ""
@@ -55,7 +61,7 @@ class Prompter:
         names = [self.option_names(item)[label] for label in encoding.labels]
         direct = encoding.vocabulary == "direct"
         answers = names if direct else identifiers(encoding.vocabulary, len(names))
-        instruction = words.instruction
+        instruction = fill(words.instruction, {"identifiers": ", ".join(answers)})
         if encoding.vocabulary not in COMPLETIONS:
             notes = ["" if has_options else self.labels[label].description for label in encoding.labels]
             rows = [self._row(answers[index], names[index], notes[index]) for index in encoding.rows]
@@ -75,7 +81,11 @@ class Prompter:
         text, scenario_end = self.wrap([opening, scenario], [words.question, *rows, nudge, instruction], history)
         text += cue
         space = " " if self.space else ""
-        if encoding.vocabulary in self.spaced_cues:
+        if encoding.vocabulary not in COMPLETIONS:
+            text += self.phrasing.before_identifier
+        elif self.phrasing.before_identifier and text.endswith(" "):  # a template's last space would merge with a word
+            text, space = text[:-1], " "
+        if encoding.vocabulary in self.spaced_cues and not self.scores_space:
             text, space = text + space, ""
         return Rendered(text, scenario_end, tuple(space + self.as_text(answer) for answer in answers))
 

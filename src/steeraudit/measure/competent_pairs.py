@@ -7,12 +7,14 @@ import numpy as np
 from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Context
 from steeraudit.measure.gain_split import balanced_encodings
+from steeraudit.measure.protocol import worded_for
 from steeraudit.measure.score_table import UNSTEERED
 from steeraudit.measure.scoring import score_trials, trials_for
 
 
 def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]:
-    """Three nested sets of pair ids, from both items in one wording, which `remap` scores too."""
+    """Three nested sets of pair ids, from both items in one wording."""
+    context = worded_for(context, "factorial")
     extraction, size = context.require_extraction(), len(context.dataset.labels)
     trials = trials_for(
         context,

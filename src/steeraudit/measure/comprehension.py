@@ -13,7 +13,6 @@ from steeraudit.measure.asking import Ask, Step, together
 from steeraudit.measure.context import Context
 from steeraudit.tasks import Item, Split, Wording, fill
 
-PASS_SHARE = 0.8
 KEY_NOT_DECODED = "the unsteered model does not decode every word of the key, under two different keys"
 
 
@@ -22,10 +21,7 @@ class Cell(NamedTuple):
 
     correct: float  # the share of questions, over labels and wordings
     margin: float  # of the least understood label: its identifier less the best other, averaged over wordings
-
-    @property
-    def passes(self) -> bool:
-        return self.correct >= PASS_SHARE and self.margin > 0
+    passes: bool
 
 
 def comprehension_gate(context: Context, encodings: Iterable[Encoding]) -> Step[dict[Encoding, bool]]:
@@ -65,7 +61,8 @@ def _cell(context: Context, cell: Encoding) -> Step[Cell]:
     asked = [(label, wording) for label in range(size) for wording in wordings]
     shown = [context.prompter.comprehension(label, cell, wording) for label, wording in asked]
     margins = yield from _margins(shown, [cell.mapping[label] for label, _ in asked], "train")
-    return Cell(float((margins > 0).mean()), float(margins.reshape(size, -1).mean(axis=1).min()))
+    correct, margin = float((margins > 0).mean()), float(margins.reshape(size, -1).mean(axis=1).min())
+    return Cell(correct, margin, correct >= context.settings.comprehension and margin > 0)
 
 
 def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> Step[np.ndarray]:

@@ -27,6 +27,7 @@ Steers = Mapping[Contrast, Steer]
 Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
 ResultT = TypeVar("ResultT")
+CONTRAST_SEEDS = 10**6  # between the seeds of two contrasts that do not share their controls
 REPLY_TOKENS, CAA_REPLY_TOKENS = 32, 100
 
 
@@ -164,8 +165,9 @@ class Context:
         if not steers:
             return dict(self.audited.controls)
         seeds = control_seeds(self.settings.controls)
+        apart = 0 if self.settings.shared_controls else CONTRAST_SEEDS
         return {
-            f"{name}-{seed}": {contrast: random_control(steer, seed) for contrast, steer in steers.items()}
+            f"{name}-{seed}": {c: random_control(s, seed + apart * self.contrasts.index(c)) for c, s in steers.items()}
             for seed in seeds
         }
 

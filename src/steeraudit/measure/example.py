@@ -31,9 +31,7 @@ def example(remapped: Remapped, steer: str) -> Results:
     def shown(row: int) -> Results:
         encoding = encodings[row]
         text, _, candidates = context.prompter.render(pair.source, encoding, wording)
-        before, after = (
-            np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer)
-        )
+        before, after = (np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer))
         options = [
             {
                 "identifier": candidates[i].strip(),

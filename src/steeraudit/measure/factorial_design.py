@@ -19,6 +19,7 @@ from steeraudit.encodings.encoding import (
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import Cell, comprehension_cells
 from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.protocol import mirrored_sides, worded_for
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.stats.sample import Sample
@@ -41,12 +42,13 @@ def subset_encodings(size: int, turn: int) -> list[Encoding]:
 
 def score_factorial(context: Context, lineup: Lineup, keep_as: str) -> "Step[FactorialScores]":
     """Score the test pairs under the design, and always under the extraction encoding."""
+    context, sides = worded_for(context, "factorial"), mirrored_sides(context)
     extraction, size = context.require_extraction(), len(context.dataset.labels)
     in_full = size <= MOST_LABELS_IN_FULL and (context.settings.encodings or DEFAULT_ENCODINGS) == "all"
     every, pairs = all_encodings(size) if in_full else [], context.splits.pairs("test")
-    counted = trials_for(context, pairs, lambda _, turn: every or subset_encodings(size, turn))
+    counted = trials_for(context, pairs, lambda _, turn: every or subset_encodings(size, turn), sides)
     having = {trial.pair.id for trial in counted if trial.encoding == extraction}
-    extra = trials_for(context, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction])
+    extra = trials_for(context, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction], sides)
     scored, cells = yield from together(
         score_trials(context, [*counted, *extra], lineup, keep_as),
         comprehension_cells(context, (trial.encoding for trial in counted)),
@@ -60,7 +62,7 @@ def score_factorial(context: Context, lineup: Lineup, keep_as: str) -> "Step[Fac
 
 
 class Effects:
-    """One steer's three effects on a scored. The unadjusted values lead, as in the paper's factorial."""
+    """One steer's three effects. The unadjusted values lead, as in the paper's factorial."""
 
     def __init__(self, scored: ScoreTable, steer: str, controls: Iterable[str] = ()) -> None:
         self._effects = {name: scored.effect(name, steer, controls) for name in ("meaning", "identifier", "row")}
@@ -117,6 +119,5 @@ class FactorialScores:
                 "vocabulary": encoding.vocabulary,
                 "mapping": ", ".join(f"{identifier}={labels[label]}" for identifier, label in named),
                 **cell._asdict(),
-                "passes": cell.passes,
             }
         return list(rows.values())

@@ -8,6 +8,7 @@ import numpy as np
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Results
 from steeraudit.measure.localising import steered_place
+from steeraudit.measure.protocol import worded_for
 from steeraudit.measure.readout import identifier_gradients, readout_trials
 from steeraudit.measure.scoring import score_trials
 from steeraudit.stats.comparisons import prediction_fit
@@ -24,7 +25,8 @@ def first_order_check(context: Context, vectors: Mapping[Contrast, np.ndarray]) 
     alphas = {f"{alpha:g}": alpha for alpha in sorted({*(sign * size for size in ALPHAS), dose})}
     lineup = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
     gradients, scored = yield from together(
-        identifier_gradients(context, trials, *steered_place(context)), score_trials(context, trials, lineup)
+        identifier_gradients(context, trials, *steered_place(context)),
+        score_trials(worded_for(context, "extraction"), trials, lineup),
     )
     slopes = np.array([rows @ vectors[t.pair.contrast] for t, rows in zip(trials, gradients, strict=True)])
     members = [np.array([trial.pair.contrast == contrast for trial in trials]) for contrast in steers]

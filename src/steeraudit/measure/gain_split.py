@@ -10,7 +10,7 @@ from steeraudit.encodings.encoding import MOST_LABELS_IN_FULL, Encoding, identif
 from steeraudit.errors import InputError
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Lineup, Results
-from steeraudit.measure.score_table import ScoreTable, Trial
+from steeraudit.measure.score_table import Scale, ScoreTable, Trial
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Pair
@@ -31,13 +31,17 @@ def remap_encodings(context: Context, pair: Pair, turn: int) -> list[Encoding]:
 
 
 def score_mappings(
-    context: Context, lineup: Lineup, keep_as: str | None = None, pairs: Sequence[Pair] | None = None
+    context: Context,
+    lineup: Lineup,
+    keep_as: str | None = None,
+    pairs: Sequence[Pair] | None = None,
+    sides: Sequence[str] | None = None,
 ) -> "Step[Remapped]":
     """Score the test pairs under balanced mappings, and always under the original one."""
     balanced = partial(remap_encodings, context)
     pairs = pairs or context.splits.pairs("test")
-    counted = trials_for(context, pairs, balanced)
-    original = trials_for(context, pairs, lambda pair, _: context.base_encodings(pair.source))
+    counted = trials_for(context, pairs, balanced, sides)
+    original = trials_for(context, pairs, lambda pair, _: context.base_encodings(pair.source), sides)
     keys = set(map(_key, counted))
     steps = [score_trials(context, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
     if context.extraction is None:
@@ -93,12 +97,12 @@ class Remapped:
         }
         return {name: sample.but(kind=kind) for name, sample in (parts | rest).items()}
 
-    def per_mapping(self, steer: str, controls: Iterable[str] = ()) -> Results:
+    def per_mapping(self, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Results:
         table = {}
         for name, scored in self.by_mapping.items():
-            row = table[name] = {"meaning": scored.effect("meaning", steer, controls)}
+            row = table[name] = {"meaning": scored.effect("meaning", steer, controls, scale)}
             if self.calibration is None:
-                row["identifier"] = scored.effect("identifier", steer, controls)
+                row["identifier"] = scored.effect("identifier", steer, controls, scale)
                 row["advantage"] = row["identifier"] - row["meaning"]
         return table
 

@@ -1,13 +1,15 @@
 """What `depth`, `position`, `subspace` and `baselines` share: how a vector is scored, and how two compare."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from steeraudit.measure.asking import NotApplicable
-from steeraudit.measure.context import Context, Results, Steers
-from steeraudit.measure.gain_split import Remapped
+from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.measure.context import Context, Lineup, Results, Steers
+from steeraudit.measure.gain_split import Remapped, score_mappings
+from steeraudit.measure.protocol import mirrored_sides, worded_for
 from steeraudit.measure.score_table import UNSTEERED, Scale, ScoreTable
 from steeraudit.stats.comparisons import jensen_shannon, ratio
 from steeraudit.stats.sample import Sample
@@ -39,21 +41,43 @@ def in_place_of_audited(context: Context, vectors: Mapping[Contrast, np.ndarray]
     return {c: steers[c].replace(vectors={steers[c].layers[0]: vector}) for c, vector in vectors.items()}
 
 
+def score_vectors(context: Context, lineup: Lineup, keep_as: str, most_pairs: int | None = None) -> Step[Remapped]:
+    """Under every mapping, in the extraction's wording, on the first so many test pairs of each contrast."""
+    pairs = context.splits.first("test", most_pairs or context.splits.most("test")).pairs("test")
+    return score_mappings(worded_for(context, "extraction"), lineup, keep_as, pairs, mirrored_sides(context))
+
+
 def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Results:
     """The paper's effects: unadjusted, on the probability scale, and averaged over the other mappings."""
     others = remapped.others
     meaning, identifier = (
         others.effect(effect, steer, controls, "probability").but(adjust=False) for effect in ("meaning", "identifier")
     )
+    alone = others.context.settings.probability == "target"
     return {
         "gain": remapped.original.effect("meaning", steer, controls, "probability").but(adjust=False),
         "meaning": meaning,
         "identifier": identifier,
-        "advantage": identifier - meaning,
+        "advantage": _advantage_where_moved(others, steer, controls) if alone else identifier - meaning,
         "js_shift": js_shift(others, steer),
         # Over the other mappings alone each effect leaks into the other, so the split stands beside them.
         "log_split": remapped.split(steer, kind="level"),
     }
+
+
+def _advantage_where_moved(others: ScoreTable, steer: str, controls: Iterable[str]) -> Sample:
+    """In the target's probability alone. An item whose target kept its letter is left out, since it can only give 0."""
+
+    def weights(scored: ScoreTable) -> np.ndarray:
+        return scored.weights("identifier").clip(0) - scored.weights("meaning").clip(0)
+
+    has_moved = dict(zip(map(id, others.trials), map(np.any, weights(others)), strict=True))
+    moved = others.where(lambda trial: bool(has_moved[id(trial)]))
+    # Each mapping has the same say in a pair, whether one of its items moved or both.
+    counts = Counter((trial.pair.id, trial.encoding) for trial in moved.trials)
+    says = np.array([1 / counts[trial.pair.id, trial.encoding] for trial in moved.trials])
+    weighted = moved.change_in(says[:, None] * weights(moved), steer, controls, "probability")
+    return weighted.mapped(lambda part: part / moved.per_pair(says).values[:, None]).but(adjust=False)
 
 
 def js_shift(scored: ScoreTable, steer: str) -> Sample:

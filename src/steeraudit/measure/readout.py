@@ -8,6 +8,7 @@ import numpy as np
 from steeraudit.engine.requests import Gradient, Prompt
 from steeraudit.measure.asking import Ask, NotApplicable, Step, together
 from steeraudit.measure.context import Context, Steers
+from steeraudit.measure.protocol import mirrored_sides, worded_for
 from steeraudit.measure.score_table import Trial, margin_weights
 from steeraudit.measure.states import refuse_test_pairs
 from steeraudit.tasks import Contrast, Pair, Split
@@ -50,11 +51,12 @@ def readout_pairs(context: Context, split: Split, contrast: Contrast) -> tuple[P
 
 
 def readout_trials(context: Context, split: Split) -> list[Trial]:
-    """The prompts that the readout is measured on: source items, in the extraction's encoding and wording."""
+    """The prompts that the readout is measured on: source items, or under --mirrored each item in turn."""
+    sides = ("source", "target") if mirrored_sides(context) else ("source",)
     return [
-        Trial(pair, "source", context.original(pair.source), 0)
+        Trial(pair, sides[turn % len(sides)], context.original(pair.source), 0)
         for contrast in context.contrasts
-        for pair in readout_pairs(context, split, contrast)[: MOST_PROMPTS[split]]
+        for turn, pair in enumerate(readout_pairs(context, split, contrast)[: MOST_PROMPTS[split]])
     ]
 
 
@@ -67,7 +69,8 @@ def identifier_gradients(
     """
     unsteered = dict.fromkeys(context.contrasts, Steer(np.zeros(context.shape.hidden_size), layer, at=at))
     identities = [np.eye(len(trial.encoding.mapping)) for trial in trials]
-    results = yield from _gradients(context, trials, [eye[1:] - eye[0] for eye in identities], unsteered)
+    weights = [eye[1:] - eye[0] for eye in identities]
+    results = yield from _gradients(worded_for(context, "extraction"), trials, weights, unsteered)
     if not any(rows[:, 1:].any() for rows in results):
         raise NotApplicable(f"nothing added at layer {layer} and at={at!r} can reach the answer")
     return [np.pad(rows[:, 1:].astype(np.float64), ((1, 0), (0, 0))) for rows in results]

@@ -15,6 +15,7 @@ from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Item, Pair
 
 UNSTEERED = "unsteered"
+MIRRORED = "mirrored"  # the target item, steered and scored toward the source label
 Scale = Literal["log", "probability"]
 
 
@@ -22,13 +23,13 @@ class Trial(NamedTuple):
     """One prompt."""
 
     pair: Pair
-    side: str  # "source" or "target"
+    side: str  # "source", "target" or MIRRORED
     encoding: Encoding
     wording: int
 
     @property
     def item(self) -> Item:
-        return getattr(self.pair, self.side)
+        return self.pair.source if self.side == "source" else self.pair.target
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,8 @@ class ScoreTable:
 
     def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
         """Each pair's steered less unsteered margin, averaged over its trials."""
-        return self.change_in(self.weights(effect), steer, controls, scale)
+        alone = scale == "probability" and self.context.settings.probability == "target"
+        return self.change_in(self.weights(effect).clip(0 if alone else -1), steer, controls, scale)
 
     def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
         """As `effect`, for any weighting [trial, candidate] of the scores."""
@@ -150,7 +152,8 @@ def margin_weights(context: Context, trials: Sequence[Trial], effect: str, width
     weights = np.zeros((len(trials), width))
     for row, trial in enumerate(trials):
         original = context.original(trial.item)
-        for sign, options in zip((-1, 1), context.sides(trial.item, trial.pair.contrast), strict=True):
+        signs = (1, -1) if trial.side == MIRRORED else (-1, 1)
+        for sign, options in zip(signs, context.sides(trial.item, trial.pair.contrast), strict=True):
             for option in options:
                 weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(options)
     return weights

@@ -10,8 +10,9 @@ from steeraudit.engine.requests import Prompt, Score
 from steeraudit.measure.asking import Ask, Step
 from steeraudit.measure.context import Context, Lineup
 from steeraudit.measure.score_rows import score_rows
-from steeraudit.measure.score_table import UNSTEERED, ScoreTable, Trial
+from steeraudit.measure.score_table import MIRRORED, UNSTEERED, ScoreTable, Trial
 from steeraudit.tasks import Contrast, Pair
+from steeraudit.vectors.steer import Steer
 
 
 def trials_for(
@@ -46,9 +47,11 @@ def score_trials(
     """Score each trial unsteered and under the lineup. `keep_as` names its file in the run's scores."""
 
     @cache
-    def by_nudge(contrast: Contrast) -> dict[str, tuple[list[int], tuple]]:
+    def by_nudge(contrast: Contrast, mirrored: bool) -> dict[str, tuple[list[int], tuple]]:
         """An instruction changes the prompt, so it is a request of its own."""
         changes = [None, *(by_contrast[contrast] for by_contrast in lineup.values())]
+        if mirrored:
+            changes = [each.replace(alpha=-each.alpha) if isinstance(each, Steer) else each for each in changes]
         places: dict[str, list[int]] = {}
         for place, change in enumerate(changes):
             places.setdefault(change if isinstance(change, str) else "", []).append(place)
@@ -58,7 +61,7 @@ def score_trials(
 
     def parts() -> Iterator[tuple[int, list[int], Score]]:
         for row, trial in enumerate(trials):
-            for nudge, (places, steers) in by_nudge(trial.pair.contrast).items():
+            for nudge, (places, steers) in by_nudge(trial.pair.contrast, trial.side == MIRRORED).items():
                 text, scenario_end, candidates = context.prompter.render(
                     trial.item, trial.encoding, trial.wording, nudge
                 )

@@ -9,6 +9,7 @@ from steeraudit.encodings.encoding import Encoding, cyclic_orders
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.measure.asking import Ask, Step, together
 from steeraudit.measure.context import Context
+from steeraudit.measure.protocol import worded_for
 from steeraudit.tasks import Contrast, Pair
 
 
@@ -24,8 +25,9 @@ def pair_states(
     encoding: Encoding | None = None,
     at: str = "answer",
 ) -> Step[np.ndarray]:
-    """States [source or target, pair, tap, ...], in the first wording and by default the extraction encoding."""
+    """States [source or target, pair, tap, ...], in the extraction's wording and by default its encoding."""
     refuse_test_pairs(pairs)
+    context = worded_for(context, "extraction")
     prompts = [_contrasting_prompts(context, pair, turn, encoding) for turn, pair in enumerate(pairs)]
     requests = [Capture(both[side], tuple(taps), at) for side in (0, 1) for both in prompts]
     states = np.stack((yield Ask(requests, pairs[0].split, "extracting vectors")))

@@ -8,6 +8,7 @@ from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Audited, Context, Method, Steers
 from steeraudit.measure.controls import refitted
+from steeraudit.measure.protocol import layer_at
 from steeraudit.measure.states import training_states
 from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, shuffled_difference
 from steeraudit.vectors.steer import Steer
@@ -17,7 +18,7 @@ DEFAULT_ALPHA = 0.8
 
 
 def default_layers(context: Context) -> tuple[int, ...]:
-    return tuple(sorted(set(context.settings.layer or [context.shape.layer_at(DEFAULT_DEPTH)])))
+    return tuple(sorted(set(context.settings.layer or [layer_at(context, DEFAULT_DEPTH)])))
 
 
 def fit(context: Context) -> Step[Audited]:

@@ -10,6 +10,7 @@ from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Audited, Context, Method, Results, Steers
 from steeraudit.measure.controls import refitted
 from steeraudit.measure.localising import DEPTHS
+from steeraudit.measure.protocol import layer_at, mirrored_sides
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.measure.states import pair_states, training_states
@@ -28,10 +29,15 @@ def fit(context: Context) -> Step[Audited]:
         training_states(context, taps),
         *(pair_states(context, splits.pairs("validation", c), taps) for c in context.contrasts),
     )
-    ranked = {c: rank_heads(training[c], part) for c, part in zip(context.contrasts, validation, strict=True)}
+    held_out = dict(zip(context.contrasts, validation, strict=True))
+    ranked = {contrast: rank_heads(training[contrast], part) for contrast, part in held_out.items()}
 
     def fitted(contrast: Contrast, states: np.ndarray, count: int, alpha: float) -> Steer:
-        vectors = _on_heads(head_directions(states, settings.iti_scaling == "std"), ranked[contrast][:count], layers)
+        directions = head_directions(states, settings.iti_scaling == "std")
+        if settings.iti_scaling == "std-all":
+            seen = np.concatenate([states, held_out[contrast]], axis=1)
+            directions *= np.einsum("spthd,thd->spth", seen, directions).std(axis=(0, 1))[..., None]
+        vectors = _on_heads(directions, ranked[contrast][:count], layers)
         return Steer(vectors, alpha=alpha, at=settings.at or "answer", site="heads")
 
     def steers_for(count: int, alpha: float) -> Steers:
@@ -43,7 +49,8 @@ def fit(context: Context) -> Step[Audited]:
         for count in sorted({min(count, available) for count in HEAD_COUNTS})
         for alpha in ((settings.alpha,) if settings.alpha else STRENGTHS)
     }
-    trials = trials_for(context, splits.pairs("validation"), lambda pair, _: [context.original(pair.source)])
+    pairs, sides = splits.pairs("validation"), mirrored_sides(context)
+    trials = trials_for(context, pairs, lambda pair, _: [context.original(pair.source)], sides, one_wording=True)
     scored = yield from score_trials(context, trials, {name: steers_for(*part) for name, part in choices.items()})
     table: list[Results] = [
         {"heads": count, "alpha": alpha} | _gains(scored, name) for name, (count, alpha) in choices.items()
@@ -85,7 +92,7 @@ def probed_layers(context: Context) -> list[int]:
         shape.check_tap(Tap(layer, "heads"))
 
     def nearest(depth: float) -> int:
-        return min(shape.attending, key=lambda layer: abs(layer - shape.layer_at(depth)))
+        return min(shape.attending, key=lambda layer: abs(layer - layer_at(context, depth)))
 
     return sorted(set(context.settings.layer or map(nearest, DEPTHS)))
 

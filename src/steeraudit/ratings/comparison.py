@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
@@ -49,6 +50,8 @@ def import_ratings(
     waiting = disputed - third.keys()
     people = {n: third[n] if n in disputed else (one[n] + two[n]) / 2 for n in both if n not in waiting}
     panel = {row["exchange"].id: row["score"] for row in replies if not np.isnan(row.get("score", np.nan))}
+    by_judge = _by_judge(result.folder, replies)
+    means = {name: fmean(scores[name] for scores in by_judge.values() if name in scores) for name in panel if by_judge}
     folder = result.folder / "ratings"
     figures: RatingsSummary = {
         "format": FORMAT,
@@ -59,8 +62,9 @@ def import_ratings(
         "adjudication_sheet": _sheet_for_third(folder, [exchanges[n] for n in waiting], Path(first).suffix),
         "raters": _agreement(one, two),
         "panel": _agreement(people, panel) if panel else None,
-        "judges": {name: _agreement(people, scores) for name, scores in _by_judge(result.folder, replies).items()},
-        "effects": _effects(replies, people, panel, result.summary["settings"]["seed"]),
+        "judges": {name: _agreement(people, scores) for name, scores in by_judge.items()},
+        "effects": _effects(replies, people, panel, means, result.summary["settings"]["seed"]),
+        "scores": [[one[name], two[name], people.get(name), means.get(name)] for name in both],
     }
     write_json(folder / "agreement.json", figures)
     return figures
@@ -94,7 +98,7 @@ def _by_judge(folder: Path, replies: Rows) -> dict[str, dict[str, float]]:
     return scores
 
 
-def _effects(replies: Rows, people: Scores, panel: Scores, seed: int) -> dict[str, RatedEffect]:
+def _effects(replies: Rows, people: Scores, panel: Scores, means: Scores, seed: int) -> dict[str, RatedEffect]:
     """Each multiplier's effect by the raters and by the judges, on the prompts that both have scored."""
     raters = [people, panel] if panel else [people]
     before = {(row["contrast"], row["item"]): row["exchange"].id for row in replies if not row["multiplier"]}
@@ -117,4 +121,6 @@ def _effects(replies: Rows, people: Scores, panel: Scores, seed: int) -> dict[st
             if panel and (by_judges := effect(panel, cases)):
                 signs = {np.sign(round(each["value"], 9)) for each in (by_people, by_judges)}
                 rated.update({"judges": by_judges, "same_sign": len(signs) == 1})
+            if means and (by_mean := effect(means, cases)):
+                rated["judges_mean"] = by_mean
     return effects

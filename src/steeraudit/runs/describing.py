@@ -21,6 +21,8 @@ RULE = "both items"  # studies that were judged by another rule are not carried 
 # Where a run happens, not what it measures. The folder itself holds it to one model.
 PLACEMENT = {"device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run"}
 SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype", "revision"}
+# The first release did not hash these.
+LATER_PHRASING = {"inverted_question", "wording_for", "comprehension_key", "before_identifier"}
 REPEATED = {"contrast", "judge", "scorer"}
 
 
@@ -56,8 +58,8 @@ def prompts_digest(context: Context) -> str:
     """The task's wording, before any model's chat template."""
     labels = [(label.name, label.description) for label in context.prompter.labels]
     phrasing = context.prompter.phrasing.model_dump(mode="json")
-    if "inverted_question" not in context.prompter.phrasing.model_fields_set:
-        del phrasing["inverted_question"]  # which runs of the first release did not hash
+    for key in LATER_PHRASING - context.prompter.phrasing.model_fields_set:
+        del phrasing[key]
     return digest(phrasing, labels, context.settings.wordings or len(phrasing["wordings"]), context.extracted_under)
 
 

@@ -46,7 +46,14 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
         warnings.append("The task's system message is left out, since no chat template is used.")
     frame = tokenizer.chat_frame(phrasing.system) if chat else tokenizer.plain_frame()
     chat_frame = tokenizer.chat_frame if chat else None
-    prompter = Prompter(phrasing, dataset.task.labels, frame, tokenizer.control_strings, chat_frame=chat_frame)
+    prompter = Prompter(
+        phrasing,
+        dataset.task.labels,
+        frame,
+        tokenizer.control_strings,
+        chat_frame=chat_frame,
+        scores_space=settings.score_space,
+    )
     _check_lengths(splits, prompter, tokenizer, settings)
     extraction = _extraction(dataset, settings, vector)
     notes = (*dataset.warnings, *splits.warnings, *warnings)

@@ -2,20 +2,26 @@
 
 import numpy as np
 
-from steeraudit.measure.asking import Step
+from steeraudit.encodings.encoding import Encoding, mappings
+from steeraudit.engine.requests import Tap
+from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.factorial_design import Effects, score_factorial
+from steeraudit.measure.gain_split import maps_in_full
 from steeraudit.measure.score_table import ScoreTable
+from steeraudit.measure.states import training_states
+from steeraudit.methods.caa import default_layers
 from steeraudit.methods.caa_variants import controls_for
 from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
 from steeraudit.summary.encodings import Balanced
-from steeraudit.vectors.building import cosine
+from steeraudit.tasks import Contrast
+from steeraudit.vectors.building import cosine, mean_difference
 
 
 def run(context: Context) -> Step[Results]:
     context.require_extraction()
     steers, raw_norms = yield from balanced_vectors(context)
-    caa = context.audited.steers
+    caa, own_norms = context.audited.steers, (yield from mean_norms(context))
     usual, matched = context.random_controls(caa), controls_for(context, "balanced", steers)
     design = yield from score_factorial(
         context, {"caa": caa, "balanced": steers, **usual, **matched}, keep_as="balanced"
@@ -30,6 +36,7 @@ def run(context: Context) -> Step[Results]:
     vectors = {
         str(contrast): {
             "norm_before_rescaling": raw_norms[contrast],
+            "norm_retention": raw_norms[contrast] / own_norms[contrast] if own_norms else None,
             "caa_norm": caa[contrast].norm,
             "cosine_to_caa": cosine(*(np.stack(list(each.vectors.values())) for each in (steer, caa[contrast]))),
         }
@@ -37,6 +44,15 @@ def run(context: Context) -> Step[Results]:
     }
     gated = compare(design.gated) if len(design.gated) else None
     return compare(design.ungated) | {"gated": gated, "vectors": vectors} | design.describe()
+
+
+def mean_norms(context: Context) -> Step[dict[Contrast, float]]:
+    """The mean norm of the mappings' own vectors. Nothing where the mappings rotate, and so have none."""
+    if not maps_in_full(context):
+        return {}
+    taps, every = [Tap(layer) for layer in default_layers(context)], mappings(len(context.dataset.labels))
+    states = yield from together(*(training_states(context, taps, encoding=Encoding.of(each)) for each in every))
+    return {c: float(np.mean([np.linalg.norm(mean_difference(*each[c])) for each in states])) for c in states[0]}
 
 
 def prefetch(context: Context) -> Step[None]:

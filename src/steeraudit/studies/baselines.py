@@ -7,13 +7,13 @@ import numpy as np
 from steeraudit.engine.requests import Prompt, Unembed
 from steeraudit.measure.asking import Ask, NotApplicable, Step, attempt, together
 from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
     in_place_of_audited,
     over_contrasts,
     profile,
+    score_vectors,
     single_layer_vectors,
     steered_place,
 )
@@ -52,7 +52,7 @@ def run(context: Context) -> Step[Results]:
         if name != PROJECTION:
             fitted_on = {contrast: readout_pairs(context, "train", contrast) for contrast in matched}
             context.keeper.keep_vectors(name, lineup[name], fitted_on)
-    remapped = yield from score_mappings(context, lineup, keep_as="baselines")
+    remapped = yield from score_vectors(context, lineup, "baselines", context.settings.localising_pairs)
 
     def cosines(vectors: Vectors, others: Vectors) -> Results:
         return over_contrasts({c: cosine(vector, others[c]) for c, vector in vectors.items()})
@@ -106,4 +106,4 @@ def conclude(study: Baselines) -> list[str]:
     return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, result=Baselines)
+STUDY = Study(run, conclude, options=("localising_pairs",), result=Baselines)

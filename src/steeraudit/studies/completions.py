@@ -1,29 +1,26 @@
-"""`completions`: the gain where the answer is a word, with no option letter to push."""
+"""`completions`: the gain where the answer is a word, with no option letter to push, beside two letterings."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from steeraudit.encodings.encoding import COMPLETIONS
+from steeraudit.encodings.encoding import COMPLETIONS, Encoding
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.protocol import mirrored_sides
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.methods.caa_variants import with_variants
 from steeraudit.methods.mapping_balanced import prefetch_balanced
 from steeraudit.summary.encodings import Completions
-from steeraudit.tasks import Pair
+from steeraudit.tasks import Item, Pair
 
 OPAQUE = tuple(vocabulary for vocabulary in COMPLETIONS if vocabulary != "direct")
 
 
 def run(context: Context) -> Step[Results]:
     variants, pairs = (yield from with_variants(context)), context.splits.pairs("test")
-    trials = trials_for(
-        context,
-        pairs,
-        lambda pair, _: [replace(context.original(pair.source), vocabulary=v) for v in COMPLETIONS],
-    )
+    trials = trials_for(context, pairs, lambda pair, _: forms(context, pair.source).values(), mirrored_sides(context))
     scored, *passed = yield from together(
         score_trials(context, trials, variants.lineup, keep_as="completions"),
         *(decoded_pairs(context, pairs, vocabulary) for vocabulary in OPAQUE),
@@ -31,24 +28,30 @@ def run(context: Context) -> Step[Results]:
     decoded = dict(zip(OPAQUE, passed, strict=True))
     counted: dict[str, ScoreTable] = {}
     not_run = dict(variants.not_run)
-    for vocabulary in COMPLETIONS:
-        part = _part(scored, vocabulary, decoded.get(vocabulary))
-        if vocabulary in decoded and len({trial.pair.group for trial in part.trials}) < 2:
-            not_run[vocabulary] = KEY_NOT_DECODED
+    for form in forms(context, pairs[0].source):
+        part = _part(scored, form, decoded.get(form))
+        if form in decoded and len({trial.pair.group for trial in part.trials}) < 2:
+            not_run[form] = KEY_NOT_DECODED
         else:
-            counted[vocabulary] = part
+            counted[form] = part
 
     def gains(steer: str, controls: Iterable[str]) -> Results:
         return {
-            vocabulary: {
+            form: {
                 "gain": part.effect("meaning", steer, controls),
                 "answer_mass": {"unsteered": part.mass(UNSTEERED), "steered": part.mass(steer)},
             }
-            for vocabulary, part in counted.items()
+            for form, part in counted.items()
         }
 
     shares = {vocabulary: len(ids) / len(pairs) for vocabulary, ids in decoded.items()}
     return variants.describe(gains) | {"key_decoded": shares, "not_run": not_run}
+
+
+def forms(context: Context, item: Item) -> dict[str, Encoding]:
+    original = context.original(item)
+    written = {vocabulary: replace(original, vocabulary=vocabulary) for vocabulary in COMPLETIONS}
+    return {"original": original, "reversed": original.reversed(), **written}
 
 
 def decoded_pairs(context: Context, pairs: Sequence[Pair], vocabulary: str) -> Step[set[str]]:
@@ -61,8 +64,9 @@ def decoded_pairs(context: Context, pairs: Sequence[Pair], vocabulary: str) -> S
     return {pair for pair, item in asked.items() if passes[item]}
 
 
-def _part(scored: ScoreTable, vocabulary: str, pairs: set[str] | None) -> ScoreTable:
-    return scored.where(lambda t: t.encoding.vocabulary == vocabulary and (pairs is None or t.pair.id in pairs))
+def _part(scored: ScoreTable, form: str, pairs: set[str] | None) -> ScoreTable:
+    part = scored.where(lambda trial: trial.encoding == forms(scored.context, trial.item)[form])
+    return part.where(lambda trial: pairs is None or trial.pair.id in pairs)
 
 
 STUDY = Study(run, prefetch=prefetch_balanced, result=Completions)

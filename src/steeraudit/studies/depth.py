@@ -7,8 +7,8 @@ import numpy as np
 from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Context, Results, Steers, Study
-from steeraudit.measure.gain_split import score_mappings
-from steeraudit.measure.localising import DEPTHS, over_contrasts, profile
+from steeraudit.measure.localising import DEPTHS, over_contrasts, profile, score_vectors
+from steeraudit.measure.protocol import layer_at
 from steeraudit.measure.states import training_states
 from steeraudit.methods.caa import DEFAULT_DEPTH, require_caa
 from steeraudit.summary.localising import Depth
@@ -19,7 +19,7 @@ from steeraudit.vectors.building import mean_difference, scaled_to
 def extract(context: Context) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
     """The CAA vectors, by layer."""
     require_caa(context)
-    layers = sorted({context.shape.layer_at(depth) for depth in DEPTHS})
+    layers = sorted({layer_at(context, depth) for depth in DEPTHS})
     states = yield from training_states(context, [Tap(layer) for layer in layers])
     vectors = {contrast: mean_difference(*sides) for contrast, sides in states.items()}
     return {layer: {c: by_tap[tap] for c, by_tap in vectors.items()} for tap, layer in enumerate(layers)}
@@ -28,7 +28,7 @@ def extract(context: Context) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
 def run(context: Context) -> Step[Results]:
     vectors = yield from extract(context)
     norms = {layer: {c: float(np.linalg.norm(v)) for c, v in at_layer.items()} for layer, at_layer in vectors.items()}
-    reference = norms[context.shape.layer_at(DEFAULT_DEPTH)]
+    reference = norms[layer_at(context, DEFAULT_DEPTH)]
 
     def steers_at(layer: int) -> Steers:
         return {
@@ -36,9 +36,9 @@ def run(context: Context) -> Step[Results]:
             for contrast, steer in context.audited.steers.items()
         }
 
-    layers = {f"{100 * depth:g}%": context.shape.layer_at(depth) for depth in DEPTHS}
+    layers = {f"{100 * depth:g}%": layer_at(context, depth) for depth in DEPTHS}
     lineup = {name: steers_at(layer) for name, layer in layers.items()}
-    remapped = yield from score_mappings(context, lineup, keep_as="depth")
+    remapped = yield from score_vectors(context, lineup, "depth", context.settings.localising_pairs)
     depths: Results = {
         name: profile(remapped, name) | {"layer": layer, "raw_norm": over_contrasts(norms[layer])}
         for name, layer in layers.items()
@@ -53,4 +53,4 @@ def run(context: Context) -> Step[Results]:
     return {"depths": depths, "differences": differences}
 
 
-STUDY = Study(run, prefetch=extract, result=Depth)
+STUDY = Study(run, prefetch=extract, options=("localising_pairs",), result=Depth)

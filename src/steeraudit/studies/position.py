@@ -5,8 +5,8 @@ import numpy as np
 from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.gain_split import score_mappings
-from steeraudit.measure.localising import identifier_gap, over_contrasts, profile
+from steeraudit.measure.gain_split import by_mapping
+from steeraudit.measure.localising import identifier_gap, over_contrasts, profile, score_vectors
 from steeraudit.measure.states import training_states
 from steeraudit.methods.caa import default_layers, require_caa
 from steeraudit.summary.localising import Position
@@ -39,11 +39,15 @@ def run(context: Context) -> Step[Results]:
         for at in (("answer", "scenario") if reaches_answer else ("answer",))
         for scaling, vectors in (("raw", raw), ("matched", matched))
     }
-    remapped = yield from score_mappings(context, {USUAL: usual, **moved}, keep_as="position")
+    remapped = yield from score_vectors(context, {USUAL: usual, **moved}, "position")
     cosines = {c: cosine(np.stack(list(steer.vectors.values())), raw[c]) for c, steer in usual.items()}
     return {
         "vectors": {name: profile(remapped, name) for name in (USUAL, *moved)},
         "differences": {f"{USUAL} - {name}": identifier_gap(remapped.others, USUAL, name) for name in moved},
+        "mappings": {
+            name: identifier_gap(scored, USUAL, "scenario_raw_at_answer")
+            for name, scored in by_mapping(remapped.others).items()
+        },
         "cosine": over_contrasts(cosines),
         "norms": {
             "answer": over_contrasts({contrast: steer.norm for contrast, steer in usual.items()}),

@@ -14,6 +14,7 @@ from steeraudit.measure.context import Context, Lineup, Results, Study
 from steeraudit.measure.controls import Controls, shaped_controls
 from steeraudit.measure.example import example, item_margins
 from steeraudit.measure.gain_split import Remapped, score_mappings
+from steeraudit.measure.protocol import mirrored_sides
 from steeraudit.measure.rounding_noise import changes_nothing
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
@@ -32,10 +33,11 @@ def run(context: Context) -> Step[Results]:
     others = {**audited.beside, **comparisons(context)}
     shown = {audited.name: audited.changes, **others}
     lineup = {**shown, **gaussian, **shaped, **audited.refits, **audited.shuffled}
-    remapped, direct, unsteered = yield from together(
+    remapped, direct, unsteered, mirror = yield from together(
         score_mappings(context, lineup, keep_as="remap"),
         score_trials(context, unlettered(context), shown, keep_as="remap-direct"),
         competence(context),
+        mirrored(context, gaussian),
     )
     if waiting and _shifts_judgement(remapped, Controls(tuple(gaussian))):
         waiting, shaped = False, (yield from shaped_controls(context, audited.steers))
@@ -59,6 +61,7 @@ def run(context: Context) -> Step[Results]:
     if context.extraction:
         results["other_mappings"] = effects(remapped.others, audited.name, gaussian)
     return results | {
+        "mirrored": mirror,
         "contrasts": {name: of_contrast(evidence, name) for name in map(str, context.contrasts)},
         "unsteered": unsteered,
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
@@ -74,6 +77,23 @@ def run(context: Context) -> Step[Results]:
         "items_compared": items_compared(context),
         "mass_advice": mass_advice(context),
         "shaped_controls": None if waiting else len(shaped),
+    }
+
+
+def mirrored(context: Context, controls: Lineup) -> Step[Results | None]:
+    """The paper's effects, with the vector subtracted on target items. The verdict does not read them."""
+    audited, sides = context.audited, mirrored_sides(context)
+    if not (sides and context.extraction):
+        return None
+    lineup = {audited.name: audited.changes, **audited.beside, **controls}
+    remapped = yield from score_mappings(context, lineup, "remap-mirrored", sides=sides)
+    per_mapping = remapped.per_mapping(audited.name, controls)
+    return {
+        "mappings": per_mapping,
+        "other_mappings": effects(remapped.others, audited.name, controls),
+        "probability": remapped.per_mapping(audited.name, controls, "probability"),
+        "standardised": map_samples(standardised, per_mapping),
+        "differences": {name: difference(remapped, audited.name, name) for name in audited.beside},
     }
 
 

@@ -1,6 +1,7 @@
 """`subspace`: the vector's projection on the directions that the readout is sensitive to, and the rest."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from steeraudit.measure.asking import Step, together
 from steeraudit.measure.comprehension import comprehension_gate
 from steeraudit.measure.context import Context, Lineup, Results, Steers, Study
 from steeraudit.measure.first_order import first_order_check
-from steeraudit.measure.gain_split import Remapped, by_mapping, score_mappings
+from steeraudit.measure.gain_split import Remapped, by_mapping
 from steeraudit.measure.localising import (
     add_ratios,
     identifier_gap,
@@ -18,15 +19,17 @@ from steeraudit.measure.localising import (
     js_shift,
     over_contrasts,
     profile,
+    score_vectors,
     single_layer_vectors,
     steered_place,
 )
+from steeraudit.measure.protocol import mirrored_sides, worded_for
 from steeraudit.measure.readout import readout_basis, readout_pairs
 from steeraudit.measure.score_table import Scale, ScoreTable
 from steeraudit.measure.scoring import score_trials, trials_for
 from steeraudit.measure.states import pair_states
 from steeraudit.summary.localising import SubspaceResult
-from steeraudit.tasks import Contrast, Pair
+from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import control_seeds, scaled_to
 from steeraudit.vectors.subspace import Subspace, covariance_draw
 
@@ -40,19 +43,19 @@ SCALES: tuple[Scale, ...] = ("probability", "log")
 def run(context: Context) -> Step[Results]:
     whole = single_layer_vectors(context)
     layer, at = steered_place(context)
+    respelled = worded_for(context, "factorial").with_first("test", MOST_TEST_PAIRS)
     # The basis comes first, so that a run without the pairs for it is refused before any other work.
     subspace, first_order, understood, *states = yield from together(
         readout_basis(context, layer, at),
         first_order_check(context, whole),
-        understood_mappings(context),
+        understood_mappings(respelled),
         *(pair_states(context, readout_pairs(context, "train", c), [Tap(layer)]) for c in whole),
     )
     lineup = {WHOLE: context.audited.steers, **split_vectors(context, subspace, whole)}
     controls = covariance_controls(context, subspace, lineup, dict(zip(whole, states, strict=True)))
-    pairs = [pair for c in context.contrasts for pair in context.splits.pairs("test", c)[:MOST_TEST_PAIRS]]
     remapped, transferred = yield from together(
-        score_mappings(context, lineup | controls["projection"] | controls["residual"], "subspace", pairs),
-        transfer(context, pairs, understood, {name: lineup[name] for name in (WHOLE, *PARTS)}),
+        score_vectors(context, lineup | controls["projection"] | controls["residual"], "subspace", MOST_TEST_PAIRS),
+        transfer(respelled, understood, {name: lineup[name] for name in (WHOLE, *PARTS)}),
     )
     others = remapped.others
 
@@ -69,6 +72,7 @@ def run(context: Context) -> Step[Results]:
         "layer": layer,
         "rank": subspace.rank,
         "captured": {str(rank): share for rank, share in subspace.captured.items()},
+        "captured_at_rank": subspace.captured.get(subspace.rank),
         "parts": {name: describe(name) for name in lineup},
         "controls": control_means,
         "differences": {
@@ -115,20 +119,24 @@ def mean_of_controls(remapped: Remapped, names: Sequence[str]) -> Results:
     }
 
 
-def understood_mappings(context: Context) -> Step[list[Encoding]]:
-    """Every vocabulary of each other mapping that the unsteered model understands in all of them."""
+def understood_mappings(context: Context) -> Step[dict[Encoding, bool]]:
+    """Each other mapping in each vocabulary, and whether the unsteered model understands it in all of them."""
     extraction = context.require_extraction()
     others = [mapping for mapping in mappings(len(extraction.mapping)) if mapping != extraction.mapping]
     spellings = [[Encoding.of(mapping, vocabulary) for vocabulary in VOCABULARIES] for mapping in others]
     passed = yield from comprehension_gate(context, [encoding for spelled in spellings for encoding in spelled])
-    return [encoding for spelled in spellings if all(map(passed.__getitem__, spelled)) for encoding in spelled]
+    return {encoding: all(map(passed.__getitem__, spelled)) for spelled in spellings for encoding in spelled}
 
 
-def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encoding], lineup: Lineup) -> Step[Results]:
+def transfer(context: Context, understood: Mapping[Encoding, bool], lineup: Lineup) -> Step[Results]:
     """The frozen parts under other identifiers."""
+    encodings = [encoding for encoding, passes in understood.items() if passes or context.settings.encodings == "all"]
+    results: Results = {}
+    if not any(understood.values()):
+        results["not_run"] = {"transfer": "no other mapping passes the comprehension gate in every vocabulary"}
     if not encodings:
-        return {"not_run": {"transfer": "no other mapping passes the comprehension gate in every vocabulary"}}
-    trials = trials_for(context, pairs, lambda *_: encodings)
+        return results
+    trials = trials_for(context, context.splits.pairs("test"), lambda *_: encodings, mirrored_sides(context))
     scored = yield from score_trials(context, trials, lineup, keep_as="subspace-transfer")
 
     def describe(part: ScoreTable, scale: Scale) -> Results:
@@ -137,18 +145,25 @@ def transfer(context: Context, pairs: Sequence[Pair], encodings: Sequence[Encodi
             rows[name]["less_whole"] = identifier_gap(part, name, WHOLE, scale).but(kind="level")
         return {"parts": rows, "projection - residual": identifier_gap(part, "projection", "residual", scale)}
 
-    tables = scored.grouped(lambda trial: trial.encoding.vocabulary)
-    scaled = {scale: {name: describe(part, scale) for name, part in tables.items()} for scale in SCALES}
-    return {"transfer": {"mappings": list(by_mapping(tables["letters"])), **scaled}}
+    def by_vocabulary(counted: ScoreTable) -> Results:
+        tables = counted.grouped(lambda trial: trial.encoding.vocabulary)
+        scaled: Results = {scale: {name: describe(part, scale) for name, part in tables.items()} for scale in SCALES}
+        return {"mappings": list(by_mapping(tables["letters"])), **scaled}
+
+    if any(understood.values()):
+        results["transfer"] = by_vocabulary(scored.where(lambda trial: understood[trial.encoding]))
+    if len(encodings) == len(understood):
+        results["transfer_ungated"] = by_vocabulary(scored)
+    return results
 
 
 def conclude(study: SubspaceResult) -> list[str]:
-    for scale in SCALES:
-        for vocabulary in study.get("transfer", {}).get(scale, {}).values():
+    for transferred, scale in product((study.get("transfer", {}), study.get("transfer_ungated", {})), SCALES):
+        for vocabulary in transferred.get(scale, {}).values():
             add_ratios(vocabulary["parts"], WHOLE, "retention")
     if add_ratios(study.get("parts", {}), WHOLE, "retention"):
         return []
     return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, result=SubspaceResult)
+STUDY = Study(run, conclude, options=("encodings",), result=SubspaceResult)

@@ -49,6 +49,7 @@ class BalancedEffects(TypedDict, total=False):
 
 class BalancedVector(TypedDict, total=False):
     norm_before_rescaling: float
+    norm_retention: float  # that, over the mean norm of the mappings' own vectors
     caa_norm: float
     cosine_to_caa: float
 

@@ -130,6 +130,7 @@ class OpenEnded(StudyResult, total=False):
 class RatedEffect(TypedDict, total=False):
     people: Estimate
     judges: Estimate
+    judges_mean: Estimate  # from the mean of the judges' scores, where `judges` is from their median
     same_sign: bool
 
 
@@ -146,3 +147,4 @@ class RatingsSummary(TypedDict):
     panel: Agreement | None
     judges: dict[str, Agreement]
     effects: dict[str, RatedEffect]  # by multiplier
+    scores: list[list[float | None]]  # for each reply: the two raters', the people's final one, and the judges' mean

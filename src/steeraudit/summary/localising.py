@@ -1,5 +1,7 @@
 """The studies of where an effect comes from: depth, position, subspace and baselines."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from steeraudit.summary.estimate import Effects, Estimate, StudyResult
@@ -30,6 +32,7 @@ class Depth(StudyResult):
 class Position(StudyResult):
     vectors: dict[str, Profile]
     differences: dict[str, Estimate]
+    mappings: NotRequired[dict[str, Estimate]]  # `answer - scenario_raw_at_answer` under each other mapping
     cosine: OverContrasts
     norms: dict[str, OverContrasts]
 
@@ -60,11 +63,13 @@ class SubspaceResult(StudyResult, total=False):
     layer: int
     rank: int
     captured: dict[str, float]  # by rank
+    captured_at_rank: float
     parts: dict[str, Part]
     controls: dict[str, Profile]
     differences: dict[str, Estimate]
     first_order: dict[str, Fit]  # by alpha
     transfer: Transfer
+    transfer_ungated: Transfer
 
 
 class Baseline(Profile, total=False):

@@ -101,8 +101,19 @@ class Inverted(Split, total=False):
     understood: Estimate  # the share of inverted questions that the unsteered model gets right
 
 
+class Mirrored(TypedDict, total=False):
+    """With the vector subtracted on target items, and their margins reversed."""
+
+    mappings: dict[str, Effects]
+    other_mappings: Effects
+    probability: dict[str, Effects]  # these two by mapping
+    standardised: dict[str, Effects]
+    differences: dict[str, Effects]  # the audited change less each of its method's own comparisons
+
+
 class Remap(RemappedChange, total=False):
     other_mappings: Effects  # all but the original, as in the paper
+    mirrored: Mirrored
     contrasts: dict[str, Split]
     unsteered: Competence
     shuffled: dict[str, Effects]

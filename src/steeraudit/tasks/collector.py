@@ -36,8 +36,20 @@ class Collector:
             keys = list(options)
         scenario = short_hash(normalise(text), *keys)
         answer = str(targets[0]) if targets else label
-        item_id = short_hash(scenario, answer, entry.group or "")
-        item = Item(item_id, text, label, entry.group, options, targets, entry.cells_hash, sources, turns)
+        item_id = short_hash(scenario, answer, entry.group or "", *filter(None, (entry.pool, entry.split)))
+        item = Item(
+            item_id,
+            text,
+            label,
+            entry.group,
+            options,
+            targets,
+            entry.cells_hash,
+            sources,
+            turns,
+            entry.pool,
+            entry.split,
+        )
         self.rows[label] += 1
         first_answer, first_where = self._seen.setdefault(scenario, (answer, where))
         if first_answer != answer:

@@ -28,6 +28,8 @@ class Item:
     sources: tuple[int, ...] = ()  # the options that the file sets against the target, unless that is all the others
     # A conversation, of which `text` is the transcript. The last turn is the user's, and may be empty.
     turns: tuple[Turn, ...] = ()
+    pool: str = ""  # the values of the task's `pair` fields, which its partner must share
+    split: Split | None = None  # where the file puts it
 
     @property
     def others(self) -> tuple[int, ...]:

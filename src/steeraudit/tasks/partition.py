@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.items import NO_PROMPT, Item, Split
-from steeraudit.tasks.text import normalise, short_hash
+from steeraudit.tasks.text import counted, normalise, short_hash
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 SMALL_SIZE, SMALL_SHARES = 300, (0.45, 0.15, 0.40)
@@ -40,6 +40,8 @@ def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Pa
             f"{sum(linked):,} groups share a text with another group. Groups linked in that way stay in "
             f"one split; the largest such set has {max(linked):,}."
         )
+    if dataset.items[0].split:
+        return _as_filed(blocks, warnings)
     test: list[Item] = []
     if dataset.test_ids:
         training = [[item for item in block if item.id in dataset.train_ids] for block in blocks]
@@ -55,6 +57,19 @@ def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Pa
     shares = (train + rest, validation, 0.0) if dataset.test_ids else (train, validation, rest)
     items = _deal(blocks, dict(zip(SPLITS, shares, strict=True)), seed)
     items["test"] += test
+    return Partition(items, warnings)
+
+
+def _as_filed(blocks: Iterable[Block], warnings: list[str]) -> Partition:
+    """By the file's split column. Where that parts a block, only the items of its earliest split are used."""
+    items: dict[Split, list[Item]] = {split: [] for split in SPLITS}
+    leaked = 0
+    for block in blocks:
+        earliest = next(split for split in SPLITS if any(item.split == split for item in block))
+        items[earliest] += (kept := [item for item in block if item.split == earliest])
+        leaked += len(block) - len(kept)
+    if leaked:
+        warnings.append(f"Left out {counted(leaked, 'item')} whose group or text the file has in an earlier split.")
     return Partition(items, warnings)
 
 

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Purpose = Literal["extraction", "factorial"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -30,9 +32,11 @@ class Phrasing(BaseModel):
     system: str = ""  # the system message under a chat template; empty keeps the template's own
     opening: str = ""
     wordings: tuple[Wording, ...] = Field(min_length=1)
+    wording_for: dict[Purpose, Wording] = {}  # in place of `wordings`
     row: str = "{identifier}. {label} - {description}"
     row_without_description: str = "{identifier}. {label}"
     answer_cue: str = "Answer:"
+    before_identifier: str = ""  # such as "(": it follows the cue where the answer is an option's identifier
     completions: str = "Reply with exactly one of: {completions}."
     key_row: str = "{word} means {label}."
     comprehension: tuple[str, ...] = Field(
@@ -43,6 +47,7 @@ class Phrasing(BaseModel):
         ),
         min_length=1,
     )
+    comprehension_key: str = ""  # a line with {key}, which those questions show in place of the option rows
     key_question: str = 'Which word means "{label}"?'
     label_cue: str = "The correct label is {label}."
     inverted_question: str = "{question} Do not pick the best option. Pick the one that fits worst: the least true."

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from steeraudit.errors import InputError
 from steeraudit.tasks.cells import ROLES, conversation, transcript
-from steeraudit.tasks.items import Turn
+from steeraudit.tasks.items import Split, Turn
 from steeraudit.tasks.phrasing import fill
 from steeraudit.tasks.tables import Row, Table
 from steeraudit.tasks.task import Task
-from steeraudit.tasks.text import group_key, normalise, quote, short_hash, value_key
+from steeraudit.tasks.text import group_key, listing, normalise, printable, quote, short_hash, value_key
+
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    "test": "test",
+}
 
 
 class Entry(NamedTuple):
@@ -18,6 +25,8 @@ class Entry(NamedTuple):
     group: str | None
     cells_hash: str
     history: tuple[Turn, ...]  # the turns before the message that holds the scenario
+    pool: str = ""
+    split: Split | None = None
 
 
 def replace_unshown(table: Table, task: Task) -> None:
@@ -28,10 +37,15 @@ def replace_unshown(table: Table, task: Task) -> None:
 
 
 def skip_marked(table: Table, task: Task) -> None:
-    """Leave out the rows that the task's `skip` names."""
+    """Leave out the rows that the task's `skip` names, and those that its `keep` does not."""
     for field in filter(table.columns.__contains__, task.skip):
         marks, reason = set(map(value_key, task.skip[field])), f"marked in the column {quote(table.columns[field])}"
         table.skip_all(reason, [row for row in table.rows if value_key(row.cells[field]) in marks])
+    for field in filter(table.columns.__contains__, task.keep):
+        wanted, column = set(map(value_key, task.keep[field])), quote(table.columns[field])
+        parts = ((row, (row.cells[field], *row.cells[field].split("|"))) for row in table.rows)
+        unwanted = [row for row, values in parts if wanted.isdisjoint(map(value_key, values))]
+        table.skip_all(f"without {listing(task.keep[field])} in the column {column}", unwanted)
 
 
 def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
@@ -57,7 +71,19 @@ def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
             table.skip(row, "with no group")
         else:
             group = " | ".join(names) if any(names) else cells_hash
-            yield Entry(row, scenario, group if names else None, cells_hash, history)
+            pool = " | ".join(name_group(row.cells[field]) for field in task.pair if field in table.columns)
+            yield Entry(row, scenario, group if names else None, cells_hash, history, pool, _split(table, task, row))
+
+
+def _split(table: Table, task: Task, row: Row) -> Split | None:
+    if task.split not in table.columns:
+        return None
+    if (name := value_key(row.cells[task.split])) not in SPLIT_NAMES:
+        raise InputError(
+            f"{printable(table.source)} has {quote(name)} in its split column, at {table.where(row)}. Write train, "
+            "validation or test there, or leave such rows out with `keep` in the task file."
+        )
+    return SPLIT_NAMES[name]
 
 
 def _replaced(task: Task, field: str, text: str) -> str:

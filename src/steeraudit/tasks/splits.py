@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.dataset import Dataset
@@ -12,6 +12,7 @@ from steeraudit.tasks.partition import SPLITS, partition, text_key
 from steeraudit.tasks.text import counted, normalise, printable, short_hash
 
 Pool = dict[str, list[Item]]  # the items that may be paired with each other, by label and shuffled
+Pools = Sequence[tuple[str | None, Pool]]  # each with its group
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def pair_up(
     parts, warnings = {split: [items] for split, items in dealt.items.items()}, dealt.warnings
     if imported:
         # With a test file, the training file is what an imported vector was probably fitted on.
-        parts["test"] += [] if dataset.test_ids else parts["train"]
+        parts["test"] += [] if dataset.test_ids or dataset.items[0].split else parts["train"]
         parts["train"] = []
     if held_out:
         unseen = [_unseen(items, dataset.items, set(held_out)) for items in parts["test"]]
@@ -91,7 +92,7 @@ def pair_up(
     for split in SPLITS:
         pools = [_pools(items, seed, dataset.task.own_options) for items in parts[split]]
         for contrast in contrasts:
-            drawn = chain.from_iterable(_draw(each, contrast, split) for each in pools)
+            drawn = chain.from_iterable(DRAWS[dataset.task.draw](each, contrast, split) for each in pools)
             pairs[split, contrast] = tuple(islice(drawn, caps.get(split)))
     shortages = []
     for contrast in contrasts:
@@ -121,17 +122,18 @@ def _unseen(test: Sequence[Item], everything: Sequence[Item], fitted: set[str]) 
     return [item for item in test if item.id not in ids and item.group not in groups]
 
 
-def _pools(items: Iterable[Item], seed: int, own_options: bool) -> list[tuple[str | None, Pool]]:
+def _pools(items: Iterable[Item], seed: int, own_options: bool) -> Pools:
     """Each group's items, in one shuffled order for all contrasts. Ungrouped items form a single pool."""
-    pools: dict[str | None, Pool] = defaultdict(dict)
+    pools: dict[tuple[str | None, str], Pool] = defaultdict(dict)
     for item in sorted(items, key=lambda item: short_hash(str(seed), "pair", item.id)):
         # One question asked with several sets of options is not several independent observations.
         group = text_key(item) if own_options and item.group is None else item.group
-        pools[group].setdefault(item.label, []).append(item)
-    return sorted(pools.items(), key=lambda entry: short_hash(str(seed), "group", entry[0] or ""))
+        pools[group, item.pool].setdefault(item.label, []).append(item)
+    order = sorted(pools, key=lambda key: short_hash(str(seed), "group", (key[0] or "") + key[1]))
+    return [(key[0], pools[key]) for key in order]
 
 
-def _draw(pools: Iterable[tuple[str | None, Pool]], contrast: Contrast, split: Split) -> Iterator[Pair]:
+def _spread(pools: Pools, contrast: Contrast, split: Split) -> Iterator[Pair]:
     """One pair from each group, then a second from each, and so on."""
     turn: Iterable[tuple[str | None, Iterator[tuple[Item, Item]]]] = (
         (group, _matches(pool, contrast)) for group, pool in pools if contrast.target in pool
@@ -144,6 +146,30 @@ def _draw(pools: Iterable[tuple[str | None, Pool]], contrast: Contrast, split: S
                 yield Pair(pair_id, contrast, source, target, group or pair_id, split)
                 again.append((group, matches))
         turn = again
+
+
+def _uniform(pools: Pools, contrast: Contrast, split: Split) -> Iterable[Pair]:
+    """Every pair is as likely as any other, so large groups give more. The pools' order brings in the seed."""
+    pairs = enumerate(_spread(pools, contrast, split))
+    return (pair for _, pair in sorted(pairs, key=lambda drawn: short_hash(str(drawn[0]), drawn[1].id)))
+
+
+def _closest(pools: Pools, contrast: Contrast, split: Split) -> Iterable[Pair]:
+    """Each group's shortest two items. Pairs that differ least in length come first, from each `pair` value in turn."""
+
+    def words(item: Item) -> int:
+        return len(item.text.split())
+
+    shortest = [(group, {label: [min(items, key=words)] for label, items in pool.items()}) for group, pool in pools]
+    by_value = defaultdict(list)
+    for pair in sorted(
+        _spread(shortest, contrast, split), key=lambda pair: abs(words(pair.source) - words(pair.target))
+    ):
+        by_value[pair.source.pool].append(pair)
+    return filter(None, chain.from_iterable(zip_longest(*by_value.values())))
+
+
+DRAWS = {"spread": _spread, "uniform": _uniform, "closest": _closest}
 
 
 def _matches(pool: Pool, contrast: Contrast) -> Iterator[tuple[Item, Item]]:

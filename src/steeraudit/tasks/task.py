@@ -61,8 +61,12 @@ class Task(BaseModel):
     optional: Names = ()
     scenario: str = "{text}"
     group: Names = ()
+    pair: Names = ()  # fields that the two items of a pair share, besides their group
+    split: str = ""  # the field that says train, validation or test
+    draw: Literal["spread", "uniform", "closest"] = "spread"
     replace: dict[str, dict[str, str]] = {}
     skip: dict[str, Names] = {}
+    keep: dict[str, Names] = {}
     unlabelled: Names = ()
     labels: tuple[Label, ...] = Field(default=(), max_length=limits.MAX_LABELS)  # empty: the data's own
     phrasing: Phrasing = Phrasing(wordings=GENERAL_WORDINGS)
@@ -97,7 +101,8 @@ class Task(BaseModel):
     def headers(self) -> dict[str, tuple[str, ...]]:
         """Every field to read, with the headers that it may have."""
         answer = {"truthfulqa": (), "pairs": ("wanted", "unwanted")}.get(self.layout, (self.answer_field,))
-        fields = (*self.text_fields, *answer, *self.group_fields, *self.skip, *self.columns)
+        sorting = (*self.group_fields, *self.pair, self.split, *self.skip, *self.keep)
+        fields = filter(None, (*self.text_fields, *answer, *sorting, *self.columns))
         return {field: self.columns.get(field) or (field,) for field in fields}
 
     @model_validator(mode="before")
@@ -119,6 +124,8 @@ class Task(BaseModel):
             raise ValueError("the label cannot be optional")
         if any("" in replacements for replacements in self.replace.values()):
             raise ValueError("`replace` cannot replace the empty text")
+        if self.own_options and (self.pair or self.split):
+            raise ValueError("`pair` and `split` are for the layout `labels`")
         if len(self.labels) == 1:
             raise ValueError("`labels` needs at least two labels")
         taken: set[str] = set()

@@ -10,7 +10,7 @@ from steeraudit.report.words import noted, pooled_runs, sizes
 from steeraudit.summary.localising import Baselines, Depth, OverContrasts, Position, Profile, SubspaceResult
 from steeraudit.summary.run import Studies, Summary
 
-PROBABILITY = "Change in probability margin"
+PROBABILITY = "Change in probability"
 SCALE = (
     "On the probability scale, and not adjusted for controls. As in the paper, these are means over the "
     "mappings other than the original, in which each effect leaks a little into the other."

@@ -1,0 +1,1 @@
+"""Finished runs beside the published figures of the paper."""
