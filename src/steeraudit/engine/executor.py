@@ -136,7 +136,10 @@ class Executor:
         taps, shape = requests[0].taps, self.model.shape
         # Later tokens cannot change a state, so the text ends at the token that is wanted.
         ends = [text.span(request.at).start for request, text in zip(requests, texts, strict=True)]
-        cut = [Text(text.tokens[: end + 1], end) for text, end in zip(texts, ends, strict=True)]
+        cut = [
+            Text(text.tokens[: end + 1], self._first_averaged(request, end))
+            for request, text, end in zip(requests, texts, ends, strict=True)
+        ]
         for path, chosen in self._by_path(cut, plain):
 
             def deliver(batch: Sequence[int], states: dict[Tap, Tensor], chosen: list[int] = chosen) -> None:
@@ -146,6 +149,12 @@ class Executor:
                 done({chosen[index]: row for index, row in zip(batch, rows, strict=True)})
 
             path.capture([cut[index] for index in chosen], taps, deliver)
+
+    def _first_averaged(self, request: Capture, last: int) -> int:
+        if request.since is None:
+            return last
+        offsets = self.model.text.offsets(request.prompt.text)[:last]
+        return next((index for index, (_, end) in enumerate(offsets) if end > request.since), last)
 
     def _by_path(self, texts: Sequence[Text], plain: bool) -> list[tuple[PlainPath | SharedPath, list[int]]]:
         lengths = sorted({len(text.tokens) for text in texts}, reverse=True)

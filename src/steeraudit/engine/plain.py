@@ -40,13 +40,13 @@ class PlainPath:
             consume(self.instrument.run(plan, tokens), readings)
 
     def capture(self, texts: Sequence[Text], taps: Sequence[Tap], deliver: Deliver) -> None:
-        """Deliver the states at each text's last token."""
+        """Deliver each text's mean state, from its answer token on."""
         for batch in self._batches(range(len(texts)), texts.__getitem__):
             tokens = torch.tensor([texts[index].tokens for index in batch])
-            rows = torch.arange(1, len(batch) + 1) * tokens.shape[1] - 1
-            plan = Pass(tapped=dict.fromkeys(taps, rows), stop_after_taps=True)
+            rows = torch.arange(tokens.numel()).view_as(tokens)[:, texts[batch[0]].answer :]
+            plan = Pass(tapped=dict.fromkeys(taps, rows.flatten()), stop_after_taps=True)
             self.instrument.run(plan, tokens)
-            deliver(batch, plan.states)
+            deliver(batch, {tap: each.float().unflatten(0, rows.shape).mean(1) for tap, each in plan.states.items()})
 
     def _batches(self, entries: Sequence[T], text_of: Callable[[T], Text]) -> Iterator[list[T]]:
         """Texts of one length go together, so there is no padding for a model or a user's hook to get wrong."""

@@ -107,9 +107,10 @@ class Capture(Request):
     prompt: Prompt
     taps: tuple[Tap, ...]
     at: str | int = "answer"
+    since: int | None = None  # a character: take the mean from its token up to that one
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Capture", self.prompt, self.at
+        return "Capture", self.prompt, self.at, *(() if self.since is None else (self.since,))
 
 
 @dataclass(frozen=True)

@@ -89,13 +89,14 @@ class SharedPath:
             self._read_pack({index: jobs[index] for index in pack}, consume, keep_from)
 
     def capture(self, texts: Sequence[Text], taps: Sequence[Tap], deliver: Deliver) -> None:
-        """Deliver the states at each text's last token."""
+        """Deliver each text's mean state, from its answer token on."""
         for pack in packs([text.tokens for text in texts], self.budget.pack_rows):
             trie = Trie([texts[index].tokens for index in pack])
-            ends = [path[-1] for path in trie.paths]
-            prefill = self._prefill(trie, set(ends), taps, stop_after_taps=True)
-            slots = [prefill.slots[row] for row in ends]
-            deliver(pack, {tap: states[slots] for tap, states in prefill.states.items()})
+            spans = [path[texts[index].answer :] for index, path in zip(pack, trie.paths, strict=True)]
+            prefill = self._prefill(trie, {row for span in spans for row in span}, taps, stop_after_taps=True)
+            slots = [[prefill.slots[row] for row in span] for span in spans]
+            means = {tap: [states[each].float().mean(0) for each in slots] for tap, states in prefill.states.items()}
+            deliver(pack, {tap: torch.stack(rows) for tap, rows in means.items()})
 
     def _read_pack(self, jobs: dict[int, Job], consume: Consume, keep_from: int | None) -> None:
         edits = dict.fromkeys(edit for job in jobs.values() for edit in job.edits)

@@ -2,12 +2,15 @@
 
 from steeraudit.errors import InputError
 from steeraudit.measure.context import Method
-from steeraudit.methods import adapter, caa, iti, supplied
+from steeraudit.methods import adapter, caa, iti, pca, probe, supplied, token_mean
 from steeraudit.settings import Settings
 
 METHODS: dict[str, Method] = {
     "caa": caa.METHOD,
     "iti": iti.METHOD,
+    "pca": pca.METHOD,
+    "probe": probe.METHOD,
+    "token-mean": token_mean.METHOD,
 }
 
 

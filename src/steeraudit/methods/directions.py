@@ -1,0 +1,50 @@
+"""What methods share that fit one direction to each layer's states on the training pairs."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from steeraudit.engine.requests import Tap
+from steeraudit.measure.asking import Step
+from steeraudit.measure.context import Audited, Context
+from steeraudit.measure.controls import refitted
+from steeraudit.measure.states import training_states
+from steeraudit.methods.caa import DEFAULT_ALPHA, default_layers
+from steeraudit.tasks import Contrast
+from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to
+from steeraudit.vectors.steer import Steer
+
+Direction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from source and target states [pair, hidden]
+
+
+def at_answer_token(name: str, direction: Direction, context: Context) -> Step[Audited]:
+    """Fitted on CAA's states, and used as CAA is."""
+    states = yield from training_states(context, [Tap(layer) for layer in default_layers(context)])
+    return with_controls(name, direction, context, states, "answer")
+
+
+def with_controls(
+    name: str, direction: Direction, context: Context, states: Mapping[Contrast, np.ndarray], at: str
+) -> Audited:
+    """From states [side, pair, layer, hidden]. Each layer has the mean difference's norm, so alpha means the same."""
+    settings, own_options = context.settings, context.dataset.task.own_options
+
+    def steer(sides: np.ndarray) -> Steer:
+        by_layer = zip(default_layers(context), np.moveaxis(sides.astype(np.float64), 2, 0), strict=True)
+        return Steer(
+            {k: scaled_to(direction(*both), float(np.linalg.norm(mean_difference(*both)))) for k, both in by_layer},
+            alpha=settings.alpha or (1.0 if own_options else DEFAULT_ALPHA),
+            at=settings.at or ("response" if own_options else at),
+        )
+
+    shuffled = {
+        f"shuffled-{seed}": {contrast: steer(_swapped_at_random(sides, seed)) for contrast, sides in states.items()}
+        for seed in control_seeds(settings.shuffled_controls)
+    }
+    steers = {contrast: steer(sides) for contrast, sides in states.items()}
+    return Audited(name, steers, shuffled, refitted(context, states, lambda _, sides: steer(sides)))
+
+
+def _swapped_at_random(sides: np.ndarray, seed: int) -> np.ndarray:
+    swapped = np.random.default_rng(seed).choice([True, False], size=sides.shape[1])
+    return np.where(swapped[:, None, None], sides[::-1], sides)
