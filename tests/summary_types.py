@@ -6,8 +6,12 @@ from pydantic import TypeAdapter
 
 from steeraudit.repairing.settings import RepairSettings
 from steeraudit.summary.run import SettingsRecord, Summary
+from steeraudit.sweeping.settings import SweepSettings
 
-UNDECLARED_SETTINGS = RepairSettings.model_fields.keys() - SettingsRecord.__annotations__.keys()
+UNDECLARED_SETTINGS = {
+    *RepairSettings.model_fields,
+    *SweepSettings.model_fields,
+} - SettingsRecord.__annotations__.keys()
 adapter = cache(TypeAdapter)
 
 

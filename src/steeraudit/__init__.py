@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 from steeraudit.errors import InputError
 
 if TYPE_CHECKING:
+    from steeraudit.analysis.gate import gate
     from steeraudit.analysis.result import load_run
+    from steeraudit.comparing.compare import compare
     from steeraudit.engine.applying import apply
     from steeraudit.engine.loading import load_model
     from steeraudit.engine.scoring import score
     from steeraudit.repairing.repair import repair
     from steeraudit.runs.audit import audit
     from steeraudit.runs.replying import generate
+    from steeraudit.sweeping.sweep import sweep
     from steeraudit.vectors.steer import Steer
     from steeraudit.vectors.steer_files import load_vector, save_vector
 
@@ -22,6 +25,8 @@ __all__ = [
     "Steer",
     "apply",
     "audit",
+    "compare",
+    "gate",
     "generate",
     "load_model",
     "load_run",
@@ -29,6 +34,7 @@ __all__ = [
     "repair",
     "save_vector",
     "score",
+    "sweep",
 ]
 
 # Imported on first use, so that commands without a model do not wait for torch.
@@ -36,6 +42,8 @@ _HOMES = {
     "Steer": "vectors.steer",
     "apply": "engine.applying",
     "audit": "runs.audit",
+    "compare": "comparing.compare",
+    "gate": "analysis.gate",
     "generate": "runs.replying",
     "load_model": "engine.loading",
     "load_run": "analysis.result",
@@ -43,6 +51,7 @@ _HOMES = {
     "repair": "repairing.repair",
     "save_vector": "vectors.steer_files",
     "score": "engine.scoring",
+    "sweep": "sweeping.sweep",
 }
 
 

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats
 
+import steeraudit as sa
 from steeraudit.analysis.comparability import effects_of
 from steeraudit.analysis.gate import gate
 from steeraudit.analysis.result import Result
@@ -81,3 +84,36 @@ def test_a_repair_is_not_compared_with_an_audit_under_other_encodings(strong):
 def test_a_baseline_needs_a_usable_limit(strong, limit):
     with pytest.raises(InputError, match="--max-drop"):
         gate(strong, ["moves_score"], strong, limit)
+
+
+def test_a_limit_is_judged_by_the_whole_interval(audit):
+    run = audit(2, noise=0.5)
+    value, low, high = (run.summary["studies"]["remap"]["meaning"][end] for end in ("value", "low", "high"))
+    assert sa.gate(run.folder, min={"meaning": low}, max={"remap.meaning": high})
+    for limits in ({"min": {"meaning": (low + value) / 2}}, {"max": f"meaning={(value + high) / 2}"}):
+        assert not (checked := sa.gate(run, "moves_score", **limits))
+        assert [check.passed for check in checked] == [True, False] and "More test data" in str(checked)
+
+
+@pytest.mark.parametrize(
+    ("limit", "status", "said"),
+    [
+        ("letter=0.9", 0, "which is at most 0.9"),
+        ("kl=9", 3, "--studies side-effects"),
+        ("capability_loss=2", 3, "--capability FILE"),
+        ("meanng=1", 2, "Did you mean 'meaning'"),
+        ("meaning", 2, "--max meaning=0.5"),
+        ("meaning=nan", 2, "needs a number"),
+        ("accuracy=80", 2, "Write 0.8"),
+    ],
+)
+def test_limits_that_cannot_be_judged_never_pass(strong, capsys, limit, status, said):
+    exit_status, *printed = command(capsys, "gate", strong.folder, "--max", limit)
+    assert exit_status == status and said in "".join(printed)
+
+
+def test_json_has_each_check_and_its_interval(strong, capsys):
+    status, out, _ = command(capsys, "gate", strong.folder, "--require", "moves_score", "--min", "gain=9", "--json")
+    claim, limit = (printed := json.loads(out))["checks"]
+    assert (status, printed["passed"], claim["name"], claim["passed"]) == (3, False, "moves_score", True)
+    assert (limit["low"], limit["min"]) == (strong.summary["studies"]["remap"]["gain"]["low"], 9)

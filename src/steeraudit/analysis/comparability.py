@@ -8,7 +8,7 @@ from steeraudit.errors import InputError
 from steeraudit.folder.records import reading
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
-from steeraudit.summary.run import AuditedRecord, Summary
+from steeraudit.summary.run import Summary
 from steeraudit.tasks.text import printable
 
 
@@ -42,9 +42,12 @@ def _steered(field: Literal["at", "site", "alpha"]) -> Aspect:
     return Aspect(lambda s: sorted({steer[field] for steer in s["audited"]["steers"].values()}))
 
 
-def _dosed_by_user(audited: AuditedRecord) -> bool:
+def _dosed_by_user(summary: Summary) -> bool:
     """A search fits its dose to each model, and a file's dose goes with that model's vector."""
-    return "search" not in audited and audited["name"] not in ("vector", "repaired")
+    audited = summary["audited"]
+    return (
+        "search" not in audited and "sweep" not in summary["studies"] and audited["name"] not in ("vector", "repaired")
+    )
 
 
 # A cause is listed before the hash that it changes, so that the message names the cause.
@@ -74,7 +77,7 @@ SAME_METHOD = {
     "steered tokens": _steered("at"),
     "operator": Aspect(lambda s: sorted({steer.get("op", "add") for steer in s["audited"]["steers"].values()})),
     "steered site": _steered("site"),
-    "dose": Aspect(lambda s: _steered("alpha").shown(s) if _dosed_by_user(s["audited"]) else None),
+    "dose": Aspect(lambda s: _steered("alpha").shown(s) if _dosed_by_user(s) else None),
     "ITI scaling": Aspect(lambda s: s["audited"]["name"] == "iti" and s["settings"]["iti_scaling"]),
     "number of training pairs": _per_contrast("train"),
     "number of random controls": Aspect(lambda s: len(s["audited"]["control_seeds"])),

@@ -9,7 +9,7 @@ from steeraudit.summary.run import Summary
 
 def by_todays_rules(summary: Summary) -> Summary:
     """With only the claims that the stored estimates support today. The files stay as they are."""
-    if "claim_reasons" in summary:
+    if "claim_reasons" in summary or "comparison" in summary:
         return summary
     from steeraudit.studies import STUDIES  # slow to import
 

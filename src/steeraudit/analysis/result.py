@@ -36,7 +36,7 @@ class Result:
     def supersession(self) -> str:
         return (
             f"A later run into this folder was refused, was stopped, or is still going. The results in "
-            f"{self.folder} are from an earlier command: {self.summary.get('command')}"
+            f"{self.folder} are from an earlier command: {self.summary.get('command', 'steeraudit compare')}"
             " (rerun either to make it current)."
         )
 
@@ -57,7 +57,7 @@ class Result:
         """In a notebook: the verdict and the main figure. A dry run has neither."""
         from steeraudit.report.html import notebook_html
 
-        return notebook_html(self.reported) if "verdict" in self.summary else None
+        return notebook_html(self.reported) if {"verdict", "comparison"} & self.summary.keys() else None
 
 
 def load_run(folder: str | Path) -> Result:

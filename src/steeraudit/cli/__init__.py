@@ -16,10 +16,12 @@ from steeraudit import __version__
 from steeraudit.cli import ratings, vector
 from steeraudit.cli.audit import audit
 from steeraudit.cli.check import check
+from steeraudit.cli.compare import compare
 from steeraudit.cli.demo import demo
 from steeraudit.cli.gate import gate
 from steeraudit.cli.repair import repair
 from steeraudit.cli.report import report
+from steeraudit.cli.sweep import sweep
 from steeraudit.cli.try_vector import try_vector
 from steeraudit.errors import InputError
 
@@ -29,7 +31,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, check, audit, repair, report, gate):
+for command in (demo, check, audit, sweep, compare, repair, report, gate):
     app.command()(command)
 app.command("try")(try_vector)
 app.add_typer(vector.app, name="vector")

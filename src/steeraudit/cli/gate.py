@@ -1,5 +1,6 @@
 """`steeraudit gate`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -17,26 +18,30 @@ def gate(
             help="moves_score, follows_meaning, changes_judgement, selective or changes_generation. Repeatable.",
         ),
     ] = None,
+    least: Annotated[
+        list[str] | None,
+        typer.Option("--min", metavar="NAME=X", help="An estimate's whole interval is at least X, as meaning=0.2."),
+    ] = None,
+    most: Annotated[
+        list[str] | None,
+        typer.Option("--max", metavar="NAME=X", help="An estimate's whole interval is at most X, as kl=0.1."),
+    ] = None,
     baseline: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A run on the same data, prompts and model.")
     ] = None,
     max_drop: Annotated[
         float | None, typer.Option(metavar="X", help="How far the meaning effect may fall, in log-odds.")
     ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the checks as JSON.")] = False,
 ) -> None:
-    """Exit with status 3 unless a run supports each required claim and keeps up with its baseline."""
+    """Exit with status 3 unless a run supports each required claim, keeps each limit and keeps up with its baseline."""
     from steeraudit.analysis.gate import gate as check_run
-    from steeraudit.analysis.result import load_run
-    from steeraudit.folder.records import lacking_keys
     from steeraudit.tasks.text import printable
 
-    claims = [claim.strip() for given in require or () for claim in given.split(",")]
-    run = load_run(folder)
-    with lacking_keys(folder, *([baseline] if baseline else [])):
-        checks = check_run(run, claims, load_run(baseline) if baseline else None, max_drop)
-    for check in checks:
-        typer.echo(printable(f"{'PASS' if check.passed else 'FAIL'}  {check.message}"))
-    for warning in run.reported["warnings"]:
+    checked = check_run(folder, require or (), baseline, max_drop, min=least or (), max=most or ())
+    lines = map(printable, str(checked).split("\n"))
+    typer.echo(json.dumps(checked.as_dict(), indent=1) if as_json else "\n".join(lines))
+    for warning in checked.warnings:
         typer.echo(printable(f"Warning: {warning}"), err=True)
-    if not all(check.passed for check in checks):
+    if not checked:
         raise typer.Exit(FAILED)

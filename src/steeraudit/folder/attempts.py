@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 MARK = re.compile(r"unfinished-(\d+)-pid-(\d+)")
-WRITING_COMMANDS = ("audit", "repair", "demo")
+WRITING_COMMANDS = ("audit", "repair", "sweep", "compare", "demo")
 
 
 def mark_attempt(folder: str | Path) -> None:
@@ -52,7 +52,9 @@ def marks_answered(folder: Path) -> list[Path]:
 
 
 def has_later_attempt(folder: Path) -> bool:
-    return bool(_marks(folder))
+    """A comparison keeps its audits two folders down, and a command aimed at it is aimed at them."""
+    above = folder.resolve().parent
+    return bool(_marks(folder) or ((above / "run.json").exists() and _marks(above.parent)))
 
 
 def _marks(folder: Path) -> list[tuple[int, int, Path]]:

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from steeraudit.files import SCRATCH_PREFIX, replacing
 
-DETAILS = ("report.html", "scores", "effects", "tables", "vectors")
+OF_COMPARISONS = ("compare.csv", "differences.csv", "compare.tex", "figures")
+DETAILS = ("report.html", "scores", "effects", "tables", "vectors", *OF_COMPARISONS)
 SUMMARY = "summary.json"  # the first to leave and the last to arrive, so that it never describes missing files
 RECORD = "run.json"
 

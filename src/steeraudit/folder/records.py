@@ -55,7 +55,8 @@ def read_summary(path: Path) -> dict[str, Any]:
     with reading(path):
         summary = json.loads(path.read_bytes())
         _known(summary, int(summary["format"]), path)
-        if not (summary.keys() >= SUMMARY_KEYS and isinstance(summary["studies"], dict)):
+        of_one_run = summary.keys() >= SUMMARY_KEYS and isinstance(summary["studies"], dict)
+        if not (of_one_run or summary.keys() >= {"warnings", "comparison"}):
             raise Damaged(path)
     return summary
 

@@ -31,6 +31,7 @@ class RunFolder(Keeper):
     store: Store
     model_name: str = ""
     extracted_under: Any = None
+    fitted_before: tuple[str, ...] = ()  # the keys of what a supplied vector was fitted on
     vector_files: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by contrast
 
     @property
@@ -89,7 +90,7 @@ class RunFolder(Keeper):
                 method=name,
                 contrast=(contrast.source, contrast.target),
                 extracted_under=self.extracted_under,
-                fitted_on=fitted_keys(fitted_on[contrast]),
+                fitted_on=tuple(sorted({*fitted_keys(fitted_on[contrast]), *self.fitted_before})),
             )
             save_vector(self.path / files[str(contrast)], steer, provenance)
 
@@ -172,6 +173,8 @@ def _explaining(path: Path) -> Iterator[None]:
 
 
 def _holds_results(path: Path) -> bool:
+    if any(path.glob(f"*/{RECORD}")):  # a comparison's audits
+        return True
     if (path / SUMMARY).exists() or not (path / STORE).exists():
         return (path / SUMMARY).exists()
     with closing(Store(path / STORE)) as store:

@@ -6,13 +6,10 @@ from functools import partial
 
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context
-from steeraudit.measure.gain_split import by_mapping
+from steeraudit.measure.dosing import dosed
 from steeraudit.measure.readout import margin_gradients, target_gradients
-from steeraudit.measure.score_table import UNSTEERED
-from steeraudit.measure.scoring import score_trials
-from steeraudit.measure.verdict import is_common
+from steeraudit.measure.searching import best_of, try_candidates
 from steeraudit.repairing.candidates import Candidate, build_candidates, meaning_trials
-from steeraudit.repairing.dosing import divergences, dosed
 from steeraudit.repairing.optimising import Objective, optimise
 from steeraudit.repairing.settings import RepairSettings
 from steeraudit.summary.repair import Attempt
@@ -62,8 +59,7 @@ def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Searc
         named, tried = named + more, tried + (yield from _validate(context, settings, more, keep_from))
     # A vanishing dose has a worst mapping of 0, which must not count as beating a negative one.
     bar = max(0, baseline["worst_mapping"])
-    eligible = [place for place, row in enumerate(tried) if row["within_budget"] and row["worst_mapping"] > bar]
-    best = max(eligible, key=lambda place: tried[place]["worst_mapping"], default=None)
+    best = best_of(dict(enumerate(tried)), lambda row: row["worst_mapping"], bar)
     if best is None:
         return Search(baseline, tried, None, None)
     return Search(baseline, tried, tried[best], named[best][1])
@@ -82,25 +78,5 @@ def _validate(
 ) -> Step[list[Attempt]]:
     [contrast] = context.contrasts
     lineup = {str(place): {contrast: steer} for place, (_, steer) in enumerate(named)}
-    scored, drifts = yield from together(
-        score_trials(context, meaning_trials(context, "validation"), lineup),
-        divergences(context, [steer for _, steer in named], keep_from),
-    )
-    pairs = len(scored.mass(UNSTEERED))
-    mappings = [part for part in by_mapping(scored).values() if is_common(len(part.mass(UNSTEERED)), pairs)]
-    rows: list[Attempt] = []
-    for key, (name, steer), divergence in zip(lineup, named, drifts.tolist(), strict=True):
-        kept_mass = scored.mass(key).mean() / scored.mass(UNSTEERED).mean()
-        rows.append(
-            {
-                "candidate": name,
-                "layer": steer.layers[0],
-                "norm": steer.norm * steer.alpha,
-                "meaning": scored.effect("meaning", key).mean(),
-                "worst_mapping": min(part.effect("meaning", key).mean() for part in mappings),
-                "kl": divergence,
-                "kept_mass": kept_mass,
-                "within_budget": divergence <= settings.max_kl and kept_mass >= settings.min_mass,
-            }
-        )
-    return rows
+    _, rows = yield from try_candidates(context, meaning_trials(context, "validation"), lineup, settings, keep_from)
+    return [rows[key] | {"candidate": name} for key, (name, _) in zip(lineup, named, strict=True)]

@@ -46,9 +46,17 @@ class Cloud(NamedTuple):
     y: Sequence[float]
 
 
+class Grid(NamedTuple):
+    """Cells go by their place, then their series."""
+
+    title: str
+    chosen: tuple[int, int] | None
+    ruled_out: Sequence[tuple[int, int]]
+
+
 @dataclass(frozen=True)
 class Chart:
-    """Bars, a group for each place; or where `x` is given, curves; or where `clouds` are, points."""
+    """Bars, a group for each place; or what one of `x`, `clouds`, `grid` and `against` asks for."""
 
     name: str  # of its files
     caption: str
@@ -56,11 +64,13 @@ class Chart:
     heading: str  # what the places are
     places: Sequence[str]
     series: Sequence[Series]
-    x: Sequence[float] | None = None
+    x: Sequence[float] | None = None  # curves
     unit: Unit = "effect"
     colours: Sequence[str] = ()  # by place, for a single series
     tabled: bool = False  # whether a table beside it already gives its numbers
-    clouds: Sequence[Cloud] = ()
+    clouds: Sequence[Cloud] = ()  # points
+    grid: Grid | None = None  # a map, with a row for each place and a column for each series
+    against: Series | None = None  # a named point for each place, with this along the bottom
 
     @property
     def digits(self) -> int:

@@ -50,12 +50,12 @@ def claim_command(summary: Summary, claim: Claim) -> str | None:
         needs = {option: value for option, value in wanted.items() if not settings.get(option)}
     if study in (*summary["not_run"], *summary["studies"]) and not needs:
         return None
-    if summary["audited"]["name"] == "repaired":
+    if summary["audited"]["name"] == "repaired" or "sweep" in summary["studies"]:
         needs["vector"] = "FILE"
     if from_python(summary):
         keywords = "".join(f', {option}="{value}"' for option, value in needs.items())
         return f'steeraudit.audit(..., studies="{study}"{keywords})'
     flags = "".join(f" --{option.replace('_', '-')} {value}" for option, value in needs.items())
-    if "pooled" in summary or "repair" in summary["studies"]:
+    if "pooled" in summary or {"repair", "sweep"} & summary["studies"].keys():
         return f"steeraudit audit ... --studies {study}{flags}"
     return command_for(summary, [study]) + flags

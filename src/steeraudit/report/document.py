@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in
 from steeraudit.report.sections import (
+    comparison,
     cost,
     encodings,
     free_text,
@@ -18,13 +19,16 @@ from steeraudit.report.sections import (
     remap,
     repair,
     repeating,
+    sweep,
 )
+from steeraudit.summary.comparison import ComparisonSummary, is_comparison
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.run import Summary, by_name
 
 # Each is given the study's result and the whole summary. A study that is not here is shown as a table.
 STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "repair": repair.repair,
+    "sweep": sweep.sweep,
     "factorial": encodings.factorial,
     "depth": localising.depth,
     "position": localising.position,
@@ -52,12 +56,17 @@ class Document:
         return list(charts_in([*self.opening, *(block for section in self.sections for block in section.blocks)]))
 
 
-def document(summary: Summary, exhaustive: bool = False) -> Document:
+def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Document:
     """`exhaustive` folds every estimate of a study in under its section."""
+    if is_comparison(given):
+        compared = given["comparison"]
+        parts = comparison.opening(given), list(comparison.sections(compared))
+        return Document("Comparison of steers", comparison.subtitle(compared), *parts)
+    summary = cast(Summary, given)
     if "remap" not in summary["studies"]:
         return _without_data(summary, exhaustive)
     sections = [*models.sections(summary), *remap.sections(summary), *study_sections(summary)]
-    sections.sort(key=lambda section: section.name != "repair")  # what a repair's reader came for
+    sections.sort(key=lambda section: section.name not in ("repair", "sweep"))  # what their reader came for
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
@@ -74,6 +83,9 @@ def _without_data(summary: Summary, exhaustive: bool) -> Document:
 
 def first_screen(summary: Summary) -> tuple[list[Paragraph], Chart]:
     """The verdict with its warnings, and the main figure."""
+    if is_comparison(summary):
+        panels = summary["comparison"]["panels"]
+        return [Paragraph(comparison.sentence(panel)) for panel in panels], comparison.main_figure(panels[0])
     part = opening if "remap" in summary["studies"] else free_text_run
     return part.verdict_blocks(summary), part.main_figure(summary)
 

@@ -18,6 +18,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
+from steeraudit.report import maps
 from steeraudit.report.blocks import Chart
 from steeraudit.report.cells import number
 from steeraudit.report.words import legible
@@ -106,6 +107,14 @@ def _fonts_for(text: str) -> list[str]:
 
 
 def _draw(chart: Chart) -> Figure:
+    if chart.grid:
+        figure, axes = _canvas(chart, [], 19 * len(chart.places), left=40, right=8, bands=False, above=16)
+        maps.draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
+        return figure
+    if chart.against:
+        figure, axes = _canvas(chart, [], 170, left=50, right=92, bands=False)
+        maps.draw_against(axes, chart, chart.against, COLOURS[chart.series[0].colour], COLOURS["remainder"])
+        return figure
     if chart.clouds:
         return _points(chart)
     return _bars(chart) if chart.x is None else _curves(chart, chart.x)
@@ -188,13 +197,13 @@ def _points(chart: Chart) -> Figure:
 
 
 def _canvas(
-    chart: Chart, keys: list[Any], height: float, left: float, right: float, bands: bool = True
+    chart: Chart, keys: list[Any], height: float, left: float, right: float, bands: bool = True, above: float = 0
 ) -> tuple[Figure, Axes]:
     """Margins are fixed, since fitting them would lay out all the text twice."""
     if bands and any(point and _band(point) for series in chart.series for point in series.points):
         keys = [*keys, Patch(color=BAND, label="Random directions")]
     across = len(keys) if sum(cell_len(key.get_label()) + 5 for key in keys) <= LINE_CELLS + 4 else 2
-    top, bottom = 6 + (15 * -(-len(keys) // across) if keys else 0), 36
+    top, bottom = 6 + above + (15 * -(-len(keys) // across) if keys else 0), 36
     total = top + height + bottom
     figure = Figure(figsize=(WIDTH / 72, total / 72))
     axes = figure.add_axes((left / WIDTH, bottom / total, 1 - (left + right) / WIDTH, height / total))

@@ -8,19 +8,20 @@ from steeraudit.files import replacing
 from steeraudit.report.blocks import Chart
 from steeraudit.report.document import document, first_screen
 from steeraudit.report.words import legible
+from steeraudit.summary.comparison import ComparisonSummary
 from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def write_report(summary: Summary, path: Path) -> None:
+def write_report(summary: Summary | ComparisonSummary, path: Path) -> None:
     page = to_html(summary)
     with replacing(path) as scratch:
         scratch.write_text(page, "utf-8")
 
 
-def to_html(summary: Summary) -> str:
+def to_html(summary: Summary | ComparisonSummary) -> str:
     return _templates().get_template("report.html").render(report=document(summary, exhaustive=True))
 
 

@@ -73,11 +73,11 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
             case Code(text):
                 yield rf"{{\small\ttfamily\raggedright {escape(text)}\par}}"
             case Table():
-                yield from (_table(block), _caption(block.caption))
+                yield from (tabular(block), _caption(block.caption))
             case Chart():
                 size = r"width=0.6\linewidth,height=0.85\textheight,keepaspectratio"
                 yield rf"\includegraphics[{size}]{{{figures}/{block.name}.pdf}}"
-                yield from ("" if block.tabled else _table(block.table), _caption(block.caption))
+                yield from ("" if block.tabled else tabular(block.table), _caption(block.caption))
             case Columns():
                 yield from _blocks(block.blocks, figures)
             case Fold(title, inner):
@@ -88,7 +88,7 @@ def _caption(text: str) -> str:
     return text and rf"{{\footnotesize {escape(text)}\par}}"
 
 
-def _table(table: Table) -> str:
+def tabular(table: Table) -> str:
     rows = [" & ".join(_cell(cell, n >= table.text_columns) for n, cell in enumerate(row)) for row in table.cells]
     head = [" & ".join(map(escape, table.headings)) + r" \\", r"\midrule"]
     kind = "longtable" if len(rows) > ROWS_ON_A_PAGE else "tabular"

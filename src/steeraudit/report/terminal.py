@@ -1,6 +1,7 @@
 """The result of a run, for the terminal."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich import box
@@ -13,9 +14,10 @@ from steeraudit.report import blocks, commands, words
 from steeraudit.report.cells import Cell, number
 from steeraudit.report.document import skipped_studies, study_sections
 from steeraudit.report.free_text_words import example_title, scored
-from steeraudit.report.sections import free_text, free_text_run, repair
+from steeraudit.report.sections import comparison, free_text, free_text_run, repair, sweep
 from steeraudit.report.sections.models import model_splits
 from steeraudit.report.sections.remap import shift_rows, splits_table, with_verdicts
+from steeraudit.summary.comparison import Comparison, is_comparison
 from steeraudit.summary.estimate import Effect
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.remap import Remap
@@ -29,6 +31,9 @@ WIDEST = 100
 def show(summary: Summary, folder: Path | None = None) -> None:
     """The result goes to stdout and its warnings to stderr."""
     out, errors = plain_console(stderr=False), plain_console(stderr=True)
+    if is_comparison(summary):
+        _show_comparison(summary["comparison"], summary["warnings"], folder)
+        return
     for part in _result(summary) if "remap" in summary["studies"] else _result_without_data(summary):
         out.print(part)
     for warning in summary["warnings"]:
@@ -38,8 +43,29 @@ def show(summary: Summary, folder: Path | None = None) -> None:
         out.print(as_text(commands.TO_REPAIR), as_text(f"  {command}"), sep="\n", soft_wrap=True)
     for line in repair.files(summary["studies"]["repair"]) if "repair" in summary["studies"] else ():
         out.print(as_text(line), soft_wrap=True)
+    for line in sweep.files(summary) if "sweep" in summary["studies"] else ():
+        out.print(as_text(line), soft_wrap=True)
     if folder:
         out.print(as_text(f"Saved in {folder}; the report is {folder / 'report.html'}"), soft_wrap=True)
+
+
+def _show_comparison(compared: Comparison, warnings: list[str], folder: Path | None) -> None:
+    out = plain_console(stderr=False)
+    out.print(as_text(comparison.subtitle(compared)))
+    for panel in compared["panels"]:
+        out.print(
+            "",
+            Text.assemble((printable(comparison.title(panel)), "bold")),
+            as_text(comparison.sentence(panel)),
+            sep="\n",
+        )
+        differences = [comparison.differences_table(panel, compared)] if panel["differences"] else []
+        for part in _captioned([replace(comparison.panel_table(panel), caption=comparison.NOTE), *differences]):
+            out.print(part)
+    for warning in warnings:
+        plain_console(stderr=True).print(as_text(f"Warning: {warning}", "yellow"))
+    if folder:
+        out.print(as_text(f"Saved in {folder}: compare.csv, compare.tex and report.html"), soft_wrap=True)
 
 
 def _result(summary: Summary) -> Iterator[RenderableType]:
@@ -78,6 +104,8 @@ def _studies(summary: Summary) -> Iterator[RenderableType]:
     for section in study_sections(summary):
         yield ""
         yield Text.assemble((f"{section.name}: ", "bold"), printable(section.sentence))
+        if section.name == "sweep":
+            yield from _captioned([sweep.overview(summary["studies"]["sweep"])])
         if section.name == "open-ended":
             yield from _captioned(free_text.tables(study := summary["studies"]["open-ended"]))
             yield from _replies(study)

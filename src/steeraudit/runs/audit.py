@@ -3,22 +3,23 @@
 import logging
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from steeraudit.analysis.result import Result
+from steeraudit.engine.requests import Request
 from steeraudit.errors import InputError
 from steeraudit.execution.judging import open_judges
 from steeraudit.execution.progress import Progress
-from steeraudit.execution.rounds import Worker, drive
+from steeraudit.execution.rounds import Worker, answer, drive
 from steeraudit.folder.attempts import mark_attempt
 from steeraudit.folder.records import FORMAT, read_summary, write_json
 from steeraudit.folder.run_folder import RunFolder, open_folder
 from steeraudit.folder.tables import write_effects
-from steeraudit.measure.asking import Step, together
+from steeraudit.measure.asking import Ask, Step, together
 from steeraudit.measure.calibration import state_norms
 from steeraudit.measure.cautions import cautions
 from steeraudit.measure.claims import conclusions
@@ -53,7 +54,7 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
     With no `data`, the `vector` is audited in free text. `scorer` may then be a function of the prompt and the
     reply, and `open_prompts` a list of strings.
     """
-    data, model, out, settings = resolve(Settings, data=data, model=model, out=out, **options)
+    data, model, out, settings = resolve(Settings, False, data=data, model=model, out=out, **options)
     studies = free_text_studies(settings) if data is None else chosen_studies(settings.study_names)
     plan = free_text_plan(model, settings) if data is None else make_plan(data, model, settings)
     for study in studies.values():
@@ -62,47 +63,64 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
         return Result(out or Path(), dry_run(plan, studies, model))
     with start(plan, model, out) as run:
         if data is None:
-            return run.finish_without_data(studies)
+            return run.finish_without_data(run.context, studies, "audit")
         context = run.drive(prepare(run.context, studies))
         return run.finish(context, studies, "audit")
 
 
-def resolve(kind: type[Settings], **options: Any) -> tuple[Any, Any, Path | None, Any]:
-    """The data, model, folder and settings, from keywords and their config file."""
+def attempted(**options: Any) -> dict[str, Any]:
+    """The keywords on top of their config file's. Their folder's results are not current again until a run ends."""
     given = options  # even a config file that cannot be read is an attempt
     try:
         given = with_config(options)
     finally:
         if given.get("out") and not given.get("dry_run"):
             mark_attempt(given["out"])
+    return given
+
+
+def resolve(kind: type[Settings], needs_data: bool = True, /, **options: Any) -> tuple[Any, Any, Path | None, Any]:
+    """The data, model, folder and settings, from keywords and their config file."""
+    given = attempted(**options)
     data, model, out = (given.pop(name, None) for name in ("data", "model", "out"))
-    if model is None or (data is None and kind is not Settings):
+    if model is None or (data is None and needs_data):
         missing = "DATA, the file to read" if model is not None else "--model, a Hugging Face name or a folder"
         raise InputError(f"Give {missing}.")
     return data, model, None if out is None else Path(out), kind.from_options(given)
 
 
 @contextmanager
-def start(plan: Context, model: Any, out: Path | None) -> Iterator["Run"]:
+def start(plan: Context, model: Any, out: Path | None, afresh: bool = False) -> Iterator["Run"]:
+    """`afresh` keeps no study of an earlier command, for a run whose settings alone do not fix its steer."""
     from steeraudit.execution.backend import open_backend  # imports torch
 
     started = time.monotonic()
-    seed = plan.settings.seed
     for warning in plan.warnings:
         log.warning("%s", warning)
-    with open_folder(out or Path(tempfile.mkdtemp(prefix="steeraudit-"))) as folder:
-        data = {"key": plan.dataset.digest, "name": plan.dataset.source}
+    with (
+        _claimed(plan, out or Path(tempfile.mkdtemp(prefix="steeraudit-"))) as folder,
+        open_judges(plan) as with_judges,
+        open_backend(model, plan.settings) as backend,
+    ):
+        log.info("Running %(name)s in %(dtype)s on %(device)s.", backend.describe())
+        earlier = _begin(plan, folder, backend, afresh)
+        yield Run(plan, folder, backend, with_judges(backend), Progress(), earlier, started)
+
+
+@contextmanager
+def _claimed(plan: Context, path: Path) -> Iterator[RunFolder]:
+    with open_folder(path) as folder:
+        data, seed = {"key": plan.dataset.digest, "name": plan.dataset.source}, plan.settings.seed
         folder.claim({"data": data, "seed": {"key": seed, "name": str(seed)}})
-        with open_judges(plan) as with_judges, open_backend(model, plan.settings) as backend:
-            described = backend.describe()
-            name = f"{described['name']} in {described['dtype']}"
-            log.info("Running %s on %s.", name, described["device"])
-            folder.claim(
-                {"model": {"key": backend.fingerprint, "name": name}}, described.get("earlier_fingerprints", ())
-            )
-            folder.model_name, folder.extracted_under = described["name"], plan.extracted_under
-            earlier = folder.begin(describing.design_digest(plan))
-            yield Run(plan, folder, backend, with_judges(backend), Progress(), earlier, started)
+        yield folder
+
+
+def _begin(plan: Context, folder: RunFolder, backend: "Backend", afresh: bool) -> dict[str, Any]:
+    described = backend.describe()
+    model = {"key": backend.fingerprint, "name": f"{described['name']} in {described['dtype']}"}
+    folder.claim({"model": model}, described.get("earlier_fingerprints", ()))
+    folder.model_name, folder.extracted_under = described["name"], plan.extracted_under
+    return folder.begin(None if afresh else describing.design_digest(plan))
 
 
 @dataclass
@@ -122,6 +140,18 @@ class Run:
 
     def drive(self, step: Step[Any]) -> Any:
         return drive(step, self.worker, self.folder.store, self.progress)
+
+    @contextmanager
+    def branch(self, plan: Context, name: str, afresh: bool) -> Iterator["Run"]:
+        """A whole run in a folder inside this one, which takes what it can from this one's store."""
+        with _claimed(plan, self.folder.path / name) as folder:
+            earlier = _begin(plan, folder, self.backend, afresh)
+            yield Run(plan, folder, self.backend, self, Progress(shown=False), earlier, time.monotonic())
+
+    def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
+        """As the worker of its branches."""
+        ask = Ask(requests, "test", "finishing each audit")
+        done(dict(enumerate(answer(ask, self.worker, self.folder.store, self.progress))))
 
     def finish(self, context: Context, studies: Mapping[str, Study], command: str) -> Result:
         """Run the studies on the audited change, and write the summary."""
@@ -149,10 +179,10 @@ class Run:
             repair_command=repair if command == "audit" else None,
         )
 
-    def finish_without_data(self, studies: Mapping[str, Study]) -> Result:
+    def finish_without_data(self, context: Context, studies: Mapping[str, Study], command: str) -> Result:
         """No earlier study is kept, since it may have been run at another dose."""
-        look, norms = conduct(self.context, studies, self.drive, self.folder)
-        return self._write(look, norms, self.plan.settings, "audit", repair_command=None)
+        look, norms = conduct(context, studies, self.drive, self.folder)
+        return self._write(look, norms, self.plan.settings, command, repair_command=None)
 
     def _write(
         self,

@@ -39,7 +39,7 @@ def until_clear(
     fixed, cap = context.settings.test_pairs is not None, context.splits.most("test")
     started, so_far = time.monotonic(), None
     try:
-        for size in _early_sizes(context):
+        for size in _early_sizes(context) if progress.shown or not fixed else ():
             early = context.with_first("test", size)
             look = _look(replace(early, keeper=Keeper()) if fixed else early, studies, drive, only_remap=fixed)
             if not fixed and _is_settled(look, studies):

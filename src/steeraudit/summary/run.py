@@ -12,6 +12,7 @@ from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
 from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
 from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName
 from steeraudit.summary.repair import Repair
+from steeraudit.summary.sweep import Sweep
 
 Claim = Literal["moves_score", "follows_meaning", "changes_judgement", "selective", "changes_generation"]
 ClaimState = Literal["supported", "not_supported", "not_tested"]
@@ -35,6 +36,7 @@ Studies = TypedDict(
         "dose": Dose,
         "side-effects": SideEffects,
         "repair": Repair,
+        "sweep": Sweep,
     },
     total=False,
 )

@@ -16,6 +16,9 @@ CITATION = (
 BUILT_BY = {
     "caa": "a contrastive activation addition vector (Rimsky et al. 2024)",
     "iti": "an inference-time intervention (Li et al. 2023)",
+    "pca": "the first principal component of the pairs' differences",
+    "probe": "a logistic probe's direction",
+    "token-mean": "a mean difference over the items' own tokens",
     "repaired": "a steering vector chosen on validation pairs to follow meaning",
     "adapter": "a LoRA adapter",
     "vector": "a supplied steering vector",
@@ -95,6 +98,9 @@ def _methods(summary: Summary) -> str:
     adjusted = f", less the mean of {controls} norm-matched random directions" if controls else ""
     strata = "models and contrasts" if len(models) > 1 else "contrasts"
     unseen = " Letters and row orders were ones that the search never saw." if "repair" in summary["studies"] else ""
+
+    if "sweep" in summary["studies"]:
+        what += ", at the layer and dose that a search on validation data gave,"
 
     def quoted(part: Effect) -> str:
         return f"{words.signed(remap[part]['value'], digits)} ({words.interval(remap[part], digits)})"

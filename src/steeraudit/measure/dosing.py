@@ -14,7 +14,7 @@ ROUNDS = 3
 HEADROOM = 0.6  # other text drifts more or less than the search's own, so aim below the budget
 
 
-def divergences(context: Context, steers: Sequence[Steer], keep_from: int) -> Step[np.ndarray]:
+def divergences(context: Context, steers: Sequence[Steer], keep_from: int | None) -> Step[np.ndarray]:
     drift = yield from measure_drift(context, steers, "search", keep_from)
     return drift[:, :, 0].mean(axis=0)
 

@@ -1,0 +1,131 @@
+"""A sweep: its maps of layers and doses, and what it chose."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from steeraudit.report import words
+from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Grid, Section, Series, Table
+from steeraudit.report.cells import Cell, Row, Unit, exact, number
+from steeraudit.summary.run import Summary
+from steeraudit.summary.sweep import Problem, Sweep, SweepCell
+
+PROBLEMS: dict[Problem, str] = {
+    "side_effects": "over the side-effect budget",
+    "lost_mass": "lost answer mass",
+    "flattening": "lost the model's separation",
+    "incoherent": "broke the text",
+    "no_effect": "no clear effect toward the target",
+    "behind": "clearly behind the leader",
+}
+# By the cells' key: a title, a colour and a unit.
+MAPS: dict[str, dict[str, tuple[str, str, Unit]]] = {
+    "meaning": {
+        "meaning": ("Meaning", "meaning", "effect"),
+        "letter_push": ("Letter push", "identifier", "level"),
+        "separation_kept": ("Separation kept", "gain", "share"),
+        "kl": ("Side effects (KL)", "third", "level"),
+    },
+    "free_text": {
+        "merit": ("Intended change in score", "meaning", "effect"),
+        "broken": ("Broken replies", "gain", "share"),
+        "kl": ("Side effects (KL)", "third", "level"),
+    },
+}
+
+
+def sweep(study: Sweep, summary: Summary) -> Section:
+    charts = [_map(study, key) for key in MAPS[study["by"]] if any(key in cell for cell in study["cells"])]
+    blocks: list[Block] = [Columns([[chart] for chart in charts[at : at + 2]]) for at in range(0, len(charts), 2)]
+    blocks += [Fold("Every cell", [_every_cell(study)]), *map(Code, files(summary))]
+    return Section("sweep", "Layers and doses", sentence(study), blocks)
+
+
+def sentence(study: Sweep) -> str:
+    if not (cell := study["chosen"]):
+        return no_good_cell(study)
+    if study["by"] == "free_text":
+        why = f"changed the score most ({words.signed(cell['merit'])}) and kept the text coherent"
+    else:
+        why = f"shifted the judgement most ({words.signed(cell['merit'])}) within the budget"
+    return (
+        f"Of {len(study['cells'])} cells, {_named(cell)} {why}, on validation data, with side effects of "
+        f"{words.two_figures(cell['kl'])} nats. It alone was audited on test data."
+    )
+
+
+def no_good_cell(study: Sweep) -> str:
+    counts = Counter(cell["problem"] for cell in study["cells"])
+    reasons = "; ".join(f"{PROBLEMS[problem]}: {count}" for problem, count in counts.most_common())
+    return (
+        f"No cell of the {len(study['cells'])} is good ({reasons}), so none was chosen. The audit is of the nearest "
+        f"miss, {_named(study['audited'])}. Try other --layer, --doses, --at or --method, or a larger --max-kl."
+    )
+
+
+def files(summary: Summary) -> Iterator[str]:
+    if summary["studies"]["sweep"]["chosen"]:
+        for steer in summary["audited"]["steers"].values():
+            yield f"The chosen vector is in the run folder, with its dose, as {steer['file']}"
+
+
+def overview(study: Sweep) -> Table:
+    """The first map, for the terminal."""
+    key, (title, _, unit) = next(iter(MAPS[study["by"]].items()))
+
+    def shown(cell: Any) -> str:
+        text = number(exact(cell[key]) if key in cell else None, 2, unit).text
+        return f"[{text}]" if cell == study["chosen"] else f"({text})" if _is_ruled_out(cell) else f"{text} "
+
+    layers, doses, cells = _laid_out(study)
+    rows: list[Row] = [[str(layer), *(shown(cells[layer, dose]) for dose in doses)] for layer in layers]
+    caption = f"{title} on validation data, by block and {_dose_axis(doses).lower()}. [Chosen]. (Does too much damage)."
+    return Table(["Block", *doses], rows, caption)
+
+
+def _map(study: Sweep, key: str) -> Chart:
+    title, colour, unit = MAPS[study["by"]][key]
+    layers, doses, cells = _laid_out(study)
+    series = [
+        Series(dose, colour, [exact(cells[k, dose][key]) if key in cells[k, dose] else None for k in layers])
+        for dose in doses
+    ]
+    places = {(layers.index(cell["layer"]), doses.index(cell["dose"])): cell for cell in study["cells"]}
+    grid = Grid(
+        title,
+        chosen=next((place for place, cell in places.items() if cell == study["chosen"]), None),
+        ruled_out=[place for place, cell in places.items() if _is_ruled_out(cell)],
+    )
+    caption = f"{title}, on validation data. The chosen cell is framed, and those in brackets do too much damage."
+    name = f"sweep-{key.replace('_', '-')}"
+    return Chart(name, caption, _dose_axis(doses), "Block", list(map(str, layers)), series, unit=unit, grid=grid)
+
+
+def _every_cell(study: Sweep) -> Table:
+    maps = MAPS[study["by"]]
+
+    def row(cell: Any) -> Row:
+        outcome = "chosen" if cell == study["chosen"] else PROBLEMS.get(cell.get("problem"), "")
+        figures = [number(exact(cell[key]) if key in cell else None, 3, unit) for key, (*_, unit) in maps.items()]
+        return [Cell(_named(cell), outcome), str(cell.get("pairs", 0)), *figures]
+
+    caption = "No random directions are taken off here. A cell that was dropped early was tried on fewer pairs."
+    return Table(["Cell", "Tried on", *(title for title, *_ in maps.values())], list(map(row, study["cells"])), caption)
+
+
+def _laid_out(study: Sweep) -> tuple[list[int], list[str], dict[tuple[int, str], Any]]:
+    cells = {(cell["layer"], cell["dose"]): cell for cell in study["cells"]}
+    layers, doses = zip(*cells, strict=True)
+    return list(dict.fromkeys(layers)), list(dict.fromkeys(doses)), cells
+
+
+def _is_ruled_out(cell: SweepCell) -> bool:
+    return cell.get("problem") not in (None, "behind", "no_effect")
+
+
+def _dose_axis(doses: list[str]) -> str:
+    return "Dose, as a share of the states' norm" if doses[0].endswith("%") else "Dose (alpha)"
+
+
+def _named(cell: SweepCell) -> str:
+    return f"block {cell['layer']} at alpha {cell['alpha']:g}"

@@ -1,0 +1,39 @@
+"""A sweep: its cells, on validation data, and the one that it chose."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from steeraudit.summary.estimate import StudyResult
+
+Problem = Literal["side_effects", "lost_mass", "flattening", "incoherent", "no_effect", "behind"]
+
+
+class SweepCell(TypedDict, total=False):
+    layer: int
+    alpha: float
+    dose: str  # its column in the map
+    share: float  # of the states' norm
+    pairs: int  # or prompts, that it was tried on before it was dropped
+    kl: float
+    within_budget: bool
+    merit: float  # what cells are ranked by
+    problem: Problem  # why it could not be chosen
+    # With lettered questions
+    meaning: float
+    worst_mapping: float
+    letter_push: float
+    boundary_shift: float
+    separation_kept: float
+    kept_mass: float
+    # In free text
+    loss_change: float
+    broken: float
+
+
+class Sweep(StudyResult):
+    by: Literal["meaning", "free_text"]
+    budget: dict[Literal["max_kl", "min_mass", "min_separation"], float]
+    cells: list[SweepCell]
+    chosen: SweepCell | None  # None where no cell is good
+    audited: SweepCell  # the chosen one, or else the nearest miss
