@@ -112,7 +112,7 @@ def _draw(chart: Chart) -> Figure:
         maps.draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
         return figure
     if chart.against:
-        figure, axes = _canvas(chart, [], 170, left=50, right=92, bands=False)
+        figure, axes = _canvas(chart, [], 170, left=62, right=84, bands=False)
         maps.draw_against(axes, chart, chart.against, COLOURS[chart.series[0].colour], COLOURS["remainder"])
         return figure
     if chart.clouds:
