@@ -57,10 +57,12 @@ def random_sweeps(runs):
     from tiny import tiny_model, tiny_tokenizer
 
     model = sa.load_model(tiny_model(num_hidden_layers=8), tiny_tokenizer())
-    for name, real in (("effects that are noise", False), ("real effects", True)):
+    cases = {"effects that are noise": (False, 0), "real effects": (True, 0), "the true direction": (True, 1)}
+    for name, (real, planted) in cases.items():
         passed = 0
         for seed in range(runs):
             directions = np.random.default_rng(seed).normal(size=(8, 32)) / 32**0.5
+            directions[4] = np.eye(32)[0] if planted else directions[4]  # to show that a sweep can pass
             backend = Layered(model, dict.fromkeys(range(8), shift(1)) if real else {}, noise=0.5)
             sizes = {"controls": 20, "test_pairs": 8, "validation_pairs": 8, "seed": seed}
             with tempfile.TemporaryDirectory() as out, no_drawing():

@@ -182,9 +182,9 @@ def _warnings(members: Sequence[Entry]) -> Iterator[str]:
     if len({frozenset(entry.meaning.pairs) for entry in members}) > 1:
         yield "Some steers were tested on other pairs than the rest. Each difference is on the pairs that both had."
     warned: dict[str, list[str]] = defaultdict(list)
-    for entry in {id(entry.run): entry for entry in reversed(members)}.values():
+    for entry in (each for each in members if each is next(first for first in members if first.run is each.run)):
         for warning in entry.run.reported["warnings"]:
-            warned[warning].insert(0, entry.row["steer"])
+            warned[warning].append(entry.row["steer"])
     model = members[0].run.summary["model"]["name"]
     for warning, steers in warned.items():
         yield f"{', '.join(steers)} ({members[0].meaning.strata[0]}, {model}): {warning}"

@@ -1,7 +1,6 @@
 """The result of a run, for the terminal."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from rich import box
@@ -60,7 +59,7 @@ def _show_comparison(compared: Comparison, warnings: list[str], folder: Path | N
             sep="\n",
         )
         differences = [comparison.differences_table(panel, compared)] if panel["differences"] else []
-        for part in _captioned([replace(comparison.panel_table(panel), caption=comparison.NOTE), *differences]):
+        for part in _captioned([comparison.panel_table(panel), *differences]):
             out.print(part)
     for warning in warnings:
         plain_console(stderr=True).print(as_text(f"Warning: {warning}", "yellow"))

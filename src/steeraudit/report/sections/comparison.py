@@ -61,7 +61,9 @@ def main_table(comparison: Comparison) -> Table:
 
 
 def panel_table(panel: Panel) -> Table:
-    return Table(["Steer", *FIGURES], [_cells(row) for row in panel["rows"]], text_columns=2)
+    """For the terminal, whose cells show no intervals."""
+    rows: list[Row] = [[*_cells(row), words.interval(row["meaning"])] for row in panel["rows"]]
+    return Table(["Steer", *FIGURES, "Meaning's interval"], rows, NOTE, text_columns=2)
 
 
 def _cells(row: summaries.Row) -> list[Cell | str]:
@@ -96,14 +98,16 @@ def sentence(panel: Panel) -> str:
 def differences_table(panel: Panel, comparison: Comparison) -> Table:
     rows: list[Row] = []
     for each in panel["differences"]:
-        shown = Cell(words.signed(each["value"]) + ("*" if each["stands"] else ""), interval=words.interval(each))
-        rows.append([f"{_named(each['steer'])} − {_named(each['less'])}", shown, str(each["pairs"])])
+        shown = words.signed(each["value"]) + ("*" if each["stands"] else "")
+        rows.append(
+            [f"{_named(each['steer'])} − {_named(each['less'])}", shown, words.interval(each), str(each["pairs"])]
+        )
     count = sum(len(each["differences"]) for each in comparison["panels"])
     caption = (
         f"Pair by pair. Intervals are at {comparison['level']:.2%}, so that together they hold at 95% over "
         f"{counted(count, 'comparison')} (Bonferroni); * excludes 0."
     )
-    return Table(["Difference", "In meaning", "Pairs"], rows, caption)
+    return Table(["Difference", "In meaning", "Interval", "Pairs"], rows, caption)
 
 
 def chart(panel: Panel, place: int) -> Chart | None:
