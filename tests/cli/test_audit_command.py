@@ -74,7 +74,7 @@ def test_a_config_file_gives_options_and_flags_win(run, tmp_path, model_folder):
 
 def test_the_demo_takes_another_model(run):
     status, _, errors = run("demo --model MODEL --out demo")
-    assert (status, sa.load_run("demo").summary["data"]["test_groups"]) == (0, 10)
+    assert (status, sa.load_run("demo").summary["data"]["pairs"]["negative:positive"]["train"]) == (0, 12)
     assert "Nothing to download" in errors
 
 
