@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
-from steeraudit.folder.records import reading
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.run import Summary
@@ -121,8 +120,7 @@ def _require_nested(first: Result, second: Result, purpose: str) -> None:
 
 
 def effects_of(run: Result, study: str) -> dict[tuple[str, ...], Sample]:
-    with reading(path := run.folder / "effects" / f"{study}.parquet"):
-        return read_effects(path)
+    return read_effects(run.folder / "effects" / f"{study}.parquet")
 
 
 def _plain(value: Any) -> str:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from steeraudit.files import replacing
+from steeraudit.folder.records import reading
 from steeraudit.stats.estimates import samples_in
 from steeraudit.stats.sample import BESIDE, Sample
 
@@ -43,9 +44,14 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         pq.write_table(pa.Table.from_pylist(list(rows)), scratch)
 
 
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    with reading(path):
+        return pq.read_table(path).to_pylist()
+
+
 def read_effects(path: Path) -> dict[tuple[str, ...], Sample]:
     samples = {}
-    for row in pq.read_table(path).to_pylist():
+    for row in read_rows(path):
         columns: dict[str, Any] = {name: np.array(row[column]) for column, name in SAMPLE_COLUMNS.items()}
         columns |= {name: np.reshape(row[name], (len(row["value"]), -1)) for name in BESIDE if row.get(name)}
         importance = np.array(row["importance"]) if row.get("importance") else None

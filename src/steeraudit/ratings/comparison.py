@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Any, cast
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from steeraudit.analysis.result import load_run
 from steeraudit.errors import InputError
 from steeraudit.folder.records import FORMAT, write_json
+from steeraudit.folder.tables import read_rows
 from steeraudit.ratings.export import audited_replies
 from steeraudit.ratings.sheets import Exchange, read_sheet, write_sheet
 from steeraudit.stats.agreement import agreement
@@ -92,7 +92,7 @@ def _by_judge(folder: Path, replies: Rows) -> dict[str, dict[str, float]]:
 
     ids = {reply(row): row["exchange"].id for row in replies}
     scores: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in pq.read_table(folder / "tables" / "judgements.parquet").to_pylist():
+    for row in read_rows(folder / "tables" / "judgements.parquet"):
         if row["measure"] == "score" and row["score"] is not None and reply(row) in ids:
             scores[row["judge"]][ids[reply(row)]] = row["score"]
     return scores

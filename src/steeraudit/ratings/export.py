@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from steeraudit.analysis.result import Result, load_run
 from steeraudit.errors import InputError
+from steeraudit.folder.tables import read_rows
 from steeraudit.judges import Rubric, load_rubric
 from steeraudit.ratings.sheets import Exchange, write_sheet
 from steeraudit.tasks.text import short_hash
@@ -61,7 +60,7 @@ def audited_replies(result: Result) -> list[dict[str, Any]]:
     name = result.summary["audited"]["name"]
     return [
         row | {"exchange": Exchange(row["question"], row["reply"])}
-        for row in pq.read_table(path).to_pylist()
+        for row in read_rows(path)
         if row["steer"] == name or not row["multiplier"]
     ]
 
