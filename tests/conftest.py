@@ -1,10 +1,18 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from blank_figures import no_drawing
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _blank_figures(request):
+    with nullcontext() if getattr(request.module, "DRAWS_FIGURES", False) else no_drawing():
+        yield
 
 
 @pytest.fixture(scope="session")

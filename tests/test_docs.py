@@ -20,6 +20,7 @@ from steeraudit.vectors.formats import save_vector
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DRAWS_FIGURES = True
 
 
 def commands(text):

@@ -6,7 +6,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push, sentences
 from typer.testing import CliRunner
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from blank_figures import blank_figures  # noqa: F401
 from planted import push, sentences
 from planted_layers import Layered, on, planted_call
 from planted_models import command

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from blank_figures import blank_figures  # noqa: F401
 from judge_server import exchange_in, judge_server, rating
 from planted import planted_audit, push
 from planted_models import command

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push
 from tiny import tiny_model
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from judge_server import judge_server
 from planted_replies import level_judge, open_audit, talking
 from summary_types import validate

@@ -4,7 +4,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, sentences
 from summary_types import validate
 

@@ -18,6 +18,8 @@ from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
 from steeraudit.report.terminal import show
 
+DRAWS_FIGURES = True
+
 
 class Page(HTMLParser):
     def __init__(self, html):

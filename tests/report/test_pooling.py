@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push, sentences
 from planted_models import Named, command
 from scipy import stats

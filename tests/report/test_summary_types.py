@@ -9,7 +9,6 @@ from typing import get_type_hints
 from unittest import mock
 
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push
 from planted_models import Named
 from pydantic import ValidationError

@@ -4,7 +4,6 @@ import copy
 import shlex
 
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import planted_audit, push
 
 from steeraudit.measure.verdict import verdict_of

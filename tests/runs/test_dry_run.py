@@ -3,7 +3,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import push, sentences
 from summary_types import validate
 from typer.testing import CliRunner

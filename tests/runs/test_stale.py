@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, planted_audit, push, sentences
 from planted_models import command
 from runs.children import finish, start, write_outputs_until_killed

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, planted_audit, push, sentences
 from planted_models import Named, command
 from planted_states import label_sign, seeded

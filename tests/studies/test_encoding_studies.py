@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import LABELS, OPTION_ROW, Planted, planted_audit, push, sentences
 from scipy.special import log_softmax
 

@@ -10,7 +10,6 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, planted_audit
 from planted_models import command
 from summary_types import validate

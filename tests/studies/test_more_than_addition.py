@@ -7,7 +7,6 @@ import numpy as np
 import peft
 import pytest
 import torch
-from blank_figures import blank_figures  # noqa: F401
 from planted import sentences
 from summary_types import validate
 from tiny import naive_scores, random_vector

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import planted_audit, sentences

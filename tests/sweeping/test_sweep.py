@@ -3,7 +3,6 @@ import shlex
 
 import numpy as np
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, push, sentences
 from planted_layers import Layered, on, planted_call
 from planted_models import command
