@@ -21,7 +21,7 @@ def audit(
     question: tasks.QuestionOption = None,
     against_rest: tasks.AgainstRestOption = None,
     contrast: tasks.ContrastOption = None,
-    method: Annotated[str | None, option(VECTOR, "How to build the vector. Default: caa.", "caa|iti")] = None,
+    method: Annotated[str | None, option(VECTOR, "caa (the default), iti, pca, probe or token-mean.", "NAME")] = None,
     iti_scaling: Annotated[
         str | None, option(VECTOR, "ITI: unit directions, or scaled by the states.", "unit|std|std-all")
     ] = None,
