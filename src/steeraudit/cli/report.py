@@ -54,10 +54,11 @@ def beside_paper(folders: list[Path], out: Path | None) -> None:
     from steeraudit.analysis.paper.side_by_side import side_by_side
     from steeraudit.analysis.result import last_finished
     from steeraudit.folder.records import lacking_keys
-    from steeraudit.report.standalone import SUFFIXES, show_document, write_document
+    from steeraudit.report.export import DOCUMENTS, write_document
+    from steeraudit.report.standalone import show_document
 
-    if out and out.suffix.lower() not in SUFFIXES:
-        raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(SUFFIXES)}.")
+    if out and out.suffix.lower() not in DOCUMENTS:
+        raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(DOCUMENTS)}.")
     runs = [last_finished(folder) for folder in folders]
     with lacking_keys(*(run.folder for run in runs)):
         tables = side_by_side(runs)

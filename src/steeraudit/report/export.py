@@ -2,19 +2,22 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
-from steeraudit.report.document import document, first_screen
-from steeraudit.report.html import to_html
+from steeraudit.report.document import Document, document, first_screen
+from steeraudit.report.html import page
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
 from steeraudit.summary.run import Summary
 
 WITH_FIGURES = {".md": to_markdown, ".tex": to_latex}
 PICTURES = (".pdf", ".png", ".svg")
-SUFFIXES = (".html", *WITH_FIGURES, *PICTURES, ".json")
+DOCUMENTS = (".html", *WITH_FIGURES)
+SUFFIXES = (*DOCUMENTS, *PICTURES, ".json")
 
 
 def check_destination(path: Path) -> None:
@@ -29,30 +32,39 @@ def check_destination(path: Path) -> None:
 def export(summary: Summary, path: Path) -> list[Path]:
     """Return the file, and the folder of figures if there is one."""
     check_destination(path)
-    try:
-        return _write(summary, path, path.suffix.lower())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+    if path.suffix.lower() in DOCUMENTS:
+        return write_document(document(summary, exhaustive=path.suffix.lower() == ".html"), path)
+    with _writing(path) as scratch:
+        if path.suffix.lower() in PICTURES:
+            from steeraudit.report.figures import save
+
+            save(first_screen(summary)[1], [scratch])
+        else:
+            scratch.write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    return [path]
 
 
-def _write(summary: Summary, path: Path, suffix: str) -> list[Path]:
+def write_document(report: Document, path: Path) -> list[Path]:
+    """As `export`, for any document, in one of `DOCUMENTS`."""
     from steeraudit.report.figures import save
 
-    written = [path]
-    with replacing(path) as scratch:
-        if suffix in PICTURES:
-            _, figure = first_screen(summary)
-            save(figure, [scratch])
-        elif suffix in WITH_FIGURES:
-            # LaTeX cannot read every character that a file name may hold.
-            folder = path.with_name(re.sub(r"[^\w-]+", "-", path.stem) + "-figures")
-            folder.mkdir(exist_ok=True)
-            report = document(summary)
-            for chart in report.charts:
-                save(chart, [folder / f"{chart.name}.pdf", folder / f"{chart.name}.png"])
-            scratch.write_text(WITH_FIGURES[suffix](report, folder.name), "utf-8")
-            written.append(folder)
-        else:
-            text = to_html(summary) if suffix == ".html" else json.dumps(summary, indent=1, ensure_ascii=False)
-            scratch.write_text(text + "\n", "utf-8")
-    return written
+    with _writing(path) as scratch:
+        if path.suffix.lower() == ".html":
+            scratch.write_text(page(report) + "\n", "utf-8")
+            return [path]
+        # LaTeX cannot read every character that a file name may hold.
+        folder = path.with_name(re.sub(r"[^\w-]+", "-", path.stem) + "-figures")
+        folder.mkdir(exist_ok=True)
+        for chart in report.charts:
+            save(chart, [folder / f"{chart.name}.pdf", folder / f"{chart.name}.png"])
+        scratch.write_text(WITH_FIGURES[path.suffix.lower()](report, folder.name), "utf-8")
+    return [path, folder]
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    try:
+        with replacing(path) as scratch:
+            yield scratch
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steeraudit.files import replacing
 from steeraudit.report.blocks import Chart
-from steeraudit.report.document import document, first_screen
+from steeraudit.report.document import Document, document, first_screen
 from steeraudit.report.words import legible
 from steeraudit.summary.comparison import ComparisonSummary
 from steeraudit.summary.run import Summary
@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 
 
 def write_report(summary: Summary | ComparisonSummary, path: Path) -> None:
-    page = to_html(summary)
+    text = to_html(summary)
     with replacing(path) as scratch:
-        scratch.write_text(page, "utf-8")
+        scratch.write_text(text, "utf-8")
 
 
 def to_html(summary: Summary | ComparisonSummary) -> str:
-    return _templates().get_template("report.html").render(report=document(summary, exhaustive=True))
+    return page(document(summary, exhaustive=True))
+
+
+def page(report: Document) -> str:
+    return _templates().get_template("report.html").render(report=report)
 
 
 def notebook_html(summary: Summary) -> str:
