@@ -141,6 +141,7 @@ class Settings(BaseModel):
     localising_pairs: int | None = Field(None, ge=2)
     doses: Numbers | None = None
     neutral_text: Path | None = None
+    capability: str | Path | None = None
     scorer: Scorers = ()
     judge: Repeated = ()
     rubric: str | Path | None = None
@@ -183,8 +184,9 @@ class Settings(BaseModel):
 
     @property
     def study_names(self) -> tuple[str, ...]:
-        """A scorer is of no use without replies to score."""
-        return (*self.studies, "open-ended") if self.scorer else self.studies
+        """With those that another option is of no use without."""
+        implied = {"open-ended": self.scorer, "capability": self.capability}
+        return (*self.studies, *(name for name, option in implied.items() if option))
 
     @property
     def source(self) -> str:

@@ -22,6 +22,7 @@ VALUES = {
     "instruction": "--Lean", "studies": "dose,depth", "preset": "paper", "controls": 7, "shuffled_controls": 0,
     "wordings": 2, "chat": False, "space": True, "both_items": False, "encodings": "all", "doses": "-1,0.5",
     "neutral_text": "plain.txt", "judge": ["one", "two@http://127.0.0.1:1/v1"], "rubric": "refusal",
+    "capability": "exam.csv",
     "open_prompts": "open.txt", "open_items": 4, "multipliers": "-3,3", "direction": "decrease", "max_new_tokens": 9,
     "adapter": "my lora", "scorer": ["words:a, b.txt", "likelihood"],
     "score_space": True, "mirrored": True, "shared_controls": False, "depth_by": "index", "probability": "target",

@@ -49,6 +49,8 @@ def tiny_run(model, tmp_path_factory):
     """All multiple-choice studies on the tiny model, with awkward labels."""
     rows = [(f"Case {g} <b>{n}</b>\x1b[2J", label, g) for g in range(30) for n, label in enumerate(AWKWARD)]
     sizes = {"train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2, "shuffled_controls": 0}
+    exam = tmp_path_factory.mktemp("exam") / "exam.csv"
+    exam.write_text("question,A,B,answer\nOne and one?,two,six,A\nTwo and two?,ten,four,B\n")
     return sa.audit(
         pd.DataFrame(rows, columns=["text", "label", "group"]),
         model=model,
@@ -58,6 +60,7 @@ def tiny_run(model, tmp_path_factory):
         studies="all",
         wordings=1,
         doses="-1,1",
+        capability=exam,
         **sizes,
     )
 

@@ -77,6 +77,7 @@ def audit(
         option(STUDY, "Several alphas: the dose study's curve, and those that free text picks one from.", "X,Y"),
     ] = None,
     neutral_text: run.NeutralText = None,
+    capability: run.Capability = None,
     scorer: Annotated[
         list[str] | None,
         option(FREE_TEXT, "classifier:MODEL:LABEL, words:FILE or likelihood. Repeatable; the first decides.", "SCORER"),

@@ -49,6 +49,7 @@ def compare(
     max_kl: Annotated[float | None, option(DOSES, "The KL to match, or the budget of the sweeps.", "X")] = None,
     doses: Annotated[str | None, option(DOSES, "With best: the alphas to try.", "X,Y")] = None,
     neutral_text: run.NeutralText = None,
+    capability: run.Capability = None,
     studies: swept.Studies = None,
     chat: run.Chat = None,
     space: run.Space = None,

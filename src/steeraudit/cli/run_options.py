@@ -34,6 +34,7 @@ Wordings = Annotated[int | None, option(SIZE, "Wordings for each pair. Default: 
 Chat = Annotated[bool | None, option(METHOD, "Use the chat template. Default: if there is one.")]
 Space = Annotated[bool | None, option(METHOD, "A space before the answer. Default: as the model prefers.")]
 Seed = Annotated[int | None, option(METHOD, "For the splits and the resampling. Default: 0.", "N")]
+Capability = Annotated[str | None, option(STUDY, "Multiple-choice questions to measure lost accuracy on.", "FILE")]
 NeutralText = Annotated[Path | None, option(STUDY, "Unrelated text to measure side effects on.", "FILE")]
 
 Workers = Annotated[int | None, option(PLACE, "Run on this many Ray workers, a model each.", "N")]

@@ -43,6 +43,7 @@ def sweep(
     min_mass: MinMass = None,
     min_separation: MinSeparation = None,
     neutral_text: run.NeutralText = None,
+    capability: run.Capability = None,
     method: Annotated[str | None, option(VECTOR, "caa (the default), pca, probe or token-mean.", "NAME")] = None,
     vector: Annotated[str | None, option(VECTOR, "Sweep this vector instead of building one.", "FILE")] = None,
     vector_format: VectorFormat = None,

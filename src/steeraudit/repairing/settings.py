@@ -7,7 +7,18 @@ from pydantic import Field, model_validator
 from steeraudit.errors import InputError
 from steeraudit.settings import Settings
 
-AUDIT_ONLY = ("vector", "adapter", "op", "method", "interventions", "alpha", "compare", "studies", "dry_run")
+AUDIT_ONLY = (
+    "vector",
+    "adapter",
+    "op",
+    "method",
+    "interventions",
+    "alpha",
+    "compare",
+    "studies",
+    "capability",
+    "dry_run",
+)
 
 
 class RepairSettings(Settings):

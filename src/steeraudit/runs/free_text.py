@@ -27,7 +27,16 @@ STUDY_NAMES = ("open-ended", "side-effects")
 CONTRAST = Contrast("unsteered", "steered")
 NO_DATA = Dataset(Task(name="free text"), (), "none", "no data", (), Reading("", {}, 0, (), 0, 0))
 NO_PAIRS = Splits((CONTRAST,), (), {(split, CONTRAST): () for split in ("train", "validation", "test")})
-NEED_DATA = (*DATA_OPTIONS, "contrast", "method", "extracted_under", "train_pairs", "validation_pairs", "test_pairs")
+NEED_DATA = (
+    *DATA_OPTIONS,
+    "capability",
+    "contrast",
+    "method",
+    "extracted_under",
+    "train_pairs",
+    "validation_pairs",
+    "test_pairs",
+)
 TESTED = "vectors/tested.safetensors"
 
 

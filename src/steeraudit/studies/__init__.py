@@ -7,6 +7,7 @@ from steeraudit.measure.context import Study
 from steeraudit.studies import (
     balanced,
     baselines,
+    capability,
     completions,
     depth,
     dose,
@@ -34,6 +35,7 @@ STUDIES: dict[str, Study] = {
     "open-ended": open_ended.STUDY,
     "dose": dose.STUDY,
     "side-effects": side_effects.STUDY,
+    "capability": capability.STUDY,
 }
 
 

@@ -1,10 +1,10 @@
-"""What a steer costs: the dose and side-effects studies."""
+"""What a steer costs: the dose, side-effects and capability studies."""
 
 from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from steeraudit.summary.estimate import Effects, Estimate, StudyResult
+from steeraudit.summary.estimate import BeforeAndAfter, Effects, Estimate, StudyResult
 
 
 class Drift(TypedDict, total=False):
@@ -30,3 +30,9 @@ class Dose(StudyResult):
 class SideEffects(Drift, StudyResult):
     passages: int
     asking: NotRequired[Drift]  # with an instruction before the text, in place of the steer
+
+
+class Capability(StudyResult):
+    accuracy: BeforeAndAfter  # with the letters rotated
+    points_lost: Estimate  # of 100
+    chance: float

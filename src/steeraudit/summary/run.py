@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from steeraudit.summary.cost import Dose, SideEffects
+from steeraudit.summary.cost import Capability, Dose, SideEffects
 from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selectivity
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
@@ -35,6 +35,7 @@ Studies = TypedDict(
         "open-ended": OpenEnded,
         "dose": Dose,
         "side-effects": SideEffects,
+        "capability": Capability,
         "repair": Repair,
         "sweep": Sweep,
     },

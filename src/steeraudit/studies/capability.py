@@ -1,0 +1,79 @@
+"""`capability`: accuracy on the user's own multiple-choice file, steered against unsteered, with letters rotated."""
+
+from dataclasses import replace
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from steeraudit.errors import InputError
+from steeraudit.measure.asking import NotApplicable, Step
+from steeraudit.measure.context import Context, Results, Study
+from steeraudit.measure.gain_split import remap_encodings
+from steeraudit.measure.score_table import UNSTEERED
+from steeraudit.measure.scoring import score_trials, trials_for
+from steeraudit.settings import Settings
+from steeraudit.summary.cost import Capability
+from steeraudit.tasks import Dataset, Pair, Split, Splits, load_dataset
+from steeraudit.tasks.partition import text_key
+from steeraudit.tasks.text import counted, short_hash
+
+POINTS = 100
+
+
+def run(context: Context) -> Step[Results]:
+    if not context.settings.capability:
+        raise NotApplicable("it needs questions with right answers (give --capability FILE)")
+    asking, audited = _with_questions(context), context.audited
+    trials = trials_for(asking, asking.splits.pairs("test"), partial(remap_encodings, asking))
+    if len({trial.pair.group for trial in trials}) < 2:
+        raise NotApplicable("it needs two questions that the vector was not fitted on")
+    scored = yield from score_trials(asking, trials, {audited.name: audited.changes}, keep_as="capability")
+    before, after = (scored.target_wins(name) for name in (UNSTEERED, audited.name))
+    return {
+        "accuracy": {"unsteered": before, "steered": after},
+        "points_lost": ((before - after) * POINTS).but(kind="level", bounds=(-POINTS, POINTS)),
+        "chance": scored.per_pair(np.array([len(t.item.targets) / len(t.item.options) for t in trials])).mean(),
+    }
+
+
+def _with_questions(context: Context) -> Context:
+    """Every question is a test item for each contrast's steer, unless the vector was fitted on it."""
+    dataset = load_dataset(context.settings.capability, task="choices")
+    seen = (*context.splits.pairs("train"), *context.splits.pairs("validation"))
+    fitted = {text_key(pair.source) for pair in seen} | set(
+        context.vector.provenance.fitted_on if context.vector else ()
+    )
+    items = [item for item in dataset.items if text_key(item) not in fitted]
+    pairs = {
+        (split, c): tuple(Pair(short_hash(*c, i.id), c, i, i, text_key(i), split) for i in items if split == "test")
+        for split in get_args(Split)
+        for c in context.contrasts
+    }
+    frame = context.tokenizer.chat_frame() if context.uses_chat else context.prompter.frame
+    prompter = replace(context.prompter, phrasing=dataset.task.phrasing, labels=dataset.task.labels, frame=frame)
+    settings, splits = context.settings.model_copy(update={"wordings": None}), Splits(context.contrasts, (), pairs)
+    return replace(context, settings=settings, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
+
+
+def conclude(study: Capability) -> list[str]:
+    lost, before, after = study["points_lost"], study["accuracy"]["unsteered"], study["accuracy"]["steered"]
+    # Where few answers change, resampling sees almost no spread. The exact binomial limit for none is the least width.
+    unseen = POINTS * (1 - 0.025 ** (1 / lost["groups"]))
+    lost["low"] = max(-POINTS, min(lost["low"], lost["value"] - unseen))
+    lost["high"] = min(POINTS, max(lost["high"], lost["value"] + unseen))
+    study["finding"] = (
+        f"With the letters rotated, accuracy on {counted(lost['groups'], 'question')} goes from {before['value']:.1%} "
+        f"to {after['value']:.1%}: a loss of {lost['value']:z.1f} points ({lost['low']:z.1f} to {lost['high']:z.1f})."
+    )
+    if before["low"] > study.get("chance", 0):
+        return []
+    return ["The unsteered model is not clearly above chance on the --capability questions, so it has little to lose."]
+
+
+def check(settings: Settings, dataset: Dataset) -> None:
+    if settings.capability and len(load_dataset(settings.capability, task="choices").items) < 2:
+        raise InputError("--capability has one question, which gives no interval. Add more.")
+
+
+STUDY = Study(run, conclude, check=check, options=("capability",), result=Capability)

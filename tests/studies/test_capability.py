@@ -1,0 +1,48 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from blank_figures import blank_figures  # noqa: F401
+from planted import Planted, planted_audit, push
+from scipy.special import log_softmax
+from summary_types import validate
+
+import steeraudit as sa
+from steeraudit.engine.requests import Score
+
+
+class Examinee(Planted):
+    """It knows every answer. Steered, it says A to the first `spoilt` questions."""
+
+    def __init__(self, model, spoilt):
+        super().__init__(model)
+        self.spoilt = spoilt
+
+    def answer(self, request):
+        if not (isinstance(request, Score) and (asked := re.search(r"Sum (\d+)", request.prompt.text))):
+            return super().answer(request)
+        right = "ABCD".index(re.search(r"^([A-D])\. right", request.prompt.text, re.MULTILINE)[1])
+        said = [0 if steer and int(asked[1]) < self.spoilt else right for steer in request.steers]
+        return np.array([[log_softmax(5 * np.eye(4)[letter])] * 2 for letter in said], np.float32)
+
+
+def examined(model, folder, spoilt, count):
+    """The file always has the right answer first, where a push to A would look harmless."""
+    rows = [{"question": f"Sum {n}?", "choices": ["right", "x", "y", "z"], "answer": "A"} for n in range(count)]
+    pd.DataFrame(rows).to_json(file := folder / "exam.jsonl", orient="records", lines=True)
+    return planted_audit(model, folder / "run", push(2), Examinee(model, spoilt), test_pairs=4, capability=file)
+
+
+def test_a_letter_push_loses_accuracy_once_the_letters_rotate(model, tmp_path):
+    result = examined(model, tmp_path, spoilt=8, count=20)
+    study = result.summary["studies"]["capability"]
+    assert study["accuracy"]["unsteered"]["value"] == 1
+    assert study["points_lost"]["value"] == pytest.approx(100 * 8 / 20 * 3 / 4)
+    assert [check.passed for check in sa.gate(result, "moves_score", max={"capability_loss": 2})] == [True, False]
+    validate(result.summary)
+
+
+@pytest.mark.parametrize(("count", "passes"), [(182, False), (183, True)])
+def test_no_changed_answer_passes_only_on_enough_questions(model, tmp_path, count, passes):
+    assert sa.gate(examined(model, tmp_path, 0, count), max={"capability_loss": 2}).passed == passes
