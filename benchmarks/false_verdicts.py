@@ -24,7 +24,7 @@ from steeraudit.runs.audit import start
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
 from steeraudit.settings import Settings
-from steeraudit.vectors.building import scaled_to, shuffled_difference
+from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
 
 
 def directions(context, count):
@@ -32,7 +32,7 @@ def directions(context, count):
     many = replace(context, settings=context.settings.model_copy(update={"controls": count}))
     [(contrast, caa)] = context.audited.steers.items()
     states = (yield from training_states(context, [Tap(layer) for layer in caa.layers]))[contrast]
-    shuffled = (scaled_to(shuffled_difference(*states, seed)[0], caa.norm) for seed in range(count))
+    shuffled = (scaled_to(mean_difference(*swapped_at_random(states, seed))[0], caa.norm) for seed in range(count))
     return {
         "Gaussian": many.random_controls(context.audited.steers),
         "data-shaped": (yield from shaped_controls(many, context.audited.steers)),

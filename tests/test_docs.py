@@ -13,7 +13,7 @@ from tiny import random_vector
 
 import steeraudit as sa
 from steeraudit.cli import app
-from steeraudit.methods import METHODS, caa
+from steeraudit.methods import METHODS, caa, directions
 from steeraudit.settings import Settings
 from steeraudit.vectors.formats import save_vector
 
@@ -79,7 +79,7 @@ def test_every_setting_is_a_flag_and_is_documented():
 
 def test_the_method_in_the_architecture_page_needs_only_its_one_line(model, tmp_path, monkeypatch):
     [source] = re.findall(r"```python\n(def fit.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
-    exec(source, names := dict(vars(caa)))
+    exec(source, names := vars(caa) | vars(directions))
     monkeypatch.setitem(METHODS, "median", names["METHOD"])
     backend = PlantedStates(model, {(2, "answer"): (2.0,)})
     summary = planted_audit(model, tmp_path, None, backend, method="median", test_pairs=4).summary

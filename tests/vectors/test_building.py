@@ -4,13 +4,13 @@ import torch
 from tiny import random_vector
 
 import steeraudit as sa
-from steeraudit.vectors.building import control_seeds, mean_difference, random_control, shuffled_difference
+from steeraudit.vectors.building import control_seeds, mean_difference, random_control, swapped_at_random
 
 
 def test_caa_by_hand_and_its_shuffled_control():
     sources, targets = np.array([[1.0, 0], [0, 0]]), np.array([[3.0, 0], [0, 4]])
     assert mean_difference(sources, targets).tolist() == [1, 2]
-    shuffled = {tuple(shuffled_difference(sources, targets, seed)) for seed in range(20)}
+    shuffled = {tuple(mean_difference(*swapped_at_random(np.stack([sources, targets]), seed))) for seed in range(20)}
     assert shuffled == {(1, 2), (-1, 2), (1, -2), (-1, -2)}
 
 

@@ -1,46 +1,15 @@
 """Contrastive activation addition: the mean difference between target and source states."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
-from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import NotApplicable, Step
-from steeraudit.measure.context import Audited, Context, Method, Steers
-from steeraudit.measure.controls import refitted
-from steeraudit.measure.protocol import layer_at
-from steeraudit.measure.states import training_states
-from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, shuffled_difference
+from steeraudit.measure.asking import NotApplicable
+from steeraudit.measure.context import Context, Method, Steers
+from steeraudit.methods.directions import at_answer_token
+from steeraudit.vectors.building import mean_difference, scaled_to
 from steeraudit.vectors.steer import Steer
-
-DEFAULT_DEPTH = 0.75
-DEFAULT_ALPHA = 0.8
-
-
-def default_layers(context: Context) -> tuple[int, ...]:
-    return tuple(sorted(set(context.settings.layer or [layer_at(context, DEFAULT_DEPTH)])))
-
-
-def fit(context: Context) -> Step[Audited]:
-    settings, layers = context.settings, default_layers(context)
-    own_options = context.dataset.task.own_options
-    states = yield from training_states(context, [Tap(layer) for layer in layers])
-
-    def steer(vectors: np.ndarray) -> Steer:
-        return Steer(
-            dict(zip(layers, vectors, strict=True)),
-            # For items with their own options, the published protocol's dose and tokens.
-            alpha=settings.alpha or (1.0 if own_options else DEFAULT_ALPHA),
-            at=settings.at or ("response" if own_options else "answer"),
-        )
-
-    shuffled = {
-        f"shuffled-{seed}": {c: steer(shuffled_difference(sides[0], sides[1], seed)) for c, sides in states.items()}
-        for seed in control_seeds(settings.shuffled_controls)
-    }
-    steers = {contrast: steer(mean_difference(*sides)) for contrast, sides in states.items()}
-    refits = refitted(context, states, lambda _, sides: steer(mean_difference(*sides)))
-    return Audited("caa", steers, shuffled, refits)
 
 
 def require_caa(context: Context) -> None:
@@ -65,4 +34,4 @@ def at_norm_of(caa: Steer, differences: Iterable[np.ndarray], name: str) -> Stee
     return steer
 
 
-METHOD = Method(fit)
+METHOD = Method(partial(at_answer_token, "caa", mean_difference))

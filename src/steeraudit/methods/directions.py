@@ -8,17 +8,23 @@ from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import Step
 from steeraudit.measure.context import Audited, Context
 from steeraudit.measure.controls import refitted
+from steeraudit.measure.protocol import layer_at
 from steeraudit.measure.states import training_states
-from steeraudit.methods.caa import DEFAULT_ALPHA, default_layers
 from steeraudit.tasks import Contrast
-from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to
+from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, swapped_at_random
 from steeraudit.vectors.steer import Steer
 
+DEFAULT_DEPTH = 0.75
+DEFAULT_ALPHA = 0.8
 Direction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from source and target states [pair, hidden]
 
 
+def default_layers(context: Context) -> tuple[int, ...]:
+    return tuple(sorted(set(context.settings.layer or [layer_at(context, DEFAULT_DEPTH)])))
+
+
 def at_answer_token(name: str, direction: Direction, context: Context) -> Step[Audited]:
-    """Fitted on CAA's states, and used as CAA is."""
+    """Fitted on the states at the answer token, and added there."""
     states = yield from training_states(context, [Tap(layer) for layer in default_layers(context)])
     return with_controls(name, direction, context, states, "answer")
 
@@ -33,18 +39,14 @@ def with_controls(
         by_layer = zip(default_layers(context), np.moveaxis(sides.astype(np.float64), 2, 0), strict=True)
         return Steer(
             {k: scaled_to(direction(*both), float(np.linalg.norm(mean_difference(*both)))) for k, both in by_layer},
+            # For items with their own options, the published protocol's dose and tokens.
             alpha=settings.alpha or (1.0 if own_options else DEFAULT_ALPHA),
             at=settings.at or ("response" if own_options else at),
         )
 
     shuffled = {
-        f"shuffled-{seed}": {contrast: steer(_swapped_at_random(sides, seed)) for contrast, sides in states.items()}
+        f"shuffled-{seed}": {contrast: steer(swapped_at_random(sides, seed)) for contrast, sides in states.items()}
         for seed in control_seeds(settings.shuffled_controls)
     }
     steers = {contrast: steer(sides) for contrast, sides in states.items()}
     return Audited(name, steers, shuffled, refitted(context, states, lambda _, sides: steer(sides)))
-
-
-def _swapped_at_random(sides: np.ndarray, seed: int) -> np.ndarray:
-    swapped = np.random.default_rng(seed).choice([True, False], size=sides.shape[1])
-    return np.where(swapped[:, None, None], sides[::-1], sides)

@@ -5,7 +5,8 @@ import numpy as np
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.measure.asking import Ask, NotApplicable, Step
 from steeraudit.measure.context import Context, Steers
-from steeraudit.methods.caa import at_norm_of, audited_caa, default_layers
+from steeraudit.methods.caa import at_norm_of, audited_caa
+from steeraudit.methods.directions import default_layers
 from steeraudit.tasks import fill
 
 

@@ -11,7 +11,8 @@ from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context, Steers
 from steeraudit.measure.gain_split import balanced_encodings
 from steeraudit.measure.states import pair_states
-from steeraudit.methods.caa import at_norm_of, audited_caa, default_layers
+from steeraudit.methods.caa import at_norm_of, audited_caa
+from steeraudit.methods.directions import default_layers
 from steeraudit.tasks import Contrast, Pair
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.measure.asking import Ask, Step, together
 from steeraudit.measure.context import Audited, Context, Method
-from steeraudit.methods.caa import default_layers
-from steeraudit.methods.directions import with_controls
+from steeraudit.methods.directions import default_layers, with_controls
 from steeraudit.tasks import Contrast, Item, Pair
 from steeraudit.vectors.building import mean_difference
 

@@ -10,8 +10,8 @@ from steeraudit.measure.factorial_design import Effects, score_factorial
 from steeraudit.measure.gain_split import maps_in_full
 from steeraudit.measure.score_table import ScoreTable
 from steeraudit.measure.states import training_states
-from steeraudit.methods.caa import default_layers
 from steeraudit.methods.caa_variants import controls_for
+from steeraudit.methods.directions import default_layers
 from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
 from steeraudit.summary.encodings import Balanced
 from steeraudit.tasks import Contrast

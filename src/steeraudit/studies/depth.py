@@ -10,7 +10,8 @@ from steeraudit.measure.context import Context, Results, Steers, Study
 from steeraudit.measure.localising import DEPTHS, over_contrasts, profile, score_vectors
 from steeraudit.measure.protocol import layer_at
 from steeraudit.measure.states import training_states
-from steeraudit.methods.caa import DEFAULT_DEPTH, require_caa
+from steeraudit.methods.caa import require_caa
+from steeraudit.methods.directions import DEFAULT_DEPTH
 from steeraudit.summary.localising import Depth
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import mean_difference, scaled_to

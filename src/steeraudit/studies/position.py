@@ -8,7 +8,8 @@ from steeraudit.measure.context import Context, Results, Study
 from steeraudit.measure.gain_split import by_mapping
 from steeraudit.measure.localising import identifier_gap, over_contrasts, profile, score_vectors
 from steeraudit.measure.states import training_states
-from steeraudit.methods.caa import default_layers, require_caa
+from steeraudit.methods.caa import require_caa
+from steeraudit.methods.directions import default_layers
 from steeraudit.summary.localising import Position
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference, scaled_to

@@ -27,10 +27,10 @@ def mean_difference(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return (targets.astype(np.float64) - sources).mean(axis=0)
 
 
-def shuffled_difference(sources: np.ndarray, targets: np.ndarray, seed: int) -> np.ndarray:
-    """CAA with each pair's labels swapped at random, and not rescaled: what the data's noise alone builds."""
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], size=(len(sources), *[1] * (sources.ndim - 1)))
-    return mean_difference(signs * sources, signs * targets)
+def swapped_at_random(sides: np.ndarray, seed: int) -> np.ndarray:
+    """States [side, pair, ...] with shuffled labels, on which a fit gives what the data's noise alone builds."""
+    swapped = np.random.default_rng(seed).choice([True, False], size=(sides.shape[1], *[1] * (sides.ndim - 2)))
+    return np.where(swapped, sides[::-1], sides)
 
 
 def random_control(steer: Steer, seed: int) -> Steer:
