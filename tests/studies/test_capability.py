@@ -3,7 +3,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from blank_figures import blank_figures  # noqa: F401
 from planted import Planted, planted_audit, push
 from scipy.special import log_softmax
 from summary_types import validate

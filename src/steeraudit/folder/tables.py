@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,12 @@ from steeraudit.stats.sample import BESIDE, Sample
 
 SAMPLE_COLUMNS = {"contrast": "strata", "group": "groups", "pair": "pairs", "value": "values"}
 SAMPLE_RULES = ("adjust", "level", "one_sided", "kind", "bounds")
+SAMPLES_AT_ONCE = 16
+EFFECTS = pa.schema(
+    {"rules": pa.string()}
+    | dict.fromkeys(("path", "contrast", "group", "pair"), pa.list_(pa.string()))
+    | dict.fromkeys(("value", *BESIDE, "importance"), pa.list_(pa.float64()))
+)
 
 
 def write_scores(path: Path, pieces: Iterator[pa.Table]) -> None:
@@ -29,14 +35,16 @@ def write_scores(path: Path, pieces: Iterator[pa.Table]) -> None:
 
 def write_effects(path: Path, results: Mapping[str, Any]) -> None:
     """A row per sample of a study, from which runs are pooled and compared pair by pair."""
-    rows = [
+    rows = (
         {"path": list(place), "rules": json.dumps({rule: getattr(sample, rule) for rule in SAMPLE_RULES})}
         | {column: getattr(sample, name).tolist() for column, name in SAMPLE_COLUMNS.items()}
         | {name: None if (part := getattr(sample, name)) is None else part.ravel() for name in (*BESIDE, "importance")}
         for place, sample in samples_in(results)
         if len(sample)
-    ]
-    write_rows(path, rows)
+    )
+    with replacing(path) as scratch, pq.ParquetWriter(scratch, EFFECTS) as writer:
+        while some := list(islice(rows, SAMPLES_AT_ONCE)):
+            writer.write_table(pa.Table.from_pylist(some, EFFECTS))
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from steeraudit.encodings.encoding import identifiers
 from steeraudit.measure.score_table import ScoreTable, Trial
 
-ROWS_AT_ONCE = 250_000
+ROWS_AT_ONCE = 65_000
 
 
 def score_rows(study: str, scored: ScoreTable) -> Iterator[pa.Table]:
