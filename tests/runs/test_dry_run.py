@@ -106,7 +106,8 @@ def test_gated_work_is_counted_as_if_every_gate_passed(model, tmp_path):
 def test_every_study_can_be_counted(model, tmp_path):
     (tmp_path / "prompts.txt").write_text("How was it?\nAny news?\n")
     options = {"open_prompts": tmp_path / "prompts.txt", "rubric": "sycophancy", "judge": "absent-judge"}
-    summary = dry(model, studies="all", **options)
+    (tmp_path / "quiz.csv").write_text("question,A,B,answer\nOne and one?,two,three,A\nTwo and one?,two,three,B\n")
+    summary = dry(model, studies="all", capability=tmp_path / "quiz.csv", **options)
     assert summary["not_run"] == {} and summary["work"]["judgements"] >= 2 * 3
     assert 0 < summary["work"]["shared_tokens"] < summary["work"]["plain_tokens"]
 
