@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import Planted, planted_audit, push, sentences
+from tiny import tiny_tokenizer
 
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
@@ -154,3 +155,12 @@ def test_the_other_warnings(model, tmp_path):
     for words, change in changes.items():
         [warning] = cautions(remap | change)
         assert words in warning
+
+
+@pytest.mark.parametrize(("has_template", "advice"), [(True, "Try --chat."), (False, "Try an instruction-tuned model")])
+def test_low_mass_suggests_chat_only_to_a_model_with_a_template(model, tmp_path, has_template, advice):
+    adopted = sa.load_model(model.hf, tiny_tokenizer(chat=has_template))
+    options = {"task": "sentiment", "contrast": "negative:positive", "test_pairs": 2, "controls": 2, "chat": False}
+    summary = sa.audit(sentences(), model=adopted, vector=push(1), out=tmp_path, validation_pairs=2, **options).summary
+    [warning] = (warning for warning in summary["warnings"] if "Answer mass is low" in warning)
+    assert advice in warning
