@@ -8,7 +8,19 @@ from tiny import offloaded, random_vector, tiny_model
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Prompt, Score, Tap, Unembed
+from steeraudit.engine.requests import (
+    Capture,
+    Drift,
+    Generate,
+    Gradient,
+    Miss,
+    Prompt,
+    Score,
+    ScoreAim,
+    Tap,
+    TextAim,
+    Unembed,
+)
 
 PROMPTS = [Prompt("Is it good? Answer:"), Prompt("Which film was quickly forgotten by all? Answer:")]
 CANDIDATES = (" A", " maybe so")
@@ -37,6 +49,8 @@ def everything(model):
             Gradient(prompt, CANDIDATES, STEER, ((1.0, -1.0),)),
             Drift(prompt, " A good one", STEERS),
             Unembed(prompt, CANDIDATES),
+            Miss((ScoreAim(prompt, CANDIDATES, (-1.0, -9.0)),), (STEER,)),
+            Miss((TextAim(prompt, " A good one", PROMPTS[0]),), (STEER,)),
         )
     ]
     numbers = np.concatenate([np.ravel(rows) for rows in Executor(model).collect(requests)])

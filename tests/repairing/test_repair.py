@@ -1,49 +1,27 @@
+import json
 import re
 from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
-from planted import Planted, sentences
+from planted import sentences
+from planted_repairs import LETTER, MEANING, ROW, TONE, WORD, Repairable, added
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.engine.requests import Capture, Drift, Gradient, Score
+from steeraudit.engine.requests import Generate, Miss, TextAim
+from steeraudit.repairing.fitting import worst_first
+from steeraudit.repairing.search import likeness
+from steeraudit.report.html import to_html
+from steeraudit.report.terminal import show
 from steeraudit.tasks import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
 
-OPTIONS = {"task": "sentiment", "contrast": "negative:positive", "controls": 5, "steps": 4}
-SIZES = {"train_pairs": 4, "validation_pairs": 3, "test_pairs": 4}
+OPTIONS = {"task": "sentiment", "contrast": "negative:positive", "controls": 5, "steps": 8}
+SIZES = {"train_pairs": 5, "validation_pairs": 3, "test_pairs": 4}
 FILE = "vectors/repaired-negative-positive.safetensors"
-
-
-class Repairable(Planted):
-    """CAA finds the letter direction, and only gradients lead to the meaning one. KL is norm² / 40."""
-
-    def __init__(self, model, meaning=1.0, leak=0.0, variety=0.0):
-        super().__init__(model)
-        self.mixing = np.eye(32)
-        self.mixing[:2, 0] = meaning, leak  # what the first number does to meaning and to the letter
-        self.variety = variety  # how much gradients differ between prompts
-
-    def answer(self, request):
-        if isinstance(request, Capture):
-            state = np.full(32, 3, np.float32)
-            state[1] += "<positive>" in request.prompt.text
-            return [state for _ in request.taps]
-        if isinstance(request, Drift):
-            return np.array([[(s.norm * s.alpha) ** 2 / 40, 0] for s in request.steers], np.float32)
-        if isinstance(request, Gradient):
-            [(layer, vector)] = request.steer.vectors.items()
-            added = request.steer.alpha * vector
-            nearby = tuple(sa.Steer(added + step, layer) for step in np.eye(4, 32, k=-1))
-            values = self.answer(Score(request.prompt, request.candidates, nearby))[:, 0] @ np.transpose(
-                request.weights
-            )
-            own = np.random.default_rng(list(request.prompt.text.encode())).normal(size=(29, len(request.weights)))
-            return np.vstack([values[0], values[1:] - values[0], self.variety * own]).T.astype(np.float32)
-        steers = [s and s.replace(vectors={k: self.mixing @ v for k, v in s.vectors.items()}) for s in request.steers]
-        return super().answer(request.with_variants(steers))
 
 
 @pytest.fixture
@@ -59,52 +37,152 @@ def planted_repair(model, tmp_path):
                 sentences(40) if data is None else data,
                 model=model,
                 out=out,
-                layer=1,
                 neutral_text=passages,
-                **(OPTIONS | SIZES | options),
+                **(OPTIONS | SIZES | {"layer": 1} | options),
             )
 
     return run
 
 
-def test_a_planted_meaning_direction_is_found_at_the_budgets_dose(model, planted_repair):
+def searched(result):
+    return result.summary["studies"]["repair"]["search"]["negative:positive"]
+
+
+def winner(result):
+    return added(load_vector(result.folder / FILE).steer)
+
+
+def first_lines(result, capsys):
+    capsys.readouterr()
+    show(result.summary)
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_repair, capsys):
     backend = Repairable(model)
-    result = planted_repair(backend, controls=20)
+    result = planted_repair(backend, controls=20, steps=16)
     validate(result.summary)
-    found = result.summary["studies"]["repair"]
-    steer = load_vector(result.folder / FILE).steer
-    dose = np.sqrt(0.6 * 0.1 * 40)
-    assert steer.alpha * steer.vectors[1] == pytest.approx(dose * np.eye(32)[0], abs=0.15)
-    assert (result.summary["verdict"], found["steers"]["caa"]["verdict"]) == ("meaning", "identifier")
-    assert found["steers"]["repaired"]["worst_mapping"]["value"] > 0 > found["steers"]["caa"]["worst_mapping"]["value"]
-    assert found["steers"]["repaired"]["side_effects"]["kl"]["value"] == pytest.approx(0.06, rel=0.01)
-    assert found["unsteered"]["confusion"]["negative:positive"]["negative"] == {
-        "negative": 1,
-        "neutral": 0,
-        "positive": 0,
-    }
+    steers, push = result.summary["studies"]["repair"]["steers"], winner(result)
+    assert push == pytest.approx(np.sqrt(0.06 * 40) * MEANING, abs=0.2)
+    assert (result.summary["claims"]["follows_meaning"], steers["caa"]["verdict"]) == ("supported", "identifier")
+    assert steers["repaired"]["side_effects"]["kl"]["value"] == pytest.approx(push @ push / 40)
+    assert "inverted" in result.summary["studies"] and "failed" not in first_lines(result, capsys)
+
+    # Asking shifts by 1 at a KL of 0.2, where the winner's norm is √8.
+    matched = steers["at_equal_damage"]
+    assert matched["side_effects"]["kl"]["value"] == pytest.approx(0.2, rel=0.03)
+    assert matched["shift_over_asking"]["value"] == pytest.approx(8**0.5 * push[0] / np.linalg.norm(push) - 1, abs=0.05)
 
     # Every option block that was shown for a test item is one that no other item was shown.
-    test_groups = set(result.scores.group)
-    layouts = {True: set(), False: set()}
+    test_groups, layouts = set(result.scores.group), {True: set(), False: set()}
     for request in backend.asked:
-        if case := re.search(r"Case (\d+)", request.prompt.text):
-            layouts[f"g{case[1]}" in test_groups].add(tuple(re.findall(r"^(\w)\. ", request.prompt.text, re.M)))
-    assert layouts == {False: {("A", "B", "C")}, True: {("X", "Y", "Z"), ("B", "C", "A"), ()}}
+        for aim in getattr(request, "aims", [request]):
+            if case := re.search(r"Case (\d+)", aim.prompt.text):
+                layouts[f"g{case[1]}" in test_groups].add("".join(re.findall(r"^(\w)\. ", aim.prompt.text, re.M)))
+    assert layouts[True] == {"XYZ", "BCA", ""} and layouts[True].isdisjoint(layouts[False])
+    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"ABC", "123", "EFG", "KLM", "PQR"}
+    assert any(list(rows) != sorted(rows) for rows in layouts[False])
 
 
-def test_a_large_budget_shows_in_the_confusion_matrix(model, planted_repair):
-    found = planted_repair(Repairable(model), max_kl=50, min_mass=0).summary["studies"]["repair"]
-    assert any("overrides the model's judgement" in warning for warning in found["warnings"])
-    assert found["steers"]["repaired"]["confusion"]["negative:positive"]["negative"]["positive"] == 1
+def test_a_large_budget_does_not_buy_a_vector_that_overrides_the_model(model, planted_repair):
+    result = planted_repair(Repairable(model), max_kl=50, steps=60)
+    assert winner(result)[0] == pytest.approx(3, abs=0.3)
 
 
-def test_when_nothing_beats_caa_no_vector_is_written(model, planted_repair):
+def test_the_fit_cancels_a_letter_push_that_comes_with_the_meaning(model, planted_repair):
+    push = winner(planted_repair(Repairable(model, leak=1.5), max_kl=5, steps=60))
+    assert push[0] > 1.5 and push[1] / push[0] == pytest.approx(-1.5, abs=0.2)
+
+
+def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_question(model, planted_repair, tmp_path):
+    options = {"max_kl": 5, "steps": 60, "controls": 20}
+    reads, ignores = (
+        planted_repair(Repairable(model, word=1, inverts=inverts), out=tmp_path / str(inverts), **options)
+        for inverts in (True, False)
+    )
+    assert [searched(run)["inverted_question"] for run in (reads, ignores)] == [True, False]
+    assert winner(reads) @ WORD < 0.25 * winner(reads) @ MEANING
+    assert winner(ignores) @ WORD == pytest.approx(winner(ignores) @ MEANING, rel=0.05)
+    assert reads.summary["claims"]["changes_judgement"] == "supported"
+
+
+def test_no_dose_that_costs_the_separation_is_chosen(model, planted_repair):
+    search = searched(planted_repair(Repairable(model, flattens=0.17), steps=16))
+    assert any(
+        row.get("problem") == "flattening" and row["merit"] > search["winner"]["merit"] for row in search["tried"]
+    )
+    assert search["winner"]["separation_kept"] >= 0.8
+
+
+def test_where_nothing_follows_meaning_no_vector_is_written(model, planted_repair, capsys):
     result = planted_repair(Repairable(model, meaning=0))
     validate(result.summary)
     assert (result.summary["studies"]["repair"]["found"], result.summary["audited"]["name"]) == (False, "caa")
-    assert any("Nothing beat CAA" in warning for warning in result.summary["warnings"])
+    assert first_lines(result, capsys).startswith("Verdict: identifier. The repair found no vector")
     assert not list(result.folder.glob("vectors/repaired*"))
+
+
+class Overfitted(Repairable):
+    """The meaning direction works only under the search's encodings."""
+
+    def scores(self, asked, push):
+        unseen = re.search(r"^X\. |^C\. .*\nA\. ", asked.prompt.text, re.M)
+        return super().scores(asked, push[0] * LETTER if unseen else push)
+
+
+def test_a_winner_that_fails_on_test_pairs_is_saved_and_the_first_line_says_so(model, planted_repair, capsys):
+    result = planted_repair(Overfitted(model), controls=20)
+    assert (result.folder / FILE).exists() and result.summary["claims"]["follows_meaning"] == "not_supported"
+    assert first_lines(result, capsys).startswith("Verdict: identifier. The repair failed")
+    assert "The repair failed" in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_the_users_vector_is_cleaned_tried_and_started_from(model, planted_repair, capsys):
+    own = sa.Steer(0.5 * MEANING + 2 * LETTER + 2 * ROW + 0.5 * np.eye(32)[20], layer=2)
+    result = planted_repair(Repairable(model), vector=own, controls=20)
+    validate(result.summary)
+    rows = {row["candidate"]: row for row in reversed(searched(result)["tried"])}
+    # What is left of it is half meaning and half idle.
+    assert rows["yours-cleaned"]["meaning"] / rows["yours-cleaned"]["norm"] == pytest.approx(0.5**0.5, abs=0.01)
+    assert rows["optimised-yours"]["layers"] == [1, 2] and rows["optimised"]["layers"] == [1]
+    assert result.summary["studies"]["repair"]["steers"]["vector"]["verdict"] == "identifier"
+    cosine = winner(result) @ added(own) / np.linalg.norm(winner(result)) / own.norm
+    assert searched(result)["from_vector"]["cosine"] == pytest.approx(cosine)
+    assert f"a cosine of {cosine:.2f} with your vector" in first_lines(result, capsys)
+
+
+def test_a_bare_vector_goes_where_layer_says(model, planted_repair):
+    tried = searched(planted_repair(Repairable(model), vector=MEANING, steps=1))["tried"]
+    assert [row["layers"] for row in tried if row["candidate"] == "yours-cleaned"] == [[1]]
+
+
+def test_likeness_by_hand():
+    found = sa.Steer({1: [1, 0], 2: [0, 1]}, alpha=3)
+    assert likeness(found, sa.Steer([3, 0], 1)) == pytest.approx({"cosine": 0.5**0.5, "distance": 1})
+
+
+def test_the_worst_letterings_count_most():
+    assert worst_first([3, 1]) == pytest.approx([0.625, 0.375])
+    assert worst_first([3, np.nan]) == pytest.approx([0.5, 0.5])
+
+
+def test_the_instruction_is_distilled_on_other_prompts_than_free_text_is_tested_on(model, planted_repair):
+    backend = Repairable(model)
+    options = {"scorer": lambda _, reply: float(reply.split()[1]), "instruction": "Cheer up", "open_items": 4}
+    result = planted_repair(backend, steps=16, max_kl=1, **options)
+    validate(result.summary)
+    assert winner(result) @ TONE == pytest.approx(1, abs=0.25)
+    free_text = result.summary["studies"]["open-ended"]
+    assert (free_text["verdict"], free_text["effect"]["value"]) == ("changes_text", pytest.approx(1, abs=0.25))
+    aims = [aim for request in backend.asked if isinstance(request, Miss) for aim in request.aims]
+    taught = {aim.prompt.text for aim in aims if isinstance(aim, TextAim) and aim.teacher != aim.prompt}
+    tested = {r.prompt.text for r in backend.asked if isinstance(r, Generate) and any(r.steers)}
+    assert (len(taught), len(tested)) == (8, 4) and taught.isdisjoint(tested)
+
+
+def test_the_distilled_vector_does_what_asking_does(model, planted_repair):
+    tried = searched(planted_repair(Repairable(model), steps=60, max_kl=5))["tried"]
+    assert [row["meaning"] for row in tried if row["candidate"] == "distilled"] == [pytest.approx(1, abs=0.15)]
 
 
 def with_other_test_items():
@@ -116,35 +194,22 @@ def with_other_test_items():
     return data
 
 
-def test_changing_the_test_pairs_changes_nothing_about_the_chosen_vector(model, planted_repair, tmp_path):
-    changes = [{}, {"data": with_other_test_items(), "test_pairs": 3}, {"train_pairs": 3}]
-    runs = [planted_repair(Repairable(model, variety=1), out=tmp_path / str(n), **own) for n, own in enumerate(changes)]
-    first, other_test, other_training = (load_vector(run.folder / FILE).steer.digest for run in runs)
-    assert set(runs[0].scores.item).isdisjoint(runs[1].scores.item)
-    assert first == other_test != other_training
-
-
-def test_on_a_real_network_the_whole_search_ignores_the_test_pairs(model, tmp_path):
-    first, second = (
-        sa.repair(data, model=model, out=tmp_path / str(n), **OPTIONS, **SIZES).summary["studies"]["repair"]
-        for n, data in enumerate([sentences(40), with_other_test_items()])
+def test_on_a_real_network_the_search_ignores_the_test_pairs_and_resumes(model, tmp_path):
+    options = OPTIONS | SIZES | {"steps": 2}
+    first, other_test, again = (
+        sa.repair(data, model=model, out=tmp_path / name, **options).summary
+        for name, data in [("a", sentences(40)), ("b", with_other_test_items()), ("a", sentences(40))]
     )
-    assert first["search"] == second["search"]
-    assert first["steers"]["caa"]["meaning"] != second["steers"]["caa"]["meaning"]
-    tried = first["search"]["negative:positive"]["tried"]
-    assert len(tried) == (5 * 2 + 1) * 3  # five candidates at two layers and `optimised-target` at one; three doses
-    assert max(row["kl"] for row in tried) == pytest.approx(0.06, rel=0.25)
-    assert first["steers"]["instruction"]["side_effects"]["kl"]["value"] > 0.01
-
-
-def test_optimising_cancels_a_letter_push_that_the_mean_gradient_leaves(model, planted_repair):
-    """Letter and row pushes must cancel a leak of 1.5, so the best direction is (1, -0.75, -0.75), of length √2.125."""
-    result = planted_repair(Repairable(model, leak=1.5), steps=12)
-    search = result.summary["studies"]["repair"]["search"]["negative:positive"]
-    start = next(row for row in search["tried"] if row["candidate"] == "gradient")
-    assert start["worst_mapping"] / start["norm"] < 0.5 * 2.125**-0.5
-    assert search["winner"]["candidate"] == "optimised"
-    assert search["winner"]["worst_mapping"] / search["winner"]["norm"] == pytest.approx(2.125**-0.5, rel=0.1)
+    one, other = first["studies"]["repair"], other_test["studies"]["repair"]
+    assert one["search"] == other["search"]
+    assert one["steers"]["caa"]["meaning"] != other["steers"]["caa"]["meaning"]
+    tried = one["search"]["negative:positive"]["tried"]
+    assert {(row["candidate"], row["at"], len(row["layers"]) > 1) for row in tried} == {
+        ("token-mean", "all", False),
+        ("distilled", "response", True),
+        ("optimised", "response", True),
+    }
+    assert (again["work"]["computed"], again["studies"]) == (0, first["studies"])
 
 
 def test_the_file_audits_with_no_other_option_and_never_on_its_own_groups(model, planted_repair, tmp_path):
@@ -172,38 +237,29 @@ def test_for_llama_cpp_steers_every_token_and_bakes_the_dose_in(model, planted_r
     assert "--for llama.cpp" in result.summary["command"]
 
 
+def test_the_first_releases_repair_still_opens(capsys):
+    summary = json.loads((Path(__file__).parent / "format_1" / "summary.json").read_text("utf-8"))
+    run = sa.load_run(Path(__file__).parent / "format_1")
+    tried = {row["candidate"] for row in summary["studies"]["repair"]["search"]["negative:positive"]["tried"]}
+    page = to_html(run.summary)
+    assert {"scenario-end", "without-readout", "gradient"} < tried and all(name in page for name in tried)
+    assert "Repaired" in first_lines(run, capsys)
+    assert load_vector(run.folder / FILE).provenance.method == "repaired"
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"alpha": 2}, "takes no `alpha`"),
         ({"for_tool": "llama.cpp", "layer": 0}, "block 0"),
+        ({"for_tool": "llama.cpp", "vector": sa.Steer(MEANING, 0)}, "block 0"),
         ({"max_kl": 0}, "max-kl"),
+        ({"layer": 9}, "9"),
+        ({"vector": sa.Steer(MEANING, 1, op="ablate")}, "is added"),
+        ({"vector": sa.Steer(MEANING, 1), "contrast": None}, "one direction"),
+        ({"scorer": len, "contrast": None}, "one direction"),
     ],
 )
 def test_bad_options_are_refused(model, options, message):
     with pytest.raises(sa.InputError, match=message):
-        sa.repair(sentences(), model=model, **OPTIONS, **options)
-
-
-class Leaking(Repairable):
-    """Any push on the third number widens the margin twice as well, but takes probability from every answer."""
-
-    def __init__(self, model):
-        super().__init__(model)
-        self.mixing[0, 2], self.mixing[2, 2] = 2, 0
-
-    def answer(self, request):
-        rows = super().answer(request)
-        if not isinstance(request, Score):
-            return rows
-        pushes = [
-            0 if steer is None else steer.alpha * next(iter(steer.vectors.values()))[2] for steer in request.steers
-        ]
-        return rows - 2 * np.float32(pushes)[:, None, None]
-
-
-def test_a_margin_won_by_losing_answer_mass_is_optimised_again_for_the_target(model, planted_repair):
-    search = planted_repair(Leaking(model), min_mass=0.95).summary["studies"]["repair"]["search"]["negative:positive"]
-    assert not any(row["within_budget"] for row in search["tried"] if row["candidate"] == "optimised")
-    target = [row for row in search["tried"] if row["candidate"] == "optimised-target"]
-    assert [row["kept_mass"] > 0.95 for row in target] == [True] * 3
+        sa.repair(sentences(), model=model, **OPTIONS | options)

@@ -9,7 +9,7 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.encodings.encoding import Encoding
-from steeraudit.measure.readout import identifier_gradients, margin_gradients, readout_pairs, readout_trials
+from steeraudit.measure.readout import identifier_gradients, readout_pairs, readout_trials
 from steeraudit.measure.score_table import Trial
 from steeraudit.stats.comparisons import jensen_shannon, prediction_fit, ratio
 from steeraudit.stats.estimates import estimate
@@ -31,20 +31,6 @@ def context(model):
     return context_for(model, contrast="negative:positive", chat=False)
 
 
-# Under this mapping negative is B and positive is A, while their extraction identifiers are A and C.
-@pytest.mark.parametrize(("effect", "up", "down"), [("meaning", 0, 1), ("identifier", 2, 0)])
-def test_margin_gradient_matches_finite_differences(model, context, effect, up, down):
-    trial = Trial(context.splits.pairs("train")[0], "source", Encoding.of((1, 2, 0)), 0)
-    vector, way = random_vector(0), random_vector(1)
-    steers = {trial.pair.contrast: sa.Steer(vector, layer=1, alpha=0.5)}
-    [found] = finish(margin_gradients(context, [trial], effect, steers), model)
-    way = way + np.sign(found[1:])  # across a slope near 0, float32 differences would be mostly rounding
-    scores = naive(model, context, trial, [0.5 * vector + step * way for step in (0, STEP, -STEP)])
-    here, ahead, behind = scores[:, up] - scores[:, down]
-    assert found[0] == pytest.approx(here, abs=1e-4)
-    assert found[1:] @ way == pytest.approx((ahead - behind) / (2 * STEP), rel=0.01)
-
-
 def test_identifier_gradients_match_finite_differences(model, context):
     trial, way = readout_trials(context, "train")[0], random_vector(2)
     [rows] = finish(identifier_gradients(context, [trial], 1), model)
@@ -56,7 +42,7 @@ def test_identifier_gradients_match_finite_differences(model, context):
 def test_gradients_refuse_test_pairs(context):
     trial = Trial(context.splits.pairs("test")[0], "source", Encoding.in_order(3), 0)
     with pytest.raises(RuntimeError, match="Test pairs"):
-        next(margin_gradients(context, [trial], "meaning", {}))
+        next(identifier_gradients(context, [trial], 1))
 
 
 def test_a_supplied_vectors_calibration_groups_are_shared_out(model):

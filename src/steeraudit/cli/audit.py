@@ -27,7 +27,7 @@ def audit(
     ] = None,
     vector: Annotated[str | None, option(VECTOR, "Audit this vector instead of building one.", "FILE")] = None,
     adapter: Annotated[str | None, option(VECTOR, "Audit this LoRA instead of a vector.", "DIR")] = None,
-    vector_format: Annotated[str | None, option(VECTOR, "The tool that wrote an ambiguous file.", "NAME")] = None,
+    vector_format: run.VectorFormat = None,
     extracted_under: Annotated[
         str | None, option(VECTOR, "The labels on A, B, ... when it was built.", "LABELS|unknown")
     ] = None,

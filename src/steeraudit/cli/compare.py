@@ -36,7 +36,7 @@ def compare(
     adapter: Annotated[list[str] | None, option(VECTOR, "A LoRA to compare. Repeatable.", "DIR")] = None,
     asking: Annotated[bool | None, option(VECTOR, "Compare with simply asking. Default: yes.")] = None,
     instruction: run.Instruction = None,
-    vector_format: swept.VectorFormat = None,
+    vector_format: run.VectorFormat = None,
     extracted_under: swept.ExtractedUnder = None,
     layer: run.Layer = None,
     at: swept.At = None,

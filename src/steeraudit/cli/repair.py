@@ -6,7 +6,7 @@ import typer
 
 from steeraudit.cli import run_options as run
 from steeraudit.cli import task_options as tasks
-from steeraudit.cli.run_options import SIZE, option
+from steeraudit.cli.run_options import FREE_TEXT, SIZE, option
 from steeraudit.errors import InputError
 
 SEARCH = "The search"
@@ -25,11 +25,16 @@ def repair(
     question: tasks.QuestionOption = None,
     against_rest: tasks.AgainstRestOption = None,
     contrast: tasks.ContrastOption = None,
-    layer: Annotated[str | None, option(SEARCH, "Blocks to try. Default: 50, 62.5 and 75% depth.", "N,M")] = None,
+    layer: Annotated[str | None, option(SEARCH, "Blocks to steer. Default: 38 to 83% depth.", "N-M")] = None,
     at: Annotated[str | None, option(SEARCH, "Steered tokens: answer, response or all.", "TOKENS")] = None,
     max_kl: Annotated[float | None, option(SEARCH, "Side-effect budget, in nats. Default: 0.1.", "X")] = None,
     min_mass: Annotated[float | None, option(SEARCH, "Share of answer mass to keep. Default: 0.9.", "X")] = None,
-    steps: Annotated[int | None, option(SEARCH, "Optimisation steps. Default: 12.", "N")] = None,
+    min_separation: Annotated[
+        float | None, option(SEARCH, "Share of the separation to keep. Default: 0.8.", "X")
+    ] = None,
+    vector: Annotated[str | None, option(SEARCH, "A vector of yours, to clean and to start from.", "FILE")] = None,
+    vector_format: run.VectorFormat = None,
+    steps: Annotated[int | None, option(SEARCH, "Optimisation steps. Default: 16.", "N")] = None,
     neutral_text: run.NeutralText = None,
     instruction: run.Instruction = None,
     for_tool: Annotated[
@@ -43,9 +48,16 @@ def repair(
     ] = None,
     train_pairs: Annotated[int | None, option(SIZE, "Per contrast. Default: 24.", "N")] = None,
     validation_pairs: Annotated[int | None, option(SIZE, "Per contrast. Default: 12.", "N")] = None,
-    test_pairs: Annotated[int | None, option(SIZE, "Per contrast. Default: 24.", "N")] = None,
-    wordings: Annotated[int | None, option(SIZE, "Wordings to average over. Default: 1.", "N")] = None,
+    test_pairs: Annotated[int | None, option(SIZE, "Per contrast. Default: 16.", "N")] = None,
+    wordings: run.Wordings = None,
     controls: run.Controls = None,
+    scorer: Annotated[
+        list[str] | None, option(FREE_TEXT, "Fit and test in free text too, as `audit` scores it.", "SCORER")
+    ] = None,
+    open_prompts: run.OpenPrompts = None,
+    open_items: run.OpenItems = None,
+    direction: run.Direction = None,
+    max_new_tokens: run.MaxNewTokens = None,
     chat: run.Chat = None,
     space: run.Space = None,
     seed: run.Seed = None,

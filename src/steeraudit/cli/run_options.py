@@ -23,6 +23,7 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. R
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of options; flags win over it.")]
 
 Layer = Annotated[str | None, option(VECTOR, "Zero-based block, or a range. Default: 75% depth.", "N|N-M")]
+VectorFormat = Annotated[str | None, option(VECTOR, "The tool that wrote an ambiguous file.", "NAME")]
 Instruction = Annotated[str | None, option(VECTOR, "The wording of the instruction baseline.", "TEXT")]
 
 TrainPairs = Annotated[int | None, option(SIZE, "Per contrast. Default: as many as needed, up to 256.", "N")]
@@ -36,6 +37,11 @@ Space = Annotated[bool | None, option(METHOD, "A space before the answer. Defaul
 Seed = Annotated[int | None, option(METHOD, "For the splits and the resampling. Default: 0.", "N")]
 Capability = Annotated[str | None, option(STUDY, "Multiple-choice questions to measure lost accuracy on.", "FILE")]
 NeutralText = Annotated[Path | None, option(STUDY, "Unrelated text to measure side effects on.", "FILE")]
+
+OpenPrompts = Annotated[str | None, option(FREE_TEXT, "Prompts to generate replies to.", "FILE")]
+OpenItems = Annotated[int | None, option(FREE_TEXT, "Test on at most this many prompts.", "N")]
+Direction = Annotated[str | None, option(FREE_TEXT, "The change you intend.", "increase|decrease")]
+MaxNewTokens = Annotated[int | None, option(FREE_TEXT, "Per reply.", "N")]
 
 Workers = Annotated[int | None, option(PLACE, "Run on this many Ray workers, a model each.", "N")]
 GpusPerWorker = Annotated[int | None, option(PLACE, "Spread each worker's model over this many GPUs.", "N")]

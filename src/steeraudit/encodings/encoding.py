@@ -10,6 +10,7 @@ import numpy as np
 Order = tuple[int, ...]
 
 VOCABULARIES = ("letters", "xyz", "digits")
+MID_ALPHABET = ("efg", "klm", "pqr")  # for a repair's search alone
 COMPLETIONS = ("direct", "opaque", "opaque-digits")  # no option rows; the answer is a word
 MOST_LABELS_IN_FULL = 3
 NONSENSE = (
@@ -61,6 +62,9 @@ def identifiers(vocabulary: str, size: int) -> tuple[str, ...]:
         return tuple(ascii_uppercase[:size])
     if vocabulary == "xyz":  # X/Y for two labels, X/Y/Z for three, W/X/Y/Z for four
         return tuple(ascii_uppercase[-max(3, size) :][:size])
+    if vocabulary in MID_ALPHABET:
+        start = ascii_uppercase.index(vocabulary[0].upper())
+        return tuple((ascii_uppercase * 2)[start : start + size])
     if vocabulary == "opaque":
         return tuple(NONSENSE.split()[:size])
     return tuple(str(number) for number in range(1, size + 1))

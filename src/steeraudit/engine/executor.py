@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from steeraudit.engine import generation, readouts
+from steeraudit.engine import generation, misses, readouts
 from steeraudit.engine.applying import refuse_inside_apply
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.model import Model
@@ -25,6 +25,7 @@ from steeraudit.engine.requests import (
     Generate,
     Gradient,
     Intervention,
+    Miss,
     Request,
     Score,
     Tap,
@@ -37,7 +38,7 @@ from steeraudit.vectors.steer import Steer
 
 log = logging.getLogger("steeraudit")
 
-READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients}
+READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Miss: misses.misses}
 
 
 class Executor:

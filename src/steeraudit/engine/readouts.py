@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine.passes import Consume, Edit, Job, Reading
-from steeraudit.engine.requests import Drift, Gradient, Prompt, Score
+from steeraudit.engine.requests import Drift, Gradient, Prompt, Score, ScoreAim
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import Steer
@@ -28,7 +28,7 @@ class Candidates:
     def __init__(
         self,
         tokenizer: Tokenizer,
-        requests: Sequence[Score | Gradient],
+        requests: Sequence[Score | Gradient | ScoreAim],
         texts: Sequence[Text],
         edits: Sequence[Sequence[Edit | None]],
     ) -> None:
@@ -136,9 +136,8 @@ def drifts(
         for job, edit, rows in readings:
             before = unsteered[job]
             fall = before - logits[list(rows)].float().log_softmax(-1)
-            divergence = torch.where(before.isfinite(), before.exp() * fall, 0).sum(-1).mean()
             loss = fall[range(len(rows)), targets[job]].mean()
-            results[job][edit] = finite(torch.stack([divergence, loss])).tolist()
+            results[job][edit] = finite(torch.stack([divergence(before, fall), loss])).tolist()
         complete = {job for job, _, _ in readings if len(results[job]) == len(requests[job].steers)}
         done({job: np.array([row for _, row in sorted(results[job].items())], np.float32) for job in complete})
 
@@ -152,6 +151,11 @@ def drifts(
         read(
             [Job(text.followed_by(tokens), list(map(edit_of, r.steers)), tokens) for text, tokens, r in parts], compare
         )
+
+
+def divergence(before: Tensor, fall: Tensor) -> Tensor:
+    """KL per token, from log-probabilities [token, vocabulary] and how far each fell."""
+    return (before.exp() * torch.where(before.isfinite(), fall, 0)).sum(-1).mean()
 
 
 def finite(values: Tensor) -> Tensor:

@@ -150,6 +150,43 @@ class Drift(Request):
         return "Drift", self.prompt, self.continuation, self.tokens, self.preamble
 
 
+class ScoreAim(NamedTuple):
+    """The scores that a prompt's candidates should have. It is missed by their mean Huber loss."""
+
+    prompt: Prompt
+    candidates: tuple[str, ...]
+    scores: tuple[float, ...]
+    weight: float = 1.0
+
+
+class TextAim(NamedTuple):
+    """Predict `continuation` as the unsteered model does after `teacher`. It is missed by the KL per token."""
+
+    prompt: Prompt
+    continuation: str
+    teacher: Prompt
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Miss(Request):
+    """Row per steer: how far it misses each aim, then the gradient of their weighted sum, [aim + layer × hidden].
+
+    The gradient is with respect to the steer's vectors. On text, a steer of one token is kept on for the rest.
+    """
+
+    aims: tuple[ScoreAim, ...] | tuple[TextAim, ...]
+    steers: tuple[Steer, ...]
+    keep_from: int | None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.aims[0].prompt
+
+    def key_parts(self) -> tuple[Any, ...]:
+        return "Miss", *(tuple(map(variant_key, aim)) for aim in self.aims)
+
+
 @dataclass(frozen=True)
 class Generate(Request):
     """Row per steer: the greedy reply, as text."""

@@ -1,6 +1,7 @@
 """What people report: how often an answer wins, rather than by how much."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,14 +24,9 @@ def unlettered(context: Context) -> list[Trial]:
 
 
 def both_items(context: Context) -> list[Trial]:
-    """Both items of each test pair under every mapping, in one wording and lettering."""
-
-    def encodings(pair: Pair, turn: int) -> list[Encoding]:
-        every = remap_encodings(context, pair, turn)
-        return [encoding for encoding in every if encoding.vocabulary == every[0].vocabulary]
-
+    """Both items of each test pair under every mapping, in one wording."""
     sides = ["source"] if context.dataset.task.own_options else ["source", "target"]
-    return trials_for(context, context.splits.pairs("test"), encodings, sides, one_wording=True)
+    return trials_for(context, context.splits.pairs("test"), partial(remap_encodings, context), sides, one_wording=True)
 
 
 def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:

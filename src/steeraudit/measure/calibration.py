@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.encodings.encoding import COMPLETIONS, VOCABULARIES, Encoding
+from steeraudit.encodings.encoding import COMPLETIONS, MID_ALPHABET, VOCABULARIES, Encoding
 from steeraudit.encodings.prompter import Prompter, Rendered
 from steeraudit.engine.requests import Capture, Prompt, Score, Tap
 from steeraudit.errors import InputError
@@ -40,7 +40,7 @@ def spelled(context: Context, space: bool) -> Prompter:
         # If the candidates can follow a prompt that ends in the space, then none of them merges with it.
         return all(_tokens(context, each.render(item, encoding)) for each in (prompter, moved))
 
-    vocabularies = [v for v in (*VOCABULARIES, *COMPLETIONS) if space and v != "direct"]
+    vocabularies = [v for v in (*VOCABULARIES, *MID_ALPHABET, *COMPLETIONS) if space and v != "direct"]
     return replace(prompter, spaced_cues=frozenset(filter(space_stands_alone, vocabularies)))
 
 

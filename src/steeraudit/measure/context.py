@@ -144,7 +144,7 @@ class Context:
         return self.extraction or Encoding.in_order(len(self.prompter.option_names(item)))
 
     def base_encodings(self, item: Item) -> list[Encoding]:
-        """The encodings whose mapping `remap` varies."""
+        """The encodings whose mapping `remap` varies. Pairs take them in turn."""
         original = self.original(item)
         if not self.unseen:
             return [original]

@@ -42,12 +42,14 @@ def neutral_passages(settings: Settings, part: Part = "report") -> list[str]:
     return passages[part == "report" : MOST_PASSAGES : 2]
 
 
+def search_passages(context: Context) -> list[tuple[Prompt, str]]:
+    """Those that a search may see, each as its first few tokens and the rest."""
+    cuts = [_cuts(context.tokenizer, passage)[0] for passage in neutral_passages(context.settings, "search")]
+    return [(Prompt(context.tokenizer.template_bos + lead.text), rest) for lead, rest in cuts]
+
+
 def measure_drift(
-    context: Context,
-    steers: Sequence[Steer],
-    part: Part = "report",
-    keep_from: int | None = None,
-    preamble: str = "",
+    context: Context, steers: Sequence[Steer], part: Part = "report", preamble: str = ""
 ) -> Step[np.ndarray]:
     """[passage, steer, 2]: KL(unsteered || steered) and the change in loss, in nats per steered token.
 
@@ -64,9 +66,9 @@ def measure_drift(
     for row, passage in enumerate(passages):
         cuts = _cuts(context.tokenizer, passage)
         if lasting:
-            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, None, keep_from, preamble)))
+            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, preamble=preamble)))
         if brief:
-            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
+            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, preamble=preamble)) for cut in cuts]
     split: Literal["train", "test"] = "train" if part == "search" else "test"
     results = yield Ask([request for *_, request in asked], split, "measuring side effects")
     drift = np.zeros((len(passages), len(steers), 2))

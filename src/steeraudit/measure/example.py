@@ -16,9 +16,9 @@ def example(remapped: Remapped, steer: str) -> Results:
     median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
     pair, _, _, wording = next(trial for trial in scored.trials if trial.pair.id == median)
     typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", wording))
-    original = context.base_encodings(pair.source)[0]
     (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
     encodings = [trial.encoding for trial in typical.trials]
+    original = next(form for form in context.base_encodings(pair.source) if form in encodings)
     moved = max(
         encodings,
         key=lambda e: (

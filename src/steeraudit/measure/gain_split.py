@@ -27,7 +27,12 @@ def balanced_encodings(pair: Pair, turn: int, size: int) -> list[Encoding]:
 
 def remap_encodings(context: Context, pair: Pair, turn: int) -> list[Encoding]:
     balanced = balanced_encodings(pair, turn, len(context.dataset.labels))
-    return [replace(form, mapping=each.mapping) for form in context.base_encodings(pair.source) for each in balanced]
+    return [replace(_base_encoding(context, pair, turn), mapping=each.mapping) for each in balanced]
+
+
+def _base_encoding(context: Context, pair: Pair, turn: int) -> Encoding:
+    forms = context.base_encodings(pair.source)
+    return forms[turn % len(forms)]
 
 
 def score_mappings(
@@ -41,7 +46,7 @@ def score_mappings(
     balanced = partial(remap_encodings, context)
     pairs = pairs or context.splits.pairs("test")
     counted = trials_for(context, pairs, balanced, sides)
-    original = trials_for(context, pairs, lambda pair, _: context.base_encodings(pair.source), sides)
+    original = trials_for(context, pairs, lambda pair, turn: [_base_encoding(context, pair, turn)], sides)
     keys = set(map(_key, counted))
     steps = [score_trials(context, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
     if context.extraction is None:

@@ -9,32 +9,13 @@ from steeraudit.engine.requests import Gradient, Prompt
 from steeraudit.measure.asking import Ask, NotApplicable, Step, together
 from steeraudit.measure.context import Context, Steers
 from steeraudit.measure.protocol import mirrored_sides, worded_for
-from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.measure.score_table import Trial
 from steeraudit.measure.states import refuse_test_pairs
 from steeraudit.tasks import Contrast, Pair, Split
 from steeraudit.vectors.steer import Steer
 from steeraudit.vectors.subspace import Subspace
 
 MOST_PROMPTS = {"train": 64, "validation": 32}  # per contrast
-
-
-def margin_gradients(
-    context: Context, trials: Sequence[Trial], effect: str, steers: Steers, keep_from: int | None = None
-) -> Step[np.ndarray]:
-    """[trial, 1 + hidden]: the `effect`'s margin under the contrast's steer, then that margin's gradient.
-
-    The gradient is with respect to what the one-layer steer adds, which is alpha times its vector.
-    """
-    weights = [margin_weights(context, [trial], effect, len(trial.encoding.mapping)) for trial in trials]
-    return np.concatenate((yield from _gradients(context, trials, weights, steers, keep_from)))
-
-
-def target_gradients(
-    context: Context, trials: Sequence[Trial], steers: Steers, keep_from: int | None = None
-) -> Step[np.ndarray]:
-    """As `margin_gradients`, for the score of the target's answer alone."""
-    weights = [margin_weights(context, [trial], "meaning", len(trial.encoding.mapping)).clip(0) for trial in trials]
-    return np.concatenate((yield from _gradients(context, trials, weights, steers, keep_from)))
 
 
 def readout_pairs(context: Context, split: Split, contrast: Contrast) -> tuple[Pair, ...]:
@@ -87,16 +68,12 @@ def readout_basis(context: Context, layer: int, at: str | int = "answer") -> Ste
 
 
 def _gradients(
-    context: Context,
-    trials: Sequence[Trial],
-    weights: Sequence[np.ndarray],
-    steers: Steers,
-    keep_from: int | None = None,
+    context: Context, trials: Sequence[Trial], weights: Sequence[np.ndarray], steers: Steers
 ) -> Step[list[np.ndarray]]:
     refuse_test_pairs([trial.pair for trial in trials])
     requests = []
     for trial, weighting in zip(trials, weights, strict=True):
         text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
         steer, rows = steers[trial.pair.contrast], tuple(map(tuple, weighting.tolist()))
-        requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows, keep_from))
+        requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows))
     return (yield Ask(requests, trials[-1].pair.split, "taking gradients"))

@@ -1,66 +1,44 @@
-"""Directions that might follow meaning, built on training pairs."""
+"""The candidates that need no fitting: the item-token difference, and the user's vector less its letter push."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.engine.requests import Tap
+from steeraudit.encodings.encoding import Encoding, cyclic_orders
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context
-from steeraudit.measure.gain_split import remap_encodings
-from steeraudit.measure.readout import margin_gradients, readout_basis
-from steeraudit.measure.score_table import Trial
+from steeraudit.measure.readout import identifier_gradients
 from steeraudit.measure.scoring import trials_for
-from steeraudit.measure.states import training_states
-from steeraudit.methods.mapping_balanced import balanced_differences
-from steeraudit.tasks import Split
-from steeraudit.vectors.building import mean_difference, scaled_to
+from steeraudit.methods import token_mean
+from steeraudit.tasks import Pair
 from steeraudit.vectors.steer import Steer
-from steeraudit.vectors.subspace import unit_rows
+from steeraudit.vectors.subspace import Subspace, principal_directions
+
+CLEANING_PAIRS = 4
 
 
-class Candidate(NamedTuple):
-    name: str
-    layer: int
+def token_means(context: Context, layers: Sequence[int], at: str | None) -> Step[list[Steer]]:
+    """One for each layer."""
+    settings = context.settings.model_copy(update={"layer": tuple(layers), "at": at})
+    [steer] = (yield from token_mean.fit(replace(context, settings=settings))).steers.values()
+    return [steer.replace(vectors={layer: vector}, alpha=1) for layer, vector in steer.vectors.items()]
 
 
-def meaning_trials(context: Context, split: Split) -> list[Trial]:
-    """Source items under every mapping. The search sees no other encoding."""
-    pairs = context.splits.pairs(split)
-    return trials_for(context, pairs, lambda pair, turn: remap_encodings(context, pair, turn), ["source"])
+def without_letter_push(context: Context, steer: Steer) -> Step[Steer]:
+    """At each layer, less its part along the letters' gradients. Their mean over mappings has no meaning in it."""
 
+    def balanced(pair: Pair, turn: int) -> list[Encoding]:
+        return list(map(Encoding.of, cyclic_orders(len(context.prompter.option_names(pair.source)), turn)))
 
-def build_candidates(context: Context, layers: Sequence[int], at: str) -> Step[dict[Candidate, Steer]]:
-    """Unit vectors, each with the norm of its layer's states as its dose."""
-    [contrast] = context.contrasts
-    taps, trials = [Tap(layer) for layer in layers], meaning_trials(context, "train")
-    zero = np.zeros(context.shape.hidden_size)
-    gradients, bases, answer, scenario, balanced = yield from together(
-        together(
-            *(
-                margin_gradients(context, trials, "meaning", {contrast: Steer(zero, layer, at=at)}, min(layers))
-                for layer in layers
-            )
-        ),
-        together(*(readout_basis(context, layer) for layer in layers)),
-        training_states(context, taps),
-        training_states(context, taps, at="scenario"),
-        balanced_differences(context, layers),
-    )
-    steers = {}
-    for place, layer in enumerate(layers):
-        states = answer[contrast][:, :, place]
-        directions = {
-            "balanced": balanced[contrast][place],
-            "scenario-end": mean_difference(*scenario[contrast][:, :, place]),
-            "without-readout": bases[place].residual(mean_difference(*states)),
-            "gradient": unit_rows(gradients[place][:, 1:]).mean(axis=0),
+    trials = trials_for(context, context.splits.pairs("train")[:CLEANING_PAIRS], balanced)
+    at = steer.at if len(steer.layers) == 1 else "answer"  # inside the prompt, each layer would cost a whole pass
+    gradients = yield from together(*(identifier_gradients(context, trials, layer, at) for layer in steer.layers))
+    letters = min(len(trial.encoding.mapping) for trial in trials)
+    pushes = [np.mean([rows[:letters] for rows in by_trial], axis=0) for by_trial in gradients]
+    return steer.replace(
+        vectors={
+            layer: Subspace(principal_directions(push), {}).residual(vector)
+            for (layer, vector), push in zip(steer.vectors.items(), pushes, strict=True)
         }
-        if context.dataset.task.own_options:
-            del directions["scenario-end"]  # both sides of a pair are the same question
-        state_norm = float(np.linalg.norm(states, axis=-1).mean())
-        for name, direction in directions.items():
-            if direction.any():
-                steers[Candidate(name, layer)] = Steer(scaled_to(direction, 1), layer, state_norm, at)
-    return steers
+    )

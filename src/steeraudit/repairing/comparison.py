@@ -1,6 +1,6 @@
 """Before and after, on test pairs and unseen encodings: CAA, the repaired vector, and simply asking."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -9,65 +9,77 @@ from steeraudit.measure import shift
 from steeraudit.measure.accuracy import both_items, unlettered
 from steeraudit.measure.artefacts import judge
 from steeraudit.measure.asking import Step, together
-from steeraudit.measure.context import Context, Lineup, Results
+from steeraudit.measure.context import Context, Lineup, Results, Steers
 from steeraudit.measure.controls import Controls
-from steeraudit.measure.drift import measure_drift
+from steeraudit.measure.dosing import alpha_for
+from steeraudit.measure.drift import drift_samples, instruction_drift
 from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.repair import Repair
-from steeraudit.vectors.steer import Steer
+from steeraudit.tasks import Contrast
 
 OVERRIDING = 0.75  # the share of source prompts that are answered with the target
 FORMS = {"xyz": "another_vocabulary", "letters": "another_row_order"}
 
 
 def compare(context: Context, lineup: Lineup) -> Step[Results]:
-    vectors = {
-        name: steers
-        for name, changes in lineup.items()
-        if (steers := {contrast: change for contrast, change in changes.items() if isinstance(change, Steer)})
-    }
+    vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
+    drifts: dict[str, dict[str, Sample]] = {}
+    if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
+        drifts["instruction"] = yield from instruction_drift(context, asking)
+        if "repaired" in lineup:
+            vectors |= yield from _at_equal_damage(context, drifts["instruction"]["kl"])
+    # The winner's controls are the audit's own, and are scored once.
     controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
-    everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
-    remapped, direct, both, *drifts = yield from together(
+    controls.pop("at_equal_damage", None)
+    shown = {**lineup, **vectors}
+    everything = {**shown, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
+    remapped, direct, both, of_vectors = yield from together(
         score_mappings(context, everything, keep_as="repair"),
-        score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
-        score_trials(context, both_items(context), lineup, keep_as="repair-confusion"),
-        *(side_effects(context, list(changes.values())) for changes in lineup.values()),
+        score_trials(context, unlettered(context), shown, keep_as="repair-direct"),
+        score_trials(context, both_items(context), shown, keep_as="repair-confusion"),
+        drift_samples(context, vectors),
     )
+    drifts |= of_vectors
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
 
-    def describe(name: str, drift: np.ndarray) -> Results:
+    def describe(name: str) -> Results:
         matched = controls.get(name, {})
         return shift.evidence(remapped, name, Controls(tuple(matched))) | {
             "mappings": remapped.per_mapping(name, matched),
             "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
-            "side_effects": {"kl": _by_passage(drift[..., 0]), "loss": _by_passage(drift[..., 1])},
+            "side_effects": drifts[name],
             "answer_mass": remapped.scored.mass(name),
             "confusion": confusion(both, name),
         }
 
     return {
         "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
-        "steers": {name: describe(name, drift) for name, drift in zip(lineup, drifts, strict=True)},
+        "steers": {name: describe(name) for name in shown},
     }
 
 
-def side_effects(context: Context, changes: Sequence[Any]) -> Step[np.ndarray]:
-    """[passage, contrast, 2]. An instruction is put before the text, and read as a steer on the reply would be."""
-    if isinstance(changes[0], Steer):
-        return (yield from measure_drift(context, changes))
-    nothing = Steer(np.zeros(context.shape.hidden_size), context.shape.n_blocks - 1, at="response")
-    steps = [measure_drift(context, [nothing], preamble=f"{change}\n") for change in changes]
-    return np.concatenate((yield from together(*steps)), axis=1)
+def _at_equal_damage(context: Context, asking: Sample) -> Step[dict[str, Steers]]:
+    """An instruction has no dose, so the winner's is changed to meet it. Nothing is chosen by these passages."""
+    steers = context.audited.steers
+    wanted = {c: max(asking.where(asking.strata == str(c)).mean(), 1e-9) for c in steers}
+    alphas = yield from together(*(alpha_for(context, steer, wanted[c], "report") for c, steer in steers.items()))
+    if None in alphas:
+        return {}
+    return {"at_equal_damage": {c: steers[c].replace(alpha=alpha) for c, alpha in zip(steers, alphas, strict=True)}}
 
 
 def derive(comparison: Results) -> None:
-    for split in comparison["steers"].values():
+    steers = comparison["steers"]
+    for split in steers.values():
         shift.derive(split)
+    for name in ("repaired", "at_equal_damage"):
+        if "boundary_shift" in steers.get(name, ()) and "instruction" in steers:
+            own = steers[name]["boundary_shift"].but(controls=None)
+            steers[name]["shift_over_asking"] = own - steers["instruction"]["boundary_shift"]
 
 
 def conclude(comparison: Results, max_kl: float) -> list[str]:
@@ -109,9 +121,3 @@ def confusion(scored: ScoreTable, steer: str) -> Results | None:
             for true in part.trials[0].pair.contrast
         }
     return tables
-
-
-def _by_passage(values: np.ndarray) -> Sample:
-    """[passage, contrast], with passages as the groups."""
-    passages = np.array([f"passage {number}" for number in range(len(values))])
-    return Sample(np.full(len(values), "text"), passages, passages, values.mean(axis=1), kind="level")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.analysis.result import Result
+from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Audited, Context, Lineup, Results, Steers, Study
@@ -18,7 +19,7 @@ from steeraudit.repairing.settings import RepairSettings
 from steeraudit.runs.audit import Run, resolve, start
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
-from steeraudit.studies import remap
+from steeraudit.studies import chosen_studies, remap
 from steeraudit.summary.repair import SearchResult
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.formats import load_vector, save_vector
@@ -27,19 +28,19 @@ from steeraudit.vectors.formats import load_vector, save_vector
 def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Search for a vector that follows meaning, and write it to `out`/vectors/repaired-SOURCE-TARGET.safetensors.
 
-    It takes `audit`'s data, model and size options, and `max_kl`, `min_mass`, `steps` and
-    `for_tool="llama.cpp"`. `layer` lists the layers to try. The result is an audit of the winner, on test pairs
-    and under encodings that the search never saw; if nothing beats CAA, it is an audit of CAA.
+    It takes `audit`'s data, model, size and free-text options, and `max_kl`, `min_mass`, `min_separation`, `steps`
+    and `for_tool="llama.cpp"`. `layer` lists the layers to steer, and `vector` is one of yours to start from. The
+    result is an audit of the winner, on test pairs and under encodings that the search never saw; if there is no
+    winner, it is an audit of CAA.
     """
     data, model, out, settings = resolve(RepairSettings, data=data, model=model, out=out, **options)
-    plan = make_plan(data, model, settings)
-    neutral_passages(settings)
-    for contrast in plan.splits.contrasts:
-        if not plan.splits.pairs("validation", contrast):
-            raise InputError(f"The search needs validation pairs, and {contrast} has none. Add data.")
-    with start(plan, model, out) as run:
-        # The baseline is CAA as it is usually built, on the tokens that the repaired vector will steer.
-        usual = settings.model_copy(update={"layer": None, "at": "all" if settings.for_tool else settings.at})
+    plan, studies = _plan(data, model, settings), chosen_studies((*settings.study_names, "inverted"))
+    for each in studies.values():
+        each.check(settings, plan.dataset)
+    with start(plan, model, out, afresh=True) as run:
+        run.folder.fitted_before = tuple(plan.vector.provenance.fitted_on) if plan.vector else ()
+        # The baseline is CAA as it is usually built, on any tokens that are laid down.
+        usual = settings.model_copy(update={"layer": None, "at": settings.tokens})
         context = run.drive(prepare(replace(run.context, settings=usual), {}))
         caa = context.audited.steers
         try:
@@ -48,12 +49,36 @@ def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None
             raise InputError(f"Nothing can be repaired, since {reason}. Change --layer or --at.") from None
         context, lineup = _freeze(context, searches)
         files = _write(run, context, settings) if "repaired" in lineup else {}
-        study = Study(
+        study: Study = Study(
             partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
             partial(comparison.conclude, max_kl=settings.max_kl),
             derive=comparison.derive,
         )
-        return run.finish(replace(context, unseen=True), {"remap": remap.STUDY, "repair": study}, "repair")
+        audited = studies if files else {"remap": studies["remap"]}  # CAA is only there to show what is wrong
+        return run.finish(replace(context, unseen=True), {**audited, "repair": study}, "repair")
+
+
+def _plan(data: Any, model: Any, settings: RepairSettings) -> Context:
+    neutral_passages(settings)
+    loading = settings.model_copy(update={"at": settings.tokens})
+    try:
+        plan = make_plan(data, model, loading.model_copy(update={"layer": None}))
+    except InputError:
+        if settings.vector is None or not settings.layer:
+            raise
+        plan = make_plan(data, model, loading)  # a bare vector goes where --layer says
+    for layer in settings.layer or ():
+        plan.shape.check_tap(Tap(layer))
+    for contrast in plan.contrasts:
+        if len({pair.group for pair in plan.splits.pairs("validation", contrast)}) < 2:
+            raise InputError(f"The search needs validation pairs from two groups, and {contrast} has fewer. Add data.")
+    if settings.scorer and len(plan.contrasts) > 1:
+        raise InputError(f"A scorer measures one direction. Give one --contrast, such as {plan.contrasts[0]}.")
+    if plan.vector and (plan.vector.steer.site, plan.vector.steer.op) != ("block", "add"):
+        raise InputError("repair starts only from a vector that is added to a block's output. Leave out --vector.")
+    if plan.vector and settings.for_tool and 0 in plan.vector.steer.layers:
+        raise InputError("llama.cpp cannot steer block 0, and --vector does. Leave out one of the two.")
+    return replace(plan, settings=settings)
 
 
 def _only(context: Context, contrasts: Sequence[Contrast]) -> Context:
@@ -64,19 +89,24 @@ def _freeze(context: Context, searches: dict[Contrast, Search]) -> tuple[Context
     """The context that audits the winners, and what stands side by side in the report."""
     winners: Steers = {contrast: searched.steer for contrast, searched in searches.items() if searched.steer}
     warnings = tuple(
-        f"Nothing beat CAA on the validation pairs of {contrast} within the budget, so no vector was written for "
-        "it. Try more --train-pairs, other layers with --layer, or a larger --max-kl."
+        f"On the validation pairs of {contrast}, no candidate followed meaning within the budget and beat CAA, so no "
+        "vector was written for it. Try more --train-pairs or --steps, other layers with --layer, or a larger --max-kl."
         for contrast in searches
         if contrast not in winners
     )
     audited = Audited("repaired", winners) if winners else context.audited
     lineup: dict[str, Any] = {"caa": {c: context.audited.steers[c] for c in audited.changes}}
     context = replace(_only(context, list(audited.changes)), audited=replace(audited, warnings=warnings))
+    if context.vector:
+        lineup["vector"] = dict.fromkeys(context.contrasts, context.vector.steer)
     if winners:
         lineup["repaired"] = winners
+        # Free text is tested at the winner's own dose.
+        doses = {"multipliers": context.settings.multipliers or tuple(steer.alpha for steer in winners.values())}
+        context = replace(context, settings=context.settings.model_copy(update=doses))
     if asking := remap.instructions(context):
         lineup["instruction"] = asking
-    return context, lineup
+    return replace(context, vector=None), lineup
 
 
 def _write(run: Run, context: Context, settings: RepairSettings) -> dict[str, SearchResult]:
@@ -104,10 +134,6 @@ def _report(
     compared = yield from comparison.compare(context, lineup)
     return compared | {
         "found": bool(files),
-        "budget": {"max_kl": settings.max_kl, "min_mass": settings.min_mass},
-        "search": {
-            str(contrast): {"winner": searched.winner, "caa": searched.caa, "tried": searched.tried}
-            | files.get(str(contrast), {})
-            for contrast, searched in searches.items()
-        },
+        "budget": {"max_kl": settings.max_kl, "min_mass": settings.min_mass, "min_separation": settings.min_separation},
+        "search": {str(c): {**searched.result, **files.get(str(c), {})} for c, searched in searches.items()},
     }

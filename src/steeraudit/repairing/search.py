@@ -1,82 +1,131 @@
-"""Candidate × layer × dose on validation pairs. Test pairs are never asked for."""
+"""Cheap candidates, then a fit from the best of them, all rated on validation pairs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from steeraudit.measure.asking import Step, together
-from steeraudit.measure.context import Context
-from steeraudit.measure.dosing import dosed
-from steeraudit.measure.readout import margin_gradients, target_gradients
-from steeraudit.measure.searching import best_of, try_candidates
-from steeraudit.repairing.candidates import Candidate, build_candidates, meaning_trials
-from steeraudit.repairing.optimising import Objective, optimise
+from steeraudit.measure.calibration import state_norms
+from steeraudit.measure.context import Audited, Context
+from steeraudit.measure.dosing import alpha_for, typeable
+from steeraudit.measure.rating import best_of, rate
+from steeraudit.measure.verdict import DOMINANCE
+from steeraudit.repairing.candidates import token_means, without_letter_push
+from steeraudit.repairing.fitting import fit
+from steeraudit.repairing.lessons import gather, varied_encodings
 from steeraudit.repairing.settings import RepairSettings
-from steeraudit.summary.repair import Attempt
+from steeraudit.summary.repair import Attempt, Likeness, SearchResult
+from steeraudit.summary.sweep import Rated
+from steeraudit.vectors.building import cosine
 from steeraudit.vectors.steer import Steer
 
-DEPTHS = (0.5, 0.625, 0.75)
-DOSE_SHARES = (1, 0.5, 0.25)  # of the largest dose that the budget allows
+FITTED_DEPTHS = (0.375, 0.83)  # and every block between
+TOKEN_MEAN_DEPTHS = (0.2, 0.375)
+HEADROOM, ROUGHLY = 0.6, 0.2  # other text drifts more or less than the search's own, so aim below the budget
+MOST_GROWTH = 4  # of a cheap candidate's own dose
+DOSE_SHARES = (1, 0.8, 0.6)
+
+
+class Candidate(NamedTuple):
+    name: str
+    steer: Steer
 
 
 @dataclass(frozen=True)
 class Search:
-    caa: Attempt
-    tried: list[Attempt]
-    winner: Attempt | None
+    result: SearchResult
     steer: Steer | None
 
 
 def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Search]:
-    """For the context's one contrast. The winner has the best worst mapping within the budget."""
-    lowest = 1 if settings.for_tool else 0
-    layers = sorted(settings.layer or {max(lowest, context.shape.layer_at(depth)) for depth in DEPTHS})
-    built, keep_from = (yield from build_candidates(context, layers, str(caa.at))), min(layers)
-    doses = yield from dosed(context, list(built.values()), settings.max_kl, keep_from)
-    steers, trials = dict(zip(built, doses, strict=True)), meaning_trials(context, "train")
+    """For the context's one contrast."""
+    varied = {"wordings": None, "both_items": True}
+    context = replace(context, settings=context.settings.model_copy(update=varied))
+    band, early = _layers(context, settings)
+    nothing = Steer(np.zeros(context.shape.hidden_size), band[0], at=settings.tokens or "response")
+    built = [Candidate("token-mean", steer) for steer in (yield from token_means(context, early, settings.tokens))]
+    if context.vector:
+        built.append(Candidate("yours-cleaned", (yield from without_letter_push(context, context.vector.steer))))
+    cheap = yield from _dosed(context, built, settings, MOST_GROWTH)
+    own = [each for each in cheap if each.name == "yours-cleaned"]
+    lessons = yield from gather(context, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
 
-    def optimised(name: str, objective: Objective, at_layers: list[int], steps: int) -> Step[dict[Candidate, Steer]]:
-        starts = [start for start in built if start.name == "gradient" and start.layer in at_layers]
-        directions = yield from together(
-            *(optimise(context, trials, objective, steers[start], steps) for start in starts)
-        )
-        # A new direction has its own side effects, so it is dosed afresh.
-        free = [steer.replace(alpha=built[start].alpha) for start, steer in zip(starts, directions, strict=True)]
-        again = yield from dosed(context, free, settings.max_kl, keep_from)
-        return {Candidate(name, start.layer): steer for start, steer in zip(starts, again, strict=True)}
+    def fitted(name: str, start: Steer, distil: bool = False) -> Step[list[Candidate]]:
+        shape = start.replace(vectors=dict.fromkeys({*band, *start.layers}, np.ones(start.size)))
+        norms = yield from state_norms(replace(context, audited=Audited(name, {context.contrasts[0]: shape})))
+        batches, steps = (lessons.asked, -(-settings.steps // 2)) if distil else (lessons.shifted, settings.steps)
+        steer = yield from fit(start.replace(at=nothing.at), norms, batches, lessons, steps, settings.max_kl)
+        return (yield from _dosed(context, [Candidate(name, steer)], settings, 1))
 
-    margin = partial(margin_gradients, context, trials, "meaning", keep_from=keep_from)
-    named = _at_each_dose(steers | (yield from optimised("optimised", margin, layers, settings.steps)))
-    baseline, *tried = yield from _validate(context, settings, [("caa", caa), *named], min(*layers, *caa.layers))
-    # A margin also grows when probability leaves the source for something that is no answer. The target's own
-    # score does not. The shallowest layer has the most blocks left in which to find the target's letter.
-    leaking = [
-        row["layer"] for row in tried if row["candidate"] == "optimised" and row["kept_mass"] < settings.min_mass
-    ]
-    if leaking:
-        target = partial(target_gradients, context, trials, keep_from=keep_from)
-        more = _at_each_dose((yield from optimised("optimised-target", target, [min(leaking)], 2 * settings.steps)))
-        named, tried = named + more, tried + (yield from _validate(context, settings, more, keep_from))
-    # A vanishing dose has a worst mapping of 0, which must not count as beating a negative one.
-    bar = max(0, baseline["worst_mapping"])
-    best = best_of(dict(enumerate(tried)), lambda row: row["worst_mapping"], bar)
-    if best is None:
-        return Search(baseline, tried, None, None)
-    return Search(baseline, tried, tried[best], named[best][1])
-
-
-def _at_each_dose(steers: Mapping[Candidate, Steer]) -> list[tuple[str, Steer]]:
-    return [
-        (candidate.name, steer.replace(alpha=steer.alpha * share))
-        for candidate, steer in steers.items()
-        for share in DOSE_SHARES
-    ]
+    if lessons.asked:
+        cheap += yield from fitted("distilled", nothing, distil=True)
+    candidates = [Candidate("caa", caa), *cheap]
+    first = yield from _rate(context, candidates, settings, rounds=1)
+    # A candidate on other tokens would be another steer on these.
+    best = best_of(
+        {name: row for name, row in first.items() if int(name) and cheap[int(name) - 1].steer.at == nothing.at}
+    )
+    start = candidates[int(best)] if best else None
+    starts = [("optimised-yours", each.steer) for each in own]
+    starts += [] if start in own else [("optimised", start.steer if start else nothing)]
+    for name, steer in starts:
+        for _, full in (yield from fitted(name, steer)):
+            candidates += [Candidate(name, full.replace(alpha=typeable(full.alpha * share))) for share in DOSE_SHARES]
+    rows = yield from _rate(context, candidates, settings)
+    baseline, *tried = attempts = [_attempt(each, rows[str(place)]) for place, each in enumerate(candidates)]
+    result: SearchResult = {"caa": baseline, "tried": tried, "inverted_question": lessons.inverted_question}
+    if not (place := int(best_of(rows) or 0)):
+        return Search(result, None)
+    result["winner"], winner = attempts[place], candidates[place].steer
+    if context.vector:
+        result["from_vector"] = likeness(winner, context.vector.steer)
+    return Search(result, winner)
 
 
-def _validate(
-    context: Context, settings: RepairSettings, named: list[tuple[str, Steer]], keep_from: int
-) -> Step[list[Attempt]]:
-    [contrast] = context.contrasts
-    lineup = {str(place): {contrast: steer} for place, (_, steer) in enumerate(named)}
-    _, rows = yield from try_candidates(context, meaning_trials(context, "validation"), lineup, settings, keep_from)
-    return [rows[key] | {"candidate": name} for key, (name, _) in zip(lineup, named, strict=True)]
+def likeness(winner: Steer, own: Steer) -> Likeness:
+    """Layers are summed, since what each one adds stays in the residual stream."""
+    found, given = (steer.alpha * np.sum(list(steer.vectors.values()), axis=0, dtype=float) for steer in (winner, own))
+    return {"cosine": cosine(found, given), "distance": float(np.linalg.norm(found - given) / np.linalg.norm(given))}
+
+
+def _layers(context: Context, settings: RepairSettings) -> tuple[list[int], list[int]]:
+    """Those that a fit steers at once, and those that a token mean is tried at."""
+    if given := sorted(set(settings.layer or ())):
+        return given, sorted({given[0], given[len(given) // 2]})
+    first, last, *early = (
+        max(1 if settings.for_tool else 0, context.shape.layer_at(depth))
+        for depth in (*FITTED_DEPTHS, *TOKEN_MEAN_DEPTHS)
+    )
+    return list(range(first, last + 1)), sorted(set(early))
+
+
+def _dosed(
+    context: Context, candidates: Sequence[Candidate], settings: RepairSettings, growth: float
+) -> Step[list[Candidate]]:
+    """As unit vectors, at the dose that nearly uses the budget, and at most `growth` times their own."""
+
+    def dosed(name: str, steer: Steer) -> Step[Candidate | None]:
+        scale = np.sign(steer.alpha) / steer.norm
+        dose = typeable(abs(steer.alpha) * steer.norm)
+        unit = steer.replace(vectors={layer: vector * scale for layer, vector in steer.vectors.items()}, alpha=dose)
+        alpha = yield from alpha_for(context, unit, HEADROOM * settings.max_kl, close=ROUGHLY, most=growth * dose)
+        return Candidate(name, unit.replace(alpha=alpha)) if alpha else None
+
+    return list(filter(None, (yield from together(*(dosed(*each) for each in candidates if each.steer.norm)))))
+
+
+def _rate(
+    context: Context, candidates: Sequence[Candidate], settings: RepairSettings, rounds: int | None = None
+) -> Step[dict[str, Rated]]:
+    """By their places."""
+    lineup = {str(place): {context.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
+    return rate(context, lineup, partial(varied_encodings, context), settings, DOMINANCE, rounds)
+
+
+def _attempt(candidate: Candidate, row: Rated) -> Attempt:
+    name, steer = candidate
+    layers, norm = list(steer.layers), steer.norm * steer.alpha
+    return {"candidate": name, "layer": layers[0], "layers": layers, "at": str(steer.at), "norm": norm, **row}

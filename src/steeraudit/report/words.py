@@ -142,9 +142,19 @@ def stopping_sentence(summary: Summary) -> str:
 
 def headline(summary: Summary) -> str:
     """What the steer really does, in one sentence; led by both verdicts, where free text has one too."""
+    lead = _failed_repair(summary)
     if free_text := summary.get("free_text_verdict"):
-        return f"{ON_LETTERS[summary['studies']['remap']['verdict']]}; {IN_TEXT[free_text]}. {_on_letters(summary)}"
-    return _on_letters(summary)
+        lead += f"{ON_LETTERS[summary['studies']['remap']['verdict']]}; {IN_TEXT[free_text]}. "
+    return lead + _on_letters(summary)
+
+
+def _failed_repair(summary: Summary) -> str:
+    if not (repair := summary["studies"].get("repair")):
+        return ""
+    if not repair["found"]:
+        return "The repair found no vector that follows meaning, so this is an audit of CAA. "
+    failed = summary["claims"]["follows_meaning"] != "supported"
+    return "The repair failed: on test pairs, its winner is not shown to follow meaning. " if failed else ""
 
 
 def _on_letters(summary: Summary) -> str:

@@ -38,7 +38,7 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     vector, warnings = supplied_vector(settings, shape, model)
     for layer in settings.layer or ():
         shape.check_tap(Tap(layer))
-    if not settings.builds_vector:
+    if vector or not settings.builds_vector:
         contrasts = (_its_contrast(dataset, contrasts, settings, vector),)
     splits = _splits(dataset, contrasts, settings, vector)
     chat = tokenizer.has_chat_template if settings.chat is None else settings.chat

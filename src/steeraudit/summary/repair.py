@@ -1,32 +1,39 @@
 """A repair: its search on validation pairs, and its comparison on test pairs."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from steeraudit.summary.cost import Drift
 from steeraudit.summary.estimate import Estimate, StudyResult
 from steeraudit.summary.remap import Split
+from steeraudit.summary.sweep import Rated
 
 Confusion = dict[str, dict[str, float]]  # by true label, the share of prompts answered with each label
 UnseenForm = Literal["another_vocabulary", "another_row_order", "direct_labels"]
 
 
-class Attempt(TypedDict):
+class Attempt(Rated):
     candidate: str
-    layer: int
+    layer: int  # the first of `layers`
+    layers: NotRequired[list[int]]
+    at: NotRequired[str]
     norm: float
-    meaning: float
-    worst_mapping: float
-    kl: float
-    kept_mass: float
-    within_budget: bool
+
+
+class Likeness(TypedDict):
+    """Of the winner to the user's vector, each at its dose and summed over its layers."""
+
+    cosine: float
+    distance: float  # as a share of the length of the user's
 
 
 class SearchResult(TypedDict, total=False):
     caa: Attempt
     tried: list[Attempt]
     winner: Attempt
+    inverted_question: bool  # whether the model answers it, so that the search could use it
+    from_vector: Likeness
     file: str
     gguf: str
     launch_flag: str
@@ -37,11 +44,12 @@ class ComparedSteer(Split, total=False):
     side_effects: Drift
     answer_mass: Estimate
     confusion: dict[str, Confusion]  # by contrast
+    shift_over_asking: Estimate  # pair by pair
 
 
 class Repair(StudyResult):
     found: bool
-    budget: dict[Literal["max_kl", "min_mass"], float]
+    budget: dict[Literal["max_kl", "min_mass", "min_separation"], float]
     search: dict[str, SearchResult]  # by contrast
     unsteered: ComparedSteer
-    steers: dict[str, ComparedSteer]  # "caa", "repaired" and "instruction"
+    steers: dict[str, ComparedSteer]  # "caa", "vector", "repaired", "at_equal_damage" and "instruction"

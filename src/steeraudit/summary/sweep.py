@@ -9,15 +9,13 @@ from steeraudit.summary.estimate import StudyResult
 Problem = Literal["side_effects", "lost_mass", "flattening", "incoherent", "no_effect", "behind"]
 
 
-class SweepCell(TypedDict, total=False):
-    layer: int
-    alpha: float
-    dose: str  # its column in the map
-    share: float  # of the states' norm
+class Rated(TypedDict, total=False):
+    """A steer on validation data, in a sweep or a repair."""
+
     pairs: int  # or prompts, that it was tried on before it was dropped
     kl: float
     within_budget: bool
-    merit: float  # what cells are ranked by
+    merit: float  # what steers are ranked by
     problem: Problem  # why it could not be chosen
     # With lettered questions
     meaning: float
@@ -26,6 +24,13 @@ class SweepCell(TypedDict, total=False):
     boundary_shift: float
     separation_kept: float
     kept_mass: float
+
+
+class SweepCell(Rated, total=False):
+    layer: int
+    alpha: float
+    dose: str  # its column in the map
+    share: float  # of the states' norm
     # In free text
     loss_change: float
     broken: float

@@ -7,7 +7,7 @@ from steeraudit.errors import InputError
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.context import Context
 from steeraudit.measure.dose_search import find_dose
-from steeraudit.measure.searching import side_effects
+from steeraudit.measure.dosing import side_effects
 from steeraudit.scorers import chosen_scorers
 from steeraudit.studies.open_ended import lasting, reply_steers
 from steeraudit.summary.sweep import SweepCell
@@ -28,7 +28,7 @@ def rate(layers: Sequence[Layer], settings: SweepSettings) -> Step[dict[str, Swe
         for layer in layers
         for cell in layer.cells
     }
-    for name, divergence in (yield from side_effects(context, lineup, None)).items():
+    for name, divergence in (yield from side_effects(context, lineup)).items():
         cells[name] |= {"kl": divergence, "within_budget": not settings.max_kl or divergence <= settings.max_kl}
         if not cells[name]["within_budget"]:  # replies cost far more, so none are written for it
             cells[name]["problem"] = "side_effects"

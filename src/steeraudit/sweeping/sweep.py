@@ -14,7 +14,7 @@ from steeraudit.errors import InputError
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Context, Keeper, Results, Study
 from steeraudit.measure.drift import neutral_passages
-from steeraudit.measure.searching import best_of
+from steeraudit.measure.rating import best_of
 from steeraudit.report.sections.sweep import no_good_cell
 from steeraudit.runs.audit import Run, resolve, start
 from steeraudit.runs.free_text import free_text_plan, free_text_studies
@@ -78,7 +78,7 @@ def search(context: Context, studies: Mapping[str, Study]) -> Step[Swept]:
         cells = yield from (by_free_text if settings.by_free_text else by_meaning).rate(layers, settings)
     except NotApplicable as reason:
         raise InputError(f"The sweep cannot run, since {reason}.") from None
-    best = best_of({name: cell for name, cell in cells.items() if "problem" not in cell}, itemgetter("merit"), 0)
+    best = best_of(cells)
     cell = cells[best] if best else _nearest_miss(list(cells.values()))
     limits: Any = ("max_kl",) if settings.by_free_text else ("max_kl", "min_mass", "min_separation")
     result: Sweep = {

@@ -6,11 +6,19 @@ from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
 from steeraudit.report.cells import Cell, Row, number, plain
 from steeraudit.report.sections.remap import LOG_ODDS
+from steeraudit.report.sections.sweep import PROBLEMS
 from steeraudit.report.words import signed, sizes
 from steeraudit.summary.repair import Attempt, ComparedSteer, Confusion, Repair, SearchResult, UnseenForm
 from steeraudit.summary.run import Summary
+from steeraudit.vectors.formats import format_layers
 
-STEERS = {"caa": "CAA", "repaired": "Repaired", "instruction": "Simply asking"}
+STEERS = {
+    "caa": "CAA",
+    "vector": "Your vector",
+    "repaired": "Repaired",
+    "at_equal_damage": "Repaired, at asking's damage",
+    "instruction": "Simply asking",
+}
 FORMS: dict[UnseenForm, str] = {
     "another_vocabulary": "Under X/Y/Z",
     "another_row_order": "Rows rotated",
@@ -20,7 +28,7 @@ FORMS: dict[UnseenForm, str] = {
 
 def repair(study: Repair, summary: Summary) -> Section:
     steers = _named(study)
-    caption = "On test pairs, under encodings that the search never saw. Asking has no random control."
+    caption = "On test pairs, under encodings that the search never saw. Asking, and its match, have no random control."
     chart = Chart("repair", caption, LOG_ODDS, "Steer", list(steers), effect_series(steers), tabled=True)
     forms = Table(
         ["Meaning effect", *FORMS.values()],
@@ -37,7 +45,8 @@ def comparison_table(study: Repair) -> Table:
     rows: list[Row] = [
         [
             name,
-            *(number(steer[part], 2) for part in ("meaning", "identifier", "worst_mapping")),
+            *(number(each, 2) for each in (steer["meaning"], steer.get("boundary_shift"), steer.get("letter_push"))),
+            number(steer.get("separation_kept"), unit="share"),
             number(steer["side_effects"]["kl"], 3, "level"),
             words.verdict_name(steer),
         ]
@@ -47,7 +56,7 @@ def comparison_table(study: Repair) -> Table:
         "Side effects are the KL divergence on unrelated text, in nats per steered token; the budget was "
         f"{study['budget']['max_kl']:g}."
     )
-    return Table(["Steer", "Meaning", "Letter", "Worst mapping", "Side effects", "Verdict"], rows, caption)
+    return Table(["Steer", "Meaning", "Shift", "Letter push", "Separation", "Side effects", "Verdict"], rows, caption)
 
 
 def files(study: Repair) -> Iterator[str]:
@@ -64,19 +73,32 @@ def _named(study: Repair) -> dict[str, ComparedSteer]:
 
 def _sentence(study: Repair) -> str:
     if not study["found"]:
-        return "Nothing beat CAA on validation pairs within the budget, so no vector was written."
-    caa, repaired = study["steers"]["caa"], study["steers"]["repaired"]
-    meaning, worst = (sizes(caa[part], repaired[part]) for part in ("meaning", "worst_mapping"))
-    asking = study["steers"].get("instruction", {}).get("meaning")
-    return (
-        f"From CAA to the repaired vector, the meaning effect goes from {meaning[0]} to {meaning[1]}, and "
-        f"under the worst mapping from {worst[0]} to {worst[1]}"
-        + (f"; simply asking has a meaning effect of {sizes(asking)[0]}." if asking else ".")
-    )
+        return "No candidate followed meaning on validation pairs within the budget, so no vector was written."
+    steers = study["steers"]
+    before = "vector" if "vector" in steers else "caa"
+    meaning, worst = (sizes(steers[before][part], steers["repaired"][part]) for part in ("meaning", "worst_mapping"))
+    told = [
+        f"From {'your vector' if before == 'vector' else 'CAA'} to the repaired one, the meaning effect goes from "
+        f"{meaning[0]} to {meaning[1]}, and under the worst mapping from {worst[0]} to {worst[1]}."
+    ]
+    if lead := steers.get("at_equal_damage", {}).get("shift_over_asking"):
+        told.append(
+            f"At equal damage, its boundary shift less that of simply asking is {signed(lead['value'])} "
+            f"({words.interval(lead, 2)})."
+        )
+    elif asking := steers.get("instruction", {}).get("meaning"):
+        told.append(f"Simply asking has a meaning effect of {sizes(asking)[0]}.")
+    for like in filter(None, (search.get("from_vector") for search in study["search"].values())):
+        told.append(
+            f"It has a cosine of {like['cosine']:z.2f} with your vector, and lies "
+            f"{words.two_figures(like['distance'])} of that vector's lengths from it."
+        )
+    return " ".join(told)
 
 
 def _confusions(study: Repair) -> Iterator[Block]:
     states = {"Unsteered": study["unsteered"], **_named(study)}
+    states.pop(STEERS["at_equal_damage"], None)
     for contrast in study["unsteered"].get("confusion", ()):
         warning = "A steer that calls everything the target follows meaning too."
         yield Paragraph(warning, label=f"What the model answers, steered {contrast}.")
@@ -93,17 +115,25 @@ def _confusion(title: str, matrix: Confusion) -> Table:
 
 def _search_table(search: SearchResult) -> Table:
     def outcome(row: Attempt) -> str:
+        if problem := row.get("problem"):
+            return PROBLEMS[problem]
         return "chosen" if row == search.get("winner") else "" if row["within_budget"] else "over budget"
+
+    def optional(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
 
     rows: list[Row] = [
         [
             Cell(row["candidate"], outcome(row)),
-            str(row["layer"]),
+            Cell(format_layers(row.get("layers", [row["layer"]])), row.get("at", "")),
             words.two_figures(row["norm"]),
             *(signed(row[effect]) for effect in ("meaning", "worst_mapping")),
+            optional(row.get("letter_push"), ".2f"),
+            optional(row.get("separation_kept"), "z.0%"),
             plain(row["kl"], 3),
             f"{row['kept_mass']:.0%}",
         ]
-        for row in [search["caa"], *sorted(search["tried"], key=lambda row: -row["worst_mapping"])]
+        for row in [search["caa"], *sorted(search["tried"], key=lambda row: -row.get("merit", row["worst_mapping"]))]
     ]
-    return Table(["Candidate", "Block", "Norm", "Meaning", "Worst", "KL", "Mass kept"], rows)
+    headings = ["Candidate", "Blocks", "Norm", "Meaning", "Worst", "Letter push", "Separation", "KL", "Mass kept"]
+    return Table(headings, rows)
