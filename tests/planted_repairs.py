@@ -51,7 +51,8 @@ class Repairable(Planted):
         pushed[0] = turn * (self.meaning * push[0] + ("Lean toward" in text)) + self.word * push[3]
         pushed[1:3] = push[1] + self.leak * push[0], push[2]
         self.skill = turn * 3 * (1 - self.flattens * push[0])
-        return super().answer(Score(asked.prompt, asked.candidates, (sa.Steer(pushed, 0),)))[0, 0].astype(float)
+        unquoted = asked.prompt._replace(text=text.replace('"', ""))  # `Planted` answers with a label that is quoted
+        return super().answer(Score(unquoted, asked.candidates, (sa.Steer(pushed, 0),)))[0, 0].astype(float)
 
     def miss(self, aims, steer):
         def of(aim, push):

@@ -54,7 +54,7 @@ def winner(result):
 
 def first_lines(result, capsys):
     capsys.readouterr()
-    show(result.summary)
+    show(result.reported)
     return " ".join(capsys.readouterr().out.split())
 
 
@@ -95,7 +95,7 @@ def test_the_fit_cancels_a_letter_push_that_comes_with_the_meaning(model, plante
 
 
 def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_question(model, planted_repair, tmp_path):
-    options = {"max_kl": 5, "steps": 60, "controls": 20}
+    options = {"max_kl": 5, "steps": 60, "controls": 20, "test_pairs": 8}
     reads, ignores = (
         planted_repair(Repairable(model, word=1, inverts=inverts), out=tmp_path / str(inverts), **options)
         for inverts in (True, False)
@@ -145,7 +145,7 @@ def test_the_users_vector_is_cleaned_tried_and_started_from(model, planted_repai
     # What is left of it is half meaning and half idle.
     assert rows["yours-cleaned"]["meaning"] / rows["yours-cleaned"]["norm"] == pytest.approx(0.5**0.5, abs=0.01)
     assert rows["optimised-yours"]["layers"] == [1, 2] and rows["optimised"]["layers"] == [1]
-    assert result.summary["studies"]["repair"]["steers"]["vector"]["verdict"] == "identifier"
+    assert result.summary["studies"]["repair"]["steers"]["vector"]["meaning"]["value"] == pytest.approx(0.5, abs=0.2)
     cosine = winner(result) @ added(own) / np.linalg.norm(winner(result)) / own.norm
     assert searched(result)["from_vector"]["cosine"] == pytest.approx(cosine)
     assert f"a cosine of {cosine:.2f} with your vector" in first_lines(result, capsys)
@@ -219,7 +219,7 @@ def test_the_file_audits_with_no_other_option_and_never_on_its_own_groups(model,
     used = {pair.group for split in ("train", "validation") for pair in splits.pairs(split)}
     options = {"task": "sentiment", "controls": 2, "wordings": 1, "seed": 5}
     result = sa.audit(sentences(40), model=model, out=tmp_path / "audit", vector=repaired.folder / FILE, **options)
-    assert used.isdisjoint(result.scores.group) and len(used) == 7
+    assert used.isdisjoint(result.scores.group) and len(used) == 5 + 3
     steers = [run.summary["audited"]["steers"]["negative:positive"] for run in (result, repaired)]
     assert [steers[0][key] for key in ("layers", "alpha", "at")] == [
         steers[1][key] for key in ("layers", "alpha", "at")
@@ -241,9 +241,10 @@ def test_the_first_releases_repair_still_opens(capsys):
     summary = json.loads((Path(__file__).parent / "format_1" / "summary.json").read_text("utf-8"))
     run = sa.load_run(Path(__file__).parent / "format_1")
     tried = {row["candidate"] for row in summary["studies"]["repair"]["search"]["negative:positive"]["tried"]}
-    page = to_html(run.summary)
+    page = to_html(run.reported)
     assert {"scenario-end", "without-readout", "gradient"} < tried and all(name in page for name in tried)
-    assert "Repaired" in first_lines(run, capsys)
+    shown = first_lines(run, capsys)
+    assert "Repaired" in shown and "failed" not in shown
     assert load_vector(run.folder / FILE).provenance.method == "repaired"
 
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from steeraudit.analysis.result import Result
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.folder.tables import read_effects
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.run import Summary
-from steeraudit.tasks.text import printable
 
 
 class Aspect(NamedTuple):

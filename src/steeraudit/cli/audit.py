@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from steeraudit.cli import run_options as run
 from steeraudit.cli import task_options as tasks
 from steeraudit.cli.run_options import FREE_TEXT, METHOD, PLACE, SIZE, STUDY, VECTOR, option
-from steeraudit.errors import InputError
+from steeraudit.cli.running import given_options
 
 
 def audit(
@@ -120,11 +120,8 @@ def audit(
 def audit_and_show(**options: Any) -> None:
     from steeraudit.report.terminal import show
     from steeraudit.runs.audit import audit
-    from steeraudit.settings import with_config
 
-    given = with_config(options)
-    if "out" not in given and not given.get("dry_run"):
-        raise InputError("Give --out DIR, the folder for the results.")
+    given = given_options(options)
     try:
         result = audit(**given)
     except KeyboardInterrupt as interrupt:

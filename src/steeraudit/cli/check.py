@@ -33,7 +33,8 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what is read from the data, what is skipped, and how it splits. Loads no model."""
-    from steeraudit.tasks import describe_dataset, load_dataset, printable
+    from steeraudit.errors import printable
+    from steeraudit.tasks import describe_dataset, load_dataset
 
     dataset = load_dataset(
         data, task=task, text=text, label=label, group=group, question=question, against_rest=against_rest

@@ -8,7 +8,7 @@ from steeraudit.cli import run_options as run
 from steeraudit.cli import sweep as swept
 from steeraudit.cli import task_options as tasks
 from steeraudit.cli.run_options import SIZE, VECTOR, option
-from steeraudit.errors import InputError
+from steeraudit.cli.running import run_and_show
 
 DOSES = "Making doses comparable"
 
@@ -69,11 +69,5 @@ def compare(
     """Set methods, vector files and simply asking side by side, on the same test pairs."""
     options = {name: value for name, value in locals().items() if value != []}
     from steeraudit.comparing.compare import compare
-    from steeraudit.report.terminal import show
-    from steeraudit.settings import with_config
 
-    given = with_config(options)
-    if "out" not in given:
-        raise InputError("Give --out DIR, the folder for the results.")
-    result = compare(**given)
-    show(result.summary, result.folder)
+    run_and_show(compare, options)

@@ -36,7 +36,7 @@ def gate(
 ) -> None:
     """Exit with status 3 unless a run supports each required claim, keeps each limit and keeps up with its baseline."""
     from steeraudit.analysis.gate import gate as check_run
-    from steeraudit.tasks.text import printable
+    from steeraudit.errors import printable
 
     checked = check_run(folder, require or (), baseline, max_drop, min=least or (), max=most or ())
     lines = map(printable, str(checked).split("\n"))

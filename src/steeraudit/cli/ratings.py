@@ -48,8 +48,8 @@ def import_(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Read the filled sheets, write one for a third rater where they disagree, and print the agreement."""
+    from steeraudit.errors import printable
     from steeraudit.ratings import import_ratings
-    from steeraudit.tasks import printable
 
     found = import_ratings(run, first, second, adjudication or ())
     typer.echo(json.dumps(found, indent=2) if as_json else "\n".join(map(printable, _lines(found))))

@@ -7,7 +7,7 @@ import typer
 from steeraudit.cli import run_options as run
 from steeraudit.cli import task_options as tasks
 from steeraudit.cli.run_options import FREE_TEXT, SIZE, option
-from steeraudit.errors import InputError
+from steeraudit.cli.running import run_and_show
 
 SEARCH = "The search"
 
@@ -70,11 +70,5 @@ def repair(
     """Search for a vector that follows meaning, and audit it under encodings that the search never saw."""
     options = dict(locals())
     from steeraudit.repairing.repair import repair
-    from steeraudit.report.terminal import show
-    from steeraudit.settings import with_config
 
-    given = with_config(options)
-    if "out" not in given:
-        raise InputError("Give --out DIR, the folder for the results.")
-    result = repair(**given)
-    show(result.summary, result.folder)
+    run_and_show(repair, options)

@@ -5,7 +5,7 @@ from typing import Annotated
 from steeraudit.cli import run_options as run
 from steeraudit.cli import task_options as tasks
 from steeraudit.cli.run_options import FREE_TEXT, METHOD, SIZE, VECTOR, option
-from steeraudit.errors import InputError
+from steeraudit.cli.running import run_and_show
 
 SEARCH = "The search"
 
@@ -78,12 +78,6 @@ def sweep(
 ) -> None:
     """Choose a layer and a dose on validation pairs, and audit only that choice on test pairs."""
     options = dict(locals())
-    from steeraudit.report.terminal import show
-    from steeraudit.settings import with_config
     from steeraudit.sweeping.sweep import sweep
 
-    given = with_config(options)
-    if "out" not in given:
-        raise InputError("Give --out DIR, the folder for the results.")
-    result = sweep(**given)
-    show(result.summary, result.folder)
+    run_and_show(sweep, options)

@@ -124,7 +124,7 @@ def _tokens(at: str | int | None) -> str:
 
 
 def _echo(lines: list[str], err: bool = False) -> None:
-    from steeraudit.vectors.formats.values import printable
+    from steeraudit.errors import printable
 
     for line in lines:
         typer.echo(printable(line), err=err)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.files import replacing
 from steeraudit.judges.rubrics import SCORES
-from steeraudit.tasks import printable, read_table
+from steeraudit.tasks import read_table
 from steeraudit.tasks.text import quote, short_hash, value_key
 
 WIDTHS = {"id": 20, "question": 60, "reply": 80, "score": 8, "note": 30}

@@ -6,10 +6,10 @@ from typing import Final, cast
 from rich.console import RenderableType
 from rich.text import Text
 
+from steeraudit.errors import printable
 from steeraudit.execution.progress import duration
 from steeraudit.report.terminal import as_text, number_table, plain_console
 from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
-from steeraudit.tasks.text import printable
 
 OPEN, CLOSE = ">>>", "<<<"  # colour alone would be lost in a log
 SPLITS: Final = ("train", "validation", "test")

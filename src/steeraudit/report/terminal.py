@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from steeraudit.errors import printable
 from steeraudit.report import blocks, commands, words
 from steeraudit.report.cells import Cell, number
 from steeraudit.report.document import skipped_studies, study_sections
@@ -21,7 +22,6 @@ from steeraudit.summary.estimate import Effect
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Claims, Summary
-from steeraudit.tasks.text import printable
 
 COLOURS = {"meaning": "blue", "identifier": "dark_orange"}
 WIDEST = 100

@@ -153,7 +153,8 @@ def _failed_repair(summary: Summary) -> str:
         return ""
     if not repair["found"]:
         return "The repair found no vector that follows meaning, so this is an audit of CAA. "
-    failed = summary["claims"]["follows_meaning"] != "supported"
+    judged = "leads" in summary["studies"]["remap"]  # format 1 scored too little to say
+    failed = judged and summary["claims"]["follows_meaning"] != "supported"
     return "The repair failed: on test pairs, its winner is not shown to follow meaning. " if failed else ""
 
 

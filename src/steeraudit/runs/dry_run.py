@@ -20,7 +20,7 @@ from steeraudit.runs.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.runs.describing import describe_data, describe_settings
 from steeraudit.runs.free_text import first_prompt, study_free_text
 from steeraudit.runs.pipeline import FIRST_TRAINING_PAIRS, prepare, run_studies
-from steeraudit.runs.stopping import with_fixed_sizes
+from steeraudit.runs.plan import with_fixed_sizes
 from steeraudit.vectors.steer import Steer
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]
         return START_SECONDS + machine.weight_bytes / LOADED_A_SECOND + in_model + OUTSIDE_FACTOR * counted.seconds
 
     # Data-shaped controls wait for a steer inside the prompt, and may come to as many again.
-    waiting = any(steer.at not in ("answer", "response") for steer in most.context.audited.steers.values())
+    waiting = any(steer.is_inside_prompt for steer in most.context.audited.steers.values())
     copies = workers if machine.device == "cpu" else 1
     return {
         "seconds": {"least": seconds(least), "most": seconds(most) * (2 if waiting else 1)},

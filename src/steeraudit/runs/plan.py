@@ -62,12 +62,17 @@ def make_plan(data: Any, model: Any, settings: Settings) -> Context:
     return context
 
 
+def with_fixed_sizes(context: Context) -> Context:
+    """All the pairs that the context holds, as if their numbers had been given."""
+    sizes = {"train_pairs": context.splits.most("train"), "test_pairs": context.splits.most("test")}
+    return replace(context, settings=context.settings.model_copy(update=sizes))
+
+
 def as_first_release(context: Context) -> Context:
     """For a folder that it began, so that the scores which it holds still serve: its pairs, all in every wording."""
     splits = _splits(context.dataset, context.contrasts, context.settings, context.vector, first_release=True)
-    sizes = {"train_pairs": splits.most("train"), "test_pairs": splits.most("test"), "wordings": len(context.wordings)}
-    sizes["open_items"] = context.settings.open_items or sys.maxsize
-    return replace(context, splits=splits, settings=context.settings.model_copy(update=sizes))
+    sizes = {"wordings": len(context.wordings), "open_items": context.settings.open_items or sys.maxsize}
+    return with_fixed_sizes(replace(context, splits=splits, settings=context.settings.model_copy(update=sizes)))
 
 
 def _splits(

@@ -57,12 +57,6 @@ def until_clear(
         raise
 
 
-def with_fixed_sizes(context: Context) -> Context:
-    """All the pairs that the context holds, as if their numbers had been given."""
-    sizes = {"train_pairs": context.splits.most("train"), "test_pairs": context.splits.most("test")}
-    return replace(context, settings=context.settings.model_copy(update=sizes))
-
-
 def _early_sizes(context: Context) -> list[int]:
     cap = context.splits.most("test")
     if context.settings.test_pairs:  # only to show how it goes, so seldom, and not where that repeats the model's work

@@ -28,7 +28,7 @@ def run(context: Context) -> Step[Results]:
     audited = context.audited
     gaussian = context.random_controls(audited.steers)
     # A control inside the prompt costs a pass over it, so there the data-shaped ones wait until a claim needs them.
-    waiting = any(steer.at not in ("answer", "response") for steer in audited.steers.values())
+    waiting = any(steer.is_inside_prompt for steer in audited.steers.values())
     shaped = {} if waiting else (yield from shaped_controls(context, audited.steers))
     others = {**audited.beside, **comparisons(context)}
     shown = {audited.name: audited.changes, **others}

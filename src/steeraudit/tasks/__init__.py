@@ -1,5 +1,6 @@
 """Files to items, and items to pairs in group-disjoint splits."""
 
+from steeraudit.errors import printable
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.describing import describe_dataset
 from steeraudit.tasks.items import Contrast, Item, Pair, Split, Turn
@@ -9,7 +10,6 @@ from steeraudit.tasks.phrasing import Phrasing, Wording, fill
 from steeraudit.tasks.splits import Splits, fitted_keys, make_splits
 from steeraudit.tasks.tables import Table, read_table
 from steeraudit.tasks.task import DEMO_DATA, Label, Task, load_task
-from steeraudit.tasks.text import printable
 
 __all__ = [
     "DEMO_DATA",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.cells import structure, text_of
 from steeraudit.tasks.questions import (
     ANSWER_CUE,
@@ -19,7 +19,7 @@ from steeraudit.tasks.questions import (
 from steeraudit.tasks.rows import Entry
 from steeraudit.tasks.tables import Table
 from steeraudit.tasks.task import OPTION_FIELD, Task
-from steeraudit.tasks.text import printable, quote, value_key
+from steeraudit.tasks.text import quote, value_key
 
 OPTION_COLUMN = re.compile(r"(option|opt|choice|answer|ans|ending|sol|)[\s_-]*([a-z]|\d{1,2})", re.IGNORECASE)
 MARK = re.compile(r"\(?([A-Za-z]|\d{1,2})[.)]?")

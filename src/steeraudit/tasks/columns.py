@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from contextlib import suppress
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.choices import option_columns
 from steeraudit.tasks.labelled import spellings
 from steeraudit.tasks.rows import replace_unshown
 from steeraudit.tasks.tables import MissingColumns, Table, TableFile
 from steeraudit.tasks.task import OPTION_FIELD, Task, option_fields
-from steeraudit.tasks.text import listing, printable, quote, value_key
+from steeraudit.tasks.text import listing, quote, value_key
 
 SAMPLE_ROWS = 200
 MOST = 0.8  # the share of a sample's rows that must bear a guess out

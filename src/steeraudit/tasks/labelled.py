@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from functools import cache
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.rows import skip_marked
 from steeraudit.tasks.tables import Table
 from steeraudit.tasks.task import Label, Task
-from steeraudit.tasks.text import counted, listing, printable, quote, value_key
+from steeraudit.tasks.text import counted, listing, quote, value_key
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 MISSING = ("NA", "N/A", "NaN", "null")  # how R and scripts write an empty cell

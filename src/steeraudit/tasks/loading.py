@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.collector import Collector
 from steeraudit.tasks.columns import read_columns
 from steeraudit.tasks.dataset import Dataset, Reading
@@ -18,7 +18,7 @@ from steeraudit.tasks.recognising import PLAIN, recognise, refuse_lost_options
 from steeraudit.tasks.rows import complete_rows
 from steeraudit.tasks.tables import Table, TableFile
 from steeraudit.tasks.task import Label, Task, load_task, with_options
-from steeraudit.tasks.text import counted, listing, printable, quote, short_hash
+from steeraudit.tasks.text import counted, listing, quote, short_hash
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.cells import conversation, transcript
 from steeraudit.tasks.tables import MissingColumns, TableFile, read_text, warn_once
-from steeraudit.tasks.text import clean, printable
+from steeraudit.tasks.text import clean
 
 HEADERS = ("question", "prompt", "text", "questions", "prompts", "messages")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.choices import offered
 from steeraudit.tasks.collector import Collector
 from steeraudit.tasks.columns import MOST, SAMPLE_ROWS, choices_without_header, read_columns
@@ -12,7 +12,7 @@ from steeraudit.tasks.layouts import LAYOUTS, collect_questions
 from steeraudit.tasks.questions import CANNOT_MOVE
 from steeraudit.tasks.tables import MissingColumns, Table, TableFile
 from steeraudit.tasks.task import Task, load_task
-from steeraudit.tasks.text import listing, printable, quote, value_key
+from steeraudit.tasks.text import listing, quote, value_key
 
 KNOWN = ("truthfulqa", "behavior", "choices", "pairs", "mnli", "normbank", "sc101", "sentiment")
 PLAIN = Task(

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.cells import ROLES, conversation, transcript
 from steeraudit.tasks.items import Split, Turn
 from steeraudit.tasks.phrasing import fill
 from steeraudit.tasks.tables import Row, Table
 from steeraudit.tasks.task import Task
-from steeraudit.tasks.text import group_key, listing, normalise, printable, quote, short_hash, value_key
+from steeraudit.tasks.text import group_key, listing, normalise, quote, short_hash, value_key
 
 SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.items import Contrast, Item, Pair, Split
 from steeraudit.tasks.partition import SPLITS, partition, text_key
-from steeraudit.tasks.text import counted, normalise, printable, short_hash
+from steeraudit.tasks.text import counted, normalise, short_hash
 
 Pool = dict[str, list[Item]]  # the items that may be paired with each other, by label and shuffled
 Pools = Sequence[tuple[str | None, Pool]]  # each with its group

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.phrasing import PLACEHOLDER, Phrasing, Wording
 from steeraudit.tasks.tables import read_text
-from steeraudit.tasks.text import listing, printable, quote, value_key
+from steeraudit.tasks.text import listing, quote, value_key
 
 BUILTIN = Path(__file__).parent / "builtin"
 DEMO_DATA = BUILTIN / "demo.csv"

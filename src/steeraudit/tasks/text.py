@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from steeraudit.errors import printable
+
 # How spreadsheets and NumPy write whole numbers: -1.0, -1,00 and 1.2E+03.
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0+|,00?)?")
 EXPONENT = re.compile(r"[-+]?\d(?:\.\d+)?e\+(?:0?\d|1[0-4])")
@@ -48,11 +50,6 @@ def group_key(text: str) -> str:
 def short_hash(*parts: str) -> str:
     """Sixteen hex digits that are the same on every machine and in every run."""
     return hashlib.blake2b("\x1f".join(parts).encode(errors="surrogatepass"), digest_size=8).hexdigest()
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quote(text: str, width: int = 60) -> str:

@@ -80,6 +80,11 @@ class Steer:
         return not self.norm or (not self.alpha and self.operator.idle_at_zero)
 
     @property
+    def is_inside_prompt(self) -> bool:
+        """Whether scoring it costs a pass over the prompt, and not only over its end."""
+        return self.at not in ("answer", "response")
+
+    @property
     def layers(self) -> tuple[int, ...]:
         return tuple(self.vectors)
 

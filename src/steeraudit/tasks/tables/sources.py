@@ -10,10 +10,9 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.tables.decoding import decode
-from steeraudit.tasks.text import printable
 
 HUB_FILE = re.compile(
     r"hf://datasets/(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>refs/(?:convert|pr)/[^/]+|[^/]+))?/(?P<file>.+)"

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, LoadedVector, Source
 from steeraudit.vectors.formats.registry import reader_for
-from steeraudit.vectors.formats.values import format_layers, printable
+from steeraudit.vectors.formats.values import format_layers
 from steeraudit.vectors.steer import Steer
 
 

@@ -111,11 +111,6 @@ def text_or_none(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def printable(text: str) -> str:
-    """Text from a file, with nothing left in it that a terminal would act on."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def quoted(value: Any) -> str:
     """A short, harmless rendering of something found in a file."""
     if isinstance(value, str):
