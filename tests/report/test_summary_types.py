@@ -57,7 +57,7 @@ def test_keys_that_may_be_absent_are_spelt_as_declared():
     readers += [getsource(study.conclude) for study in STUDIES.values() if study.conclude is not Study.conclude]
     used = {key for source in readers for key in optional_keys(source) if key[0].islower()}
     assert {"pooled", "band", "gate"} <= used
-    assert used - declared == {"repaired", "vector", "at_equal_damage", "label_word"}  # a repair's steers, an artefact
+    assert used - declared == {"repaired", "at_equal_damage", "label_word"}  # a repair's steers, an artefact
 
 
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):
