@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
@@ -11,7 +12,7 @@ from planted_repairs import LETTER, MEANING, ROW, TONE, WORD, Repairable, added
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.engine.requests import Generate, Miss, TextAim
+from steeraudit.engine.requests import Capture, Generate, Miss, Score, TextAim
 from steeraudit.repairing.fitting import worst_first
 from steeraudit.repairing.search import likeness
 from steeraudit.report.html import to_html
@@ -104,6 +105,22 @@ def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_questio
     assert winner(reads) @ WORD < 0.25 * winner(reads) @ MEANING
     assert winner(ignores) @ WORD == pytest.approx(winner(ignores) @ MEANING, rel=0.05)
     assert reads.summary["claims"]["changes_judgement"] == "supported"
+
+
+@pytest.mark.parametrize(("inverts", "pairs"), [(True, 9), (False, 8)])
+def test_a_model_that_fails_the_inverted_question_is_asked_it_briefly(model, planted_repair, inverts, pairs):
+    result = planted_repair(Repairable(model, inverts=inverts), sentences(60), test_pairs=9)
+    asked = result.scores.groupby("study").group.nunique()
+    assert (asked["inverted"], asked["remap"]) == (pairs, 9)
+
+
+def test_the_audit_of_a_winner_makes_no_second_pass_over_a_prompt(model, planted_repair):
+    backend = Repairable(model)
+    test_groups = set(planted_repair(backend, layer=[1, 2]).scores.group)
+    extracted = [each.prompt.text for each in backend.asked if isinstance(each, Capture) and each.at == "answer"]
+    scored = [each.prompt.text for each in backend.asked if isinstance(each, Score)]
+    tested = [text for text in scored if "g" + re.search(r"Case (\d+)", text)[1] in test_groups]
+    assert set(Counter(extracted).values()) == set(Counter(tested).values()) == {1}
 
 
 def test_no_dose_that_costs_the_separation_is_chosen(model, planted_repair):

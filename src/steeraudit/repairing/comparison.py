@@ -16,7 +16,6 @@ from steeraudit.measure.drift import drift_samples, instruction_drift
 from steeraudit.measure.gain_split import score_mappings
 from steeraudit.measure.score_table import UNSTEERED, ScoreTable
 from steeraudit.measure.scoring import score_trials
-from steeraudit.stats.sample import Sample
 from steeraudit.summary.repair import Repair
 from steeraudit.tasks import Contrast
 
@@ -26,23 +25,18 @@ FORMS = {"xyz": "another_vocabulary", "letters": "another_row_order"}
 
 def compare(context: Context, lineup: Lineup) -> Step[Results]:
     vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
-    drifts: dict[str, dict[str, Sample]] = {}
-    if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
-        drifts["instruction"] = yield from instruction_drift(context, asking)
-        if "repaired" in lineup:
-            vectors |= yield from _at_equal_damage(context, drifts["instruction"]["kl"])
     # The winner's controls are the audit's own, and are scored once.
     controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
     controls.pop("at_equal_damage", None)
-    shown = {**lineup, **vectors}
-    everything = {**shown, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
-    remapped, direct, both, of_vectors = yield from together(
+    everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
+    remapped, direct, both, drifts = yield from together(
         score_mappings(context, everything, keep_as="repair"),
-        score_trials(context, unlettered(context), shown, keep_as="repair-direct"),
-        score_trials(context, both_items(context), shown, keep_as="repair-confusion"),
+        score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
+        score_trials(context, both_items(context), lineup, keep_as="repair-confusion"),
         drift_samples(context, vectors),
     )
-    drifts |= of_vectors
+    if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
+        drifts["instruction"] = yield from instruction_drift(context, asking)
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
 
     def describe(name: str) -> Results:
@@ -58,13 +52,13 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
 
     return {
         "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
-        "steers": {name: describe(name) for name in shown},
+        "steers": {name: describe(name) for name in lineup},
     }
 
 
-def _at_equal_damage(context: Context, asking: Sample) -> Step[dict[str, Steers]]:
+def at_equal_damage(context: Context, instructions: Mapping[Contrast, str]) -> Step[dict[str, Steers]]:
     """An instruction has no dose, so the winner's is changed to meet it. Nothing is chosen by these passages."""
-    steers = context.audited.steers
+    steers, asking = context.audited.steers, (yield from instruction_drift(context, instructions))["kl"]
     wanted = {c: max(asking.where(asking.strata == str(c)).mean(), 1e-9) for c in steers}
     alphas = yield from together(*(alpha_for(context, steer, wanted[c], "report") for c, steer in steers.items()))
     if None in alphas:

@@ -13,13 +13,14 @@ from steeraudit.errors import InputError
 from steeraudit.measure.asking import NotApplicable, Step
 from steeraudit.measure.context import Audited, Context, Lineup, Results, Steers, Study
 from steeraudit.measure.drift import neutral_passages
+from steeraudit.measure.looks import FIRST_LOOK
 from steeraudit.repairing import comparison
-from steeraudit.repairing.search import Search, search
+from steeraudit.repairing.search import Search, search, states_for_controls
 from steeraudit.repairing.settings import RepairSettings
 from steeraudit.runs.audit import Run, resolve, start
 from steeraudit.runs.pipeline import prepare
 from steeraudit.runs.plan import make_plan
-from steeraudit.studies import chosen_studies, remap
+from steeraudit.studies import chosen_studies, inverted, remap
 from steeraudit.summary.repair import SearchResult
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.formats import load_vector, save_vector
@@ -41,19 +42,22 @@ def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None
         run.folder.fitted_before = tuple(plan.vector.provenance.fitted_on) if plan.vector else ()
         # The baseline is CAA as it is usually built, on any tokens that are laid down.
         usual = settings.model_copy(update={"layer": None, "at": settings.tokens})
-        context = run.drive(prepare(replace(run.context, settings=usual), {}))
+        shaping = replace(remap.STUDY, prefetch=partial(states_for_controls, settings=settings))
+        context = run.drive(prepare(replace(run.context, settings=usual), {"remap": shaping}))
         caa = context.audited.steers
         try:
             searches = {c: run.drive(search(_only(context, [c]), settings, caa[c])) for c in caa}
         except NotApplicable as reason:
             raise InputError(f"Nothing can be repaired, since {reason}. Change --layer or --at.") from None
-        context, lineup = _freeze(context, searches)
+        context, lineup = run.drive(_freeze(context, searches))
         files = _write(run, context, settings) if "repaired" in lineup else {}
         study: Study = Study(
             partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
             partial(comparison.conclude, max_kl=settings.max_kl),
             derive=comparison.derive,
         )
+        if not any(searched.result["inverted_question"] for searched in searches.values()):
+            studies = {**studies, "inverted": replace(inverted.STUDY, run=_inverted_briefly)}
         audited = studies if files else {"remap": studies["remap"]}  # CAA is only there to show what is wrong
         return run.finish(replace(context, unseen=True), {**audited, "repair": study}, "repair")
 
@@ -81,11 +85,16 @@ def _plan(data: Any, model: Any, settings: RepairSettings) -> Context:
     return replace(plan, settings=settings)
 
 
+def _inverted_briefly(context: Context) -> Step[Results]:
+    """For a model that could not answer it on training pairs, where more pairs would only show that again."""
+    return inverted.run(context.with_first("test", FIRST_LOOK))
+
+
 def _only(context: Context, contrasts: Sequence[Contrast]) -> Context:
     return replace(context, splits=replace(context.splits, contrasts=tuple(contrasts)))
 
 
-def _freeze(context: Context, searches: dict[Contrast, Search]) -> tuple[Context, Lineup]:
+def _freeze(context: Context, searches: dict[Contrast, Search]) -> Step[tuple[Context, Lineup]]:
     """The context that audits the winners, and what stands side by side in the report."""
     winners: Steers = {contrast: searched.steer for contrast, searched in searches.items() if searched.steer}
     warnings = tuple(
@@ -106,6 +115,8 @@ def _freeze(context: Context, searches: dict[Contrast, Search]) -> tuple[Context
         context = replace(context, settings=context.settings.model_copy(update=doses))
     if asking := remap.instructions(context):
         lineup["instruction"] = asking
+    if asking and winners:  # dosed now, so that one pass over each test prompt serves every study
+        lineup |= yield from comparison.at_equal_damage(context, asking)
     return replace(context, vector=None), lineup
 
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steeraudit.engine.requests import Tap
 from steeraudit.measure.asking import Step, together
 from steeraudit.measure.calibration import state_norms
 from steeraudit.measure.context import Audited, Context
 from steeraudit.measure.dosing import alpha_for, typeable
 from steeraudit.measure.rating import best_of, rate
+from steeraudit.measure.states import training_states
 from steeraudit.measure.verdict import DOMINANCE
 from steeraudit.repairing.candidates import token_means, without_letter_push
 from steeraudit.repairing.fitting import fit
@@ -83,6 +85,12 @@ def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Searc
     if context.vector:
         result["from_vector"] = likeness(winner, context.vector.steer)
     return Search(result, winner)
+
+
+def states_for_controls(context: Context, settings: RepairSettings) -> Step[object]:
+    """Those that will shape a fitted winner's controls. Beside CAA's extraction they cost almost nothing."""
+    band, _ = _layers(context, settings)
+    return training_states(context, [Tap(layer) for layer in band])
 
 
 def likeness(winner: Steer, own: Steer) -> Likeness:
