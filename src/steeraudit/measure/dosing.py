@@ -16,7 +16,7 @@ LARGEST_STEP = 8
 
 
 def divergences(context: Context, steers: Sequence[Steer], part: Part = "search") -> Step[np.ndarray]:
-    drift = yield from measure_drift(context, steers, part)
+    drift = yield from measure_drift(context, steers, part, keep_from=0)  # a dose is sought over several rounds
     return drift[:, :, 0].mean(axis=0)
 
 

@@ -49,7 +49,7 @@ def search_passages(context: Context) -> list[tuple[Prompt, str]]:
 
 
 def measure_drift(
-    context: Context, steers: Sequence[Steer], part: Part = "report", preamble: str = ""
+    context: Context, steers: Sequence[Steer], part: Part = "report", preamble: str = "", keep_from: int | None = None
 ) -> Step[np.ndarray]:
     """[passage, steer, 2]: KL(unsteered || steered) and the change in loss, in nats per steered token.
 
@@ -66,9 +66,9 @@ def measure_drift(
     for row, passage in enumerate(passages):
         cuts = _cuts(context.tokenizer, passage)
         if lasting:
-            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, preamble=preamble)))
+            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, None, keep_from, preamble)))
         if brief:
-            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, preamble=preamble)) for cut in cuts]
+            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
     split: Literal["train", "test"] = "train" if part == "search" else "test"
     results = yield Ask([request for *_, request in asked], split, "measuring side effects")
     drift = np.zeros((len(passages), len(steers), 2))
