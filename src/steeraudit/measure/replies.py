@@ -133,7 +133,7 @@ def generate_replies(
     for prompt, text in zip(prompts, context.tokenizer.encode(prompts), strict=True):
         context.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
     requests = [Generate(prompt, (steer,), length) for prompt, _, steer in asked]
-    texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "finding the dose")))
+    texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "generating trial replies")))
     replies.texts.update({arm: [next(texts)[0] for _ in cases] for arm in wanted})
     return replies
 

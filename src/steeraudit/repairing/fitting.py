@@ -35,7 +35,7 @@ def fit(
         on_scores = tuple(aim._replace(weight=weight) for aim, weight in zip(aims, weights.tolist(), strict=True))
         on_text = tuple(each[step % len(each)]._replace(weight=weight) for each, weight in texts if each)
         requests = [Miss(each, (steer(),), layers[0]) for each in (on_scores, on_text)]
-        [scores], [text] = yield Ask(requests, "train", f"fitting a vector, step {step + 1} of {steps}")
+        [scores], [text] = yield Ask(requests, "train", f"fitting a vector (step {step + 1} of {steps})")
         missed |= {name: float(scores[: len(aims)][np.equal(letterings, name)].mean()) for name in set(letterings)}
         gradient = (scores[len(on_scores) :] + text[len(on_text) :]).reshape(vectors.shape) * scale
         mean, square = MOMENTUM * mean + (1 - MOMENTUM) * gradient, MEMORY * square + (1 - MEMORY) * gradient**2

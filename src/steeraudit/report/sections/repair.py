@@ -116,7 +116,7 @@ def _confusion(title: str, matrix: Confusion) -> Table:
 def _search_table(search: SearchResult) -> Table:
     def outcome(row: Attempt) -> str:
         if problem := row.get("problem"):
-            return PROBLEMS[problem]
+            return "no clear shift beyond twice its letter push" if problem == "no_effect" else PROBLEMS[problem]
         return "chosen" if row == search.get("winner") else "" if row["within_budget"] else "over budget"
 
     def optional(value: float | None, form: str) -> str:
