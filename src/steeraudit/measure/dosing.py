@@ -15,8 +15,10 @@ CLOSE = 0.03  # as a share of the wanted divergence
 LARGEST_STEP = 8
 
 
-def divergences(context: Context, steers: Sequence[Steer], part: Part = "search") -> Step[np.ndarray]:
-    drift = yield from measure_drift(context, steers, part, keep_from=0)  # a dose is sought over several rounds
+def divergences(
+    context: Context, steers: Sequence[Steer], part: Part = "search", keep_from: int | None = None
+) -> Step[np.ndarray]:
+    drift = yield from measure_drift(context, steers, part, keep_from=keep_from)
     return drift[:, :, 0].mean(axis=0)
 
 
@@ -35,7 +37,7 @@ def alpha_for(
     """
     power, last = 2.0, None
     for _ in range(MOST_ROUNDS):
-        [drift] = yield from divergences(context, [steer], part)
+        [drift] = yield from divergences(context, [steer], part, keep_from=0)  # each round reads the same text
         ratio = wanted / max(drift, 1e-12)
         if abs(ratio - 1) <= close or (ratio > 1 and steer.alpha >= typeable(most)):
             return steer.alpha

@@ -66,7 +66,7 @@ def measure_drift(
     for row, passage in enumerate(passages):
         cuts = _cuts(context.tokenizer, passage)
         if lasting:
-            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, None, keep_from, preamble)))
+            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, keep_from=keep_from, preamble=preamble)))
         if brief:
             asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
     split: Literal["train", "test"] = "train" if part == "search" else "test"
