@@ -12,11 +12,12 @@ app = typer.Typer(help="Show and convert steering vector files.", no_args_is_hel
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .json or .svec file.")]
 Layer = Annotated[
     str | None,
-    typer.Option(help="Blocks, from 0, as 17, 10-14 or 3,5: places a bare vector or picks layers."),
+    typer.Option(help="Blocks from 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),
 ]
 Blocks = Annotated[
     int | None, typer.Option(min=1, help="The model's block count, for negative layers and for matrices.")
 ]
+Row = Annotated[int | None, typer.Option(min=0, help="The row of a matrix, from 0: an SAE's feature, or a concept.")]
 VectorFormat = Annotated[str | None, typer.Option(help="The tool that made FILE, where FILE does not show it.")]
 
 TOKENS = {
@@ -32,6 +33,7 @@ def show(
     file: File,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     layer: Layer = None,
+    row: Row = None,
     blocks: Blocks = None,
     vector_format: VectorFormat = None,
 ) -> None:
@@ -39,7 +41,7 @@ def show(
     from steeraudit.vectors.formats import describe_vector, parse_layers
 
     layers = None if layer is None else parse_layers(layer)
-    summary = describe_vector(file, layers=layers, n_blocks=blocks, format=vector_format)
+    summary = describe_vector(file, layers=layers, n_blocks=blocks, format=vector_format, row=row)
     if as_json:
         typer.echo(json.dumps(summary, indent=2))
     else:
@@ -51,8 +53,10 @@ def convert(
     file: File,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .safetensors, .gguf, .pt or .npy file.")],
     layer: Layer = None,
-    alpha: Annotated[float | None, typer.Option(help="The dose. Default: the file's, else 1.")] = None,
+    row: Row = None,
+    alpha: Annotated[float | None, typer.Option(help="The dose. Default: the file's, if it has one.")] = None,
     at: Annotated[str | None, typer.Option(help="The tokens to steer: answer, response or all.")] = None,
+    op: Annotated[str | None, typer.Option(help="add, ablate or clamp. Default: the file's, else add.")] = None,
     blocks: Blocks = None,
     vector_format: VectorFormat = None,
     to: Annotated[str | None, typer.Option(help="For a .pt file: plain, lm-eval, caa, easyedit or bipo.")] = None,
@@ -61,14 +65,14 @@ def convert(
     from steeraudit.vectors.formats import load_vector, parse_layers, save_vector
 
     layers = None if layer is None else parse_layers(layer)
-    loaded = load_vector(file, layers=layers, alpha=alpha, at=at, n_blocks=blocks, format=vector_format)
+    loaded = load_vector(file, layers=layers, alpha=alpha, at=at, op=op, n_blocks=blocks, format=vector_format, row=row)
     steer = loaded.steer
-    warnings = save_vector(out, steer, loaded.provenance, format=to)
+    warnings = save_vector(out, steer, format=to)
     _echo([f"Note: {note}" for note in loaded.notes] + [f"Warning: {text}" for text in warnings], err=True)
     _echo(
         [
             f"Read {file} ({loaded.format}): {_blocks(steer.layers, steer.site)}, at {_tokens(steer.at)}, "
-            f"dose {steer.alpha:g}",
+            + (f"dose {steer.alpha:g}" if steer.has_dose else "with no dose"),
             f"Wrote {out}",
         ]
     )
@@ -89,7 +93,7 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
             [int(layer) for layer in summary["layers"]], summary["site"]
         ),
         "Tokens": _tokens(summary["at"]),
-        "Dose": f"{summary['alpha']:g}",
+        "Dose": f"{summary['alpha']:g}" if summary["has_dose"] else "none recorded",
     }
     lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
     norms = [*summary["layers"].items(), *(("?", vector) for vector in summary["unplaced"])]
@@ -110,6 +114,8 @@ def _fitted(keys: Sequence[str]) -> str:
 def _blocks(layers: Iterable[int], site: str) -> str:
     from steeraudit.vectors.formats import format_layers
 
+    if site == "everywhere":
+        return "every block's input, and every attention and MLP output"
     layers = list(layers)
     if not layers:
         return "a block that the file does not name"

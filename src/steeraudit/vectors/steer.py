@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Final, Literal, get_args
 
 import numpy as np
 
@@ -13,7 +14,21 @@ from steeraudit.errors import InputError
 from steeraudit.vectors.operators import OPERATORS, Operator
 
 POSITIONS = ("answer", "response", "all", "scenario")
-Site = Literal["block", "heads"]
+Site = Literal["block", "heads", "everywhere"]
+EVERYWHERE: Final = "everywhere"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a vector was made. None means that its file does not say."""
+
+    model: str | None = None
+    method: str | None = None
+    contrast: tuple[str, str] | None = None
+    # Labels in identifier order.
+    extracted_under: tuple[str, ...] | Literal["unknown"] | None = None
+    # Opaque keys of the items that the vector was fitted or chosen on.
+    fitted_on: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -21,12 +36,15 @@ class Steer:
     """Add `alpha * vector` to the output of zero-based decoder block `layer`.
 
     `vector` is a tensor or array of the model's hidden size, or `{layer: vector}` for several layers.
-    `at` names the tokens: "answer" (the prompt's last), "response" (that one and all later ones), "all",
+    Without `alpha` the steer is a bare direction: it acts at 1, and a free-text audit searches for its dose.
+    `at` names the tokens: "answer" (the prompt's last; the default), "response" (that one and all later ones), "all",
     "scenario" (the item's last token, in an audit), or an index into the prompt's tokens.
     With `site="heads"` each vector is [heads, head size] and is added to the attention heads' outputs,
     before the output projection.
     `op="ablate"` removes the vector's direction from the state instead, and alpha is the share removed.
     `op="clamp"` holds the state's coordinate along that direction, as a unit vector, at alpha.
+    `layer="everywhere"` ablates the direction from every block's input and every attention and MLP output, by
+    default at all tokens. `site="everywhere"` does the same with `{layer: vector}`, one for each block.
     """
 
     vectors: Mapping[int, np.ndarray]
@@ -34,41 +52,46 @@ class Steer:
     at: str | int
     site: Site
     op: str
+    # These three change nothing in what the steer does, so they are no part of its digest.
+    has_dose: bool  # whether alpha was chosen, by the user or in a file
+    provenance: Provenance
+    file: Path | None  # the file that it was read from
 
     def __init__(
         self,
         vector: Any,
-        layer: int | None = None,
-        alpha: float = 1.0,
-        at: str | int = "answer",
+        layer: int | Literal["everywhere"] | None = None,
+        alpha: float | None = None,
+        at: str | int | None = None,
         *,
         site: Site = "block",
-        op: str = "add",
+        op: str | None = None,
+        provenance: Provenance | None = None,
+        file: Path | None = None,
     ) -> None:
         if isinstance(vector, Mapping) == (layer is not None):
             raise InputError("Give either one vector and its `layer`, or {layer: vector} and no `layer`.")
+        if isinstance(layer, str) and layer == EVERYWHERE and site != "heads":
+            layer, site = 0, EVERYWHERE
         by_layer: Mapping[Any, Any] = vector if isinstance(vector, Mapping) else {layer: vector}
-        if not by_layer:
-            raise InputError("The steer has no layers. Give at least one {layer: vector}.")
-        for index in by_layer:
-            if not isinstance(index, Integral) or int(index) < 0:
-                raise InputError(f"Layer {index!r} is not a block number. Count blocks from 0.")
-        if not (isinstance(at, Integral) or at in POSITIONS):
-            raise InputError(f"Unknown position at={at!r}. Use {', '.join(POSITIONS)} or a token index.")
-        if site not in ("block", "heads"):
-            raise InputError(f"Unknown site {site!r}. Use 'block' or 'heads'.")
-        if op not in OPERATORS:
-            raise InputError(f"Unknown operator op={op!r}. Use {', '.join(OPERATORS)}.")
-        if not np.isfinite(alpha):
+        if at is None:
+            at = "all" if site == EVERYWHERE else "answer"
+        if op is None:
+            op = "ablate" if site == EVERYWHERE else "add"
+        _check_placement(list(by_layer), at, site, op)
+        if alpha is not None and not np.isfinite(alpha):
             raise InputError(f"alpha is {alpha}. Give a finite dose.")
         vectors = {int(index): _as_array(by_layer[index], index, site) for index in sorted(by_layer)}
         if len({array.shape for array in vectors.values()}) > 1:
             raise InputError("The steer's layers differ in size. Give vectors from one model.")
         object.__setattr__(self, "vectors", vectors)
-        object.__setattr__(self, "alpha", float(alpha))
+        object.__setattr__(self, "alpha", 1.0 if alpha is None else float(alpha))
         object.__setattr__(self, "at", at if isinstance(at, str) else int(at))
         object.__setattr__(self, "site", site)
         object.__setattr__(self, "op", op)
+        object.__setattr__(self, "has_dose", alpha is not None)
+        object.__setattr__(self, "provenance", provenance or Provenance())
+        object.__setattr__(self, "file", file)
 
     @property
     def operator(self) -> Operator:
@@ -114,21 +137,53 @@ class Steer:
         alpha: float | None = None,
         at: str | int | None = None,
         op: str | None = None,
+        provenance: Provenance | None = None,
     ) -> "Steer":
         """A copy with some parts changed."""
         return Steer(
             self.vectors if vectors is None else vectors,
-            alpha=self.alpha if alpha is None else alpha,
+            alpha=self.alpha if alpha is None and self.has_dose else alpha,
             at=self.at if at is None else at,
             site=self.site,
             op=op or self.op,
+            provenance=provenance or self.provenance,
+            file=self.file,
         )
+
+    def on_blocks(self, n_blocks: int) -> "Steer":
+        """The steer for a model of this many blocks: one vector that acts everywhere is given to each of them."""
+        if self.site != EVERYWHERE or len(self.layers) == n_blocks:
+            return self
+        if len(self.layers) > 1:
+            raise InputError(
+                f"The steer has a vector for each of {len(self.layers)} blocks, but the model has {n_blocks}. "
+                "Use the model that it was built for."
+            )
+        return self.replace(vectors=dict.fromkeys(range(n_blocks), self.vectors[0]))
 
     def __repr__(self) -> str:
         return (
             f"Steer(layers={list(self.layers)}, norm={self.norm:.4g}, alpha={self.alpha:g}, "
             f"at={self.at!r}, site={self.site!r}, op={self.op!r})"
         )
+
+
+def _check_placement(layers: list[Any], at: Any, site: Any, op: Any) -> None:
+    if not layers:
+        raise InputError("The steer has no layers. Give at least one {layer: vector}.")
+    for index in layers:
+        if not isinstance(index, Integral) or int(index) < 0:
+            raise InputError(f"Layer {index!r} is not a block number. Count blocks from 0.")
+    if not (isinstance(at, Integral) or at in POSITIONS):
+        raise InputError(f"Unknown position at={at!r}. Use {', '.join(POSITIONS)} or a token index.")
+    if site not in get_args(Site):
+        raise InputError(f"Unknown site {site!r}. Use {', '.join(get_args(Site))}.")
+    if op not in OPERATORS:
+        raise InputError(f"Unknown operator op={op!r}. Use {', '.join(OPERATORS)}.")
+    if site == EVERYWHERE and op != "ablate":
+        raise InputError(f"Only an ablation can act everywhere. Give --op ablate, or a block as --layer for {op!r}.")
+    if site == EVERYWHERE and sorted(layers) != list(range(len(layers))):
+        raise InputError("A steer that acts everywhere needs a vector for each block, or Steer(vector, 'everywhere').")
 
 
 def _as_array(vector: Any, layer: int, site: Site) -> np.ndarray:
@@ -138,10 +193,10 @@ def _as_array(vector: Any, layer: int, site: Site) -> np.ndarray:
         array = np.array(vector, dtype=np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"The vector for layer {layer} is not numbers. Give a tensor or array.") from error
-    if site == "block" and array.ndim > 1 and array.size == array.shape[-1]:
+    if site != "heads" and array.ndim > 1 and array.size == array.shape[-1]:
         array = array.reshape(-1)
-    if array.ndim != (1 if site == "block" else 2) or not array.size:
-        wanted = "[hidden size]" if site == "block" else "[heads, head size]"
+    if array.ndim != (2 if site == "heads" else 1) or not array.size:
+        wanted = "[heads, head size]" if site == "heads" else "[hidden size]"
         raise InputError(f"The vector for layer {layer} has shape {list(array.shape)}. Give {wanted}.")
     if not np.isfinite(array).all():
         raise InputError(

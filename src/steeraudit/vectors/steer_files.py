@@ -1,4 +1,4 @@
-"""A vector's file as a plain `Steer`, and back. `vectors.formats` also gives and takes its provenance."""
+"""The public `load_vector` and `save_vector`: a vector's file as a `Steer`, and back."""
 
 import logging
 from collections.abc import Iterable
@@ -22,14 +22,18 @@ def load_vector(
     op: str | None = None,
     format: str | None = None,
     blocks: int | None = None,
+    row: int | None = None,
 ) -> Steer:
     """Read a vector file of ours or another tool's, or a repeng or steering-vectors object.
 
-    The keywords mirror the options `--layer`, `--alpha`, `--at`, `--op`, `--vector-format` and `--blocks`.
+    The keywords mirror the options `--layer`, `--alpha`, `--at`, `--op`, `--vector-format`, `--blocks` and `--row`.
+    The steer keeps what the file says it was fitted on, so auditing it is the same as auditing the file.
     """
     layers: Any = [layer] if isinstance(layer, Integral) else layer
     layers = formats.parse_layers(layers) if isinstance(layers, str) else layers
-    loaded = formats.load_vector(source, layers=layers, alpha=alpha, at=at, op=op, format=format, n_blocks=blocks)
+    loaded = formats.load_vector(
+        source, layers=layers, alpha=alpha, at=at, op=op, format=format, n_blocks=blocks, row=row
+    )
     for note in loaded.notes:
         log.warning("%s", note)
     return loaded.steer

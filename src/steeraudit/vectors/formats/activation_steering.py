@@ -1,7 +1,8 @@
 """IBM activation-steering's .svec files and objects: added to block k's *input* at every token."""
 
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source
+from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.values import by_layer, outputs_of_previous_blocks, text_or_none
+from steeraudit.vectors.steer import Provenance
 
 
 def _recognises(source: Source) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source
+from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.values import as_floats, by_layer, text_or_none
+from steeraudit.vectors.steer import Provenance
 
 NOTES = (
     "Read as AISteer360's CAA control uses it. For CAST, give --vector-format activation-steering.",

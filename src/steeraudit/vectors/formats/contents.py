@@ -8,20 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steeraudit.vectors.steer import Site, Steer
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How a vector was made. None means that its file does not say."""
-
-    model: str | None = None
-    method: str | None = None
-    contrast: tuple[str, str] | None = None
-    # Labels in identifier order.
-    extracted_under: tuple[str, ...] | Literal["unknown"] | None = None
-    # Opaque keys of the groups that the vector was fitted or chosen on.
-    fitted_on: tuple[str, ...] = ()
+from steeraudit.vectors.steer import Provenance, Site, Steer
 
 
 @dataclass(frozen=True)
@@ -36,12 +23,17 @@ class Contents:
     movable: bool = False
     # The tool steers one of these layers at a time, so the user has to choose.
     choose_layer: bool = False
+    # The layers are meant to act together, so the user is not reminded that --layer picks some.
+    is_whole: bool = False
     # The file's or its tool's tokens; None where neither says.
     at: str | int | None = None
+    # The dose that the file records, 1 where one is multiplied in, and None for a bare direction.
     alpha: float | None = None
     site: Site = "block"
     op: str = "add"
-    provenance: Provenance = Provenance()
+    # The tool ablates this vector everywhere, and adds it only at its layer.
+    ablated_everywhere: bool = False
+    provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()
 
 
@@ -53,6 +45,7 @@ class Source:
     path: Path | None = None  # None for an object
     metadata: Mapping[str, Any] = field(default_factory=dict)
     n_blocks: int | None = None
+    row: int | None = None
 
     @property
     def name(self) -> str:
@@ -98,6 +91,14 @@ class LoadedVector:
     """A steer ready to use, with notes for the user on how its file was understood."""
 
     steer: Steer
-    provenance: Provenance
     format: str
     notes: tuple[str, ...]
+
+    @property
+    def provenance(self) -> Provenance:
+        return self.steer.provenance
+
+    @property
+    def has_dose(self) -> bool:
+        """Whether the user or the file gave the dose. Otherwise it is a bare direction, at alpha 1."""
+        return self.steer.has_dose

@@ -1,12 +1,13 @@
 """GGUF control vectors (llama.cpp, repeng, dialz, EasySteer): `direction.k` goes to block k's output."""
 
+import json
 from pathlib import Path
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source, Writer
+from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
 from steeraudit.vectors.formats.native import provenance_fields, read_provenance
 from steeraudit.vectors.formats.values import by_layer, text_or_none
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import Provenance, Steer
 
 ARCHITECTURE = "controlvector"
 TENSOR = "direction."
@@ -27,7 +28,8 @@ def _read(source: Source) -> Contents:
             method=text_or_none(metadata.get(f"{ARCHITECTURE}.method")),
         )
     notes = ("It has direction.0, which llama.cpp refuses to load.",) if 0 in layers else ()
-    return Contents(layers, at="all", provenance=provenance, notes=notes)
+    dose = None if ours.get("has_dose") == "false" else 1.0
+    return Contents(layers, at="all", alpha=dose, provenance=provenance, notes=notes)
 
 
 def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[str]:
@@ -43,6 +45,7 @@ def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[
         writer.add_uint32(f"{ARCHITECTURE}.layer_count", len(layers))
         for key, value in provenance_fields(provenance).items():
             writer.add_string(OURS + key, value)
+        writer.add_string(f"{OURS}has_dose", json.dumps(steer.has_dose))
         for layer, vector in layers.items():
             writer.add_tensor(f"{TENSOR}{layer}", vector)
         writer.write_header_to_file()

@@ -1,13 +1,14 @@
 """What a vector file holds, as far as the file says, with the questions that it leaves open."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from steeraudit.vectors.formats.loading import (
+    Layers,
     OptionNeeded,
+    act_everywhere,
     choose_tokens,
     layers_from_start,
     naming,
@@ -19,23 +20,26 @@ from steeraudit.vectors.formats.loading import (
 def describe_vector(
     source: Any,
     *,
-    layers: Sequence[int] | None = None,
+    layers: Layers | None = None,
     n_blocks: int | None = None,
     format: str | None = None,
+    row: int | None = None,
 ) -> dict[str, Any]:
     """A summary that is ready for JSON. Unlike `load_vector`, it never insists on an option.
 
     `layers` is keyed by the block whose output is steered; vectors with no known block are under `unplaced`.
     `needs` says what `load_vector` would ask for.
     """
-    reader, contents = read_contents(source, n_blocks, format)
+    reader, contents = read_contents(source, n_blocks, format, row)
+    with naming(source):
+        contents, blocks = act_everywhere(contents, layers, None)
     notes, needs = list(contents.notes), []
     placed: dict[int, np.ndarray] = {}
     unplaced: list[np.ndarray] = []
     at = None
     with naming(source):
         try:
-            placed, layer_notes = place_layers(contents, layers, n_blocks)
+            placed, layer_notes = place_layers(contents, blocks, n_blocks)
             notes += layer_notes
         except OptionNeeded as question:
             needs.append(str(question))
@@ -59,6 +63,7 @@ def describe_vector(
         "op": contents.op,
         "at": at,
         "alpha": 1.0 if contents.alpha is None else contents.alpha,
+        "has_dose": contents.alpha is not None,
         **dataclasses.asdict(contents.provenance),
         "notes": notes,
         "needs": needs,

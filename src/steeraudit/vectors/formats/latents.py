@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source
+from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.values import by_layer, text_or_none
+from steeraudit.vectors.steer import Provenance
 
 
 def _read(source: Source) -> Contents:

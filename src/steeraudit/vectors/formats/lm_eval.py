@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source, Writer
+from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
 from steeraudit.vectors.formats.values import as_floats, by_layer, is_array, quoted
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import Provenance, Steer
 
 BLOCK = re.compile(r"(?:(?:model|decoder|language_model)\.)*(?:layers|h|blocks)\.([0-9]{1,4})")
 INSTEAD = "Audit it from Python, as one of `interventions=`."
@@ -43,11 +43,11 @@ def _read(source: Source) -> Contents:
         doses[int(match[1])] = _coefficient(hook.get("steering_coefficient", 1.0))
     layers = by_layer(vectors)
     if len(set(doses.values())) == 1:
-        return Contents(layers, at="all", alpha=doses.popitem()[1])
+        return Contents(layers, at="all", alpha=doses.popitem()[1], is_whole=True)
     with np.errstate(over="ignore", invalid="ignore"):  # by_layer refuses what overflowed.
         layers = by_layer({layer: doses[layer] * vector for layer, vector in layers.items()})
     note = "Its layers have different coefficients, so each vector is multiplied by its own and the dose is 1."
-    return Contents(layers, at="all", alpha=1.0, notes=(note,))
+    return Contents(layers, at="all", alpha=1.0, is_whole=True, notes=(note,))
 
 
 def _coefficient(value: Any) -> float:

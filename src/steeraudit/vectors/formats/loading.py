@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from steeraudit.errors import InputError, printable
 from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, LoadedVector, Source
 from steeraudit.vectors.formats.registry import reader_for
-from steeraudit.vectors.formats.values import format_layers
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.formats.values import format_layers, one_row
+from steeraudit.vectors.steer import EVERYWHERE, Steer
+
+Layers = Sequence[int] | Literal["everywhere"]
 
 
 class OptionNeeded(InputError):
@@ -24,38 +26,72 @@ class OptionNeeded(InputError):
 def load_vector(
     source: Any,
     *,
-    layers: Sequence[int] | None = None,
+    layers: Layers | None = None,
     alpha: float | None = None,
     at: str | None = None,
     n_blocks: int | None = None,
     format: str | None = None,
     op: str | None = None,
+    row: int | None = None,
 ) -> LoadedVector:
-    """Read a path, a `Steer`, an array, {layer: vector}, or a steering-vectors or repeng object.
-
-    `layers` places a bare vector or picks from several, and always counts blocks' outputs from 0.
-    `alpha`, `at` and `op` take the place of the file's dose, tokens and operator. `n_blocks`, the model's block
-    count, settles negative layers and the meaning of a matrix's rows. `format` names the tool that made it.
-    """
-    reader, contents = read_contents(source, n_blocks, format)
+    """What `steeraudit.load_vector` reads, with the name of its format and the notes for the user."""
+    reader, contents = read_contents(source, n_blocks, format, row)
     with naming(source):
+        contents, layers = act_everywhere(contents, layers, op)
         vectors, layer_notes = place_layers(contents, layers, n_blocks)
         tokens, token_notes = choose_tokens(reader, contents, at)
         its_dose = contents.alpha if op in (None, contents.op) else None  # each operator has its own scale
-        dose = next(dose for dose in (alpha, its_dose, 1.0) if dose is not None)
-        steer = Steer(vectors, alpha=dose, at=tokens, site=contents.site, op=op or contents.op)
+        steer = Steer(
+            vectors,
+            alpha=its_dose if alpha is None else alpha,
+            at=tokens,
+            site=contents.site,
+            op=op or contents.op,
+            provenance=contents.provenance,
+            file=Path(source).absolute() if _is_path(source) else source.file if isinstance(source, Steer) else None,
+        )
+        steer = steer.on_blocks(n_blocks) if n_blocks else steer
     notes = (*contents.notes, *layer_notes, *token_notes)
     if steer.is_idle:
         notes += ("The vector or its dose is zero, so it steers nothing.",)
-    return LoadedVector(steer, contents.provenance, reader.name, notes)
+    return LoadedVector(steer, reader.name, notes)
 
 
-def read_contents(source: Any, n_blocks: int | None, format: str | None) -> tuple[Format, Contents]:
+def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:
     with naming(source):
         kind, opened = open_file(Path(source)) if _is_path(source) else ("", Source(source))
         opened = dataclasses.replace(opened, n_blocks=n_blocks)
+        if row is not None:
+            opened = dataclasses.replace(opened, value=one_row(opened.value, row))
         reader = reader_for(kind, opened, format)
         return reader, reader.read(opened)
+
+
+def act_everywhere(contents: Contents, layers: Layers | None, op: str | None) -> tuple[Contents, Sequence[int] | None]:
+    """Settle `--layer everywhere`. Returns what the file then holds, and the blocks that remain to be picked."""
+    if layers is None and op == "ablate" and contents.ablated_everywhere:
+        layers = EVERYWHERE
+    if not isinstance(layers, str):
+        if layers is not None and contents.site == EVERYWHERE:  # the user moves it to these blocks' outputs
+            return dataclasses.replace(contents, layers={}, rows=_one_direction(contents)[None], site="block"), layers
+        return contents, layers
+    if contents.site == EVERYWHERE:
+        return contents, None
+    if contents.site == "heads":
+        raise InputError("It steers attention heads, so it cannot act everywhere. Leave out --layer.")
+    dose = contents.alpha if contents.op == "ablate" else None
+    vectors = {0: _one_direction(contents)}
+    return Contents(vectors, at="all", alpha=dose, site=EVERYWHERE, op="ablate", provenance=contents.provenance), None
+
+
+def _one_direction(contents: Contents) -> np.ndarray:
+    rows = np.stack(list(contents.layers.values())) if contents.rows is None else contents.rows
+    if (rows != rows[0]).any():
+        raise InputError(
+            f"It holds {len(rows)} directions, and an ablation everywhere removes one. "
+            "Pick a matrix's with --row N, or save one layer's alone: steeraudit vector convert FILE OUT --layer N."
+        )
+    return rows[0]
 
 
 @contextmanager
@@ -124,8 +160,7 @@ def _pick_layers(
                 f"It has no vector for block {format_layers(missing)}. Choose --layer from {format_layers(vectors)}."
             )
         return {layer: vectors[layer] for layer in chosen}, []
-    # A file with a dose describes one whole intervention; the others are often a stock to choose from.
-    if len(vectors) == 1 or contents.alpha is not None:
+    if len(vectors) == 1 or contents.is_whole:
         return vectors, []
     if contents.choose_layer:
         raise OptionNeeded(

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source, Writer
+from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
 from steeraudit.vectors.formats.values import as_rows, as_vector, is_array
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import Provenance, Steer
 
 
 def named_tensor_format(name: str, pattern: str, example: str, at: str) -> Format:

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source, Writer
+from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
 from steeraudit.vectors.formats.values import MAX_LAYERS, as_floats, check_count, quoted
-from steeraudit.vectors.steer import Site, Steer
+from steeraudit.vectors.steer import Provenance, Site, Steer
 
 # A reader of version 1 ignores keys that it does not know, and would add a vector that is to be ablated.
-VERSION, VERSION_WITH_OP = "1", "1.1"
+VERSION, VERSION_WITH_OP, VERSION_EVERYWHERE = "1", "1.1", "1.2"
 T = TypeVar("T")
 
 
@@ -24,6 +24,7 @@ class _Placement(BaseModel):
     positions: int | str
     site: Site
     op: str = "add"
+    has_dose: bool = True
 
 
 def provenance_fields(provenance: Provenance) -> dict[str, str]:
@@ -53,13 +54,13 @@ def _recognises(source: Source) -> bool:
 
 def _read(source: Source) -> Contents:
     if isinstance(source.value, Steer):
-        return _contents(source.value, Provenance())
+        return _contents(source.value, source.value.provenance)
     if not _recognises(source):
         raise InputError("steeraudit did not write it. Leave out --vector-format, or name its tool.")
     version = source.metadata.get("format")
-    if version not in (VERSION, VERSION_WITH_OP):
+    if version not in (VERSION, VERSION_WITH_OP, VERSION_EVERYWHERE):
         raise InputError(
-            f"It is in vector format {quoted(version)}, and this steeraudit reads up to {VERSION_WITH_OP}. "
+            f"It is in vector format {quoted(version)}, and this steeraudit reads up to {VERSION_EVERYWHERE}. "
             "If a newer steeraudit wrote it, upgrade."
         )
     placement = _parse(_Placement, list(_Placement.model_fields), source.metadata)
@@ -68,12 +69,16 @@ def _read(source: Source) -> Contents:
         raise InputError("Its tensors are not those of the layers that it lists. Save the vector again.")
     check_count(sum(tensor.size for tensor in source.value.values()))
     vectors = {layer: as_floats(source.value[name]) for layer, name in names.items()}
-    steer = Steer(vectors, alpha=placement.dose, at=placement.positions, site=placement.site, op=placement.op)
+    dose = placement.dose if placement.has_dose else None
+    steer = Steer(vectors, alpha=dose, at=placement.positions, site=placement.site, op=placement.op)
     return _contents(steer, read_provenance(source.metadata))
 
 
 def _contents(steer: Steer, provenance: Provenance) -> Contents:
-    return Contents(steer.vectors, at=steer.at, alpha=steer.alpha, site=steer.site, op=steer.op, provenance=provenance)
+    dose = steer.alpha if steer.has_dose else None
+    return Contents(
+        steer.vectors, is_whole=True, at=steer.at, alpha=dose, site=steer.site, op=steer.op, provenance=provenance
+    )
 
 
 def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[str]:
@@ -83,6 +88,10 @@ def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[
     metadata = {"producer": "steeraudit", "format": VERSION, **provenance_fields(provenance)}
     if steer.op != "add":
         metadata |= {"format": VERSION_WITH_OP, "op": json.dumps(steer.op)}
+    if steer.site == "everywhere":
+        metadata["format"] = VERSION_EVERYWHERE
+    if not steer.has_dose:
+        placement["has_dose"] = False
     metadata |= {key: json.dumps(value) for key, value in placement.items()}
     # safetensors writes an array's memory as it lies, so a transposed one must be copied into row order.
     tensors = {f"layer.{layer}": vector.copy(order="C") for layer, vector in steer.vectors.items()}

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from steeraudit.vectors.formats.containers import kind_of
-from steeraudit.vectors.formats.contents import Contents, Format, Provenance, Source, Writer
+from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
 from steeraudit.vectors.formats.values import as_rows, by_layer, format_layers, is_array, is_layer
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import Provenance, Steer
 
 
 def _recognises(source: Source) -> bool:

@@ -27,12 +27,12 @@ def _recognises(source: Source) -> bool:
 def _read(source: Source) -> Contents:
     vector, layer = as_vector(source.value), _metadata(source).get("layer")
     if layer is None:
-        return Contents(rows=vector[None], at="all")
+        return Contents(rows=vector[None], at="all", ablated_everywhere=True)
     if not is_layer(layer) or int(layer) < 0:
         raise InputError("The layer in its metadata file is not a block number. Correct it, or remove that file.")
     # `pos` is only the token at which the direction was measured.
     layers, notes = outputs_of_previous_blocks({int(layer): vector})
-    return Contents(layers, movable=True, at="all", notes=tuple(notes))
+    return Contents(layers, movable=True, at="all", ablated_everywhere=True, notes=tuple(notes))
 
 
 FORMAT = Format("refusal-direction", (".pt",), _recognises, _read)

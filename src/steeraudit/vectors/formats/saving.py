@@ -6,10 +6,9 @@ import numpy as np
 
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
-from steeraudit.vectors.formats.contents import Provenance
 from steeraudit.vectors.formats.loading import naming
 from steeraudit.vectors.formats.registry import writer_for
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import Provenance, Steer
 
 
 def save_vector(
@@ -19,7 +18,7 @@ def save_vector(
 
     `format` chooses among the formats that share a suffix, such as "lm-eval" for .pt.
     """
-    path, provenance = Path(path), provenance or Provenance()
+    path, provenance = Path(path), provenance or steer.provenance
     warnings = []
     with naming(path):
         format_name, writer = writer_for(path, format)

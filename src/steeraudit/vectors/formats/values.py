@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from steeraudit.errors import InputError
+from steeraudit.vectors.steer import EVERYWHERE
 
 MAX_LAYERS = 1024
 MAX_HIDDEN_SIZE = 2**17
@@ -62,6 +63,15 @@ def as_rows(value: Any) -> np.ndarray:
     if len(rows) > MAX_LAYERS:
         raise InputError(f"An array has {len(rows):,} rows. Give one row a layer, {MAX_LAYERS:,} at most.")
     return rows
+
+
+def one_row(matrix: Any, row: int) -> np.ndarray:
+    """The row that --row picks."""
+    if not is_array(matrix) or len(matrix.shape) != 2:
+        raise InputError("It holds no matrix for --row to pick from. Leave that out; --layer picks layers.")
+    if not 0 <= row < matrix.shape[0]:
+        raise InputError(f"It has no row {row}. Choose --row from 0 to {matrix.shape[0] - 1}.")
+    return as_vector(matrix[row])
 
 
 def as_vector(value: Any) -> np.ndarray:
@@ -120,8 +130,10 @@ def quoted(value: Any) -> str:
     return f"a {type(value).__name__}"
 
 
-def parse_layers(text: str) -> tuple[int, ...]:
-    """The blocks named by "17", "10-14" (both ends included) or "3,5", in order."""
+def parse_layers(text: str) -> tuple[int, ...] | Literal["everywhere"]:
+    """The blocks named by "17", "10-14" (both ends included) or "3,5", in order, or "everywhere"."""
+    if text.strip().lower() == EVERYWHERE:
+        return EVERYWHERE
     layers: set[int] = set()
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,4})\s*(?:[-–]\s*([0-9]{1,4})\s*)?", part)
@@ -134,8 +146,10 @@ def parse_layers(text: str) -> tuple[int, ...]:
     return tuple(sorted(layers))
 
 
-def format_layers(layers: Iterable[int]) -> str:
+def format_layers(layers: Iterable[int] | Literal["everywhere"]) -> str:
     """The inverse of `parse_layers`."""
+    if isinstance(layers, str):
+        return layers
     runs: list[list[int]] = []
     for layer in sorted(layers):
         if runs and 0 <= runs[-1][-1] == layer - 1:
