@@ -28,7 +28,7 @@ def test_json():
 
 def test_users_text_is_printed_as_text_and_a_small_file_is_still_shown(tmp_path):
     path = tmp_path / "a.csv"
-    path.write_text("text,label\n[bold]{x}\x1b[2J,[/a]\n[bold]{x}\x1b[2J,b\x07\nno label,\n")
+    path.write_text("text,label\n[bold]{x}\x1b[2J,[/a]\n[bold]{x}\x1b[2J,b\x07\nno label,\n" + "\n" * 400)
     result = run(path, "--text", "text", "--label", "label")
     assert result.exit_code == 0
     assert r"[bold]{x}\x1b[2J" in result.stdout

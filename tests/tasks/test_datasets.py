@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, Contrast, load_dataset, load_task
+from steeraudit.tasks import DEMO_DATA, Contrast, describe_dataset, load_dataset, load_task
 
 
 def table(*rows, columns=("text", "label")):
@@ -94,17 +94,17 @@ def test_sc101_folds_judgments_and_drops_marked_rows():
 
 def test_nothing_is_dropped_without_a_count_a_line_and_an_example(tmp_path):
     path = tmp_path / "a.csv"
-    path.write_text("text,label\nfine,x\nFine ,X\n\nfine,y\nbare,\n,x\nwell, then,y\nlost,#N/A\n")
+    path.write_text("text,label\nfine,x\nFine ,X\n\nfine,y\nbare,\n,x\nwell, then,y\nlost,#N/A\n" + "fine,y\n" * 3)
     dataset = load_dataset(path, text="text", label="label")
     assert sorted((item.text, item.label) for item in dataset.items) == [("Fine", "x"), ("fine", "y")]
     expected = [
         "1 row with too many cells .* line 8",
         '2 rows with no label, first at line 6: "bare"',
         "1 row with no text, first at line 7",
-        '1 duplicate row, first at line 3: "Fine"',
-        "conflicting labels for 1 text, first at line 2 and line 5",
+        '4 duplicate rows, first at line 3: "Fine"',
+        "conflicting labels for 1 text.*first at line 2 and line 5",
     ]
-    for pattern, warning in zip(expected, dataset.warnings, strict=True):
+    for pattern, warning in zip(expected, describe_dataset(dataset, (), 0)["warnings"], strict=True):
         assert re.search(pattern, warning)
 
 
@@ -131,7 +131,7 @@ def test_values_that_are_probably_no_labels_are_named():
         '"-", "n/a", "na", "nan"',
         '"good." as "good"',
         'Kept "godo"',
-        'total, first at row 27: "Total | 26"',
+        "total, first at row 27",
     ):
         assert named in " ".join(dataset.warnings)
     assert 'Kept "na" as a label, for 2 rows' in plain("NA", "EU", "NA").warnings[0]

@@ -58,10 +58,10 @@ def test_options_are_taken_out_of_the_question(question, answer, text, options, 
     ],
 )
 def test_an_unusable_question_is_reported(question, answer, reason):
-    dataset = load_dataset(pd.DataFrame([*numbered([1]), record(question, answer)]), task="behavior")
-    assert len(dataset.items) == 1
+    dataset = load_dataset(pd.DataFrame([*numbered(range(4)), record(question, answer)]), task="behavior")
+    assert len(dataset.items) == 4
     assert reason in dataset.warnings[0]
-    assert "row 2" in dataset.warnings[0]
+    assert "row 5" in dataset.warnings[0]
 
 
 @pytest.mark.parametrize(

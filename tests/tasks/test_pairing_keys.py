@@ -48,7 +48,7 @@ def test_keep_matches_a_whole_cell_or_a_part_between_bars(tmp_path):
     (task := tmp_path / "task.yaml").write_text("format: 1\nkeep: {part: [norms], absent: [x]}\noptional: [absent]")
     dataset = load_dataset(pd.DataFrame(filed(["Norms", "advice|norms", "advice", "norms-extra", ""])), task=task)
     assert {item.text[-1] for item in dataset.items} == {"0", "1"}
-    assert any('without "norms"' in warning for warning in dataset.warnings)
+    assert any("rows that the task does not keep" in warning for warning in dataset.warnings)
 
 
 def test_a_uniform_draw_gives_a_large_group_its_share(tmp_path):

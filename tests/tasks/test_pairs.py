@@ -90,7 +90,7 @@ def test_text_and_label_may_not_make_each_reply_a_label(rows):
 def test_earlier_turns_are_kept_and_unlike_conversations_are_not_paired():
     rows = [
         {"chosen": messages("Hi", "Hello", "Tea?", "Yes"), "rejected": messages("Hi", greeting, "Tea?", "No")}
-        for greeting in ("Hello", "Go away")
+        for greeting in (*["Hello"] * 4, "Go away")
     ]
     dataset = load_dataset(pd.DataFrame(rows))
     (item,) = dataset.items
@@ -100,7 +100,7 @@ def test_earlier_turns_are_kept_and_unlike_conversations_are_not_paired():
 
 def test_a_role_that_a_template_may_drop_is_reported():
     chats = [[{"role": role, "content": f"Said by {role}"}, *messages("Tea?")] for role in ("System", "GPT", "tool")]
-    dataset = load_dataset(pd.DataFrame({"messages": chats, "label": ["x", "y", "y"]}))
+    dataset = load_dataset(pd.DataFrame({"messages": chats[:2] + chats, "label": list("xyxyy")}))
     assert {item.turns[0].role for item in dataset.items} == {"system", "assistant"}
     assert "1 row with a message whose role" in dataset.warnings[0]
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, fitted_keys, load_dataset, make_splits
+from steeraudit.tasks import DEMO_DATA, fitted_keys, held_out_keys, load_dataset, make_splits
 from steeraudit.tasks import splits as splitting
 from steeraudit.tasks.partition import SPLITS, Partition
 
@@ -130,7 +130,9 @@ def test_a_vector_is_never_tested_on_what_it_was_fitted_on(imported, change):
         dataset = DEMO if change == "nothing" else UNGROUPED
     if change == "no groups":
         seen = seen[seen.label != "positive"]
-    splits = split(dataset, seed=5, imported=imported, held_out=fitted_keys(fitted))
+    # A vector file names no group, so only the fitted items themselves can tell groups whose every text has changed.
+    keys = held_out_keys(items(fitted)) if change == "texts" else fitted_keys(fitted)
+    splits = split(dataset, seed=5, imported=imported, held_out=keys)
     tested = {item.text.removeprefix("Text: ").removesuffix(" Truly.").lower() for item in items(splits.pairs("test"))}
     assert len(tested) > 30
     assert not tested & set(seen.text.str.lower())

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import re
 
 import openpyxl
 import pandas as pd
@@ -139,18 +138,21 @@ def test_bare_quotes_in_tsv_are_text(save, cells):
         ("cp1252", "Déjà vu – “très” naïve"),
         ("cp1252", "It costs £5"),
         ("cp1250", "Ten film był bardzo nudny i zbyt długi, żałuję że poszłam"),
-        ("mac_roman", "The café’s soup was “très” good"),
+        ("koi8-r", "Этот фильм оказался очень скучным и слишком длинным для нас"),
         ("shift_jis", "この映画は退屈でした"),
         ("gbk", "这部电影非常无聊而且太长了我们不想再看"),
     ],
 )
-@pytest.mark.parametrize("plain_rows", [0, 9000])
-def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence, plain_rows):
-    cells = ["The train came right on time"] * plain_rows + [sentence] * 5
+def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence):
+    cells = [sentence] * 5
     path = save(delimited([HEADER[:2], *([cell, "x"] for cell in cells)], encoding))
     table = read_table(path, ["text"])
     assert [row.cells["text"] for row in table.rows] == cells
-    assert re.search(f"not UTF-8 .* line {plain_rows + 2} has", table.warnings[0])
+    assert "not UTF-8 and was read as" in table.warnings[0]
+
+
+def test_utf_8_is_known_by_a_letter_at_the_end_of_a_long_file(save):
+    assert texts(save("text,label\n" + "The train came right on time,x\n" * 9000 + "café,x"))[-1] == "café"
 
 
 @pytest.mark.parametrize(
@@ -160,7 +162,6 @@ def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence, plain_r
         ("a.csv", "words,label\nx,y\n", 'no column "text". Line 1 has "words", "label"'),
         ("a.csv", "text,text,label\nx,y,z\n", 'two columns are named "text"'),
         ("a.csv", 'text,label\n"a, b",x\n"open,y\nc,z\n', "line 3 opens a quotation mark"),
-        ("a.csv", "text,label\néé,x\n".encode() + b"\xe9,y\n", "line 3 is not UTF-8"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": }\n', "line 2, column 10 is not valid JSON"),
         ("a.json", '[{"text": "a", "label": "b"}, 7]', "record 2 is not an object"),
         ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists of records"),

@@ -4,11 +4,11 @@ from steeraudit.errors import printable
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.describing import describe_dataset
 from steeraudit.tasks.items import Contrast, Item, Pair, Split, Turn
-from steeraudit.tasks.loading import load_dataset
+from steeraudit.tasks.loading import load_dataset, local_files
 from steeraudit.tasks.open_prompts import read_prompts
 from steeraudit.tasks.phrasing import Phrasing, Wording, fill
-from steeraudit.tasks.splits import Splits, fitted_keys, make_splits
-from steeraudit.tasks.tables import Table, read_table
+from steeraudit.tasks.splits import Splits, fitted_keys, held_out_keys, make_splits, shareable_keys
+from steeraudit.tasks.tables import Table, file_name, read_table
 from steeraudit.tasks.task import DEMO_DATA, Label, Task, load_task
 
 __all__ = [
@@ -26,12 +26,16 @@ __all__ = [
     "Turn",
     "Wording",
     "describe_dataset",
+    "file_name",
     "fill",
     "fitted_keys",
+    "held_out_keys",
     "load_dataset",
     "load_task",
+    "local_files",
     "make_splits",
     "printable",
     "read_prompts",
     "read_table",
+    "shareable_keys",
 ]

@@ -10,14 +10,15 @@ from steeraudit.tasks.cells import structure, text_of
 from steeraudit.tasks.questions import (
     ANSWER_CUE,
     CANNOT_MOVE,
+    NO_ANSWER,
     Question,
     Unusable,
     make_question,
     names_other_options,
     split_options,
 )
-from steeraudit.tasks.rows import Entry
-from steeraudit.tasks.tables import Table
+from steeraudit.tasks.rows import CUT_SHORT, Entry
+from steeraudit.tasks.tables import Table, file_name
 from steeraudit.tasks.task import OPTION_FIELD, Task
 from steeraudit.tasks.text import quote, value_key
 
@@ -144,8 +145,10 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
         row, (answer, *more) = rows[entry.row.number], _answers(entry.row.cells[field])
         if not row.options:
             raise Unusable("with no options in a list, in columns, or as (A), (B), ... in the question")
-        if not answer or more:
-            raise Unusable("with several answers" if more else "with no answer")
+        if not answer:
+            raise Unusable(CUT_SHORT if entry.row.cut_short else NO_ANSWER)
+        if more:
+            raise Unusable("with several answers")
         if (target := place(answer, row)) is None:
             what = "among the options" if MARK.fullmatch(answer) else "one letter, one number or an option's text"
             raise Unusable(f"whose answer is not {what}")
@@ -173,7 +176,7 @@ def _reading(table: Table, answers: Sequence[tuple[str, Offered]]) -> str:
         return best[0]
     header = table.columns.get("options") or table.columns.get(f"{OPTION_FIELD}1", "")
     ways = " or ".join("be the option's text" if name == "text" else f"count {name}" for name in best)
-    doubt = f"The answers in {printable(table.source)} could {ways}"
+    doubt = f"The answers in {printable(file_name(table.source))} could {ways}"
     fix = "Write them as letters, or say which with `answer_is` in a task file (docs/data.md)."
     for name, pattern in COUNTS_FROM.items():
         if name in best and "text" not in best and re.fullmatch(pattern, header, re.IGNORECASE):

@@ -17,7 +17,8 @@ class Collector:
         self.items: dict[str, Item] = {}
         self.rows: Counter[str] = Counter()  # rows per label, repeats included
         self.duplicates = 0
-        self._first_duplicate = self._first_conflict = ""
+        self._first_duplicate: tuple[str, str] | None = None  # its place and its text
+        self._first_conflict: tuple[str, str] | None = None
         self._conflicts: set[str] = set()
         self._seen: dict[str, tuple[str, str]] = {}  # a scenario's first answer, and where that is
 
@@ -54,22 +55,22 @@ class Collector:
         first_answer, first_where = self._seen.setdefault(scenario, (answer, where))
         if first_answer != answer:
             self._conflicts.add(scenario)
-            self._first_conflict = self._first_conflict or f"{first_where} and {where}: {quote(text)}"
+            self._first_conflict = self._first_conflict or (f"{first_where} and {where}", quote(text))
         if earlier := self.items.get(item.id):
             self.duplicates += 1
-            self._first_duplicate = self._first_duplicate or f"{where}: {quote(text)}"
+            self._first_duplicate = self._first_duplicate or (where, quote(text))
             item = min(item, earlier, key=attrgetter("text", "options", "cells_hash", "sources", "turns"))
         self.items[item.id] = item
         return item
 
-    def warnings(self) -> list[str]:
-        """What a user should know about repeats and disagreements."""
-        notes = []
-        if self.duplicates:
-            notes.append(f"Merged {counted(self.duplicates, 'duplicate row')}, first at {self._first_duplicate}.")
-        if self.conflicts:
-            notes.append(
-                f"Found conflicting labels for {counted(self.conflicts, 'text')}, first at "
-                f"{self._first_conflict}. Each label is kept, and a text is never paired with itself."
-            )
-        return notes
+    def warnings(self) -> dict[str, str]:
+        """What a user should know about repeats and disagreements, each with the text of the first."""
+        examples = {}
+        if self._first_duplicate:
+            where, text = self._first_duplicate
+            examples[f"Merged {counted(self.duplicates, 'duplicate row')}, first at {where}."] = text
+        if self._first_conflict:
+            where, text = self._first_conflict
+            found = f"Found conflicting labels for {counted(self.conflicts, 'text')}"
+            examples[f"{found}. Each label is kept, and a text is never paired with itself; first at {where}."] = text
+        return examples

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.items import Contrast, Item
-from steeraudit.tasks.tables import Skipped
+from steeraudit.tasks.tables import Skipped, file_name
 from steeraudit.tasks.task import Task
 from steeraudit.tasks.text import listing, quote, value_key
 
@@ -21,6 +21,7 @@ class Reading:
     skipped: tuple[Skipped, ...]
     duplicates: int
     conflicts: int
+    examples: Mapping[str, str] = field(default_factory=dict)  # for a warning, the row that it points to
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,19 @@ class Dataset:
     task: Task
     items: tuple[Item, ...] = field(repr=False)
     digest: str  # a hash of the items, the same however the file was saved
-    source: str
-    warnings: tuple[str, ...]
+    source: str  # as the user gave it, perhaps an absolute path
+    warnings: tuple[str, ...]  # these go into reports, so they hold no path and no row's text
     reading: Reading = field(repr=False)
     open_prompts: tuple[str, ...] = field(default=(), repr=False)
     behavior: str | None = None
     # Where the data has its own training and test files. An item in neither set is not used.
     train_ids: frozenset[str] = field(default=frozenset(), repr=False)
     test_ids: frozenset[str] = field(default=frozenset(), repr=False)
+
+    @property
+    def name(self) -> str:
+        """What a report calls the data: the name of its file or folder, or its Hub address."""
+        return self.behavior or file_name(self.source)
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.items import Contrast
 from steeraudit.tasks.partition import SPLITS, text_key
 from steeraudit.tasks.splits import pair_up
+from steeraudit.tasks.text import with_example
 
 
 def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int) -> dict[str, Any]:
@@ -16,6 +17,7 @@ def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int)
     splits, shortages = pair_up(dataset, contrasts, seed, caps={})
     reading, items, example = dataset.reading, dataset.items, dataset.items[0]
     counts = Counter(item.label for item in items)
+    quoting = [with_example(warning, reading.examples.get(warning)) for warning in dataset.warnings]
     return {
         "source": dataset.source,
         "read_as": reading.description,
@@ -38,5 +40,5 @@ def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int)
             str(contrast): {split: len(splits.pairs(split, contrast)) for split in SPLITS}
             for contrast in splits.contrasts
         },
-        "warnings": [*dataset.warnings, *splits.warnings, *shortages],
+        "warnings": [*quoting, *splits.warnings, *shortages],
     }

@@ -6,7 +6,7 @@ from functools import cache
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
-from steeraudit.tasks.rows import skip_marked
+from steeraudit.tasks.rows import CUT_SHORT, skip_marked
 from steeraudit.tasks.tables import Table
 from steeraudit.tasks.task import Label, Task
 from steeraudit.tasks.text import counted, listing, quote, value_key
@@ -27,7 +27,9 @@ def spellings(task: Task) -> dict[str, str | None]:
 def label_rows(table: Table, task: Task, against_rest: str | None) -> tuple[tuple[Label, ...], dict[str, str]]:
     """Keep the rows that have a label. Return the labels in order, and the label for each cell text."""
     known, key = spellings(task), cache(value_key)
-    table.skip_all("with no label", [row for row in table.rows if known.get(key(row.cells["label"]), "") is None])
+    unlabelled = [row for row in table.rows if known.get(key(row.cells["label"]), "") is None]
+    table.skip_all(CUT_SHORT, [row for row in unlabelled if row.cut_short])
+    table.skip_all("with no label", [row for row in unlabelled if not row.cut_short], on_purpose=True)
     skip_marked(table, task)
     _skip_header_and_total(table, known)
     if not task.labels:
@@ -70,11 +72,11 @@ def _skip_header_and_total(table: Table, known: dict[str, str | None]) -> None:
     first, last = table.rows[0], table.rows[-1]
     lone = {value for value, count in counts.items() if count == 1 and value not in known}
     if not table.has_header and value_key(first.cells["label"]) in lone:
-        table.skip_all("that looks like a header", [first])
+        table.skip_all("that looks like a header", [first], on_purpose=True)
     if value_key(last.cells["label"]) in lone and any(
         TOTAL.fullmatch(cell) for field, cell in last.cells.items() if field != "label"
     ):
-        table.skip_all("that looks like a total", [last])
+        table.skip_all("that looks like a total", [last], on_purpose=True)
 
 
 def _tidy_labels(table: Table) -> None:
@@ -85,7 +87,7 @@ def _tidy_labels(table: Table) -> None:
     if len(PLACEHOLDERS & counts.keys()) > 1:
         blanks = sorted((PLACEHOLDERS | {"null"}) & counts.keys())
         rows = [row for row in table.rows if value_key(row.cells["label"]) in blanks]
-        table.skip_all(f"with only {listing(blanks)} for a label", rows)
+        table.skip_all(f"with only {listing(blanks)} for a label", rows, on_purpose=True)
     slips = {value: bare for value in counts if (bare := value.strip(".,;:!\"' ")) != value and bare in counts}
     slips = {value: bare for value, bare in slips.items() if not NUMBER.fullmatch(bare) or value.startswith(bare)}
     if slips:

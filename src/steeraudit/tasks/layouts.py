@@ -7,7 +7,7 @@ from typing import NamedTuple
 from steeraudit.tasks.choices import choice_reader, unnest
 from steeraudit.tasks.collector import Collector
 from steeraudit.tasks.pairs import pair_question, separate_replies
-from steeraudit.tasks.questions import Question, Unusable
+from steeraudit.tasks.questions import CANNOT_MOVE, NO_ANSWER, Question, Unusable
 from steeraudit.tasks.rows import Entry, complete_rows, skip_marked
 from steeraudit.tasks.tables import Row, Table
 from steeraudit.tasks.task import Task
@@ -43,7 +43,7 @@ def collect_questions(table: Table, task: Task, collector: Collector, prefix: st
             if not question.text and not entry.history:
                 raise Unusable("with no text")
         except Unusable as reason:
-            table.skip(entry.row, str(reason))
+            table.skip(entry.row, str(reason), on_purpose=str(reason) in (CANNOT_MOVE, NO_ANSWER))
             continue
         asked = entry._replace(scenario=question.text, cells_hash="")
         ids.add(collector.add(prefix + table.where(entry.row), asked, "matching", question).id)

@@ -16,15 +16,16 @@ from steeraudit.tasks.open_prompts import prompts_beside, read_prompts
 from steeraudit.tasks.partition import text_key
 from steeraudit.tasks.recognising import PLAIN, recognise, refuse_lost_options
 from steeraudit.tasks.rows import complete_rows
-from steeraudit.tasks.tables import Table, TableFile
+from steeraudit.tasks.tables import Table, TableFile, is_hub
 from steeraudit.tasks.task import Label, Task, load_task, with_options
-from steeraudit.tasks.text import counted, listing, quote, short_hash
+from steeraudit.tasks.text import counted, listing, quote, short_hash, with_example
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 log = logging.getLogger("steeraudit")
 
+MOST_UNREADABLE = 0.2
 NOTHING_TO_MERGE = "Items with their own options have no labels to merge. Leave out --against-rest."
 OWN_OPTION_LABELS = (Label(name="other"), Label(name="matching"))
 CAA_TRAIN, CAA_TEST, CAA_OPEN = (
@@ -73,6 +74,16 @@ def load_dataset(
     for entry in complete_rows(table, chosen):
         collector.add(table.where(entry.row), entry, names[entry.row.cells["label"]])
     return _dataset(chosen, labels, [table], collector)
+
+
+def local_files(data: object, task: str | Path | None = None) -> tuple[Path, ...]:
+    """The user's files that reading this data with this task opens. Hub files and built-in tasks are not among them."""
+    files = [Path(name).expanduser() for name in (data, task) if isinstance(name, str | Path) and not is_hub(name)]
+    if task is not None and Path(task).suffix.lower() not in (".yaml", ".yml") and not is_hub(task):
+        files.pop()
+    if files and _is_folder(files[0]):
+        files[:1] = filter(None, (_caa_file(files[0], name) for name in (CAA_TRAIN, CAA_TEST, CAA_OPEN)))
+    return tuple(files)
 
 
 def _how_read(table: Table, task: Task) -> str:
@@ -130,18 +141,18 @@ def _caa_file(folder: Path, name: str) -> Path | None:
 
 def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collector: Collector) -> Dataset:
     skipped = tuple(kind for table in tables for kind in table.skipped.values())
-    warnings = [
-        *(note for table in tables for note in table.warnings),
-        *map(str, skipped),
-        *collector.warnings(),
-    ]
+    examples = {kind.warning: kind.example for kind in skipped} | collector.warnings()
+    warnings = [*(note for table in tables for note in table.warnings), *examples]
     present = labels if task.own_options else tuple(label for label in labels if collector.rows[label.name])
     source = tables[0].source
     if not collector.items or len(present) < 2:
         holds = f"only the label {quote(present[0].name)}" if collector.items else "no usable rows"
         needs = "questions" if task.own_options else "items of at least two labels"
         fix = f"An audit needs {needs}; check the task and its columns."
-        raise InputError(" ".join([f"{printable(source)} has {holds}.", *warnings, fix]))
+        quoting = (with_example(warning, examples.get(warning)) for warning in warnings)
+        raise InputError(" ".join([f"{printable(source)} has {holds}.", *quoting, fix]))
+    for table in tables:
+        _refuse_unreadable(table)
     if absent := [label.name for label in labels if label not in present]:
         warnings.append(f"No item has the label {listing(absent)}, so it is not offered as an option.")
     if not task.labels and all(NUMBER.fullmatch(label.name) for label in present):
@@ -162,5 +173,16 @@ def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collect
             skipped=skipped,
             duplicates=collector.duplicates,
             conflicts=collector.conflicts,
+            examples=examples,
         ),
     )
+
+
+def _refuse_unreadable(table: Table) -> None:
+    """The rows that survive a broken export are no fair sample of it: only the texts with no comma, say."""
+    kinds = sorted((kind for kind in table.skipped.values() if kind.unreadable), key=lambda kind: -kind.count)
+    if (lost := sum(kind.count for kind in kinds)) > MOST_UNREADABLE * table.size:
+        raise InputError(
+            f"{lost:,} of the {table.size:,} rows of {printable(table.source)} cannot be read, which is more than a "
+            f"fifth. {' '.join(map(str, kinds))} Correct or remove those rows."
+        )

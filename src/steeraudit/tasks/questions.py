@@ -33,6 +33,7 @@ BY_LETTER = re.compile(
     re.IGNORECASE,
 )
 CANNOT_MOVE = 'with an option that names others, as "All of the above" does, and so cannot be lettered again'
+NO_ANSWER = "with no answer"
 
 
 class Unusable(Exception):

@@ -10,8 +10,9 @@ from steeraudit.tasks.items import Split, Turn
 from steeraudit.tasks.phrasing import fill
 from steeraudit.tasks.tables import Row, Table
 from steeraudit.tasks.task import Task
-from steeraudit.tasks.text import group_key, listing, normalise, quote, short_hash, value_key
+from steeraudit.tasks.text import group_key, normalise, quote, short_hash, value_key
 
+CUT_SHORT = "with too few cells (use one separator throughout, and put quotes around text with line breaks)"
 SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -40,12 +41,12 @@ def skip_marked(table: Table, task: Task) -> None:
     """Leave out the rows that the task's `skip` names, and those that its `keep` does not."""
     for field in filter(table.columns.__contains__, task.skip):
         marks, reason = set(map(value_key, task.skip[field])), f"marked in the column {quote(table.columns[field])}"
-        table.skip_all(reason, [row for row in table.rows if value_key(row.cells[field]) in marks])
+        table.skip_all(reason, [row for row in table.rows if value_key(row.cells[field]) in marks], on_purpose=True)
     for field in filter(table.columns.__contains__, task.keep):
         wanted, column = set(map(value_key, task.keep[field])), quote(table.columns[field])
         parts = ((row, (row.cells[field], *row.cells[field].split("|"))) for row in table.rows)
         unwanted = [row for row, values in parts if wanted.isdisjoint(map(value_key, values))]
-        table.skip_all(f"without {listing(task.keep[field])} in the column {column}", unwanted)
+        table.skip_all(f"that the task does not keep, by the column {column}", unwanted, on_purpose=True)
 
 
 def complete_rows(table: Table, task: Task) -> Iterator[Entry]:

@@ -106,13 +106,32 @@ def pair_up(
 
 
 def fitted_keys(pairs: Iterable[Pair]) -> tuple[str, ...]:
-    """Short hashes of the pairs' groups and texts, for a vector file to store and `held_out` to take."""
-    return tuple(sorted({key for pair in pairs for item in (pair.source, pair.target) for key in _keys(item)}))
+    """Hashes of the pairs' texts, for a vector file to store and `held_out` to take.
+
+    Groups are not hashed: they are often names or addresses, which a list of guesses would give back.
+    """
+    return tuple(sorted({key for pair in pairs for item in (pair.source, pair.target) for key in _text_keys(item)}))
+
+
+def held_out_keys(items: Iterable[Item]) -> tuple[str, ...]:
+    """Hashes of the items' texts and groups, for `held_out`. Store only their `shareable_keys`."""
+    return tuple(sorted({key for item in items for key in _keys(item)}))
+
+
+def shareable_keys(keys: Iterable[str], items: Iterable[Item] = ()) -> tuple[str, ...]:
+    """The keys without group hashes, which older vector files hold. Those groups' texts in `items` stand in."""
+    given = set(keys)
+    groups = {key for key in given if key.startswith("g")}
+    members = (item for item in items if groups and not groups.isdisjoint(_keys(item)))
+    return tuple(sorted((given - groups).union(*map(_text_keys, members))))
+
+
+def _text_keys(item: Item) -> tuple[str, ...]:
+    return (text_key(item), "t" + item.cells_hash) if item.cells_hash else (text_key(item),)
 
 
 def _keys(item: Item) -> tuple[str, ...]:
-    keys = (text_key(item), "t" + item.cells_hash) if item.cells_hash else (text_key(item),)
-    return keys if item.group is None else (*keys, "g" + short_hash(item.group))
+    return _text_keys(item) if item.group is None else (*_text_keys(item), "g" + short_hash(item.group))
 
 
 def _unseen(test: Sequence[Item], everything: Sequence[Item], fitted: set[str]) -> list[Item]:

@@ -57,6 +57,11 @@ def quote(text: str, width: int = 60) -> str:
     return f'"{printable(text[:width])}{"..." if len(text) > width else ""}"'
 
 
+def with_example(warning: str, example: str | None) -> str:
+    """A warning with the row that it points to. Only the terminal shows this form."""
+    return f"{warning.removesuffix('.')}: {example}." if example else warning
+
+
 def listing(texts: Iterable[str], most: int = 30) -> str:
     """Quoted texts for a message, cut off where there are too many to read."""
     names = list(texts)

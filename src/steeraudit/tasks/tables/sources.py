@@ -5,18 +5,14 @@ import logging
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.tables.decoding import decode
 
-HUB_FILE = re.compile(
-    r"hf://datasets/(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>refs/(?:convert|pr)/[^/]+|[^/]+))?/(?P<file>.+)"
-)
 HUB_FORM = "hf://datasets/OWNER/NAME[@REVISION]/PATH"
 
 
@@ -34,25 +30,34 @@ def reading(source: object) -> Iterator[None]:
         raise InputError(printable(f"Cannot read {source}: {problem}. Give a readable file.")) from None
 
 
+def is_hub(source: str | Path) -> bool:
+    return str(source).startswith("hf:/")  # Path folds the double slash
+
+
+def file_name(source: str | Path) -> str:
+    """A name for reports, which says nothing of the user's folders. A Hub address is kept whole."""
+    return str(source) if is_hub(source) else Path(source).name
+
+
 def locate(source: str | Path) -> Path:
     """The local path of the data, which is downloaded first if it is on the Hub."""
-    name = re.sub(r"^hf:/(?!/)", "hf://", str(source))  # Path folds the double slash
-    if name.startswith("hf://"):
-        return _download(name)
-    if re.match(r"[a-z][a-z0-9]+://", name):
+    if is_hub(source):
+        return _download(re.sub(r"^hf:/+", "hf://", str(source)))
+    if re.match(r"[a-z][a-z0-9]+://", str(source)):
         raise InputError(f"it is an address. Download the file and give its path, or use {HUB_FORM}.")
-    return Path(name).expanduser()
+    return Path(source).expanduser()
 
 
-def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+def _download(address: str) -> Path:
+    from huggingface_hub import hf_hub_download, parse_hf_uri
 
-    parts = HUB_FILE.fullmatch(name)
-    if not parts:
+    uri = None
+    with suppress(ValueError):
+        uri = parse_hf_uri(address)
+    if not uri or uri.type != "dataset" or not uri.path_in_repo:
         raise InputError(f"a Hub address must name one file, as in {HUB_FORM}.")
-    revision = unquote(parts["revision"]) if parts["revision"] else None
     try:
-        return Path(hf_hub_download(parts["repo"], parts["file"], repo_type="dataset", revision=revision))
+        return Path(hf_hub_download(uri.id, uri.path_in_repo, repo_type="dataset", revision=uri.revision))
     except Exception as error:  # the Hub client raises its own errors and those of its HTTP library
         problem = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(

@@ -17,7 +17,7 @@ from steeraudit.tasks.tables.json_records import json_tables
 from steeraudit.tasks.tables.raw_table import NumberedRow, RawTable
 from steeraudit.tasks.tables.sources import locate, read_bytes, reading
 from steeraudit.tasks.tables.typed_formats import frame_table, parquet_table, workbook_tables
-from steeraudit.tasks.text import counted, quote
+from steeraudit.tasks.text import counted, quote, with_example
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,6 +30,7 @@ class Row(NamedTuple):
 
     number: int
     cells: dict[str, str]
+    cut_short: bool = False  # a line of a text file with fewer cells than the header
 
 
 @dataclass
@@ -39,10 +40,16 @@ class Skipped:
     reason: str
     where: str
     example: str
+    unreadable: bool  # as opposed to left out on purpose
     count: int = 0
 
+    @property
+    def warning(self) -> str:
+        """Without the row's text, so that a report may carry it."""
+        return f"Skipped {counted(self.count, 'row')} {self.reason}, first at {self.where}."
+
     def __str__(self) -> str:
-        return f"Skipped {counted(self.count, 'row')} {self.reason}, first at {self.where}: {self.example}."
+        return with_example(self.warning, self.example)
 
 
 @dataclass
@@ -58,22 +65,23 @@ class Table:
     warnings: list[str]
     rows: list[Row] = field(default_factory=list)
     skipped: dict[str, Skipped] = field(default_factory=dict)
+    size: int = 0  # the rows of the file, the skipped ones included
 
     def where(self, row: Row) -> str:
         """The place of a row, for a message."""
         return f"{self.unit} {row.number}"
 
-    def skip(self, row: Row, reason: str) -> None:
+    def skip(self, row: Row, reason: str, *, on_purpose: bool = False) -> None:
         """Record that a row is left out. The reason completes "Skipped 3 rows ..."."""
         if reason not in self.skipped:
             example = quote(" | ".join(filter(None, row.cells.values())), 80)
-            self.skipped[reason] = Skipped(reason, self.where(row), example)
+            self.skipped[reason] = Skipped(reason, self.where(row), example, unreadable=not on_purpose)
         self.skipped[reason].count += 1
 
-    def skip_all(self, reason: str, rows: Sequence[Row]) -> None:
+    def skip_all(self, reason: str, rows: Sequence[Row], *, on_purpose: bool = False) -> None:
         """Take these rows out of the table, and record why."""
         for row in rows:
-            self.skip(row, reason)
+            self.skip(row, reason, on_purpose=on_purpose)
         if numbers := {row.number for row in rows}:
             self.rows = [row for row in self.rows if row.number not in numbers]
 
@@ -109,7 +117,7 @@ class TableFile:
                 has_header=header.number is not None,
                 warnings=[*self._warnings, *header.warnings],
             )
-            _take_rows(table, header, islice(body.rows, most_rows))
+            _take_rows(table, header, islice(body.rows, most_rows), bool(body.separator))
         if body.separator:
             _warn_of_swallowed_rows(table, body.separator)
         return table
@@ -155,13 +163,14 @@ def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple
     return delimited_tables(text, encoding), warnings
 
 
-def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> None:
+def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow], delimited: bool) -> None:
     positions, width = header.positions.items(), len(header.names)
     characters = 0
     for number, cells in rows:
         if header.number is not None and number <= header.number:
             continue
-        row = Row(number, {name: cell_text(cells[at]) if at < len(cells) else "" for name, at in positions})
+        texts = {name: cell_text(cells[at]) if at < len(cells) else "" for name, at in positions}
+        row = Row(number, texts, cut_short=delimited and len(cells) < width)
         longest = max(map(len, row.cells.values()))
         if longest > limits.MAX_CELL_CHARACTERS:
             raise InputError(
@@ -173,8 +182,9 @@ def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> Non
         characters += longest  # packed formats store a repeated cell only once
         limits.refuse_over(characters, limits.MAX_FILE_BYTES, "characters of text")
         limits.refuse_over(len(table.rows), limits.MAX_ROWS, "rows")
+        table.size += 1
         if table.has_header and row.cells == table.columns:
-            table.skip(row, "with the header again")
+            table.skip(row, "with the header again", on_purpose=True)
         elif len(cells) > width and not header.raw.sheet and any(map(cell_text, cells[width:])):
             table.skip(row, "with too many cells (put quotes around text that holds the separator)")
         else:
@@ -197,6 +207,6 @@ def _warn_of_swallowed_rows(table: Table, separator: str) -> None:
         if row_shaped or labelled >= max(len(lines) - 2, 1):
             table.warnings.append(
                 f"The quotation mark that opens on {table.where(row)} makes one cell of {len(lines)} lines that look "
-                f'like rows: {quote(cell)}. If it is text, put its cell in quotes and double it ("""Hi"" she said").'
+                'like rows. If it is text, put its cell in quotes and double it ("""Hi"" she said").'
             )
             return
