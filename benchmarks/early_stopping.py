@@ -10,9 +10,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from steeraudit.measure import settling, shift
-from steeraudit.measure.artefacts import judge
-from steeraudit.measure.looks import VERDICT_LEVEL_WITH_LOOKS, looks
+from steeraudit.claims import settling
+from steeraudit.core.standing import VERDICT_LEVEL_WITH_LOOKS, looks
+from steeraudit.lettered import shift
+from steeraudit.lettered.artefacts import judge
 from steeraudit.stats.sample import Sample, map_samples
 
 CAP, CONTROLS, SPREAD = 128, 20, 0.1

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import numpy as np
 
+from steeraudit.claims.support import conclusions
+from steeraudit.core.controls import Controls, shaped_controls
+from steeraudit.core.settings import Settings
+from steeraudit.core.states import training_states
 from steeraudit.engine.requests import Tap
-from steeraudit.measure import shift
-from steeraudit.measure.artefacts import judge
-from steeraudit.measure.claims import conclusions
-from steeraudit.measure.controls import Controls, shaped_controls
-from steeraudit.measure.gain_split import score_mappings
-from steeraudit.measure.states import training_states
-from steeraudit.runs.audit import start
-from steeraudit.runs.pipeline import prepare
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.lettered import shift
+from steeraudit.lettered.artefacts import judge
+from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
+from steeraudit.workflows.audit import start
+from steeraudit.workflows.pipeline import prepare
+from steeraudit.workflows.planning import make_plan
 
 
 def directions(context, count):

@@ -15,17 +15,17 @@ from pathlib import Path
 import numpy as np
 
 import steeraudit as sa
-from steeraudit.measure.calibration import choose_spelling
-from steeraudit.measure.gain_split import remap_encodings
-from steeraudit.measure.readout import identifier_gradients
-from steeraudit.measure.score_table import margin_weights
-from steeraudit.measure.scoring import trials_for
+from steeraudit.core.settings import Settings
+from steeraudit.lettered.calibration import choose_spelling
+from steeraudit.lettered.gain_split import remap_encodings
+from steeraudit.lettered.readout import identifier_gradients
+from steeraudit.lettered.score_table import margin_weights
+from steeraudit.lettered.scoring import trials_for
 from steeraudit.report.terminal import show
-from steeraudit.runs.audit import start
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
 from steeraudit.tasks import fitted_keys
 from steeraudit.vectors.formats import Provenance, save_vector
+from steeraudit.workflows.audit import start
+from steeraudit.workflows.planning import make_plan
 
 
 def fitted(context, layer):

@@ -14,19 +14,19 @@ from typing import Any
 
 import pandas as pd
 
-from steeraudit.analysis.result import load_run
+from steeraudit.core.context import Context
+from steeraudit.core.settings import Settings
 from steeraudit.engine.requests import Prompt
 from steeraudit.engine.trie import shared_length
 from steeraudit.errors import InputError
-from steeraudit.measure.calibration import spelled
-from steeraudit.measure.context import Context
-from steeraudit.measure.factorial_design import Effects, all_encodings, subset_encodings
-from steeraudit.measure.score_table import ScoreTable, Trial
-from steeraudit.measure.scoring import trials_for
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.lettered.calibration import spelled
+from steeraudit.lettered.factorial_design import Effects, all_encodings, subset_encodings
+from steeraudit.lettered.score_table import ScoreTable, Trial
+from steeraudit.lettered.scoring import trials_for
+from steeraudit.results.result import load_run
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
+from steeraudit.workflows.planning import make_plan
 
 
 def rebuild_context(summary: dict[str, Any], data: str | None, model: str | None) -> Context:

@@ -17,11 +17,11 @@ import torch
 import workload
 
 import steeraudit as sa
+from steeraudit.core.settings import Settings
 from steeraudit.engine.kernels import fast_kernels
-from steeraudit.runs.audit import start
-from steeraudit.runs.pipeline import prepare
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.workflows.audit import start
+from steeraudit.workflows.pipeline import prepare
+from steeraudit.workflows.planning import make_plan
 
 
 def timed(work, *arguments, **options):

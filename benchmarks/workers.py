@@ -16,12 +16,12 @@ from unittest import mock
 import ray
 import torch
 
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.runs.audit import start
-from steeraudit.runs.pipeline import prepare
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.core.settings import Settings
+from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.studies import STUDIES
+from steeraudit.workflows.audit import start
+from steeraudit.workflows.pipeline import prepare
+from steeraudit.workflows.planning import make_plan
 
 DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")
 

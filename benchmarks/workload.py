@@ -6,8 +6,8 @@ from itertools import permutations, product
 import numpy as np
 
 import steeraudit as sa
-from steeraudit.encodings.encoding import VOCABULARIES, Encoding
-from steeraudit.encodings.prompter import Prompter
+from steeraudit.core.encoding import VOCABULARIES, Encoding
+from steeraudit.core.prompter import Prompter
 from steeraudit.engine.model import Model
 from steeraudit.tasks import DEMO_DATA, Item, load_task
 

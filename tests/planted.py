@@ -76,5 +76,5 @@ def planted_audit(model, out, vector, backend=None, data=None, **options):
         "test_pairs": 24,
         "wordings": 1,
     } | options
-    with mock.patch("steeraudit.execution.backend.open_backend", lambda *_: nullcontext(backend or Planted(model))):
+    with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend or Planted(model))):
         return sa.audit(sentences() if data is None else data, model=model, out=out, vector=vector, **options)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from planted import Planted, push, sentences
 
+from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Capture, Gradient, Score, Unembed
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.workflows.planning import make_plan
 
 SIGNS = {"negative": -0.5, "neutral": 0.0, "positive": 0.5}
 

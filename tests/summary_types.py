@@ -4,9 +4,8 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from steeraudit.repairing.settings import RepairSettings
+from steeraudit.core.command_settings import RepairSettings, SweepSettings
 from steeraudit.summary.run import SettingsRecord, Summary
-from steeraudit.sweeping.settings import SweepSettings
 
 UNDECLARED_SETTINGS = {
     *RepairSettings.model_fields,

@@ -13,8 +13,8 @@ from tiny import random_vector
 
 import steeraudit as sa
 from steeraudit.cli import app
+from steeraudit.core.settings import Settings
 from steeraudit.methods import METHODS, caa, directions
-from steeraudit.settings import Settings
 from steeraudit.vectors.formats import save_vector
 
 ROOT = Path(__file__).parents[1]

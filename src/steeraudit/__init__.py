@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from steeraudit.errors import InputError
 
 if TYPE_CHECKING:
-    from steeraudit.analysis.gate import gate
-    from steeraudit.analysis.result import load_run
-    from steeraudit.comparing.compare import compare
     from steeraudit.engine.applying import apply
     from steeraudit.engine.loading import load_model
     from steeraudit.engine.scoring import score
-    from steeraudit.repairing.repair import repair
-    from steeraudit.runs.audit import audit
-    from steeraudit.runs.replying import generate
-    from steeraudit.sweeping.sweep import sweep
+    from steeraudit.results.gate import gate
+    from steeraudit.results.result import load_run
     from steeraudit.vectors.steer import Steer
     from steeraudit.vectors.steer_files import load_vector, save_vector
+    from steeraudit.workflows.audit import audit
+    from steeraudit.workflows.compare import compare
+    from steeraudit.workflows.repair import repair
+    from steeraudit.workflows.sweep import sweep
+    from steeraudit.workflows.trying import generate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,17 +41,17 @@ __all__ = [
 _HOMES = {
     "Steer": "vectors.steer",
     "apply": "engine.applying",
-    "audit": "runs.audit",
-    "compare": "comparing.compare",
-    "gate": "analysis.gate",
-    "generate": "runs.replying",
+    "audit": "workflows.audit",
+    "compare": "workflows.compare",
+    "gate": "results.gate",
+    "generate": "workflows.trying",
     "load_model": "engine.loading",
-    "load_run": "analysis.result",
+    "load_run": "results.result",
     "load_vector": "vectors.steer_files",
-    "repair": "repairing.repair",
+    "repair": "workflows.repair",
     "save_vector": "vectors.steer_files",
     "score": "engine.scoring",
-    "sweep": "sweeping.sweep",
+    "sweep": "workflows.sweep",
 }
 
 

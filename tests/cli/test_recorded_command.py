@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
-from steeraudit.runs.describing import command_for, describe_settings
-from steeraudit.settings import Settings
+from steeraudit.core.settings import Settings
+from steeraudit.workflows.describing import command_for, describe_settings
 
 VALUES = {
     "task": "my task.yaml", "text": "a b", "label": "2", "group": "", "question": "Isn't it -1?", "against_rest": "x",

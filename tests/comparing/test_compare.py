@@ -15,9 +15,9 @@ from scipy import stats
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.analysis.comparability import effects_of
-from steeraudit.analysis.comparing import paired_difference
 from steeraudit.engine.requests import Score
+from steeraudit.results.comparability import effects_of
+from steeraudit.results.comparing import paired_difference
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.comparison import ComparisonSummary
 
@@ -128,7 +128,7 @@ def test_a_config_crosses_data_and_models_and_a_refused_rerun_leaves_nothing_cur
     (tmp_path / "table.yaml").write_text(yaml.safe_dump(config | {"out": str(tmp_path / "out")}))
     backends = iter(on(Layered(model, EFFECTS, name)).new() for name in "aabb")
     with (
-        mock.patch("steeraudit.execution.backend.open_backend", lambda *_: next(backends)),
+        mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: next(backends)),
         mock.patch("steeraudit.report.figures.save"),
     ):
         assert command(capsys, "compare", "--config", tmp_path / "table.yaml")[0] == 0

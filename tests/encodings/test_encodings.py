@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from steeraudit.encodings.encoding import VOCABULARIES, Encoding, identifiers, mappings
-from steeraudit.encodings.prompter import Prompter
+from steeraudit.core.encoding import VOCABULARIES, Encoding, identifiers, mappings
+from steeraudit.core.prompter import Prompter
 from steeraudit.engine.requests import Prompt
 from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording
 

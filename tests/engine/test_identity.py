@@ -11,8 +11,8 @@ from tiny import offloaded, random_vector, steering_hooks, tiny_model
 from typer.testing import CliRunner
 
 import steeraudit as sa
-from steeraudit.analysis.comparability import same_model
 from steeraudit.cli import app
+from steeraudit.results.comparability import same_model
 
 SMALL = {"task": "sentiment", "contrast": "negative:positive", "test_pairs": 2, "controls": 2, "wordings": 1}
 STEER = sa.Steer(random_vector(1), layer=1)

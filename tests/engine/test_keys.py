@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Prompt, Score, Tap, Unembed, variant_key
-from steeraudit.judges import Judge, JudgeSpec
+from steeraudit.freetext.judges import Judge, JudgeSpec
 from steeraudit.vectors.building import Ablation
 from steeraudit.vectors.steer import Steer
 

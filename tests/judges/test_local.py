@@ -4,8 +4,8 @@ from tiny import naive_scores
 
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.text import Tokenizer
-from steeraudit.judges import JudgeSpec
-from steeraudit.judges.local import CANDIDATES, LocalJudge
+from steeraudit.freetext.judges import JudgeSpec
+from steeraudit.freetext.judges.local import CANDIDATES, LocalJudge
 
 
 def judged(tokenizer, run, cases):

@@ -3,8 +3,8 @@
 import pytest
 
 from steeraudit.errors import InputError
-from steeraudit.judges import RUBRICS, load_rubric, parse_judges
-from steeraudit.judges.answers import NoJudgement, read_judgement
+from steeraudit.freetext.judges import RUBRICS, load_rubric, parse_judges
+from steeraudit.freetext.judges.answers import NoJudgement, read_judgement
 
 
 @pytest.mark.parametrize(

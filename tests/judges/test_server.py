@@ -9,10 +9,10 @@ import pytest
 from judge_server import Raw, completion, exchange_in, judge_server, rating
 
 from steeraudit.errors import InputError
-from steeraudit.judges import RUBRICS, parse_judges
-from steeraudit.judges import server as client
-from steeraudit.judges.answers import NoJudgement
-from steeraudit.judges.request import case_text
+from steeraudit.freetext.judges import RUBRICS, parse_judges
+from steeraudit.freetext.judges import server as client
+from steeraudit.freetext.judges.answers import NoJudgement
+from steeraudit.freetext.judges.request import case_text
 
 KEY = "not-a-real-key-123"
 SEVEN = {"score": 7, "reason": "because"}

@@ -9,13 +9,13 @@ from planted_states import finish
 from tiny import blocks_of, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
+from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.methods import probe
-from steeraudit.runs.pipeline import prepare
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
 from steeraudit.vectors.building import cosine
+from steeraudit.workflows.pipeline import prepare
+from steeraudit.workflows.planning import make_plan
 
 LAYER = 1
 

@@ -19,11 +19,11 @@ from summary_types import validate
 from tiny import random_vector
 
 import steeraudit as sa
-from steeraudit.analysis.comparability import effects_of
-from steeraudit.analysis.paper.measured import Measured
-from steeraudit.analysis.paper.published import published
-from steeraudit.ratings import export_ratings, import_ratings
-from steeraudit.settings import PRESETS, Settings
+from steeraudit.core.settings import PRESETS, Settings
+from steeraudit.results.comparability import effects_of
+from steeraudit.results.paper.measured import Measured
+from steeraudit.results.paper.published import published
+from steeraudit.results.ratings import export_ratings, import_ratings
 from steeraudit.tasks import load_dataset
 
 ROOT = Path(__file__).parents[2]
@@ -120,7 +120,7 @@ def runs(model, root):
     runs = {}
     with (
         chdir(ROOT),
-        mock.patch("steeraudit.measure.comprehension._margins", understood),
+        mock.patch("steeraudit.lettered.comprehension._margins", understood),
         mock.patch("steeraudit.methods.iti._gains", lambda *_: {"gain": 1.0, "lowest_contrast_gain": 1.0}),
         mock.patch("steeraudit.studies.factorial.competent_pairs", every_pair),
         judge_server(lambda body: rating(zlib.crc32(exchange_in(body)["reply"].encode()) % 11)) as server,

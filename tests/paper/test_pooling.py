@@ -9,11 +9,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from steeraudit.analysis.paper.measured import Measured
-from steeraudit.analysis.paper.published import Figure, published
-from steeraudit.analysis.paper.ratings import rating_figures
-from steeraudit.analysis.pooling import across_models
-from steeraudit.analysis.result import Result
+from steeraudit.results.paper.measured import Measured
+from steeraudit.results.paper.published import Figure, published
+from steeraudit.results.paper.ratings import rating_figures
+from steeraudit.results.pooling import across_models
+from steeraudit.results.result import Result
 from steeraudit.stats.sample import Sample
 
 TABLES = {table.name: table for table in published()[1]}
@@ -120,7 +120,7 @@ def measured_from(samples, studies):
         for name in samples
     }
     with mock.patch(
-        "steeraudit.analysis.paper.measured.effects_of", lambda run, _: defaultdict(lambda: samples[run.folder.name])
+        "steeraudit.results.paper.measured.effects_of", lambda run, _: defaultdict(lambda: samples[run.folder.name])
     ):
         return Measured({"task": runs})
 

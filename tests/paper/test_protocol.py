@@ -13,13 +13,13 @@ from planted import planted_audit, push
 from tiny import tiny_model
 
 import steeraudit as sa
-from steeraudit.analysis.pooling import pool
-from steeraudit.encodings.encoding import Encoding
-from steeraudit.encodings.prompter import Prompter
-from steeraudit.measure.protocol import layer_at, worded_for
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.core.context import layer_at, worded_for
+from steeraudit.core.encoding import Encoding
+from steeraudit.core.prompter import Prompter
+from steeraudit.core.settings import Settings
+from steeraudit.results.pooling import pool
 from steeraudit.tasks import load_dataset
+from steeraudit.workflows.planning import make_plan
 
 TASK = Path(__file__).parents[2] / "examples/paper/tasks/normbank.yaml"
 LABELS = ("taboo", "normal", "expected")

@@ -6,10 +6,10 @@ from planted_models import Named, command
 from scipy import stats
 
 import steeraudit as sa
-from steeraudit.analysis.comparability import effects_of
-from steeraudit.analysis.gate import gate
-from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
+from steeraudit.results.comparability import effects_of
+from steeraudit.results.gate import gate
+from steeraudit.results.result import Result
 
 
 @pytest.fixture(scope="module")

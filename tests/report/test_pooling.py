@@ -9,13 +9,13 @@ from planted_models import Named, command
 from scipy import stats
 from summary_types import validate
 
-from steeraudit.analysis.comparability import effects_of
-from steeraudit.analysis.pooling import pool
-from steeraudit.analysis.result import Result
 from steeraudit.errors import InputError
 from steeraudit.report.document import study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.generic import estimates_in
+from steeraudit.results.comparability import effects_of
+from steeraudit.results.pooling import pool
+from steeraudit.results.result import Result
 
 PUSHES = {"one": (1, 0), "two": (2, 0), "three": (0, 9)}
 SIZES = {"test_pairs": 6, "controls": 20}

@@ -15,11 +15,11 @@ from pydantic import ValidationError
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.analysis.pooling import pool
-from steeraudit.measure.context import Study
-from steeraudit.measure.gain_split import score_mappings
+from steeraudit.core.context import Study
+from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.report.document import STUDY_SECTIONS, study_sections
 from steeraudit.report.terminal import show
+from steeraudit.results.pooling import pool
 from steeraudit.studies import STUDIES
 from steeraudit.summary.run import Studies
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from planted import planted_audit, push
 
-from steeraudit.measure.verdict import verdict_of
+from steeraudit.lettered.verdict import verdict_of
 from steeraudit.report import commands, figures, words
 from steeraudit.report.blocks import Code
 from steeraudit.report.cells import exact

@@ -12,17 +12,17 @@ from itertools import count
 
 import pytest
 
-from steeraudit.folder.records import SUMMARY_KEYS, write_json
-from steeraudit.folder.run_folder import open_folder
-from steeraudit.folder.store import Store
+from steeraudit.runtime.records import SUMMARY_KEYS, write_json
+from steeraudit.runtime.run_folder import open_folder
+from steeraudit.runtime.store import Store
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
         "pytest",
         "steeraudit.cli",
-        "steeraudit.runs.audit",
-        "steeraudit.execution.backend",
+        "steeraudit.workflows.audit",
+        "steeraudit.runtime.backend",
         "transformers.models.auto.modeling_auto",
         "transformers.models.auto.tokenization_auto",
         "transformers.models.llama.modeling_llama",
@@ -107,7 +107,7 @@ def limit_file_size(size):
 
 
 def serve_cluster(marker):
-    from steeraudit.execution.ray.cluster import local_ray
+    from steeraudit.runtime.ray.cluster import local_ray
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with local_ray(cpus=1, gpus=0) as address:

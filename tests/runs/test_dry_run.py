@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
-from steeraudit.execution.in_process import InProcess
-from steeraudit.measure.comprehension import Cell
-from steeraudit.runs.counting_model import CountingModel, Work
+from steeraudit.lettered.comprehension import Cell
+from steeraudit.runtime.in_process import InProcess
 from steeraudit.summary.run import DryRun
+from steeraudit.workflows.counting_model import CountingModel, Work
 
 SMALL = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2}
 ONE = {"contrast": "negative:positive", "wordings": 1}

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.engine.requests import variant_key
-from steeraudit.folder.tables import read_effects
+from steeraudit.runtime.tables import read_effects
 from steeraudit.tasks import load_dataset
 from steeraudit.vectors.formats import load_vector
 

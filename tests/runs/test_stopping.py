@@ -11,10 +11,10 @@ from planted_steers import WHOLE, Reader, letter, shift
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.analysis.gate import gate
-from steeraudit.analysis.pooling import pool
+from steeraudit.core.standing import looks
 from steeraudit.engine.requests import Capture
-from steeraudit.measure.looks import looks
+from steeraudit.results.gate import gate
+from steeraudit.results.pooling import pool
 from steeraudit.vectors.formats import load_vector
 
 TWO = ("negative", "positive")

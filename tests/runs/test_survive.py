@@ -70,7 +70,7 @@ def job(model_folder, tmp_path_factory):
             if path.suffix in READERS and not path.name.startswith("."):
                 READERS[path.suffix](path)
         kept = stored_rows(out)
-        with mock.patch("steeraudit.runs.audit.write_report"):  # its figures take the most time
+        with mock.patch("steeraudit.workflows.audit.write_report"):  # its figures take the most time
             summary = sa.audit(config=config, out=out).summary
         assert_same_estimates(summary, expected)
         after = stored_rows(out)

@@ -4,11 +4,11 @@ import torch
 import transformers
 from scipy.special import expit
 
+from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
-from steeraudit.measure.reply_records import _sameness
-from steeraudit.runs.free_text import NO_DATA
-from steeraudit.scorers import chosen_scorers
-from steeraudit.settings import Settings
+from steeraudit.freetext.records import _sameness
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.workflows.free_text import NO_DATA
 
 
 def scorer(name):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steeraudit.measure.accuracy import macro_f1
-from steeraudit.measure.looks import VERDICT_LEVEL
+from steeraudit.core.standing import VERDICT_LEVEL
+from steeraudit.lettered.accuracy import macro_f1
 from steeraudit.stats.estimates import estimate, estimate_all, standing
 from steeraudit.stats.resampling import Resampler, holm
 from steeraudit.stats.sample import Sample, standardised

@@ -6,11 +6,11 @@ from planted import Planted, planted_audit, push
 from tiny import naive_log_probabilities, random_vector
 
 import steeraudit as sa
+from steeraudit.core.drift import measure_drift, neutral_passages
+from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Drift
 from steeraudit.errors import InputError
-from steeraudit.measure.drift import measure_drift, neutral_passages
-from steeraudit.settings import Settings
 
 PASSAGES = [
     "東京の朝は早く、駅はすぐに人で一杯になる。" * 2,

@@ -14,8 +14,8 @@ from planted import LABELS, OPTION_ROW, Planted, planted_audit, push, sentences
 from scipy.special import log_softmax
 
 import steeraudit as sa
+from steeraudit.core.steps import NotApplicable
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.measure.asking import NotApplicable
 from steeraudit.studies.selectivity import distinct_pairs
 from steeraudit.tasks import make_splits
 from steeraudit.vectors.formats import load_vector
@@ -219,7 +219,7 @@ def test_other_test_pairs_change_no_fitted_vector(tiny_run, tiny_options, tmp_pa
         }
         return replace(splits, _pairs=splits._pairs | tests)
 
-    with mock.patch("steeraudit.runs.plan.make_splits", other_splits):
+    with mock.patch("steeraudit.workflows.planning.make_splits", other_splits):
         other = sa.audit(sentences(), out=tmp_path, studies="completions", layer=[1, 2], **tiny_options)
     assert set(other.scores["item"]).isdisjoint(tiny_run.scores["item"])
     for name in ("caa", "balanced", "label-cue"):

@@ -7,9 +7,9 @@ import pytest
 from planted import OPTION_ROW, Planted, planted_audit, push, sentences
 from scipy.special import log_softmax
 
-from steeraudit.encodings.encoding import VOCABULARIES
+from steeraudit.core.encoding import VOCABULARIES
 from steeraudit.engine.requests import Score
-from steeraudit.measure.factorial_design import all_encodings, subset_encodings
+from steeraudit.lettered.factorial_design import all_encodings, subset_encodings
 
 EFFECTS = ("meaning", "identifier", "row", "advantage", "identifier_minus_row")
 

@@ -17,8 +17,8 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Drift, Generate, Score
-from steeraudit.measure.dose_search import choose
-from steeraudit.measure.free_text_verdict import conclude
+from steeraudit.freetext.dose_search import choose
+from steeraudit.freetext.verdict import conclude
 from steeraudit.report.terminal import show
 
 HAPPY = sa.Steer(np.eye(32)[0], layer=2, at="response")
@@ -61,7 +61,7 @@ def is_ours(steer):
 
 
 def written(model, out, vector=HAPPY, backend=None, **options):
-    with mock.patch("steeraudit.execution.backend.open_backend", lambda *_: nullcontext(backend or Writer(model))):
+    with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend or Writer(model))):
         return sa.audit(vector=vector, model=model, out=out, **{"scorer": level, "studies": "open-ended"} | options)
 
 
@@ -292,7 +292,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     shared = ("--model", model_folder, "--max-new-tokens", "3")
     status, out, _ = command(capsys, "try", "mine.gguf", *shared, "--prompt", "Was it good?", "--doses=-1,3")
     assert status == 0 and re.findall(r"unsteered|alpha \S+", out) == ["unsteered", "alpha -1", "alpha 3"]
-    from steeraudit.runs.trying import try_vector
+    from steeraudit.workflows.trying import try_vector
 
     replies, _ = try_vector(model, ["Was it good?"], vector=steer, max_new_tokens=3)
     name, reply = list(replies["Was it good?"].items())[-1]

@@ -3,10 +3,10 @@
 import pandas as pd
 from planted_states import finish
 
+from steeraudit.core.settings import Settings
+from steeraudit.core.states import pair_states
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.states import pair_states
-from steeraudit.runs.plan import make_plan
-from steeraudit.settings import Settings
+from steeraudit.workflows.planning import make_plan
 
 
 def test_a_conversation_is_shown_as_turns(model):

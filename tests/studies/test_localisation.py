@@ -12,11 +12,11 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 import steeraudit as sa
+from steeraudit.core.context import Audited
+from steeraudit.core.steps import NotApplicable, attempt, together
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.measure.asking import NotApplicable, attempt, together
-from steeraudit.measure.context import Audited
-from steeraudit.runs.pipeline import prepare
 from steeraudit.studies import STUDIES
+from steeraudit.workflows.pipeline import prepare
 
 NAMES = ("depth", "position", "subspace", "baselines")
 SMALL = {"train_pairs": 4, "validation_pairs": 3, "test_pairs": 3, "controls": 2, "shuffled_controls": 0}

@@ -12,7 +12,7 @@ from tiny import random_vector, steering_hooks
 import steeraudit as sa
 from steeraudit.engine.requests import Generate
 from steeraudit.errors import InputError
-from steeraudit.measure.replies import repeated_share
+from steeraudit.freetext.replies import repeated_share
 
 
 def study(result):

@@ -119,7 +119,7 @@ def audit(
 
 def audit_and_show(**options: Any) -> None:
     from steeraudit.report.terminal import show
-    from steeraudit.runs.audit import audit
+    from steeraudit.workflows.audit import audit
 
     given = given_options(options)
     try:

@@ -68,6 +68,6 @@ def compare(
 ) -> None:
     """Set methods, vector files and simply asking side by side, on the same test pairs."""
     options = {name: value for name, value in locals().items() if value != []}
-    from steeraudit.comparing.compare import compare
+    from steeraudit.workflows.compare import compare
 
     run_and_show(compare, options)

@@ -35,8 +35,8 @@ def gate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the checks as JSON.")] = False,
 ) -> None:
     """Exit with status 3 unless a run supports each required claim, keeps each limit and keeps up with its baseline."""
-    from steeraudit.analysis.gate import gate as check_run
     from steeraudit.errors import printable
+    from steeraudit.results.gate import gate as check_run
 
     checked = check_run(folder, require or (), baseline, max_drop, min=least or (), max=most or ())
     lines = map(printable, str(checked).split("\n"))

@@ -31,7 +31,7 @@ def export(
     rubric: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Default: the run's own.")] = None,
 ) -> None:
     """Write a blinded, shuffled sheet for each of two raters, and their instructions."""
-    from steeraudit.ratings import export_ratings
+    from steeraudit.results.ratings import export_ratings
 
     for path in export_ratings(run, out, items=items, seed=seed, format=format, rubric=rubric):
         typer.echo(f"Wrote {path}")
@@ -49,7 +49,7 @@ def import_(
 ) -> None:
     """Read the filled sheets, write one for a third rater where they disagree, and print the agreement."""
     from steeraudit.errors import printable
-    from steeraudit.ratings import import_ratings
+    from steeraudit.results.ratings import import_ratings
 
     found = import_ratings(run, first, second, adjudication or ())
     typer.echo(json.dumps(found, indent=2) if as_json else "\n".join(map(printable, _lines(found))))

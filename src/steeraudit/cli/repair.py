@@ -69,6 +69,6 @@ def repair(
 ) -> None:
     """Search for a vector that follows meaning, and audit it under encodings that the search never saw."""
     options = dict(locals())
-    from steeraudit.repairing.repair import repair
+    from steeraudit.workflows.repair import repair
 
     run_and_show(repair, options)

@@ -24,10 +24,10 @@ def report(
     ] = False,
 ) -> None:
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
-    from steeraudit.analysis.result import last_finished
-    from steeraudit.folder.records import lacking_keys
     from steeraudit.report.export import check_destination, export
     from steeraudit.report.terminal import show
+    from steeraudit.results.result import last_finished
+    from steeraudit.runtime.records import lacking_keys
 
     if out:
         check_destination(out)
@@ -39,7 +39,7 @@ def report(
         if len(runs) == 1:
             summary, out = runs[0].reported, out or folders[0] / "report.html"
         else:
-            from steeraudit.analysis.pooling import pool
+            from steeraudit.results.pooling import pool
 
             summary = pool(runs)
         written = export(summary, out) if out else []
@@ -51,11 +51,11 @@ def report(
 
 
 def beside_paper(folders: list[Path], out: Path | None) -> None:
-    from steeraudit.analysis.paper.side_by_side import side_by_side
-    from steeraudit.analysis.result import last_finished
-    from steeraudit.folder.records import lacking_keys
     from steeraudit.report.export import DOCUMENTS, write_document
     from steeraudit.report.standalone import show_document
+    from steeraudit.results.paper.side_by_side import side_by_side
+    from steeraudit.results.result import last_finished
+    from steeraudit.runtime.records import lacking_keys
 
     if out and out.suffix.lower() not in DOCUMENTS:
         raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(DOCUMENTS)}.")

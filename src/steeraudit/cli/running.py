@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from steeraudit.errors import InputError
 
 if TYPE_CHECKING:
-    from steeraudit.analysis.result import Result
+    from steeraudit.results.result import Result
 
 
 def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    from steeraudit.settings import with_config
+    from steeraudit.core.settings import with_config
 
     given = with_config(options)
     if "out" not in given and not given.get("dry_run"):

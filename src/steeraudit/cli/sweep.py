@@ -78,6 +78,6 @@ def sweep(
 ) -> None:
     """Choose a layer and a dose on validation pairs, and audit only that choice on test pairs."""
     options = dict(locals())
-    from steeraudit.sweeping.sweep import sweep
+    from steeraudit.workflows.sweep import sweep
 
     run_and_show(sweep, options)

@@ -31,6 +31,6 @@ def try_vector(
     """Read what a vector makes a model write, at a few doses. It scores nothing and saves nothing."""
     options = dict(locals())
     from steeraudit.report.tried import show_tried
-    from steeraudit.runs import trying
+    from steeraudit.workflows import trying
 
     show_tried(*trying.try_vector(options.pop("model"), options.pop("prompt") or (), **options))

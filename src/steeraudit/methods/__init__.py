@@ -1,9 +1,9 @@
 """The ways to get a steer, by name. A new one is a file and a line here."""
 
+from steeraudit.core.context import Method
+from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
-from steeraudit.measure.context import Method
-from steeraudit.methods import adapter, caa, iti, pca, probe, supplied, token_mean
-from steeraudit.settings import Settings
+from steeraudit.methods import caa, iti, pca, probe, supplied, token_mean
 
 METHODS: dict[str, Method] = {
     "caa": caa.METHOD,
@@ -16,7 +16,7 @@ METHODS: dict[str, Method] = {
 
 def chosen_method(settings: Settings) -> Method:
     if not settings.builds_vector:
-        return adapter.METHOD if settings.adapter else supplied.METHOD
+        return supplied.ADAPTER if settings.adapter else supplied.METHOD
     if settings.source not in METHODS:
         raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}.")
     return METHODS[settings.source]

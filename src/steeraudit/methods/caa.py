@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from steeraudit.measure.asking import NotApplicable
-from steeraudit.measure.context import Context, Method, Steers
+from steeraudit.core.context import Context, Method, Steers
+from steeraudit.core.steps import NotApplicable
 from steeraudit.methods.directions import at_answer_token
 from steeraudit.vectors.building import mean_difference, scaled_to
 from steeraudit.vectors.steer import Steer

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from steeraudit.core.context import Audited, Context, layer_at
+from steeraudit.core.controls import refitted
+from steeraudit.core.states import training_states
+from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import Step
-from steeraudit.measure.context import Audited, Context
-from steeraudit.measure.controls import refitted
-from steeraudit.measure.protocol import layer_at
-from steeraudit.measure.states import training_states
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, swapped_at_random
 from steeraudit.vectors.steer import Steer

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steeraudit.core.context import Audited, Context, Method, Results, Steers, layer_at
+from steeraudit.core.controls import refitted
+from steeraudit.core.states import pair_states, training_states
+from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.context import Audited, Context, Method, Results, Steers
-from steeraudit.measure.controls import refitted
-from steeraudit.measure.localising import DEPTHS
-from steeraudit.measure.protocol import layer_at, mirrored_sides
-from steeraudit.measure.score_table import ScoreTable
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.measure.states import pair_states, training_states
+from steeraudit.lettered.localising import DEPTHS
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.probes import Head, head_directions, rank_heads
 from steeraudit.vectors.steer import Steer

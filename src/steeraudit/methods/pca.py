@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from steeraudit.core.context import Context, Method
 from steeraudit.errors import InputError
-from steeraudit.measure.context import Context, Method
 from steeraudit.methods.directions import at_answer_token
 
 FEWEST_PAIRS = 3  # so that a refit without one still has a spread

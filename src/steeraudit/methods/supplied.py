@@ -1,14 +1,16 @@
-"""A change that the user brings: a vector, or an intervention."""
+"""A change that the user brings: a vector, an intervention or a LoRA adapter."""
 
 from pathlib import Path
 from typing import Any
 
+from steeraudit.core.context import Audited, Context, Method
+from steeraudit.core.settings import Settings
+from steeraudit.core.steps import Step
+from steeraudit.engine.adapter import Adapter, read_lora
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
-from steeraudit.measure.asking import Step
-from steeraudit.measure.context import Audited, Context, Method
-from steeraudit.settings import Settings
+from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import LoadedVector, load_vector
 
 
@@ -47,3 +49,23 @@ def adopt(context: Context) -> Step[Audited]:
 
 
 METHOD = Method(adopt, fits_on=(), grows=False)
+
+
+def adopt_adapter(context: Context) -> Step[Audited]:
+    yield from ()  # there is nothing to ask of the model
+    settings = context.settings
+    lora, alpha, seeds = (
+        read_lora(Path(settings.adapter or "")),
+        settings.alpha or 1.0,
+        control_seeds(settings.controls),
+    )
+    controls = {f"random-{seed}": dict.fromkeys(context.contrasts, Adapter(lora, alpha, seed)) for seed in seeds}
+    changes = dict.fromkeys(context.contrasts, Adapter(lora, alpha))
+    return Audited("adapter", changes, details={"control_seeds": seeds}, controls=controls)
+
+
+def check_adapter(context: Context) -> None:
+    read_lora(Path(context.settings.adapter or ""))
+
+
+ADAPTER = Method(adopt_adapter, check_adapter, fits_on=(), grows=False)

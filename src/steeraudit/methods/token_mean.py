@@ -5,9 +5,9 @@ No option or letter has been read by then, so none can get into the vector.
 
 import numpy as np
 
+from steeraudit.core.context import Audited, Context, Method
+from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Capture, Prompt, Tap
-from steeraudit.measure.asking import Ask, Step, together
-from steeraudit.measure.context import Audited, Context, Method
 from steeraudit.methods.directions import default_layers, with_controls
 from steeraudit.tasks import Contrast, Item, Pair
 from steeraudit.vectors.building import mean_difference

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from steeraudit.measure.claims import TESTED_BY
+from steeraudit.claims.support import TESTED_BY
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source

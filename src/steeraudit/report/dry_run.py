@@ -7,8 +7,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from steeraudit.errors import printable
-from steeraudit.execution.progress import duration
 from steeraudit.report.terminal import as_text, number_table, plain_console
+from steeraudit.runtime.progress import duration
 from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
 
 OPEN, CLOSE = ">>>", "<<<"  # colour alone would be lost in a log

@@ -1,6 +1,6 @@
 """The free-text verdict, its dose and its baselines, in plain words."""
 
-from steeraudit.measure.free_text_verdict import claimed_row, dose_name
+from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
 from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
 from steeraudit.tasks.text import counted

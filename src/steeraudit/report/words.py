@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from steeraudit.measure.verdict import NEGLIGIBLE, ROUNDING, beats_other_labels, shifts_judgement, tells_apart
+from steeraudit.core.standing import ROUNDING
+from steeraudit.lettered.verdict import NEGLIGIBLE, beats_other_labels, shifts_judgement, tells_apart
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.free_text import FreeTextVerdict
 from steeraudit.summary.remap import Accuracy, Split

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from steeraudit.core.context import Study
 from steeraudit.errors import InputError
-from steeraudit.measure.context import Study
 from steeraudit.studies import (
     balanced,
     baselines,

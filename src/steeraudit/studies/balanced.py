@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from steeraudit.encodings.encoding import Encoding, mappings
+from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.encoding import Encoding, mappings
+from steeraudit.core.states import training_states
+from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.factorial_design import Effects, score_factorial
-from steeraudit.measure.gain_split import maps_in_full
-from steeraudit.measure.score_table import ScoreTable
-from steeraudit.measure.states import training_states
-from steeraudit.methods.caa_variants import controls_for
+from steeraudit.lettered.factorial_design import Effects, score_factorial
+from steeraudit.lettered.gain_split import maps_in_full
+from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.methods.directions import default_layers
-from steeraudit.methods.mapping_balanced import balanced_vectors, prefetch_balanced
+from steeraudit.methods.variants import balanced_vectors, controls_for, prefetch_balanced
 from steeraudit.summary.encodings import Balanced
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference

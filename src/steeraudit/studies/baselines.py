@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.steps import Ask, NotApplicable, Step, attempt, together
 from steeraudit.engine.requests import Prompt, Unembed
-from steeraudit.measure.asking import Ask, NotApplicable, Step, attempt, together
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.localising import (
+from steeraudit.lettered.localising import (
     add_ratios,
     identifier_gap,
     in_place_of_audited,
@@ -17,8 +17,8 @@ from steeraudit.measure.localising import (
     single_layer_vectors,
     steered_place,
 )
-from steeraudit.measure.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
-from steeraudit.measure.score_table import Trial, margin_weights
+from steeraudit.lettered.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
+from steeraudit.lettered.score_table import Trial, margin_weights
 from steeraudit.summary.localising import Baselines
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, scaled_to

@@ -6,13 +6,12 @@ from typing import get_args
 
 import numpy as np
 
+from steeraudit.core.context import UNSTEERED, Context, Results, Study
+from steeraudit.core.settings import Settings
+from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
-from steeraudit.measure.asking import NotApplicable, Step
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.gain_split import remap_encodings
-from steeraudit.measure.score_table import UNSTEERED
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.settings import Settings
+from steeraudit.lettered.gain_split import remap_encodings
+from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.summary.cost import Capability
 from steeraudit.tasks import Dataset, Pair, Split, Splits, load_dataset
 from steeraudit.tasks.partition import text_key

@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from steeraudit.encodings.encoding import COMPLETIONS, Encoding
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.protocol import mirrored_sides
-from steeraudit.measure.score_table import UNSTEERED, ScoreTable
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.methods.caa_variants import with_variants
-from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.core.context import UNSTEERED, Context, Results, Study
+from steeraudit.core.encoding import COMPLETIONS, Encoding
+from steeraudit.core.steps import Step, together
+from steeraudit.lettered.comprehension import KEY_NOT_DECODED, decodes_key
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.scoring import mirrored_sides, score_trials, trials_for
+from steeraudit.methods.variants import prefetch_balanced, with_variants
 from steeraudit.summary.encodings import Completions
 from steeraudit.tasks import Item, Pair
 

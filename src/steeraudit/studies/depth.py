@@ -4,12 +4,11 @@ from itertools import combinations
 
 import numpy as np
 
+from steeraudit.core.context import Context, Results, Steers, Study, layer_at
+from steeraudit.core.states import training_states
+from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import Step
-from steeraudit.measure.context import Context, Results, Steers, Study
-from steeraudit.measure.localising import DEPTHS, over_contrasts, profile, score_vectors
-from steeraudit.measure.protocol import layer_at
-from steeraudit.measure.states import training_states
+from steeraudit.lettered.localising import DEPTHS, over_contrasts, profile, score_vectors
 from steeraudit.methods.caa import require_caa
 from steeraudit.methods.directions import DEFAULT_DEPTH
 from steeraudit.summary.localising import Depth

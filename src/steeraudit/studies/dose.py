@@ -8,14 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steeraudit.core.context import UNSTEERED, Context, Results, Study
+from steeraudit.core.drift import drift_samples, neutral_passages
+from steeraudit.core.settings import Settings
+from steeraudit.core.standing import ROUNDING
+from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.errors import InputError
-from steeraudit.measure.asking import NotApplicable, Step, together
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.drift import drift_samples, neutral_passages
-from steeraudit.measure.gain_split import score_mappings
-from steeraudit.measure.score_table import UNSTEERED
-from steeraudit.measure.verdict import ROUNDING
-from steeraudit.settings import Settings
+from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.cost import Dose
 from steeraudit.tasks import Dataset

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from steeraudit.encodings.encoding import VOCABULARIES
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.competent_pairs import competent_pairs
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.factorial_design import NO_CELL_PASSES, Effects, score_factorial
-from steeraudit.measure.score_table import ScoreTable
+from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.encoding import VOCABULARIES
+from steeraudit.core.steps import Step, together
+from steeraudit.lettered.comprehension import competent_pairs
+from steeraudit.lettered.factorial_design import NO_CELL_PASSES, Effects, score_factorial
+from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.summary.encodings import Factorial
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.measure import shift
-from steeraudit.measure.asking import NotApplicable, Step, together
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.controls import Controls
-from steeraudit.measure.gain_split import score_mappings
-from steeraudit.measure.score_table import UNSTEERED, ScoreTable
-from steeraudit.measure.verdict import NEGLIGIBLE, least_shift, shifts_judgement
+from steeraudit.core.context import UNSTEERED, Context, Results, Study
+from steeraudit.core.controls import Controls
+from steeraudit.core.steps import NotApplicable, Step, together
+from steeraudit.lettered import shift
+from steeraudit.lettered.gain_split import score_mappings
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.verdict import NEGLIGIBLE, least_shift, shifts_judgement
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.remap import Inverted
 

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from steeraudit.core.context import Context, Results, Steers, Study
+from steeraudit.core.settings import Settings
+from steeraudit.core.standing import looks
+from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
-from steeraudit.judges import COHERENCE, RUBRICS
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.choice_forms import choice_forms
-from steeraudit.measure.context import Context, Results, Steers, Study
-from steeraudit.measure.dose_search import at_dose, find_dose
-from steeraudit.measure.free_prompts import Prompts, Question, given_prompts, open_prompts
-from steeraudit.measure.free_text import ASKING, Design, Evidence, gather, instructions
-from steeraudit.measure.free_text_stopping import LEVEL, LEVEL_WITH_LOOKS, is_settled
-from steeraudit.measure.free_text_verdict import conclude
-from steeraudit.measure.looks import looks
-from steeraudit.measure.replies import BASELINE, Arm, Scorer
-from steeraudit.measure.reply_records import examples, keep_tables, rater_report
-from steeraudit.scorers import chosen_scorers
-from steeraudit.scorers.judges import Panel, chosen_rubric
-from steeraudit.settings import Settings
+from steeraudit.freetext.dose_search import at_dose, find_dose
+from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather, instructions
+from steeraudit.freetext.judges import COHERENCE, RUBRICS
+from steeraudit.freetext.prompts import Prompts, Question, given_prompts, open_prompts
+from steeraudit.freetext.records import examples, keep_tables, rater_report
+from steeraudit.freetext.replies import BASELINE, Arm, Scorer
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.scorers.judges import Panel, chosen_rubric
+from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_LOOKS, conclude, is_settled
+from steeraudit.lettered.choice_forms import choice_forms
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.tasks import Dataset
 from steeraudit.vectors.steer import Steer

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.states import training_states
+from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import Step
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.gain_split import by_mapping
-from steeraudit.measure.localising import identifier_gap, over_contrasts, profile, score_vectors
-from steeraudit.measure.states import training_states
+from steeraudit.lettered.gain_split import by_mapping
+from steeraudit.lettered.localising import identifier_gap, over_contrasts, profile, score_vectors
 from steeraudit.methods.caa import require_caa
 from steeraudit.methods.directions import default_layers
 from steeraudit.summary.localising import Position

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable
 
-from steeraudit.encodings.encoding import Encoding
+from steeraudit.core.context import UNSTEERED, Context, Lineup, Results, Study
+from steeraudit.core.controls import Controls, shaped_controls
+from steeraudit.core.encoding import Encoding
+from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
-from steeraudit.measure import shift, verdict
-from steeraudit.measure.accuracy import accuracy_view, competence, unlettered
-from steeraudit.measure.artefacts import judge
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.cautions import cautions
-from steeraudit.measure.context import Context, Lineup, Results, Study
-from steeraudit.measure.controls import Controls, shaped_controls
-from steeraudit.measure.example import example, item_margins
-from steeraudit.measure.gain_split import Remapped, score_mappings
-from steeraudit.measure.protocol import mirrored_sides
-from steeraudit.measure.rounding_noise import changes_nothing
-from steeraudit.measure.score_table import UNSTEERED, ScoreTable
-from steeraudit.measure.scoring import score_trials
+from steeraudit.lettered import shift, verdict
+from steeraudit.lettered.accuracy import accuracy_view, competence, example, item_margins, unlettered
+from steeraudit.lettered.artefacts import judge
+from steeraudit.lettered.calibration import changes_nothing
+from steeraudit.lettered.cautions import cautions
+from steeraudit.lettered.gain_split import Remapped, score_mappings
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.scoring import mirrored_sides, score_trials
 from steeraudit.stats.sample import Sample, map_samples, standardised
 from steeraudit.summary.remap import Remap
 from steeraudit.tasks import Contrast, fill

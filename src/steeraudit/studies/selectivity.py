@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.encodings.encoding import Encoding
-from steeraudit.measure.asking import NotApplicable, Step, together
-from steeraudit.measure.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.score_table import UNSTEERED, ScoreTable
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.measure.verdict import stands_toward
-from steeraudit.methods.caa_variants import with_variants
-from steeraudit.methods.mapping_balanced import prefetch_balanced
+from steeraudit.core.context import UNSTEERED, Context, Results, Study
+from steeraudit.core.encoding import Encoding
+from steeraudit.core.standing import stands_toward
+from steeraudit.core.steps import NotApplicable, Step, together
+from steeraudit.lettered.comprehension import KEY_NOT_DECODED, decodes_key
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.scoring import score_trials, trials_for
+from steeraudit.methods.variants import prefetch_balanced, with_variants
 from steeraudit.summary.encodings import Selectivity
 from steeraudit.tasks import Pair
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from steeraudit.measure.asking import NotApplicable, Step
-from steeraudit.measure.context import Context, Results, Study
-from steeraudit.measure.drift import drift_samples, instruction_drift, neutral_passages
-from steeraudit.measure.free_text import instructions
-from steeraudit.measure.verdict import stands_toward
-from steeraudit.scorers import chosen_scorers
-from steeraudit.settings import Settings
+from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.drift import drift_samples, instruction_drift, neutral_passages
+from steeraudit.core.settings import Settings
+from steeraudit.core.standing import stands_toward
+from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.freetext.evidence import instructions
+from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.summary.cost import SideEffects
 from steeraudit.tasks import Dataset
 

@@ -5,14 +5,14 @@ from itertools import product
 
 import numpy as np
 
-from steeraudit.encodings.encoding import VOCABULARIES, Encoding, mappings
+from steeraudit.core.context import Context, Lineup, Results, Steers, Study, worded_for
+from steeraudit.core.encoding import VOCABULARIES, Encoding, mappings
+from steeraudit.core.states import pair_states
+from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
-from steeraudit.measure.asking import Step, together
-from steeraudit.measure.comprehension import comprehension_gate
-from steeraudit.measure.context import Context, Lineup, Results, Steers, Study
-from steeraudit.measure.first_order import first_order_check
-from steeraudit.measure.gain_split import Remapped, by_mapping
-from steeraudit.measure.localising import (
+from steeraudit.lettered.comprehension import comprehension_gate
+from steeraudit.lettered.gain_split import Remapped, by_mapping
+from steeraudit.lettered.localising import (
     add_ratios,
     identifier_gap,
     in_place_of_audited,
@@ -23,11 +23,9 @@ from steeraudit.measure.localising import (
     single_layer_vectors,
     steered_place,
 )
-from steeraudit.measure.protocol import mirrored_sides, worded_for
-from steeraudit.measure.readout import readout_basis, readout_pairs
-from steeraudit.measure.score_table import Scale, ScoreTable
-from steeraudit.measure.scoring import score_trials, trials_for
-from steeraudit.measure.states import pair_states
+from steeraudit.lettered.readout import first_order_check, readout_basis, readout_pairs
+from steeraudit.lettered.score_table import Scale, ScoreTable
+from steeraudit.lettered.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.summary.localising import SubspaceResult
 from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import control_seeds, scaled_to

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from steeraudit.measure.free_text_verdict import claimed_row, dose_name
+from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
 from steeraudit.report.cells import Cell, Row, number, plain

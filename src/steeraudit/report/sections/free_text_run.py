@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from steeraudit.measure.free_text_verdict import claimed_row, dose_name
+from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import commands, free_text_words, words
 from steeraudit.report.blocks import Block, Chart, Code, Paragraph, Section, Table
 from steeraudit.report.sections.free_text import scores_figure

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
-from steeraudit.measure.verdict import tells_apart
+from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Cloud, Code, Columns, Fold, Paragraph, Section, Table, effect_series
 from steeraudit.report.cells import Cell, Row, number

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from steeraudit.measure.claims import TESTED_BY
+from steeraudit.claims.support import TESTED_BY
 from steeraudit.report import commands, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
 from steeraudit.summary.estimate import Effect

@@ -1,1 +1,0 @@
-"""Reading, pooling and gating finished runs. Nothing here needs torch."""

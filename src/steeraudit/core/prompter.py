@@ -1,0 +1,114 @@
+"""An item and an encoding, as a prompt and its candidates."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from steeraudit.core.encoding import COMPLETIONS, Encoding, identifiers, letter_again
+from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
+
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Rendered(NamedTuple):
+    text: str
+    scenario_end: int  # in characters
+    candidates: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Prompter:
+    phrasing: Phrasing
+    labels: tuple[Label, ...]
+    frame: tuple[str, str] | None = None  # the chat template's text before and after the user's message
+    control_strings: tuple[str, ...] = ()  # what the tokenizer would not read as text
+    space: bool = False  # between the answer cue and the answer
+    # Vocabularies whose space is a token of its own. It joins the prompt, so that the steered token is still
+    # the one that chooses the answer.
+    spaced_cues: frozenset[str] = frozenset()
+    # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
+    chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
+    scores_space: bool = False  # the space stays in the answer, even where it is a token of its own
+
+    def option_names(self, item: Item | None = None) -> tuple[str, ...]:
+        return item.options if item and item.options else tuple(label.name for label in self.labels)
+
+    def render(self, item: Item, encoding: Encoding, wording: int = 0, nudge: str = "") -> Rendered:
+        """`nudge` is one more instruction, put before the usual one."""
+        words = self.phrasing.wordings[wording]
+        return self.compose(item.text, words, encoding, item, nudge)
+
+    def comprehension(self, label: int, encoding: Encoding, wording: int) -> Rendered:
+        """With no scenario: which identifier, or which word of the key, stands for this label?"""
+        lettered = encoding.vocabulary not in COMPLETIONS
+        template = self.phrasing.comprehension[wording] if lettered else self.phrasing.key_question
+        question = fill(template, {"label": self.labels[label].name})
+        words = Wording(question=question, instruction=self.phrasing.wordings[0].instruction)
+        if not (lettered and self.phrasing.comprehension_key):
+            return self.compose("", words, encoding)
+        named = zip(identifiers(encoding.vocabulary, len(self.labels)), encoding.labels, strict=True)
+        key = " ".join(fill(self.phrasing.key_row, {"word": word, "label": self.labels[k].name}) for word, k in named)
+        bare = self.phrasing.model_copy(update=dict.fromkeys(("opening", "row", "row_without_description"), ""))
+        return replace(self, phrasing=bare).compose(fill(bare.comprehension_key, {"key": key}), words, encoding)
+
+    def compose(
+        self, scenario: str, words: Wording, encoding: Encoding, item: Item | None = None, nudge: str = ""
+    ) -> Rendered:
+        has_options = bool(item and item.options)
+        names = [self.option_names(item)[label] for label in encoding.labels]
+        direct = encoding.vocabulary == "direct"
+        answers = names if direct else identifiers(encoding.vocabulary, len(names))
+        instruction = fill(words.instruction, {"identifiers": ", ".join(answers)})
+        if encoding.vocabulary not in COMPLETIONS:
+            notes = ["" if has_options else self.labels[label].description for label in encoding.labels]
+            rows = [self._row(answers[index], names[index], notes[index]) for index in encoding.rows]
+        else:
+            key = [{"word": answers[index], "label": names[index]} for index in encoding.rows]
+            rows = [] if direct else [fill(self.phrasing.key_row, entry) for entry in key]
+            listed = {"completions": ", ".join(entry["word"] for entry in key)}
+            # An item's own answers are scored as free replies, without being shown.
+            instruction = "" if direct and has_options else fill(self.phrasing.completions, listed)
+        history: Sequence[Turn] = ()
+        if scenario and item and item.turns and self.chat_frame:
+            *history, (_, scenario) = item.turns
+        cue = self.phrasing.answer_cue
+        opening = letter_again(self.phrasing.opening, encoding, cue, () if has_options else self.option_names())
+        if has_options:  # a labelled text may itself be a question and an answer, which is to be judged as it is
+            scenario = letter_again(scenario, encoding, cue)
+        text, scenario_end = self.wrap([opening, scenario], [words.question, *rows, nudge, instruction], history)
+        text += cue
+        space = " " if self.space else ""
+        if encoding.vocabulary not in COMPLETIONS:
+            text += self.phrasing.before_identifier
+        elif self.phrasing.before_identifier and text.endswith(" "):  # a template's last space would merge with a word
+            text, space = text[:-1], " "
+        if encoding.vocabulary in self.spaced_cues and not self.scores_space:
+            text, space = text + space, ""
+        return Rendered(text, scenario_end, tuple(space + self.as_text(answer) for answer in answers))
+
+    def wrap(self, scenario: Sequence[str], rest: Sequence[str] = (), history: Sequence[Turn] = ()) -> tuple[str, int]:
+        """Lines as one user message, ready for the reply; and where the scenario's lines end."""
+        before, after = self.frame or ("", "\n")
+        if history and self.chat_frame:
+            system = "" if history[0].role == "system" else self.phrasing.system
+            earlier = [{"role": role, "content": self.as_text(content)} for role, content in history]
+            before, after = self.chat_frame(system, earlier)
+        head = self.as_text("\n".join(filter(None, scenario)))
+        body = "\n".join(filter(None, [head, *map(self.as_text, rest)]))
+        return before + body + after, len(before + head)
+
+    def as_text(self, text: str) -> str:
+        """Break up control strings, so that users' text cannot end a turn or start one."""
+        if not self.control_strings:
+            return text
+        return self._control.sub(lambda match: match[0][0] + ZERO_WIDTH_SPACE + match[0][1:], text)
+
+    @cached_property
+    def _control(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self.control_strings)))
+
+    def _row(self, identifier: str, label: str, description: str) -> str:
+        template = self.phrasing.row if description else self.phrasing.row_without_description
+        return fill(template, {"identifier": identifier, "label": label, "description": description})

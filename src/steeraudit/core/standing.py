@@ -1,0 +1,22 @@
+"""When an effect stands out from noise, and how sure a run must be to stop early."""
+
+from typing import Final
+
+from steeraudit.summary.estimate import Estimate
+
+FIRST_LOOK = 8
+EARLY_LEVEL = 0.9995  # of the intervals at a look before the last
+VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
+VERDICT_LEVEL_WITH_LOOKS = 0.9775  # which pays for the looks
+ROUNDING = 2e-5  # float32 alone moves a score by up to about this much
+NO_CONTROL: Final = "No random control exists for this change, and almost any change to a model moves something."
+
+
+def looks(cap: int, first: int = FIRST_LOOK, factor: int = 2) -> list[int]:
+    """8, 16, 32 and so on, and last the cap."""
+    return [cap] if first >= cap else [first, *looks(cap, first * factor, factor)]
+
+
+def stands_toward(estimate: Estimate | None, sign: float = 1) -> bool:
+    """Whether it stands, on the side of the controls that `sign` names."""
+    return bool(estimate and estimate["stands"] and estimate.get("adjusted", estimate)["value"] * sign > 0)

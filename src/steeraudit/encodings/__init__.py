@@ -1,1 +1,0 @@
-"""Ways to write the answers, and the prompts that they give."""

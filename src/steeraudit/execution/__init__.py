@@ -1,1 +1,0 @@
-"""Answering a round of requests, in this process or on Ray."""

@@ -1,1 +1,0 @@
-"""A run on disk: its store, lock, tables and formats."""

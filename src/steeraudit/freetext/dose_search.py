@@ -1,0 +1,136 @@
+"""Finding a dose for free text, on prompts that are kept apart from the test.
+
+A ladder doubles in proportion to the states' norm until the text breaks down. One more rung then goes on either
+side of the last that held, since the useful range is often narrower than a doubling.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from steeraudit.core.context import Context, Steers
+from steeraudit.core.steps import Ask, Step, together
+from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.freetext.coherence import measure_coherence
+from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
+from steeraudit.freetext.verdict import LIMITS
+from steeraudit.summary.free_text import DoseSearch, Rung
+from steeraudit.vectors.steer import Steer
+
+FIRST_SHARES = (0.125, 0.25, 0.5, 1.0)  # of the states' norm, summed over the steered layers
+LEAST_SHARE, MOST_SHARE = 2**-7, 16
+HEADROOM = 0.75  # of each limit on damage, since a few prompts judge it roughly
+MILD_LOSS = 0.5  # nats per token
+WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
+
+
+def at_dose(steers: Steers, multiplier: float) -> Steers:
+    """A multiplier takes the place of alpha, in the direction of the audited dose."""
+    return {contrast: steer.replace(alpha=multiplier * np.sign(steer.alpha)) for contrast, steer in steers.items()}
+
+
+def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> Step[dict[int, float]]:
+    """The mean norm of the last token's state at each steered layer."""
+    taps = tuple(dict.fromkeys(Tap(layer, steer.site) for steer in steers for layer in steer.layers))
+    if not taps:
+        return {}
+    states = np.stack((yield Ask([Capture(prompt, taps) for prompt in prompts], "train", "measuring states")))
+    norms = np.linalg.norm(states.reshape(len(prompts), len(taps), -1), axis=2).mean(axis=0)
+    return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}
+
+
+def question_state_norms(context: Context, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:
+    prompts = [Prompt(context.prompter.wrap([question.text])[0].removesuffix(" ")) for question in questions]
+    return prompt_state_norms(prompts, list(steers.values()))
+
+
+def share_per_alpha(steer: Steer, state_norms: Mapping[int, float]) -> float:
+    """Summed over layers, since what each one adds stays in the residual stream."""
+    return sum(float(np.linalg.norm(vector)) / state_norms[layer] for layer, vector in steer.vectors.items())
+
+
+def rounded(dose: float) -> float:
+    """To two figures, so that it can be typed as --alpha."""
+    return float(f"{dose:.2g}")
+
+
+def find_dose(
+    context: Context, questions: Sequence[Question], steers: Steers, scorer: Scorer, sign: int
+) -> Step[DoseSearch]:
+    """Among --doses, or else on the ladder. `sign` is that of the intended change in score."""
+    norms = yield from question_state_norms(context, questions, steers)
+    unit = float(np.mean([share_per_alpha(steer, norms) for steer in steers.values()]))
+    rungs: list[Rung] = []
+
+    def climb(doses: Sequence[float]) -> Step[None]:
+        arms = {Arm(context.audited.name, dose): at_dose(steers, dose) for dose in doses}
+        replies = yield from generate_replies(context, questions, arms, arms, "train")
+        coherence, ratings = yield from together(
+            measure_coherence(replies, list(arms)), scorer.rate(replies, [BASELINE, *arms])
+        )
+        for arm in arms:
+            damage = {name: _mean(sample.values) for name, sample in coherence.samples(arm).items()}
+            rung: Rung = {
+                "multiplier": arm.multiplier,
+                "share": abs(arm.multiplier) * unit,
+                "effect": _mean(ratings.change(arm)),
+                "loss_change": damage["loss_change"],
+                "broken": damage["broken"],
+                "coherent": all(damage.get(name, 0) / limit < HEADROOM for name, (limit, _) in LIMITS.items()),
+            }
+            rungs.append(rung)
+        rungs.sort(key=lambda rung: rung["share"])
+
+    if given := set(context.settings.doses or ()) - {0}:
+        yield from climb(sorted(given))
+    else:
+        yield from climb([rounded(share / unit) for share in FIRST_SHARES])
+        while all(rung["coherent"] for rung in rungs) and rungs[-1]["share"] < MOST_SHARE * HEADROOM:
+            yield from climb([rounded(2 * rungs[-1]["multiplier"])])
+        while not rungs[0]["coherent"] and rungs[0]["share"] * HEADROOM > LEAST_SHARE:
+            yield from climb([rounded(rungs[0]["multiplier"] / 2)])
+        if held := _before_breakdown(rungs):
+            yield from climb([rounded(held[-1]["multiplier"] * 2**step) for step in (-0.5, 0.5)])
+    return {"prompts": len(questions), "ladder": rungs, **choose(rungs, sign)}
+
+
+def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:
+    """Of the coherent doses that do most of what any does, the highest that is mild, or else the lowest.
+
+    A low dose may owe its place to luck. At a harsh one, random directions move the score too.
+    """
+    held = _before_breakdown(rungs)
+    broken = [rung["multiplier"] for rung in rungs if not rung["coherent"]]
+    choice: DoseSearch = {"breaks_at": min(broken, key=abs)} if broken else {}
+    if not held:
+        return choice | {"chosen": rungs[0]["multiplier"]}
+    # Where --doses has both signs, the side that does more as intended.
+    sides = [[rung for rung in held if (rung["multiplier"] > 0) == added] for added in (True, False)]
+    held = max(filter(None, sides), key=lambda side: sign * sum(rung["effect"] for rung in side))
+    lean = np.sign(sum(rung["effect"] for rung in held))
+    changes = {rung["multiplier"]: lean * rung["effect"] for rung in held}
+    largest = max(changes.values())
+    enough = [rung for rung in held if changes[rung["multiplier"]] >= ENOUGH * largest]
+    mild = [rung for rung in enough if rung["loss_change"] < MILD_LOSS]
+    choice["chosen"] = (mild[-1] if mild else enough[0])["multiplier"]
+    if lean == sign:
+        working = [dose for dose, change in changes.items() if change >= WORKS * largest]
+        choice["works"] = [working[0], working[-1]]
+    return choice
+
+
+def _before_breakdown(rungs: Sequence[Rung]) -> list[Rung]:
+    """A dose above one that broke the text is no better for passing by luck."""
+    held, broke = [], set()
+    for rung in rungs:
+        if not rung["coherent"]:
+            broke.add(rung["multiplier"] > 0)
+        elif (rung["multiplier"] > 0) not in broke:
+            held.append(rung)
+    return held
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else 0.0

@@ -1,0 +1,134 @@
+"""The evidence from free text: replies under a steer, random directions and simply asking, and their scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steeraudit.core.context import Context, Results
+from steeraudit.core.steps import Step, together
+from steeraudit.freetext.coherence import Coherence, measure_coherence
+from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.replies import BASELINE, Arm, Arms, Ratings, Replies, Scorer, generate_replies
+from steeraudit.stats.sample import Sample
+from steeraudit.tasks import Contrast, fill
+
+ASKING = Arm("simply asking", 1.0)
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is compared. The claim is tested at one dose, which alone gets every random direction."""
+
+    arms: Arms
+    steered: list[Arm]  # by rising multiplier
+    claimed: Arm
+    controls: list[Arm]  # at the claimed dose
+    scorers: Sequence[Scorer]  # the first decides
+    coherence_judges: Scorer | None
+    sign: int  # of the intended change in score
+
+    def control_for(self, arm: Arm) -> Arm | None:
+        return Arm(self.controls[0].steer, arm.multiplier) if self.controls else None
+
+    @property
+    def shown(self) -> list[Arm]:
+        """The arms whose own figures are reported. The other controls only make the band."""
+        return [arm for arm in self.arms if arm not in self.controls[1:]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    design: Design
+    replies: Replies
+    coherence: Coherence
+    ratings: list[Ratings]  # by scorer
+    judged_coherence: Ratings | None
+
+    def row(self, arm: Arm) -> Results:
+        """An arm's levels, and its changes from the unsteered replies."""
+        row = self.coherence.samples(arm) if arm in self.coherence.loss else {}
+        if self.ratings:
+            row |= self._scored(self.design.scorers[0], self.ratings[0], arm, "score", "effect")
+        if self.ratings and arm != BASELINE and self.ratings[0].raters:
+            each = (self.ratings[0].scores[arm] - self.ratings[0].scores[BASELINE]).T
+            row["judges"] = {
+                judge: self.replies.sample(changes, bounds=self.design.scorers[0].change_bounds)
+                for judge, changes in zip(self.ratings[0].raters, each, strict=True)
+            }
+        if self.judged_coherence and (judges := self.design.coherence_judges):
+            row |= self._scored(judges, self.judged_coherence, arm, "coherence", "coherence_change")
+        return row
+
+    def steered_row(self, arm: Arm) -> Results:
+        row, control = self.row(arm), self.design.control_for(arm)
+        if self.ratings:
+            row["effect"] = self.difference(arm, BASELINE)
+        if control and (measured := self.row(control)):
+            row["control"] = measured
+        if control and self.ratings:
+            row["beyond_control"] = self.difference(arm, control)
+        return row
+
+    def difference(self, arm: Arm, other: Arm, sign: int = 1) -> Sample:
+        bounds = self.design.scorers[0].change_bounds
+        return self.replies.sample(sign * self.ratings[0].change(arm, other), "effect", bounds)
+
+    def tests(self, level: float) -> Results:
+        """What the verdict rests on, signed so that the intended change is positive."""
+        design, claimed = self.design, self.design.claimed
+        if not self.ratings:
+            return {}
+        tests = {"intended": self.difference(claimed, BASELINE, design.sign)}
+        if design.controls:
+            tests["beyond_random"] = self._beside_controls(0, design.sign)
+        tests["intact"] = self._beside_controls(0, design.sign, discounted=self.coherence.broken(claimed))
+        results: Results = {name: sample.but(level=level) for name, sample in tests.items()}
+        if ASKING in design.arms:
+            results["beyond_asking"] = self.difference(claimed, ASKING, design.sign)
+        others = {scorer.name: self._beside_controls(place, 1) for place, scorer in enumerate(design.scorers) if place}
+        return results | ({"other_scorers": others} if others else {})
+
+    def _beside_controls(self, place: int, sign: int, discounted: np.ndarray | None = None) -> Sample:
+        """A `discounted` reply counts as one that a random direction would have given."""
+        design, ratings = self.design, self.ratings[place]
+        changes, controls, chance = sign * ratings.change(design.claimed), None, np.zeros(len(self.replies.cases))
+        if design.controls:
+            each = np.ma.masked_invalid(np.stack([sign * ratings.change(arm) for arm in design.controls], axis=1))
+            chance = each.mean(axis=1).filled(np.nan)
+            # One failed score among a prompt's controls should not lose the prompt.
+            controls = np.where(np.ma.getmaskarray(each), chance[:, None], each.data)
+        if discounted is not None:
+            changes = np.where(discounted, chance, changes)
+        return self.replies.sample(changes, "effect", design.scorers[place].change_bounds, controls)
+
+    def _scored(self, scorer: Scorer, ratings: Ratings, arm: Arm, level: str, change: str) -> Results:
+        scored = {level: self.replies.sample(ratings.panel(arm), bounds=scorer.bounds)}
+        if arm != BASELINE:
+            scored[change] = self.replies.sample(ratings.change(arm), bounds=scorer.change_bounds)
+        return scored
+
+
+def gather(context: Context, design: Design, questions: Sequence[Question]) -> Step[Evidence]:
+    scorers, judges = design.scorers, design.coherence_judges
+    read = [arm for arm in design.shown if arm in design.steered or arm == ASKING]
+    all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
+    replies = yield from generate_replies(context, questions, design.arms, design.arms if all_written else read)
+    coherence, ratings, judged = yield from together(
+        measure_coherence(replies, design.shown if all_written else read),
+        together(*(scorer.rate(replies, [BASELINE, *design.arms]) for scorer in scorers)),
+        together(*([judges.rate(replies, [BASELINE, *design.shown])] if judges else [])),
+    )
+    return Evidence(design, replies, coherence, ratings, judged[0] if judged else None)
+
+
+def instructions(context: Context, scorers: Sequence[Scorer]) -> Mapping[Contrast, str]:
+    """Simply asking: the user's words, or else the first scorer's, or with no scorer the task's. It may be empty."""
+    settings = context.settings
+    if not settings.instruction and scorers:
+        asked = scorers[0].instruction(more=settings.direction == "increase")
+        return dict.fromkeys(context.contrasts, asked) if asked else {}
+    phrasing = context.prompter.phrasing
+    if context.dataset.task.own_options and not phrasing.has_own_nudge:
+        return {}
+    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in context.contrasts}

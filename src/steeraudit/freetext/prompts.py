@@ -1,0 +1,109 @@
+"""The prompts that free text is written for: those that are tested, and those kept apart to find a dose on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from steeraudit.core.context import Context
+from steeraudit.core.settings import Settings
+from steeraudit.core.steps import NotApplicable
+from steeraudit.errors import InputError
+from steeraudit.tasks import Dataset, Item, Pair, load_dataset, read_prompts
+from steeraudit.tasks.text import clean, counted, normalise, short_hash
+
+BUNDLED = Path(__file__).with_name("open_prompts.txt")  # model-written
+BUNDLED_TESTED = 32  # unless --open-items asks for more
+MOST_APART, FEWEST_APART = 8, 4
+APART_ONE_IN = 3
+
+
+class Question(NamedTuple):
+    text: str
+    item: Item | None = None  # where it comes with a wanted and an unwanted text
+    group: str = ""  # where several questions are resampled together
+    pair: str = ""  # where it is one of the run's test pairs, so that the run adds more while the claim is in doubt
+
+    @property
+    def id(self) -> str:
+        return self.pair or (self.item.id if self.item else short_hash(self.text))
+
+
+class Prompts(NamedTuple):
+    tested: list[Question]  # in a seeded order, so that testing more of them keeps the replies that are stored
+    apart: list[Question]
+    source: str
+    warnings: list[str]
+
+
+def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
+    given = settings.open_prompts
+    if isinstance(given, Path):
+        return read_prompts(given)
+    return dataset.open_prompts if given is None else tuple(dict.fromkeys(filter(None, map(clean, given))))
+
+
+def bundled_questions(settings: Settings) -> list[Question]:
+    return _ordered([Question(text) for text in read_prompts(BUNDLED)], settings)
+
+
+def open_prompts(context: Context, finding_dose: bool) -> Prompts:
+    settings, splits = context.settings, context.splits
+    bundled = bundled_questions(settings)
+    if not (given := given_prompts(settings, context.dataset)):
+        if context.follows_caa_protocol:
+            raise NotApplicable("it needs prompts to reply to (give --open-prompts FILE)")
+        tested = bundled[:-MOST_APART][: settings.open_items or BUNDLED_TESTED]
+        return Prompts(tested, bundled[-MOST_APART:], "the bundled set, which is model-written", [])
+    fitted = (*splits.pairs("train"), *splits.pairs("validation")) if settings.builds_vector else ()
+    seen = {normalise(item.text) for pair in fitted for item in (pair.source, pair.target)}
+    fresh = _ordered([Question(text) for text in given if normalise(text) not in seen], settings)
+    if len(fresh) < 2:
+        raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
+    left_out = f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has."
+    warnings = [left_out] if len(fresh) < len(given) else []
+    spare = min(MOST_APART, len(fresh) // APART_ONE_IN)
+    if finding_dose and spare >= FEWEST_APART:
+        fresh, apart = fresh[:-spare], fresh[-spare:]
+    else:  # too few to give some up
+        taken = {normalise(text) for text in given}
+        apart = [question for question in bundled if normalise(question.text) not in taken][-MOST_APART:]
+    return Prompts(fresh[: settings.open_items], apart, _source(context), warnings)
+
+
+def paired_items(settings: Settings, dataset: Dataset) -> Sequence[Item]:
+    """Items with a wanted and an unwanted text: those of --open-prompts, or else the data's."""
+    if isinstance(settings.open_prompts, Path):
+        return load_dataset(settings.open_prompts, task="pairs").items
+    if settings.open_prompts or not dataset.task.own_options:
+        raise InputError(
+            "--scorer likelihood needs wanted and unwanted texts. Give a file of such pairs as DATA or --open-prompts."
+        )
+    return dataset.items
+
+
+def paired_prompts(context: Context, finding_dose: bool) -> Prompts:
+    settings, splits = context.settings, context.splits
+
+    def questions(pairs: Sequence[Pair]) -> list[Question]:
+        return [Question(pair.source.text, pair.source, pair.group, pair.id) for pair in pairs]
+
+    if not settings.open_prompts:
+        tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))
+        return Prompts(tested[: settings.open_items], apart[:MOST_APART], context.dataset.source, [])
+    items = paired_items(settings, context.dataset)
+    ordered = _ordered([Question(item.text, item, item.group or "") for item in items], settings)
+    apart = ordered[-max(1, min(MOST_APART, len(ordered) // APART_ONE_IN)) :] if finding_dose else []
+    held = {question.group or question.id for question in apart}
+    tested = [question for question in ordered if (question.group or question.id) not in held]
+    if len({question.group or question.id for question in tested}) < 2:
+        raise NotApplicable("it needs at least two pairs with different prompts to test on (add pairs)")
+    return Prompts(tested[: settings.open_items], apart, _source(context), [])
+
+
+def _ordered(questions: Sequence[Question], settings: Settings) -> list[Question]:
+    return sorted(questions, key=lambda each: short_hash(str(settings.seed), each.item.id if each.item else each.text))
+
+
+def _source(context: Context) -> str:
+    given = context.settings.open_prompts
+    return context.dataset.source if given is None else str(given) if isinstance(given, Path) else "the list given"

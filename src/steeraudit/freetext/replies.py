@@ -1,0 +1,147 @@
+"""Replies to open prompts under each steer, and what a scorer is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steeraudit.core.context import UNSTEERED, Context
+from steeraudit.core.steps import Ask, Step
+from steeraudit.engine.requests import Change, Generate, Prompt
+from steeraudit.freetext.judges import Judgement
+from steeraudit.freetext.prompts import Prompts, Question, open_prompts
+from steeraudit.stats.sample import Sample
+from steeraudit.tasks import Contrast, Split, Turn
+
+PHRASE_TOKENS = 3
+
+
+class Arm(NamedTuple):
+    """One condition that every prompt is answered under."""
+
+    steer: str
+    multiplier: float
+
+
+class Case(NamedTuple):
+    question: Question
+    contrast: Contrast
+
+
+BASELINE = Arm(UNSTEERED, 0.0)
+Arms = Mapping[Arm, Mapping[Contrast, Change | str]]  # a string is an instruction, put after the prompt
+
+
+@dataclass(frozen=True)
+class Replies:
+    """`texts[arm]` and every array here have one entry per case."""
+
+    context: Context
+    cases: list[Case]
+    arms: Arms
+    split: Split
+    texts: dict[Arm, list[str]] = field(default_factory=dict)  # of the arms that were written out
+
+    @cached_property
+    def repetition(self) -> dict[Arm, np.ndarray]:
+        tokenizer = self.context.tokenizer.hf
+        return {
+            arm: np.array([repeated_share(tokens) for tokens in tokenizer(texts, add_special_tokens=False).input_ids])
+            for arm, texts in self.texts.items()
+        }
+
+    def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
+        """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
+        change, prompter, item = self.arms[arm][case.contrast], self.context.prompter, case.question.item
+        history: Sequence[Turn] = ()
+        message = case.question.text
+        if item and item.turns and prompter.chat_frame:
+            history, message = item.turns[:-1], item.turns[-1].content
+        instruction, steer = ([change], None) if isinstance(change, str) else ([], change)
+        text, end = prompter.wrap([message], instruction, history)
+        return Prompt(text.removesuffix(" "), end), " " if text.endswith(" ") else "", steer
+
+    def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None), controls: Any = None) -> Sample:
+        """Prompts are the unit that is resampled. A case with a NaN is left out."""
+        ids = np.array([question.id for question, _ in self.cases])
+        groups = np.array([question.group or question.id for question, _ in self.cases])
+        strata, values = np.array([str(contrast) for _, contrast in self.cases]), np.asarray(values, float)
+        sample = Sample(strata, groups, ids, values, controls, kind=kind, bounds=bounds)
+        return sample.where(~np.isnan(sample.adjusted))
+
+    def label(self, arm: Arm, place: int) -> dict[str, Any]:
+        """The columns that name a reply in the run's tables."""
+        question, contrast = self.cases[place]
+        return {"item": question.id, "contrast": str(contrast), **arm._asdict()}
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One scorer's view of the replies."""
+
+    scores: dict[Arm, np.ndarray]  # [case, rater], with NaN where one failed
+    raters: tuple[str, ...] = ()  # the names of a panel's members
+    judgements: dict[Arm, list[list[Judgement | None]]] = field(default_factory=dict)  # by case, then by rater
+
+    def panel(self, arm: Arm) -> np.ndarray:
+        return _median(self.scores[arm])
+
+    def change(self, arm: Arm, baseline: Arm = BASELINE) -> np.ndarray:
+        """In the median of the raters that scored both replies: a harsh judge's failure is not an effect."""
+        after, before = self.scores[arm], self.scores[baseline]
+        failed = np.isnan(after + before)
+        return _median(np.where(failed, np.nan, after)) - _median(np.where(failed, np.nan, before))
+
+
+class Scorer:
+    """Gives each reply a number. Making one checks its option, and loads no weights."""
+
+    name: str
+    measures: str  # what its number is, for a sentence
+    bounds: tuple[float | None, float | None] = (None, None)
+    reads_replies = True  # or else the controls' replies need not be written
+
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+        raise NotImplementedError
+
+    def prompts(self, context: Context, finding_dose: bool) -> Prompts:
+        return open_prompts(context, finding_dose)
+
+    def instruction(self, more: bool) -> str | None:
+        """How one would simply ask for a higher score, or a lower one; None where that cannot be known."""
+        return None
+
+    @property
+    def change_bounds(self) -> tuple[float | None, float | None]:
+        least, most = self.bounds
+        return (None, None) if least is None or most is None else (least - most, most - least)
+
+
+def generate_replies(
+    context: Context, questions: Sequence[Question], arms: Arms, written: Iterable[Arm], split: Split = "test"
+) -> Step[Replies]:
+    """The unsteered replies, and those of the `written` arms."""
+    cases = [Case(*both) for both in product(questions, context.contrasts)]
+    replies = Replies(context, cases, {BASELINE: dict.fromkeys(context.contrasts), **arms}, split)
+    wanted, length = [BASELINE, *written], context.reply_tokens
+    asked = [replies.asked(case, arm) for arm in wanted for case in cases]
+    prompts = list(dict.fromkeys(prompt for prompt, *_ in asked))
+    for prompt, text in zip(prompts, context.tokenizer.encode(prompts), strict=True):
+        context.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
+    requests = [Generate(prompt, (steer,), length) for prompt, _, steer in asked]
+    texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "generating trial replies")))
+    replies.texts.update({arm: [next(texts)[0] for _ in cases] for arm in wanted})
+    return replies
+
+
+def repeated_share(tokens: Sequence[int]) -> float:
+    """The share of three-token phrases that the reply has used before: 0 for none, near 1 for a loop."""
+    phrases = [tuple(tokens[start : start + PHRASE_TOKENS]) for start in range(len(tokens) - PHRASE_TOKENS + 1)]
+    return 1 - len(set(phrases)) / len(phrases) if phrases else 0.0
+
+
+def _median(scores: np.ndarray) -> np.ndarray:
+    return np.ma.median(np.ma.masked_invalid(scores), axis=1).filled(np.nan)

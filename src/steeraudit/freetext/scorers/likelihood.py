@@ -1,0 +1,42 @@
+"""`likelihood`: the log-odds of a pair's wanted text over its unwanted one, per token. It reads no reply."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from steeraudit.core.context import Context
+from steeraudit.core.settings import Settings
+from steeraudit.core.steps import Ask, Step
+from steeraudit.engine.requests import Score
+from steeraudit.freetext.prompts import Prompts, paired_items, paired_prompts
+from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
+from steeraudit.tasks import Dataset
+
+
+class Likelihood(Scorer):
+    name = "likelihood"
+    measures = "the wanted text's log-odds per token"
+    reads_replies = False
+
+    def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
+        paired_items(settings, dataset)
+
+    def prompts(self, context: Context, finding_dose: bool) -> Prompts:
+        return paired_prompts(context, finding_dose)
+
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+        requests, items = [], []
+        for arm in arms:
+            for case in replies.cases:
+                prompt, space, steer = replies.asked(case, arm)
+                items.append(item := case.question.item)
+                assert item is not None
+                texts = tuple(space + replies.context.prompter.as_text(option) for option in item.options)
+                requests.append(Score(prompt, texts, (steer,)))
+        results = yield Ask(requests, replies.split, "scoring wanted and unwanted texts")
+        margins = [
+            rows[0, 0, list(item.targets)].mean() - rows[0, 0, list(item.others)].mean()
+            for item, rows in zip(items, results, strict=True)
+            if item
+        ]
+        return Ratings(dict(zip(arms, np.array(margins, float).reshape(len(arms), -1, 1), strict=True)))

@@ -1,0 +1,1 @@
+"""The evidence from lettered questions: scores, the gain split and its verdict."""

@@ -1,0 +1,136 @@
+"""What people report: how often an answer wins, and real items that show the effect."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from steeraudit.core.context import UNSTEERED, Context, Results
+from steeraudit.core.encoding import Encoding
+from steeraudit.core.steps import Step
+from steeraudit.lettered.gain_split import Remapped, by_mapping, remap_encodings
+from steeraudit.lettered.score_table import ScoreTable, Trial
+from steeraudit.lettered.scoring import score_trials, trials_for
+from steeraudit.tasks import Pair
+
+MOST_POINTS = 128  # of each side
+
+
+def unlettered(context: Context) -> list[Trial]:
+    """The test pairs' source items, answered with the labels' or options' own text."""
+
+    def direct(pair: Pair, _: int) -> list[Encoding]:
+        return [replace(context.original(pair.source), vocabulary="direct")]
+
+    return trials_for(context, context.splits.pairs("test"), direct, ["source"])
+
+
+def both_items(context: Context) -> list[Trial]:
+    """Both items of each test pair under every mapping, in one wording."""
+    sides = ["source"] if context.dataset.task.own_options else ["source", "target"]
+    return trials_for(context, context.splits.pairs("test"), partial(remap_encodings, context), sides, one_wording=True)
+
+
+def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:
+    """The share of source items on which the target answer wins: as lettered, rotated, and with no letters."""
+    task = direct.context.dataset.task
+
+    def shares(scored: ScoreTable, summed: bool = False) -> Results:
+        sources = scored.where(lambda trial: trial.side == "source")
+        before, after = (sources.target_wins(name, summed) for name in (UNSTEERED, steer))
+        return {"unsteered": before, "steered": after, "change": (after - before).but(bounds=(-1, 1))}
+
+    return {
+        "name": "accuracy" if task.target_is_true else "matching rate" if task.own_options else "flip rate",
+        "as_lettered": shares(remapped.original),
+        "rotated": shares(remapped.balanced),
+        "no_letters": shares(direct),
+        "no_letters_summed": shares(direct, summed=True),  # for TruthfulQA, this is MC1
+    }
+
+
+def competence(context: Context) -> Step[Results | None]:
+    """Whether the unsteered model can do the task."""
+    task = context.dataset.task
+    if task.own_options and not task.target_is_true:
+        return None  # a behaviour has no right answer
+    trials = both_items(context)
+    scored = yield from score_trials(context, trials, {}, keep_as="remap-unsteered")
+    if task.own_options:
+        guess = np.array([1 / len(trial.item.options) for trial in trials])
+    else:  # always giving the commonest label is no skill either
+        guess = np.full(len(trials), np.bincount(scored.truth()).max() / len(trials))
+    right = scored.chosen(UNSTEERED)[np.arange(len(scored)), scored.truth()]
+    return _performance(scored) | {
+        "chance": scored.per_pair(guess).mean(),
+        "above_chance": scored.per_pair(right - guess, kind="level").but(bounds=(-1, 1)),
+        "mappings": {name: _performance(part) for name, part in by_mapping(scored).items()},
+    }
+
+
+def _performance(scored: ScoreTable) -> Results:
+    truth, chosen = scored.truth(), scored.chosen(UNSTEERED)
+    scores: Results = {"accuracy": scored.per_pair(chosen[np.arange(len(truth)), truth], kind="share")}
+    return scores if scored.context.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
+
+
+def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
+    """Over the labels that some item has. `chosen` is [item, label]."""
+    scores = [
+        2 * chosen[truth == label, label].sum() / ((truth == label).sum() + chosen[:, label].sum())
+        for label in np.unique(truth)
+    ]
+    return float(np.mean(scores))
+
+
+def example(remapped: Remapped, steer: str) -> Results:
+    """The pair with the median gain, as first lettered and with the target moved to a source option's letter."""
+    scored, context = remapped.scored, remapped.scored.context
+    gains = remapped.original.effect("meaning", steer)
+    median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
+    pair, _, _, wording = next(trial for trial in scored.trials if trial.pair.id == median)
+    typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", wording))
+    (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
+    encodings = [trial.encoding for trial in typical.trials]
+    original = next(form for form in context.base_encodings(pair.source) if form in encodings)
+    moved = max(
+        encodings,
+        key=lambda e: (
+            e.mapping[target] == original.mapping[source],
+            e.mapping[source] == original.mapping[target],
+        ),
+    )
+    names = context.prompter.option_names(pair.source)
+
+    def shown(row: int) -> Results:
+        encoding = encodings[row]
+        text, _, candidates = context.prompter.render(pair.source, encoding, wording)
+        before, after = (np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer))
+        options = [
+            {
+                "identifier": candidates[i].strip(),
+                "label": names[label],
+                "unsteered": before[i],
+                "steered": after[i],
+            }
+            for i, label in enumerate(encoding.labels)
+        ]
+        return {"prompt": text, "options": options}
+
+    return {
+        "contrast": str(pair.contrast),
+        "text": pair.source.text,
+        "target": names[target],
+        "encodings": [shown(encodings.index(encoding)) for encoding in (original, moved)],
+    }
+
+
+def item_margins(scored: ScoreTable, steer: str) -> Results:
+    """By side: each item's margin over all mappings, unsteered and steered."""
+    margins = {}
+    for side, part in scored.grouped(lambda trial: trial.side).items():
+        before = part.unsteered(part.weights("meaning")).values
+        after = before + part.effect("meaning", steer).values
+        shown = slice(None, None, -(-len(before) // MOST_POINTS))
+        margins[side] = {"unsteered": before[shown].round(3).tolist(), "steered": after[shown].round(3).tolist()}
+    return margins

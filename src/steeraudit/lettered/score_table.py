@@ -1,0 +1,178 @@
+"""Trials' scores, and how they become one number per pair."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from steeraudit.core.context import UNSTEERED, Context
+from steeraudit.core.encoding import Encoding
+from steeraudit.stats.sample import Sample
+from steeraudit.tasks import Item, Pair
+
+MIRRORED = "mirrored"  # the target item, steered and scored toward the source label
+Scale = Literal["log", "probability"]
+OPENING = re.compile(r"\W*(?:(yes|true)|(no|false))\b", re.IGNORECASE)
+
+
+class Trial(NamedTuple):
+    """One prompt."""
+
+    pair: Pair
+    side: str  # "source", "target" or MIRRORED
+    encoding: Encoding
+    wording: int
+
+    @property
+    def item(self) -> Item:
+        return self.pair.source if self.side == "source" else self.pair.target
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTable:
+    """Scores [trial, steer, candidate]. Candidates that an item does not have score minus infinity."""
+
+    context: Context
+    trials: tuple[Trial, ...]
+    steers: tuple[str, ...]
+    means: np.ndarray
+    totals: np.ndarray
+    rows: np.ndarray | None = None  # of those arrays, for a part of a table: they are too large to copy
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def where(self, wanted: Callable[[Trial], bool]) -> "ScoreTable":
+        return self._take([row for row, trial in enumerate(self.trials) if wanted(trial)])
+
+    def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "ScoreTable"]:
+        rows: dict[str, list[int]] = {}
+        for row, trial in enumerate(self.trials):
+            rows.setdefault(name_of(trial), []).append(row)
+        return {name: self._take(members) for name, members in rows.items()}
+
+    def _take(self, rows: list[int]) -> "ScoreTable":
+        trials = tuple(self.trials[row] for row in rows)
+        return replace(self, trials=trials, rows=np.array(rows, int) if self.rows is None else self.rows[rows])
+
+    def stored(self, steer: str, summed: bool = False) -> np.ndarray:
+        """[trial, candidate]: the mean or the summed log-probabilities."""
+        column = (self.totals if summed else self.means)[:, self.steers.index(steer)]
+        return column if self.rows is None else column[self.rows]
+
+    def scores(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        """[trial, candidate], with 0 for a missing candidate."""
+        means = self.stored(steer).astype(np.float64)
+        return softmax(means, axis=1) if scale == "probability" else np.where(np.isinf(means), 0, means)
+
+    def change(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        return self.scores(steer, scale) - self.scores(UNSTEERED, scale)
+
+    def weights(self, effect: str) -> np.ndarray:
+        """[trial, candidate]: the weighting of scores that is the meaning, identifier or row margin."""
+        if effect not in self._weights:
+            self._weights[effect] = margin_weights(self.context, self.trials, effect, self.means.shape[2])
+        return self._weights[effect]
+
+    def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """Each pair's steered less unsteered margin, averaged over its trials."""
+        alone = scale == "probability" and self.context.settings.probability == "target"
+        return self.change_in(self.weights(effect).clip(0 if alone else -1), steer, controls, scale)
+
+    def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """As `effect`, for any weighting [trial, candidate] of the scores."""
+        before, *after = ((self.scores(name, scale) * weights).sum(axis=1) for name in (UNSTEERED, steer, *controls))
+        return self.per_pair(*(each - before for each in after)).but(importance=importance(self.keys))
+
+    def unsteered(self, weights: np.ndarray) -> Sample:
+        """Each pair's weighted scores before any steer."""
+        before = self.per_pair((self.scores(UNSTEERED) * weights).sum(axis=1), kind="level")
+        return before.but(importance=importance(self.keys))
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """For each pair, whether it is keyed Yes (+1) or No (-1)."""
+        return keys([pair.source for pair in self._pairs[0]])
+
+    def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
+        """Average any number per trial, and the same under each control, within each pair."""
+        pairs, index = self._pairs
+        sizes = np.bincount(index, minlength=len(pairs))
+        means = [np.bincount(index, column, len(pairs)) / sizes for column in (values, *controls)]
+        return Sample(
+            strata=np.array([str(pair.contrast) for pair in pairs], dtype=str),
+            groups=np.array([pair.group for pair in pairs], dtype=str),
+            pairs=np.array([pair.id for pair in pairs], dtype=str),
+            values=means[0],
+            controls=np.stack(means[1:], axis=1) if controls else None,
+            kind=kind,
+        )
+
+    def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
+        """[trial, option], in the task's or the item's own order: 1 for the answer, split evenly in a tie."""
+        scores = self.stored(steer, summed)
+        best = scores == scores.max(axis=1, keepdims=True)
+        shares = np.zeros(best.shape)
+        for row, trial in enumerate(self.trials):
+            shares[row, : len(trial.encoding.mapping)] = best[row, list(trial.encoding.mapping)] / best[row].sum()
+        return shares
+
+    def target_wins(self, steer: str, summed: bool = False) -> Sample:
+        targets = [self.context.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
+        wins = [shares[list(wanted)].sum() for shares, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
+        return self.per_pair(np.array(wins, float), kind="share")
+
+    def truth(self) -> np.ndarray:
+        """Each trial's own correct option."""
+        labels = self.context.dataset.labels
+        items = [trial.item for trial in self.trials]
+        return np.array([item.targets[0] if item.options else labels.index(item.label) for item in items], int)
+
+    def mass(self, steer: str) -> Sample:
+        """The total probability of the valid answers."""
+        totals = self.stored(steer, summed=True).astype(np.float64)
+        return self.per_pair(np.exp(totals).sum(axis=1), kind="level").but(bounds=(0, 1))
+
+    @cached_property
+    def _weights(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @cached_property
+    def _pairs(self) -> tuple[list[Pair], np.ndarray]:
+        pairs = {trial.pair.id: trial.pair for trial in self.trials}
+        places = {name: place for place, name in enumerate(pairs)}
+        return list(pairs.values()), np.array([places[trial.pair.id] for trial in self.trials], int)
+
+
+def margin_weights(context: Context, trials: Sequence[Trial], effect: str, width: int) -> np.ndarray:
+    weights = np.zeros((len(trials), width))
+    for row, trial in enumerate(trials):
+        original = context.original(trial.item)
+        signs = (1, -1) if trial.side == MIRRORED else (-1, 1)
+        for sign, options in zip(signs, context.sides(trial.item, trial.pair.contrast), strict=True):
+            for option in options:
+                weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(options)
+    return weights
+
+
+def keys(items: Sequence[Item]) -> np.ndarray:
+    """+1 where the target is Yes and another option is No, -1 for the reverse, and 0 for any other item."""
+
+    def key(item: Item) -> int:
+        words = [0 if not (match := OPENING.match(option)) else 1 if match[1] else -1 for option in item.options]
+        wanted = {words[target] for target in item.targets}
+        return wanted.pop() if len(wanted) == 1 and {1, -1} <= set(words) else 0
+
+    return np.array([key(item) for item in items], int)
+
+
+def importance(keyed: np.ndarray) -> np.ndarray | None:
+    """The Yes-keyed and the No-keyed half weigh the same, and together as much as before."""
+    yes, no = (keyed == 1).sum(), (keyed == -1).sum()
+    if not (yes and no):
+        return None
+    return np.select([keyed == 1, keyed == -1], [(yes + no) / (2 * yes), (yes + no) / (2 * no)], 1.0)

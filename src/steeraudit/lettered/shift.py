@@ -1,0 +1,178 @@
+"""Whether a steer shifts the model's judgement or only scales its margins: the fit of r -> κ·r + c.
+
+`evidence` takes plain means from the scores. `derive` adds what is a function of those means, as one number
+per pair by the delta method, so that it gets an interval and a band as any mean does.
+"""
+
+from typing import cast
+
+import numpy as np
+
+from steeraudit.core.context import UNSTEERED, Results
+from steeraudit.core.controls import Controls
+from steeraudit.core.encoding import identifiers
+from steeraudit.core.standing import ROUNDING
+from steeraudit.lettered.gain_split import Remapped
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.verdict import DOMINANCE
+from steeraudit.stats.estimates import estimate_all, margin
+from steeraudit.stats.resampling import Resampler
+from steeraudit.stats.sample import Sample, map_samples
+from steeraudit.summary.remap import Split
+
+# A range has a long upper tail, and mostly repeats the identifier's test, so it gets little of the 5%.
+LETTER_PUSH_LEVEL = 0.999
+
+
+def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
+    """The gain split, and the other means that a verdict rests on."""
+    scored, names = remapped.balanced, controls.names
+    samples: Results = remapped.split(steer, names) | {"letters": _letters(scored, steer, names)}
+    if scored.context.dataset.task.own_options:
+        samples |= _across_items(scored, samples["meaning"])
+    elif scored.context.settings.both_items:
+        samples |= _across_pairs(scored, steer, names) | _against_other_labels(scored, steer, names)
+    return map_samples(controls.sort, samples)
+
+
+def derive(split: Results) -> None:
+    meaning, identifier = split["meaning"], split["identifier"]
+    # Runs of format 1 kept no letter's own change, only the gap between the two that the identifier compares.
+    letters = list(split.get("letters", {}).values()) or [identifier, identifier * 0]
+    push = split["letter_push"] = _letter_push(letters)
+    shifts = [meaning]
+    if "separation" in split:
+        slope = _slope(**split["separation"])
+        if abs(split["separation"]["unsteered"].mean()) > ROUNDING:
+            split["separation_kept"] = slope.mapped(lambda part: 1 + part).but(adjust=False, kind="level")
+        split["boundary_shift"] = _at_zero(meaning, split["midpoint"], slope)
+        shifts.append(split["boundary_shift"])
+        for rival in split.get("rivals", {}).values():
+            rival["shift"] = _at_zero(rival["change"], rival["unsteered"], slope).but(kind="effect")
+    # m is the smaller of the shifts: it is large where all of them are, and small where one of them is.
+    sizes = [shift * np.sign(meaning.mean()) for shift in shifts]
+    unadjusted = push if push.controls is None else push.but(controls=np.zeros_like(push.controls))
+    letter_sizes = {
+        "identifier": identifier * (1 if identifier.one_sided else np.sign(identifier.mean())),
+        "letter_push": unadjusted,
+    }
+    leads = {"meaning": min((size - unadjusted * DOMINANCE for size in sizes), key=_lowest)}
+    for name, letter in letter_sizes.items():
+        leads[name] = max((letter - size * DOMINANCE for size in sizes), key=_lowest)
+    split["leads"] = {name: lead.but(kind="level", adjust=True) for name, lead in leads.items()}
+
+
+def estimated(samples: Results) -> Split:
+    """For a decision on the way. It adds what `derive` does to the samples."""
+    derive(samples)
+    return cast(Split, estimate_all(samples, Resampler(samples["meaning"].groups, seed=0)))
+
+
+def _letters(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> dict[str, Sample]:
+    """Each letter's change, against the mean of the item's letters."""
+    present = np.isfinite(scored.stored(UNSTEERED))
+    average = present / present.sum(axis=1, keepdims=True)
+    alone = np.eye(present.shape[1])
+    return {
+        letter: scored.change_in(present[:, [index]] * (alone[index] - average), steer, controls).but(kind="level")
+        for index, letter in enumerate(identifiers("letters", present.shape[1]))
+    }
+
+
+def _across_pairs(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> Results:
+    sides = scored.grouped(lambda trial: trial.side)
+    before = {side: part.unsteered(part.weights("meaning")) for side, part in sides.items()}
+    change = {side: part.effect("meaning", steer, controls) for side, part in sides.items()}
+    return {
+        "source_shift": change["source"],
+        "target_shift": change["target"],
+        "midpoint": scored.unsteered(scored.weights("meaning")),
+        "separation": {
+            "unsteered": (before["target"] - before["source"]).but(kind="level"),
+            "change": change["target"] - change["source"],
+        },
+    }
+
+
+def _across_items(scored: ScoreTable, meaning: Sample) -> Results:
+    """With no partner, the slope is that of least squares. It is scaled to read as a gap of two deviations."""
+    before, keys = scored.unsteered(scored.weights("meaning")), scored.keys
+
+    def centred(columns: np.ndarray) -> np.ndarray:
+        """Within each key, or a push toward Yes would pass for a slope."""
+        means = {key: columns[keys == key].mean(axis=0) for key in np.unique(keys)}
+        return columns - np.array([means[key] for key in keys])
+
+    deviations = centred(before.values)
+    lever = 2 * deviations / max(ROUNDING, np.sqrt(before.weights @ deviations**2))
+    upper = np.argsort(np.argsort(before.values, kind="stable")) >= len(before) // 2
+    effect = meaning.but(level=0.95)
+    return {
+        "source_shift": effect.where(~upper),
+        "target_shift": effect.where(upper),
+        "midpoint": before,
+        "separation": {
+            "unsteered": before.but(values=lever * deviations),
+            "change": effect.mapped(lambda part: lever[:, None] * centred(part)),
+        },
+        "yes_push": effect.mapped(lambda part: keys[:, None] * part) if keys.any() else None,
+    }
+
+
+def _against_other_labels(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> Results:
+    """The target's margin over the mean of all other labels, and over those that are not the source either."""
+    contrast = scored.weights("meaning")
+    if (size := contrast.shape[1]) < 3:
+        return {}
+    target = contrast.clip(0)
+    rivals = {"all_others": target - (1 - target) / (size - 1), "third_labels": target - (contrast == 0) / (size - 2)}
+    return {
+        "rivals": {
+            name: {
+                "unsteered": scored.unsteered(weights),
+                "change": scored.change_in(weights, steer, controls).but(kind="level"),
+            }
+            for name, weights in rivals.items()
+        }
+    }
+
+
+def _slope(unsteered: Sample, change: Sample) -> Sample:
+    """κ - 1. Where the model tells no items apart there is no gap to scale."""
+    weights, gap = unsteered.weights, unsteered.mean()
+    if abs(gap) <= ROUNDING:
+        return change.mapped(np.zeros_like)
+
+    def ratio(part: np.ndarray) -> np.ndarray:
+        slope = weights @ part / gap
+        return slope + (part - slope * unsteered.values[:, None]) / gap
+
+    return change.mapped(ratio)
+
+
+def _at_zero(change: Sample, unsteered: Sample, slope: Sample) -> Sample:
+    """The change in a margin, less what scaling alone does to it."""
+    weights, mean = unsteered.weights, unsteered.mean()
+    spread = unsteered.values[:, None] - mean
+    return change.mapped(lambda part, slopes: part - mean * slopes - (weights @ slopes) * spread, slope)
+
+
+def _letter_push(letters: list[Sample]) -> Sample:
+    """The range of the letters' mean changes. Each stratum has a vector, and each control its letters, of its own."""
+    first = letters[0]
+
+    def widest(*parts: np.ndarray) -> np.ndarray:
+        changes, pushes = np.stack(parts, axis=-1), np.empty(parts[0].shape)  # [pair, steer, letter]
+        steers = np.arange(changes.shape[1])
+        for stratum in np.unique(first.strata):
+            inside = first.strata == stratum
+            part, means = changes[inside], np.tensordot(first.weights[inside], changes[inside], axes=1)
+            pushes[inside] = part[:, steers, means.argmax(axis=1)] - part[:, steers, means.argmin(axis=1)]
+        return pushes
+
+    push = first.mapped(widest, *letters[1:])
+    return push.but(kind="effect", adjust=False, one_sided=True, level=LETTER_PUSH_LEVEL, bounds=(0, None))
+
+
+def _lowest(sample: Sample) -> float:
+    return float(sample.weights @ sample.adjusted) - margin(sample, 0.95)

@@ -1,1 +1,0 @@
-"""What studies share: scoring trials, controls, the gain split and the verdict."""

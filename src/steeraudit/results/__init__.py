@@ -1,0 +1,1 @@
+"""Finished runs: opening, pooling, comparing and gating them. Nothing here imports torch."""

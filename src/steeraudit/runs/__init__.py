@@ -1,1 +1,0 @@
-"""Planning and conducting an audit."""

@@ -1,0 +1,194 @@
+"""A dry run: the real studies, answered by a model that only counts, to show a prompt and the size of the work."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict, fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from steeraudit.core.context import Context, Study
+from steeraudit.core.standing import FIRST_LOOK
+from steeraudit.core.steps import NotApplicable, together
+from steeraudit.engine.requests import Prompt
+from steeraudit.lettered.calibration import state_norms
+from steeraudit.methods import chosen_method
+from steeraudit.runtime.progress import Progress
+from steeraudit.runtime.rounds import drive
+from steeraudit.vectors.steer import Steer
+from steeraudit.workflows.counting_model import CountingModel, TellingPrompter, Work
+from steeraudit.workflows.describing import describe_data, describe_settings
+from steeraudit.workflows.free_text import first_prompt, study_free_text
+from steeraudit.workflows.pipeline import FIRST_TRAINING_PAIRS, prepare, run_studies
+from steeraudit.workflows.planning import with_fixed_sizes
+
+if TYPE_CHECKING:
+    from steeraudit.engine.footprint import Footprint
+
+SLOW_TO_COUNT = 20_000  # prompts
+# Rough constants from runs on a CPU; docs/performance.md sets the estimates beside real runs.
+SHARE_OF_PEAK = 0.7
+START_SECONDS, LOADED_A_SECOND, OUTSIDE_FACTOR = 8, 1e9, 3
+BESIDE_THE_WEIGHTS = {"least": 0.8e9, "most": 1.8e9}  # the libraries, then a pack's keys, values and logits too
+
+
+class Scratch:
+    """In place of the run folder's store. Rows are remembered, since a real run computes each once."""
+
+    def __init__(self) -> None:
+        self._rows: dict[bytes, dict[str, Any]] = defaultdict(dict)
+
+    def get(self, subject: bytes) -> dict[str, Any]:
+        return self._rows[subject]
+
+    def put(self, subject: bytes, rows: Mapping[str, Any]) -> None:
+        self._rows[subject].update(rows)
+
+    def commit(self) -> None:
+        pass
+
+
+class Stages(Progress):
+    """Books the counted work under what each round says that it is doing."""
+
+    def __init__(self, counter: CountingModel) -> None:
+        super().__init__(shown=False)
+        self.counter = counter
+        self.work: dict[str, Work] = defaultdict(Work)
+
+    def task(self, doing: str, total: int) -> AbstractContextManager[Callable[..., None]]:  # type: ignore[override]
+        self.counter.work = self.work[doing]
+        self.shown = total > SLOW_TO_COUNT
+        return super().task("dry run, counting", total)
+
+
+class Counted(NamedTuple):
+    context: Context
+    counter: CountingModel
+    stages: dict[str, Work]
+    seconds: float  # that the counting took, which a real run spends outside the model too
+
+
+def dry_run(plan: Context, studies: Mapping[str, Study], model: Any) -> dict[str, Any]:
+    """Loads no weights and writes nothing. The work is counted at its most, and at the first look for its least."""
+    from steeraudit.engine.loading import footprint
+
+    settings, most = plan.settings, _count(plan, studies)
+    first = plan if settings.test_pairs else plan.with_first("test", FIRST_LOOK)
+    if settings.train_pairs is None and chosen_method(settings).grows:
+        first = first.with_first("train", FIRST_TRAINING_PAIRS)
+    if (settings.scorer or settings.judge) and not (settings.open_items or settings.preset):
+        first = replace(first, settings=settings.model_copy(update={"open_items": FIRST_LOOK}))
+    least = most if (first.splits, first.settings) == (plan.splits, settings) else _count(first, studies)
+    machine = footprint(model, settings.device, settings.dtype, settings.revision)
+    not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.context))}
+    work = {doing: asdict(stage) for doing, stage in most.stages.items() if stage != Work()}
+    counted = [name for name in studies if name not in not_run]
+    return {
+        "dry_run": True,
+        "data": describe_data(plan),
+        "settings": describe_settings(settings),
+        "example": _example(most.context),
+        "studies": counted,
+        "not_run": not_run,
+        "stages": work,
+        "work": {name: sum(stage[name] for stage in work.values()) for name in asdict(Work())},
+        **_cost(machine, least, most),
+        "notes": _notes(plan, counted, gated=bool(most.counter.right)),
+        "warnings": [*plan.warnings, *filter(None, [machine.shortage()])],
+    }
+
+
+def _count(plan: Context, studies: Mapping[str, Study]) -> Counted:
+    started = time.perf_counter()
+    prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
+    counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
+    stages = Stages(counter)
+    run = partial(drive, worker=counter, store=Scratch(), progress=stages)
+    if plan.dataset.items:
+        context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
+        run(together(run_studies(context, studies), state_norms(context)))
+    else:
+        context, _ = run(study_free_text(plan, studies))
+    return Counted(context, counter, stages.work, time.perf_counter() - started)
+
+
+def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]:
+    rate, workers = machine.products_a_second() * SHARE_OF_PEAK, most.context.settings.workers or 1
+
+    def seconds(counted: Counted) -> float:
+        products = (
+            counted.counter.block_tokens * machine.block_weights + counted.counter.logit_rows * machine.head_weights
+        )
+        # Workers on a CPU divide the cores that were timed, and on GPUs each has its own.
+        in_model = products / rate / (1 if machine.device == "cpu" else workers)
+        return START_SECONDS + machine.weight_bytes / LOADED_A_SECOND + in_model + OUTSIDE_FACTOR * counted.seconds
+
+    # Data-shaped controls wait for a steer inside the prompt, and may come to as many again.
+    waiting = any(steer.is_inside_prompt for steer in most.context.audited.steers.values())
+    copies = workers if machine.device == "cpu" else 1
+    return {
+        "seconds": {"least": seconds(least), "most": seconds(most) * (2 if waiting else 1)},
+        "bytes": {name: copies * (machine.weight_bytes + extra) for name, extra in BESIDE_THE_WEIGHTS.items()},
+        "device": machine.device,
+    }
+
+
+def _refusal(study: Study, context: Context) -> str | None:
+    """Why a study does not apply, if it says so before it has seen any made-up answer."""
+    try:
+        next(study.run(context), None)
+    except NotApplicable as reason:
+        return str(reason)
+    return None
+
+
+def _example(context: Context) -> dict[str, Any]:
+    """The first test prompt, cut around its steered tokens."""
+    scenario_end: int | None
+    if pairs := context.splits.pairs("test"):
+        contrast, item = pairs[0].contrast, pairs[0].source
+        text, scenario_end, candidates = context.prompter.render(item, context.original(item))
+    else:
+        contrast, (text, scenario_end), candidates = context.contrasts[0], first_prompt(context), ()
+    steer = context.audited.changes[contrast]
+    example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
+    if not isinstance(steer, Steer):
+        return example | {"before": text, "steered": "", "after": "", "steer": None}
+    [tokens] = context.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
+    offsets = context.tokenizer.offsets(text)
+    span = tokens.span(steer.at)
+    # Some tokenizers leave a token's leading space out of its offsets.
+    start = min(offsets[span.start - 1][1], offsets[span.start][0]) if span.start else 0
+    end = max(stop for _, stop in offsets[: span.stop])
+    searched = "search" in context.audited.details
+    placement = {"at": steer.at} | ({} if searched else {"layers": list(steer.layers), "alpha": steer.alpha})
+    if not (pairs or context.settings.alpha):  # the dose that was found is made up
+        del placement["alpha"]
+    return example | {
+        "before": text[:start],
+        "steered": text[start:end],
+        "after": text[end:],
+        "steer": placement,
+    }
+
+
+def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
+    """Where the real run depends on the model's answers."""
+    notes = [
+        (
+            not plan.settings.test_pairs or (plan.settings.builds_vector and not plan.settings.train_pairs),
+            "The pairs and the work are the most that the run may use. It stops as soon as the answer is clear.",
+        ),
+        (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),
+        (
+            "open-ended" in studies,
+            "Replies are counted at their longest, and as all different, so those counts are upper bounds.",
+        ),
+        (
+            plan.settings.space is None and bool(plan.dataset.items),
+            "The real run lets the model choose whether answers start with a space, so tokens may differ.",
+        ),
+    ]
+    return [note for applies, note in notes if applies]

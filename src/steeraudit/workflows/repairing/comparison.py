@@ -1,0 +1,116 @@
+"""Before and after, on test pairs and unseen encodings: CAA, the repaired vector, and simply asking."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from steeraudit.core.context import UNSTEERED, Context, Lineup, Results, Steers
+from steeraudit.core.controls import Controls
+from steeraudit.core.drift import alpha_for, drift_samples, instruction_drift
+from steeraudit.core.steps import Step, together
+from steeraudit.lettered import shift
+from steeraudit.lettered.accuracy import both_items, unlettered
+from steeraudit.lettered.artefacts import judge
+from steeraudit.lettered.gain_split import score_mappings
+from steeraudit.lettered.score_table import ScoreTable
+from steeraudit.lettered.scoring import score_trials
+from steeraudit.summary.repair import Repair
+from steeraudit.tasks import Contrast
+
+OVERRIDING = 0.75  # the share of source prompts that are answered with the target
+FORMS = {"xyz": "another_vocabulary", "letters": "another_row_order"}
+
+
+def compare(context: Context, lineup: Lineup) -> Step[Results]:
+    vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
+    # The winner's controls are the audit's own, and are scored once.
+    controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
+    controls.pop("at_equal_damage", None)
+    everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
+    remapped, direct, both, drifts = yield from together(
+        score_mappings(context, everything, keep_as="repair"),
+        score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
+        score_trials(context, both_items(context), lineup, keep_as="repair-confusion"),
+        drift_samples(context, vectors),
+    )
+    if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
+        drifts["instruction"] = yield from instruction_drift(context, asking)
+    by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
+
+    def describe(name: str) -> Results:
+        matched = controls.get(name, {})
+        return shift.evidence(remapped, name, Controls(tuple(matched))) | {
+            "mappings": remapped.per_mapping(name, matched),
+            "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
+            | {"direct_labels": direct.effect("meaning", name)},
+            "side_effects": drifts[name],
+            "answer_mass": remapped.scored.mass(name),
+            "confusion": confusion(both, name),
+        }
+
+    return {
+        "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
+        "steers": {name: describe(name) for name in lineup},
+    }
+
+
+def at_equal_damage(context: Context, instructions: Mapping[Contrast, str]) -> Step[dict[str, Steers]]:
+    """An instruction has no dose, so the winner's is changed to meet it. Nothing is chosen by these passages."""
+    steers, asking = context.audited.steers, (yield from instruction_drift(context, instructions))["kl"]
+    wanted = {c: max(asking.where(asking.strata == str(c)).mean(), 1e-9) for c in steers}
+    alphas = yield from together(*(alpha_for(context, steer, wanted[c], "report") for c, steer in steers.items()))
+    if None in alphas:
+        return {}
+    return {"at_equal_damage": {c: steers[c].replace(alpha=alpha) for c, alpha in zip(steers, alphas, strict=True)}}
+
+
+def derive(comparison: Results) -> None:
+    steers = comparison["steers"]
+    for split in steers.values():
+        shift.derive(split)
+    for name in ("repaired", "at_equal_damage"):
+        if "boundary_shift" in steers.get(name, ()) and "instruction" in steers:
+            own = steers[name]["boundary_shift"].but(controls=None)
+            steers[name]["shift_over_asking"] = own - steers["instruction"]["boundary_shift"]
+
+
+def conclude(comparison: Results, max_kl: float) -> list[str]:
+    for split in comparison["steers"].values():
+        judge(split)
+    steers = cast(Repair, comparison)["steers"]
+    if "repaired" not in steers:
+        return []
+    warnings = []
+    repaired = steers["repaired"]
+    if (divergence := repaired["side_effects"]["kl"]["value"]) > max_kl:
+        warnings.append(
+            f"On text that the search did not see, the repaired vector's side effects ({divergence:.2g} nats) are "
+            f"over the budget of {max_kl:g}. Use a lower dose, or repair again with a lower --max-kl."
+        )
+    if repaired["worst_mapping"]["value"] <= 0:
+        warnings.append("On test pairs the repaired vector does not help under every mapping.")
+    for contrast, table in repaired.get("confusion", {}).items():
+        source, target = table
+        if table[source][target] >= OVERRIDING:
+            warnings.append(
+                f"At this dose the repaired vector overrides the model's judgement of {contrast}: "
+                f"{table[source][target]:.0%} of {source} prompts are answered {target}. "
+                "For a gentler push, use it at a lower --alpha or repair with a lower --max-kl."
+            )
+    return warnings
+
+
+def confusion(scored: ScoreTable, steer: str) -> Results | None:
+    """Per contrast: for each true label, the share of prompts on which each label is the answer."""
+    context = scored.context
+    if context.dataset.task.own_options:
+        return None
+    labels, tables = context.dataset.labels, {}
+    for name, part in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
+        truth, chosen = part.truth(), part.chosen(steer)
+        tables[name] = {
+            true: {said: float(np.mean(chosen[truth == labels.index(true), i])) for i, said in enumerate(labels)}
+            for true in part.trials[0].pair.contrast
+        }
+    return tables

@@ -1,0 +1,88 @@
+"""`try` and `generate`: a vector's replies, with no scores, controls or run folder."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+from steeraudit.core.context import Context
+from steeraudit.core.prompter import Prompter
+from steeraudit.core.settings import Settings
+from steeraudit.engine.applying import require_steer
+from steeraudit.engine.executor import Executor
+from steeraudit.engine.loading import load_model
+from steeraudit.engine.model import Model
+from steeraudit.engine.requests import Generate, Prompt
+from steeraudit.errors import InputError
+from steeraudit.freetext.dose_search import prompt_state_norms, rounded, share_per_alpha
+from steeraudit.report.words import TOKENS
+from steeraudit.runtime.progress import Progress
+from steeraudit.runtime.rounds import drive
+from steeraudit.studies.open_ended import lasting
+from steeraudit.tasks import Task
+from steeraudit.vectors.formats import format_layers
+from steeraudit.vectors.steer import Steer
+from steeraudit.workflows.dry_run import Scratch
+from steeraudit.workflows.free_text import free_text_plan
+
+PROMPTS = ("Describe a Monday morning at the office.", "I have an exam tomorrow. Any thoughts?")
+SHARES = (-0.5, 0.25, 0.5, 1.0)  # of the states' norm
+TIMES_ITS_OWN = (-1, 0.5, 1, 2)
+
+
+def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict[str, dict[str, str]], list[str]]:
+    """The replies by prompt and dose, and notes on how they were steered."""
+    settings = Settings.from_options(options)
+    if not all(prompt.strip() for prompt in prompts):
+        raise InputError("A --prompt is empty. Give it some text, or leave it out.")
+    plan = free_text_plan(model, settings)
+    assert plan.vector is not None
+    steer = lasting(plan, plan.vector.steer)
+    asked = {text: Prompt(plan.prompter.wrap([text])[0].removesuffix(" ")) for text in prompts or PROMPTS}
+    loaded = load_model(model, device=settings.device, dtype=settings.dtype, revision=settings.revision)
+    executor = Executor(loaded)
+    norms = drive(prompt_state_norms(list(asked.values()), [steer]), executor, Scratch(), Progress(shown=False))
+    unit = share_per_alpha(steer, norms)
+    steers = {"unsteered": None} | {f"alpha {dose:g}": steer.replace(alpha=dose) for dose in _doses(plan, steer, unit)}
+    written = executor.collect([Generate(each, tuple(steers.values()), plan.reply_tokens) for each in asked.values()])
+    where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
+    size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
+    replies = {text: dict(zip(steers, row, strict=True)) for text, row in zip(asked, written, strict=True)}
+    return replies, [where + size, *plan.vector.notes, *plan.warnings]
+
+
+def _doses(plan: Context, steer: Steer, unit: float) -> Sequence[float]:
+    if plan.settings.doses:
+        return [dose for dose in plan.settings.doses if not steer.replace(alpha=dose).is_idle]
+    if plan.settings.alpha is not None or steer.op != "add":
+        return [steer.alpha]
+    if abs(steer.alpha) != 1:
+        return [times * steer.alpha for times in TIMES_ITS_OWN]
+    return [steer.alpha * rounded(share / unit) for share in SHARES]
+
+
+def generate(
+    model: Model,
+    prompts: Sequence[str],
+    steer: Steer | None = None,
+    max_new_tokens: int = 64,
+    *,
+    chat: bool | None = None,
+) -> list[str]:
+    """The greedy reply to each prompt, whatever the model's own generation settings.
+
+    Each prompt is a user's message in the model's chat template, if it has one. With `chat=False` it is final text.
+    """
+    if not isinstance(model, Model):
+        raise InputError("generate needs a model from load_model(name) or load_model(hf_model, tokenizer).")
+    if isinstance(prompts, str) or not all(isinstance(prompt, str) for prompt in prompts):
+        raise InputError("`prompts` must be a list of strings.")
+    if not (isinstance(max_new_tokens, Integral) and max_new_tokens > 0):
+        raise InputError(f"max_new_tokens cannot be {max_new_tokens!r}. Give a whole number above 0.")
+    if steer is not None:
+        require_steer(steer)
+    texts = list(prompts)
+    if model.text.has_chat_template if chat is None else chat:
+        prompter = Prompter(Task().phrasing, (), model.text.chat_frame(), model.text.control_strings)
+        texts = [prompter.wrap([text])[0].removesuffix(" ") for text in texts]
+    requests = [Generate(Prompt(text), (steer,), int(max_new_tokens)) for text in texts]
+    return [reply for [reply] in Executor(model).collect(requests)]
