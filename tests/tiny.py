@@ -126,6 +126,18 @@ def tiny_model(family="llama", seed=0, attention=None, **overrides):
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
 
 
+def multimodal_gemma():
+    vision = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 4, "num_attention_heads": 2}
+    config = transformers.Gemma3Config(
+        text_config=COMMON | WINDOW | {"head_dim": 16},
+        vision_config=vision | {"image_size": 16, "patch_size": 8},
+        mm_tokens_per_image=4,
+        initializer_range=0.2,
+    )
+    torch.manual_seed(0)
+    return transformers.Gemma3ForConditionalGeneration(config).eval()
+
+
 def blocks_of(hf):
     names = ("layers", "h")
     return next(m for name, m in hf.named_modules() if name.split(".")[-1] in names and "vision" not in name)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny import COMMON, FAMILIES, MODERN, WINDOW, naive_scores, random_vector, tiny_model
+from tiny import COMMON, FAMILIES, MODERN, multimodal_gemma, naive_scores, random_vector, tiny_model
 
 import steeraudit as sa
 
@@ -71,15 +71,7 @@ def test_attention_soft_cap_survives_a_model_set_to_sdpa(tokenizer):
 
 
 def test_blocks_inside_a_multimodal_wrapper(tokenizer):
-    vision = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 4, "num_attention_heads": 2}
-    config = transformers.Gemma3Config(
-        text_config=COMMON | WINDOW | {"head_dim": 16},
-        vision_config=vision | {"image_size": 16, "patch_size": 8},
-        mm_tokens_per_image=4,
-        initializer_range=0.2,
-    )
-    torch.manual_seed(0)
-    assert assert_naive(transformers.Gemma3ForConditionalGeneration(config).eval(), tokenizer).fallback is None
+    assert assert_naive(multimodal_gemma(), tokenizer).fallback is None
 
 
 def test_peft_adapter_in_memory_and_from_its_folder(tokenizer, model_folder, tmp_path):

@@ -105,6 +105,10 @@ def test_a_revision_is_loaded_and_its_commit_is_recorded(model_folder, tmp_path,
     assert summary["model"]["fingerprint"] == fingerprint(tiny_model(seed=1), main.tokenizer)
     assert "--revision v2" in summary["command"]
     assert "someone/tiny in float32 on cpu" in caplog.text
+    handed_in = transformers.AutoModelForCausalLM.from_pretrained("someone/tiny", revision="v2", dtype="bfloat16")
+    assert sa.load_model(handed_in, main.tokenizer).revision == "b" * 40
+    handed_in.model.layers[2].mlp.up_proj.weight.data *= 2  # trained further, and so no commit's
+    assert sa.load_model(handed_in, main.tokenizer).revision is None
     with pytest.raises(sa.InputError, match="at revision 'v3'"):
         sa.load_model("someone/tiny", revision="v3")
     with pytest.raises(sa.InputError, match="is a folder"):

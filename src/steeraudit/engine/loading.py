@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +12,17 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError
 
+from steeraudit.engine import checkpoint
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.footprint import Footprint, loader_for
 from steeraudit.engine.model import Model
 from steeraudit.errors import InputError
 
 DTYPES = ("float32", "bfloat16", "float16", "8bit", "4bit")
+# torch and transformers report a damaged checkpoint with a bare RuntimeError or OSError.
+DAMAGED_WEIGHTS = ("PytorchStreamReader", "conversion of the weights", "loading state_dict", "mmap can", "[Errno 22]")
 
 
 def load_model(
@@ -45,16 +49,36 @@ def load_model(
     precision = _precision(dtype, config, name)
     try:
         with _loading(name, revision):
-            if device != "auto" and (
-                shortage := Footprint.of(config, device, dtype).shortage()
-            ):  # auto can use the disk
+            shortage = Footprint.of(config, device, dtype).shortage()
+            if shortage and device != "auto":  # auto can use the disk
                 raise InputError(shortage)
-            hf = loader_for(config).from_pretrained(name, revision=revision, device_map=device, **precision)
-        return Model(hf, tokenizer, name, _commit(name, revision))
+            hf = _load_weights(config, name, revision, device_map=device, **precision)
+        return Model(hf, tokenizer, name, checkpoint.loaded_commit(name, revision))
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
     raise InputError(f"{name} does not fit in the memory of {device}. {LESS_MEMORY}.")  # with no hold on its tensors
+
+
+def _load_weights(config: Any, name: str, revision: str | None, **options: Any) -> Any:
+    """An adapter is loaded after its base model, since transformers would report on the adapter's weights alone."""
+    base, base_revision = _base_of(name, revision)
+    hf, report = loader_for(config).from_pretrained(
+        base, revision=base_revision, output_loading_info=True, ignore_mismatched_sizes=True, **options
+    )
+    checkpoint.require_whole(hf, report, base)
+    if base != name:
+        report = hf.load_adapter(name, adapter_kwargs={"revision": revision}, ignore_mismatched_sizes=True)
+        checkpoint.require_whole(hf, report.to_dict(), name)
+    return hf
+
+
+def _base_of(name: str, revision: str | None) -> tuple[str, str | None]:
+    """Where the configuration and weights are: an adapter names its base model, unless it is saved beside it."""
+    adapter = transformers.utils.find_adapter_config_file(name, revision=revision)
+    if not adapter or (Path(name) / "config.json").exists():
+        return name, revision
+    return json.loads(Path(adapter).read_bytes())["base_model_name_or_path"], None
 
 
 def footprint(model: Any, device: str | None, dtype: str | None, revision: str | None) -> Footprint:
@@ -78,20 +102,26 @@ def load_description(name: str, tokenizer: Any = None, revision: str | None = No
     if revision and Path(name).is_dir():
         raise InputError(f"{name} is a folder, and only a Hub model has revisions. Leave out --revision.")
     with _loading(name, revision):
-        # An adapter's folder names its base model, and often has no tokenizer of its own.
-        named = base = (name, revision)
-        if adapter := transformers.utils.find_adapter_config_file(name, revision=revision):
-            base = (json.loads(Path(adapter).read_bytes())["base_model_name_or_path"], None)
+        base = _base_of(name, revision)
         config = transformers.AutoConfig.from_pretrained(base[0], revision=base[1], trust_remote_code=False)
-        if tokenizer is None:
+        if tokenizer is None:  # an adapter's folder often has none of its own
             has_tokenizer = not Path(name).is_dir() or (Path(name) / "tokenizer_config.json").exists()
-            tokenizer = _load_tokenizer(*(named if has_tokenizer else base))
+            tokenizer = _load_tokenizer(*((name, revision) if has_tokenizer else base))
     _require_decoder(config, name)
     return config, _text_tokenizer(tokenizer)
 
 
 def _load_tokenizer(name: str, revision: str | None) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    fix = "Download it again, or save its tokenizer beside the weights with tokenizer.save_pretrained."
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    except (OSError, ImportError):
+        raise
+    except Exception as error:  # the tokenizers library raises a bare Exception
+        raise InputError(f"Cannot load the tokenizer of {name!r}: {_cause(error)}\n{fix}") from error
+    if not tokenizer.decode(tokenizer.encode("a b"), skip_special_tokens=True).strip():
+        # With no files to read, transformers makes a tokenizer that knows only its special tokens.
+        raise InputError(f"Cannot load the tokenizer of {name!r}: its files are missing.\n{fix}")
     if getattr(tokenizer, "is_fast", False) and not tokenizer.chat_template:
         # Some multimodal models keep their template with the processor's files alone.
         settings, _ = transformers.ProcessorMixin.get_processor_dict(name, revision=revision)
@@ -125,14 +155,6 @@ def _precision(dtype: str, config: Any, name: str) -> dict[str, Any]:
     return {"dtype": arithmetic, "quantization_config": transformers.BitsAndBytesConfig(**options)}
 
 
-def _commit(name: str, revision: str | None) -> str | None:
-    """The Hub commit that has just been loaded; None for a folder."""
-    for file in () if Path(name).is_dir() else ("config.json", "adapter_config.json"):
-        if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str):
-            return Path(cached).parent.name
-    return None
-
-
 def _adopt(hf: Any, tokenizer: Any) -> Model:
     if not (hasattr(hf, "config") and hasattr(hf, "get_output_embeddings")):
         raise InputError(f"{type(hf).__name__} is not a model. Give a name, a folder or a transformers model.")
@@ -142,7 +164,7 @@ def _adopt(hf: Any, tokenizer: Any) -> Model:
     _require_decoder(hf.config, name)
     if hf.get_output_embeddings() is None:
         raise InputError(f"{type(hf).__name__} has no output layer. Load it with AutoModelForCausalLM.")
-    return Model(hf, _text_tokenizer(tokenizer), name, getattr(hf.config, "_commit_hash", None))
+    return Model(hf, _text_tokenizer(tokenizer), name, checkpoint.matching_commit(hf))
 
 
 def _require_decoder(config: Any, name: str) -> None:
@@ -169,16 +191,33 @@ def _loading(name: str, revision: str | None) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, ImportError) as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        if isinstance(error, ImportError):  # a quantised model names the library that it needs
-            fix = "Install the missing package."
-        elif "dispatched on the CPU" in cause or "offload" in cause:
-            fix = f"It does not fit in the GPUs' memory. {LESS_MEMORY}."
-        else:
-            fix = (
-                "Give a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct or a model folder; "
-                "for a gated model, run `hf auth login` first."
-            )
+    except Exception as error:
+        if (fix := _fix_for(error)) is None:
+            raise
         at = f" at revision {revision!r}" if revision else ""
-        raise InputError(f"Cannot load the model {name!r}{at}: {cause}\n{fix}") from error
+        raise InputError(f"Cannot load the model {name!r}{at}: {_cause(error)}\n{fix}") from error
+
+
+def _fix_for(error: Exception) -> str | None:
+    """What the user can do about an error in loading; None where it is not about the model's files."""
+    said = str(error)
+    damaged = isinstance(error, SafetensorError | pickle.UnpicklingError | EOFError)
+    if damaged or any(words in said for words in DAMAGED_WEIGHTS):
+        return "Its weights are cut short or damaged. Download or save them again."
+    if isinstance(error, ImportError):  # a quantised model names the library that it needs
+        return "Install the missing package."
+    if not isinstance(error, OSError | ValueError):
+        return None
+    if "dispatched on the CPU" in said or "offload" in _cause(error):
+        return f"It does not fit in the GPUs' memory. {LESS_MEMORY}."
+    access = "run `hf auth login`, or set HF_HUB_OFFLINE=1 to use a copy that is already downloaded"
+    if "gated repo" in said:
+        return f"Accept its licence on huggingface.co and {access}."
+    return (
+        "Give a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct or a model folder. "
+        f"For a gated model, {access}."
+    )
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]
