@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from steeraudit.errors import InputError
 from steeraudit.vectors.formats import describe_vector, load_vector, save_vector
-from steeraudit.vectors.formats.containers import MAX_FILE_BYTES
+from steeraudit.vectors.formats.containers import MAX_FILE_BYTES, NPY_RECORD
 from steeraudit.vectors.formats.registry import FORMATS
 from steeraudit.vectors.steer import Steer
 
@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     """Holds a sound file of each kind."""
     folder = tmp_path_factory.mktemp("sound")
     for suffix in SUFFIXES[:-1]:
-        save_vector(folder / f"sound{suffix}", Steer(np.arange(8), layer=2))
+        save_vector(folder / f"sound{suffix}", Steer(np.arange(8), layer=2, at="all"))
     (folder / "sound.svec").write_text(json.dumps({"directions": {"3": list(range(8))}}))
     return folder
 
@@ -53,13 +53,15 @@ def test_changed_bytes(folder, suffix, edits):
 def test_a_file_cut_short_is_refused(folder, suffix):
     data = (folder / f"sound{suffix}").read_bytes()
     assert load_vector(folder / f"sound{suffix}", layers=[2]).steer.size == 8
-    for length in [*range(0, len(data), len(data) // 25), len(data) - 1]:
+    # Cut exactly before our record, a .npy file is a whole plain one.
+    for length in {*range(0, len(data), len(data) // 25), len(data) - 1} - {data.find(NPY_RECORD)}:
         (folder / f"short{suffix}").write_bytes(data[:length])
         with pytest.raises(InputError):
             load_vector(folder / f"short{suffix}", layers=[2])
 
 
 KEYS = ["directions", "layer_activations", "layer_type", "explained_variances", "model_type", "layers.2", "2"]
+KEYS += ["W_dec", "axis"]
 HOOK_KEYS = ["steering_vector", "steering_coefficient", "action", "bias"]
 ARRAYS = [
     torch.ones(4),
@@ -83,10 +85,11 @@ hooks = st.fixed_dictionaries({"steering_vector": leaves}, optional=dict.fromkey
     value=nested.filter(lambda value: not isinstance(value, str))
     | st.dictionaries(st.sampled_from(KEYS), by_layer | hooks, min_size=1, max_size=2),
     n_blocks=st.none() | st.integers(1, 4),
+    row=st.none() | st.integers(-1, 3),
 )
-def test_any_structure_in_any_format(value, n_blocks):
+def test_any_structure_in_any_format(value, n_blocks, row):
     for format in [None, *(format.name for format in FORMATS)]:
-        assert_read_or_refused(value, n_blocks=n_blocks, format=format)
+        assert_read_or_refused(value, n_blocks=n_blocks, format=format, row=row)
 
 
 class Touch:

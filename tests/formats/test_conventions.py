@@ -232,7 +232,7 @@ def test_refusal_direction_names_a_blocks_input_in_a_file_beside_it(saved):
     loaded = load_vector(path)
     assert (loaded.format, rows_of(loaded), loaded.steer.at) == ("refusal-direction", {2: 1}, "all")
     assert rows_of(load_vector(path, layers=[0, 1])) == {0: 1, 1: 1}
-    for layer, message in [(0, "only the embeddings"), ("late", "not a block number")]:
+    for layer, message in [(0, "Give --layer"), ("late", "not a block number")]:
         saved({"pos": -1, "layer": layer}, "direction_metadata.json")
         with pytest.raises(InputError, match=message):
             load_vector(path)

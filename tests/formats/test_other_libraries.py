@@ -12,7 +12,7 @@ import transformers
 from tiny import naive_scores, tiny_model, tiny_tokenizer
 
 import steeraudit
-from steeraudit.vectors.formats import load_vector, save_vector
+from steeraudit.vectors.formats import Provenance, load_vector, save_vector
 
 PAIRS = [
     (f"The {thing} was {good}", f"The {thing} was {bad}")
@@ -79,3 +79,8 @@ def test_repeng_as_an_object_and_as_gguf_both_ways(hf_and_tokenizer, repeng, tmp
     np.testing.assert_allclose(scores_as_it_is(hf, tokenizer), theirs, atol=1e-5)
 
     assert_same_scores(theirs, wrapped.unwrap(), tokenizer, steer)
+
+    save_vector(tmp_path / "ours.gguf", steer, Provenance(n_blocks=hf.config.num_hidden_layers))
+    every_block = repeng.ControlModel(hf, range(1, hf.config.num_hidden_layers))
+    every_block.set_control(repeng.ControlVector.import_gguf(tmp_path / "ours.gguf"), 1.0)
+    np.testing.assert_allclose(scores_as_it_is(hf, tokenizer), theirs, atol=1e-5)

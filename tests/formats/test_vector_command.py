@@ -34,11 +34,12 @@ def test_show_prints_blocks_tokens_and_the_files_text_as_text(tmp_path):
     assert (summary["hidden_size"], summary["layers"], summary["needs"]) == (2, {"7": {"norm": 5}}, [])
 
 
-def test_show_counts_groups_and_not_the_hashes_of_their_texts(tmp_path):
-    provenance = Provenance(fitted_on=("g01", "g02", "t03", "t04", "t05"))
-    save_vector(tmp_path / "v.safetensors", Steer([3, 4], layer=7, op="clamp"), provenance)
+def test_show_says_that_there_is_no_dose_and_where_an_ablation_acts(tmp_path):
+    np.save(tmp_path / "v.npy", [[1.0, 0.0], [3.0, 4.0]])
+    run("convert", tmp_path / "v.npy", tmp_path / "v.safetensors", "--row", 1, "--layer", "everywhere")
     text = run("show", tmp_path / "v.safetensors").stdout
-    assert " 2 groups" in text and "clamp" in text
+    for expected in ["ablate", "every attention and MLP output", "every token", "none recorded", "all  5"]:
+        assert expected in text
 
 
 def test_show_says_what_a_matrix_leaves_open(tmp_path):
@@ -51,15 +52,20 @@ def test_show_says_what_a_matrix_leaves_open(tmp_path):
     assert ["--layer" in summary["needs"][0], "--at" in summary["needs"][1]] == [True, True]
 
 
-def test_convert_takes_options_and_warns_on_stderr(tmp_path):
+def test_convert_takes_options_and_gives_its_notes_on_stderr(tmp_path):
     np.save(tmp_path / "v.npy", [3.0, 4.0])
     with pytest.raises(InputError, match="--layer"):
         run("convert", tmp_path / "v.npy", tmp_path / "v.pt")
-    result = run("convert", tmp_path / "v.npy", tmp_path / "v.pt", "--layer", "2-3", "--alpha", 2, "--to", "lm-eval")
+    options = ("--layer", "2-3", "--alpha", 2, "--to", "lm-eval")
+    with pytest.raises(InputError, match="--at all"):
+        run("convert", tmp_path / "v.npy", tmp_path / "v.pt", *options)
+    result = run("convert", tmp_path / "v.npy", tmp_path / "v.pt", *options, "--at", "all")
     assert "blocks 2-3" in result.stdout
-    assert "other tokens" in result.stderr
+    assert "same vector" in result.stderr
     loaded = load_vector(tmp_path / "v.pt")
     assert (loaded.format, loaded.steer.layers, loaded.steer.alpha) == ("lm-eval", (2, 3), 2)
+    with pytest.raises(InputError, match="read from this file"):
+        run("convert", tmp_path / "v.pt", tmp_path / "v.pt", "--layer", 2)
 
 
 def test_only_pt_files_import_torch(tmp_path):
@@ -67,7 +73,7 @@ def test_only_pt_files_import_torch(tmp_path):
 import sys
 from steeraudit.vectors.formats import load_vector, save_vector
 for name in ("v.safetensors", "v.gguf", "v.npy"):
-    save_vector(name, load_vector([1.0, 2.0], layers=[1]).steer)
+    save_vector(name, load_vector([1.0, 2.0], layers=[1], at="all").steer)
     load_vector(name, layers=[1])
 print("torch" in sys.modules)
 """

@@ -1,7 +1,8 @@
 """`steeraudit vector`: look inside a vector file, or write it for another tool."""
 
+import dataclasses
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 
 app = typer.Typer(help="Show and convert steering vector files.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .json or .svec file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .npz or JSON file.")]
 Layer = Annotated[
     str | None,
     typer.Option(help="Blocks from 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),
@@ -60,6 +61,9 @@ def convert(
     blocks: Blocks = None,
     vector_format: VectorFormat = None,
     to: Annotated[str | None, typer.Option(help="For a .pt file: plain, lm-eval, caa, easyedit or bipo.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model that OUT is for, if FILE does not say. No weights are loaded.")
+    ] = None,
 ) -> None:
     """Write a vector in the format that OUT's suffix names."""
     from steeraudit.vectors.formats import load_vector, parse_layers, save_vector
@@ -67,8 +71,9 @@ def convert(
     layers = None if layer is None else parse_layers(layer)
     loaded = load_vector(file, layers=layers, alpha=alpha, at=at, op=op, n_blocks=blocks, format=vector_format, row=row)
     steer = loaded.steer
-    warnings = save_vector(out, steer, format=to)
-    _echo([f"Note: {note}" for note in loaded.notes] + [f"Warning: {text}" for text in warnings], err=True)
+    provenance = dataclasses.replace(steer.provenance, n_blocks=blocks or steer.provenance.n_blocks)
+    notes = [*loaded.notes, *save_vector(out, steer, provenance, format=to, model=model)]
+    _echo([f"Note: {note}" for note in notes], err=True)
     _echo(
         [
             f"Read {file} ({loaded.format}): {_blocks(steer.layers, steer.site)}, at {_tokens(steer.at)}, "
@@ -79,36 +84,30 @@ def convert(
 
 
 def _summary_lines(summary: dict[str, Any]) -> list[str]:
-    encoding = summary["extracted_under"]
+    encoding, layers = summary["extracted_under"], [int(layer) for layer in summary["layers"]]
     facts = {
         "Format": summary["format"],
         "Model": summary["model"],
         "Method": summary["method"],
         "Contrast": summary["contrast"] and " -> ".join(summary["contrast"]),
         "Extracted under": ", ".join(encoding) if isinstance(encoding, tuple) else encoding,
-        "Fitted on": _fitted(summary["fitted_on"]),
+        "Fitted on": summary["fitted_on"] and "texts whose hashes it stores; an audit keeps them out of its test",
         "Hidden size": summary["hidden_size"],
         "Operator": summary["op"],
-        "Added to" if summary["op"] == "add" else "Applied to": _blocks(
-            [int(layer) for layer in summary["layers"]], summary["site"]
+        "Added to" if summary["op"] == "add" else "Applied to": (
+            "a block that the file does not name" if summary["unplaced"] else _blocks(layers, summary["site"])
         ),
         "Tokens": _tokens(summary["at"]),
         "Dose": f"{summary['alpha']:g}" if summary["has_dose"] else "none recorded",
     }
     lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
     norms = [*summary["layers"].items(), *(("?", vector) for vector in summary["unplaced"])]
-    lines += ["", "Block  Norm", *(f"{layer:>5}  {vector['norm']:.4g}" for layer, vector in norms)]
+    if summary["site"] == "everywhere" and len({vector["norm"] for _, vector in norms}) == 1:
+        norms = [("all", norms[0][1])]
+    if norms:
+        lines += ["", "Block  Norm", *(f"{layer:>5}  {vector['norm']:.4g}" for layer, vector in norms)]
     remarks = [f"Note: {note}" for note in summary["notes"]] + [f"To use it: {need}" for need in summary["needs"]]
     return [*lines, "", *remarks] if remarks else lines
-
-
-def _fitted(keys: Sequence[str]) -> str:
-    """A group's key starts with g. The others are hashes of texts, one or two for each."""
-    from steeraudit.tasks.text import counted
-
-    if groups := sum(key.startswith("g") for key in keys):
-        return counted(groups, "group")
-    return "ungrouped texts, whose hashes it stores" if keys else ""
 
 
 def _blocks(layers: Iterable[int], site: str) -> str:
@@ -118,7 +117,7 @@ def _blocks(layers: Iterable[int], site: str) -> str:
         return "every block's input, and every attention and MLP output"
     layers = list(layers)
     if not layers:
-        return "a block that the file does not name"
+        return ""
     part = "attention heads" if site == "heads" else "output"
     return f"the {part} of block{'s' if len(layers) > 1 else ''} {format_layers(layers)}"
 

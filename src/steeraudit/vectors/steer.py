@@ -27,8 +27,11 @@ class Provenance:
     contrast: tuple[str, str] | None = None
     # Labels in identifier order.
     extracted_under: tuple[str, ...] | Literal["unknown"] | None = None
-    # Opaque keys of the items that the vector was fitted or chosen on.
+    # Hashes of the texts that the vector was fitted or chosen on.
     fitted_on: tuple[str, ...] = ()
+    # The model's family, as in its configuration ("llama"), and its block count. Some exports depend on them.
+    model_type: str | None = None
+    n_blocks: int | None = None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

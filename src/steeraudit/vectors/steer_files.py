@@ -39,9 +39,13 @@ def load_vector(
     return loaded.steer
 
 
-def save_vector(steer: Steer, path: str | Path, *, format: str | None = None) -> None:
-    """Write a steer in the format that the path's suffix names. What that format loses is logged as a warning."""
+def save_vector(steer: Steer, path: str | Path, *, format: str | None = None, model: str | Path | None = None) -> None:
+    """Write a steer, with its provenance, in the format that the path's suffix names.
+
+    `format` and `model` mirror `vector convert`'s `--to` and `--model`. A steer that the format cannot hold is
+    refused, and so is replacing the file that the steer was read from, or one that steeraudit did not write.
+    """
     if not isinstance(steer, Steer):
         raise InputError("save_vector takes a Steer and then a path: save_vector(Steer(vector, layer), path).")
-    for warning in formats.save_vector(path, steer, format=format):
-        log.warning("%s", warning)
+    for note in formats.save_vector(path, steer, format=format, model=model):
+        log.warning("%s", note)

@@ -1,9 +1,13 @@
-"""Vector files, ours and other tools'. A format is one module here and one line in `registry.FORMATS`."""
+"""Vector files, ours and other tools'. A new format is one `Format` and one line in `registry.FORMATS`.
+
+Users call `steeraudit.load_vector` and `steeraudit.save_vector`. The functions here are for our own commands: they
+return their notes instead of logging them.
+"""
 
 from steeraudit.vectors.formats.contents import LoadedVector
 from steeraudit.vectors.formats.describing import describe_vector
 from steeraudit.vectors.formats.loading import load_vector
-from steeraudit.vectors.formats.saving import save_vector
+from steeraudit.vectors.formats.saving import save_vector, written_by_us
 from steeraudit.vectors.formats.values import format_layers, parse_layers
 from steeraudit.vectors.steer import Provenance
 
@@ -15,4 +19,5 @@ __all__ = [
     "load_vector",
     "parse_layers",
     "save_vector",
+    "written_by_us",
 ]

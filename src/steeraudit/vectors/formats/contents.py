@@ -35,6 +35,8 @@ class Contents:
     ablated_everywhere: bool = False
     provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()
+    # What to ask the user, while they have yet to pick a feature or concept with --row.
+    row_question: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,24 @@ class Source:
         """The file's name, which some tools use to record the layer."""
         return self.path.name if self.path else ""
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether steeraudit wrote the file. Its metadata is then our record of the steer."""
+        return self.metadata.get("producer") == "steeraudit"
+
     def get(self, key: str) -> Any:
         """A field of a library's object, or of the dict that it was saved as; None if there is none."""
         return self.value.get(key) if isinstance(self.value, Mapping) else getattr(self.value, key, None)
+
+
+@dataclass(frozen=True)
+class Export:
+    """What a format is given to write."""
+
+    steer: Steer
+    name: str  # the file's name in the end; it is written under another
+    record: Mapping[str, str]  # our record of the steer, to be stored where other tools do not look
+    config: Any = None  # the transformers configuration of the model, if the user named it
 
 
 @dataclass(frozen=True)
@@ -62,9 +79,8 @@ class Writer:
     """How a format is written, and what survives in it."""
 
     suffixes: tuple[str, ...]
-    # Takes the path to write, the name that the file will have in the end, and its content. Returns warnings.
-    write: Callable[[Path, str, Steer, Provenance], list[str]]
-    keeps: tuple[Literal["dose", "provenance", "heads", "op"], ...] = ()
+    write: Callable[[Path, Export], list[str]]  # returns notes for the user
+    keeps: tuple[Literal["dose", "heads", "op"], ...] = ()
     # The tokens that the tool steers whatever the file holds.
     at: str | None = None
     # The file names that get this format when the user names none.
@@ -84,6 +100,7 @@ class Format:
     writer: Writer | None = None
     # The tokens to fall back on, with a note. Without it, a user is asked for tokens that `read` leaves open.
     default_at: str | None = None
+    takes_row: bool = False
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def describe_vector(
     reader, contents = read_contents(source, n_blocks, format, row)
     with naming(source):
         contents, blocks = act_everywhere(contents, layers, None)
-    notes, needs = list(contents.notes), []
+    notes, needs = list(contents.notes), [contents.row_question] if contents.row_question else []
     placed: dict[int, np.ndarray] = {}
     unplaced: list[np.ndarray] = []
     at = None
@@ -54,9 +54,12 @@ def describe_vector(
             notes += token_notes
         except OptionNeeded as question:
             needs.append(str(question))
+    hidden_size = [*placed.values(), *unplaced][0].size
+    if contents.row_question:  # the norms would be those of a row that nobody chose
+        placed, unplaced = {}, []
     return {
         "format": reader.name,
-        "hidden_size": [*placed.values(), *unplaced][0].size,
+        "hidden_size": hidden_size,
         "layers": {str(layer): _measure(vector) for layer, vector in placed.items()},
         "unplaced": [_measure(vector) for vector in unplaced],
         "site": contents.site,

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats.contents import Contents, Format, Source, Writer
+from steeraudit.vectors.formats.containers import save_torch
+from steeraudit.vectors.formats.contents import Contents, Export, Format, Source, Writer
 from steeraudit.vectors.formats.values import as_floats, by_layer, is_array, quoted
-from steeraudit.vectors.steer import Provenance, Steer
 
-BLOCK = re.compile(r"(?:(?:model|decoder|language_model)\.)*(?:layers|h|blocks)\.([0-9]{1,4})")
+BLOCK = re.compile(r"(?:(?:model|decoder|language_model|text_model)\.)*(?:layers?|h|blocks)\.([0-9]{1,4})")
 INSTEAD = "Audit it from Python, as one of `interventions=`."
 
 
@@ -58,19 +58,40 @@ def _coefficient(value: Any) -> float:
     return float(value)
 
 
-def _write(path: Path, name: str, steer: Steer, provenance: Provenance) -> list[str]:
+def _write(path: Path, export: Export) -> list[str]:
     import torch
 
+    steer, blocks = export.steer, _name_of_blocks(export)
     hooks = {
-        f"layers.{layer}": {
+        f"{blocks or 'layers'}.{layer}": {
             "steering_vector": torch.tensor(vector),
             "steering_coefficient": steer.alpha,
             "action": "add",
         }
         for layer, vector in steer.vectors.items()
     }
-    torch.save(hooks, path)
-    return []
+    save_torch(hooks, path, export.record)
+    return [] if blocks else ["Its blocks are named as Llama's, layers.k. If lm-eval cannot find them, give --model."]
+
+
+def _name_of_blocks(export: Export) -> str | None:
+    """The name of the list of blocks within the base model, by which lm-eval finds them. None for an unknown model."""
+    family = export.steer.provenance.model_type
+    if export.config is None and family is None:
+        return None
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    try:
+        config = export.config or AutoConfig.for_model(str(family))
+        with torch.device("meta"):  # the modules' names, and no weights
+            hf = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+        n_blocks = config.get_text_config().num_hidden_layers
+        lists = (module for module in hf.get_decoder().modules() if isinstance(module, torch.nn.ModuleList))
+        blocks = next(module for module in lists if len(module) == n_blocks)
+        return next(name for name, module in hf.base_model.named_modules() if module is blocks)
+    except Exception:  # A family that transformers lacks, or cannot build with its defaults, fails in many ways.
+        return None
 
 
 FORMAT = Format("lm-eval", (".pt", ""), _recognises, _read, Writer((".pt",), _write, keeps=("dose",), at="all"))

@@ -10,10 +10,11 @@ from typing import Any, Literal
 import numpy as np
 
 from steeraudit.errors import InputError, printable
+from steeraudit.vectors.formats import native
 from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, LoadedVector, Source
 from steeraudit.vectors.formats.registry import reader_for
-from steeraudit.vectors.formats.values import format_layers, one_row
+from steeraudit.vectors.formats.values import format_layers
 from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 Layers = Sequence[int] | Literal["everywhere"]
@@ -37,6 +38,8 @@ def load_vector(
     """What `steeraudit.load_vector` reads, with the name of its format and the notes for the user."""
     reader, contents = read_contents(source, n_blocks, format, row)
     with naming(source):
+        if contents.row_question:
+            raise OptionNeeded(contents.row_question)
         contents, layers = act_everywhere(contents, layers, op)
         vectors, layer_notes = place_layers(contents, layers, n_blocks)
         tokens, token_notes = choose_tokens(reader, contents, at)
@@ -48,7 +51,7 @@ def load_vector(
             site=contents.site,
             op=op or contents.op,
             provenance=contents.provenance,
-            file=Path(source).absolute() if _is_path(source) else source.file if isinstance(source, Steer) else None,
+            file=_file_of(source),
         )
         steer = steer.on_blocks(n_blocks) if n_blocks else steer
     notes = (*contents.notes, *layer_notes, *token_notes)
@@ -59,12 +62,14 @@ def load_vector(
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:
     with naming(source):
-        kind, opened = open_file(Path(source)) if _is_path(source) else ("", Source(source))
-        opened = dataclasses.replace(opened, n_blocks=n_blocks)
-        if row is not None:
-            opened = dataclasses.replace(opened, value=one_row(opened.value, row))
+        kind, opened = open_file(Path(source).expanduser()) if _is_path(source) else ("", Source(source))
+        opened = dataclasses.replace(opened, n_blocks=n_blocks, row=row)
         reader = reader_for(kind, opened, format)
-        return reader, reader.read(opened)
+        if row is not None and (opened.is_ours or not reader.takes_row):
+            raise InputError(f"It is read as {reader.name}, with no rows to choose from. --layer picks its layers.")
+        contents = reader.read(opened)
+        is_export = opened.is_ours and reader is not native.FORMAT
+        return reader, native.with_record(contents, opened.metadata) if is_export else contents
 
 
 def act_everywhere(contents: Contents, layers: Layers | None, op: str | None) -> tuple[Contents, Sequence[int] | None]:
@@ -80,8 +85,8 @@ def act_everywhere(contents: Contents, layers: Layers | None, op: str | None) ->
     if contents.site == "heads":
         raise InputError("It steers attention heads, so it cannot act everywhere. Leave out --layer.")
     dose = contents.alpha if contents.op == "ablate" else None
-    vectors = {0: _one_direction(contents)}
-    return Contents(vectors, at="all", alpha=dose, site=EVERYWHERE, op="ablate", provenance=contents.provenance), None
+    everywhere = Contents({0: _one_direction(contents)}, at="all", alpha=dose, site=EVERYWHERE, op="ablate")
+    return dataclasses.replace(everywhere, provenance=contents.provenance, row_question=contents.row_question), None
 
 
 def _one_direction(contents: Contents) -> np.ndarray:
@@ -177,13 +182,14 @@ def _place_rows(rows: np.ndarray, chosen: list[int] | None) -> tuple[dict[int, n
                 "It does not say which layer it belongs to. "
                 "Give --layer N, the zero-based block to whose output it is added."
             )
-        notes = [f"The same vector is added at each of blocks {format_layers(chosen)}."]
+        notes = [f"The same vector acts at each of blocks {format_layers(chosen)}."]
         return dict.fromkeys(chosen, rows[0]), notes if len(chosen) > 1 else []
     if chosen is None or len(chosen) != len(rows):
         raise OptionNeeded(
             f"It does not say which blocks its {len(rows)} rows belong to. Give --vector-format "
             "hidden-directions if row k is for block k's output, or persona-vectors if it is for block k's "
-            "input. Or give --blocks N, the model's block count, or --layer with one block for each row."
+            "input. Or give --blocks N, the model's block count, or --layer with one block for each row. If the rows "
+            "are features or concepts, pick one with --row N."
         )
     return dict(zip(chosen, rows, strict=True)), [f"Its rows go to blocks {format_layers(chosen)}, in order."]
 
@@ -196,6 +202,12 @@ def _from_start(layer: int, n_blocks: int | None) -> int:
     if layer < -n_blocks:
         raise InputError(f"Layer {layer} lies outside a model of {n_blocks} blocks. Check the model.")
     return layer + n_blocks
+
+
+def _file_of(source: Any) -> Path | None:
+    if isinstance(source, Steer):
+        return source.file
+    return Path(source).expanduser().absolute() if _is_path(source) else None
 
 
 def _is_path(source: Any) -> bool:

@@ -4,55 +4,47 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats import (
-    activation_steering,
-    aisteer360,
-    bipo,
-    caa,
-    control_vector,
-    easyedit,
-    hidden_directions,
-    latents,
-    lm_eval,
-    native,
-    persona_vectors,
-    plain,
-    refusal_direction,
-    repeng,
-    steering_vectors,
-)
+from steeraudit.vectors.formats import arrays, control_vector, libraries, lm_eval, matrices, native
 from steeraudit.vectors.formats.containers import kind_of
 from steeraudit.vectors.formats.contents import Format, Source, Writer
-from steeraudit.vectors.formats.values import quoted
+from steeraudit.vectors.formats.values import is_matrix, only_array, quoted
 
 # The first format that recognises a source reads it, so the catch-all comes last.
 FORMATS = (
     native.FORMAT,
     control_vector.FORMAT,
-    caa.FORMAT,
-    easyedit.FORMAT,
-    bipo.FORMAT,
-    refusal_direction.FORMAT,
-    latents.FORMAT,
+    arrays.CAA,
+    arrays.EASYEDIT,
+    arrays.BIPO,
+    arrays.REFUSAL_DIRECTION,
+    arrays.PYVENE,
+    libraries.LATENTS,
     lm_eval.FORMAT,
-    steering_vectors.FORMAT,
-    aisteer360.FORMAT,
-    activation_steering.FORMAT,
-    repeng.FORMAT,
-    persona_vectors.FORMAT,
-    hidden_directions.FORMAT,
-    plain.FORMAT,
+    libraries.STEERING_VECTORS,
+    libraries.AISTEER360,
+    libraries.ACTIVATION_STEERING,
+    libraries.REPENG,
+    matrices.SAE,
+    matrices.AXBENCH,
+    matrices.ASSISTANT_AXIS,
+    matrices.PERSONA_VECTORS,
+    matrices.HIDDEN_DIRECTIONS,
+    arrays.PLAIN,
 )
 
 
 def reader_for(kind: str, source: Source, name: str | None) -> Format:
-    """The format called `name`, or else the one that recognises the source."""
+    """The format called `name`, or else the one that we wrote the source in, or the one that recognises it."""
     able = {format.name: format for format in FORMATS if kind in format.suffixes}
     if name is not None:
         return able[_known(name, able, f"read {f'a {kind} file' if kind else 'an object'}", "--vector-format")]
+    if source.is_ours and (written_as := str(source.metadata.get("written_as"))) in able:
+        return able[written_as]
     for format in able.values():
         if format.recognises(source):
             return format
+    if source.row is not None and is_matrix(only_array(source.value)):
+        return arrays.PLAIN
     raise InputError(
         "Its layout does not show which tool made it. Give one tensor or {layer: tensor}, "
         f"or name the tool with --vector-format ({', '.join(able)})."

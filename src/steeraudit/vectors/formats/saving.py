@@ -1,55 +1,124 @@
-"""Writing a `Steer` in a chosen format, and saying what that format loses."""
+"""Writing a `Steer` in a chosen format, or refusing where the file would steer differently."""
 
-from pathlib import Path
+import dataclasses
+import os
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
+from steeraudit.vectors.formats.containers import open_file
+from steeraudit.vectors.formats.contents import Export, Writer
 from steeraudit.vectors.formats.loading import naming
+from steeraudit.vectors.formats.native import record_of
 from steeraudit.vectors.formats.registry import writer_for
 from steeraudit.vectors.steer import Provenance, Steer
 
+# Files of steeraudit 0.1 hold these. Groups are often people's names, which a list of guesses would give back.
+GROUP_HASH = re.compile(r"g[0-9a-f]{8,}")
+
 
 def save_vector(
-    path: Path | str, steer: Steer, provenance: Provenance | None = None, *, format: str | None = None
+    path: Path | str,
+    steer: Steer,
+    provenance: Provenance | None = None,
+    *,
+    format: str | None = None,
+    model: str | Path | None = None,
 ) -> list[str]:
-    """Write the whole file or nothing, in the format of its suffix, and return warnings for the user.
+    """Write the whole file or nothing, in the format of its suffix, and return notes for the user.
 
-    `format` chooses among the formats that share a suffix, such as "lm-eval" for .pt.
+    `provenance` takes the place of the steer's own. `format` chooses among the formats that share a suffix, such as
+    "lm-eval" for .pt. `model` is the name or folder of the model that the file is for; only its configuration is read.
     """
-    path, provenance = Path(path), provenance or steer.provenance
-    warnings = []
+    path, provenance, notes = Path(path).expanduser(), provenance or steer.provenance, []
+    config = None if model is None else _configuration(model, steer)
+    if config is not None:
+        n_blocks = config.get_text_config().num_hidden_layers
+        provenance = dataclasses.replace(provenance, model_type=config.model_type, n_blocks=n_blocks)
     with naming(path):
         format_name, writer = writer_for(path, format)
-        if steer.site == "heads" and "heads" not in writer.keeps:
-            raise InputError("Only steeraudit's format holds a steer on attention heads. Write .safetensors.")
-        if steer.op != "add" and "op" not in writer.keeps:
-            raise InputError(
-                f"Tools that read the {format_name} format would add this vector, but its operator is {steer.op!r}. "
-                "Write .safetensors."
-            )
-        if writer.at not in (None, steer.at):
-            warnings.append(
-                f"This vector is for at={steer.at!r}, but tools that read the {format_name} format steer at "
-                f"{writer.at!r}: other tokens than the audited ones. Audit it with --at {writer.at} first."
-            )
+        _check_format_holds(steer, format_name, writer)
+        steer = steer.replace(provenance=_shareable(provenance))
         if steer.alpha != 1 and "dose" not in writer.keeps:
-            warnings.append(
+            notes.append(
                 f"This format has no dose field, so the vector is multiplied by {steer.alpha:g}. Use it at strength 1."
             )
             with np.errstate(over="ignore", invalid="ignore"):  # Steer refuses what overflowed.
                 dosed = {layer: steer.alpha * vector for layer, vector in steer.vectors.items()}
             steer = steer.replace(vectors=dosed, alpha=1.0)
-        known = provenance.contrast or provenance.extracted_under or provenance.fitted_on
-        if known and "provenance" not in writer.keeps:
-            warnings.append(
-                "This format does not record the contrast, the extraction encoding or the groups that the "
-                "vector was fitted on. Keep a .safetensors copy for audits."
-            )
+        export = Export(steer, path.name, record_of(steer) | {"written_as": format_name}, config)
         try:
+            _check_nothing_is_lost(path, steer)
             with replacing(path) as scratch:
                 scratch.touch()  # torch would report an unwritable folder as a RuntimeError.
-                return warnings + writer.write(scratch, path.name, steer, provenance)
+                return notes + writer.write(scratch, export)
         except OSError as error:
             raise InputError(f"It cannot be written ({error.strerror}). Choose another path.") from error
+
+
+def written_by_us(path: Path) -> bool:
+    """Whether this is a vector file, of any format, that steeraudit wrote."""
+    try:
+        return open_file(path)[1].is_ours
+    except InputError:
+        return False
+
+
+def _check_nothing_is_lost(path: Path, steer: Steer) -> None:
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if steer.file and steer.file.exists() and path.samefile(steer.file):
+        raise InputError("The vector was read from this file, which would be lost. Choose another path.")
+    if not written_by_us(path):
+        raise InputError("It exists, and is no vector that steeraudit wrote. Choose another path, or delete it first.")
+
+
+def _check_format_holds(steer: Steer, format_name: str, writer: Writer) -> None:
+    if steer.site == "heads" and "heads" not in writer.keeps:
+        raise InputError("Only steeraudit's format holds a steer on attention heads. Write .safetensors.")
+    if steer.op != "add" and "op" not in writer.keeps:
+        raise InputError(
+            f"Tools that read the {format_name} format would add this vector, but its operator is {steer.op!r}. "
+            "Write .safetensors."
+        )
+    if writer.at not in (None, steer.at):
+        raise InputError(
+            f"Tools that read the {format_name} format steer at {writer.at!r}, and this steer is at {steer.at!r}, so "
+            f"its effect could change. Give --at {writer.at} (in Python, steer.replace(at={writer.at!r})), and audit "
+            "that steer. Or write .safetensors."
+        )
+
+
+def _shareable(provenance: Provenance) -> Provenance:
+    """Vector files are passed around, so they hold nothing of the machine or the people behind them."""
+    return dataclasses.replace(
+        provenance,
+        model=provenance.model and _without_location(provenance.model),
+        method=provenance.method and _without_location(provenance.method),
+        fitted_on=tuple(key for key in provenance.fitted_on if not GROUP_HASH.fullmatch(key)),
+    )
+
+
+def _without_location(name: str) -> str:
+    """A Hub name as it is, a path's last part, and a served model's name without the server's address."""
+    name = re.sub(r"@https?://.*", "", name, flags=re.IGNORECASE)
+    path = PureWindowsPath(name)  # which takes either separator
+    is_local = bool(path.anchor) or len(path.parts) > 2 or name.startswith(("~", os.curdir))
+    return path.name if is_local else name
+
+
+def _configuration(model: str | Path, steer: Steer) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        config = AutoConfig.from_pretrained(os.path.expanduser(model), trust_remote_code=False)  # noqa: PTH111 (a Hub name is no path)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot read the configuration of {model}: {cause}") from error
+    if max(steer.layers) >= (n_blocks := config.get_text_config().num_hidden_layers):
+        raise InputError(f"It steers block {max(steer.layers)}, but the blocks of {model} are 0-{n_blocks - 1}.")
+    return config

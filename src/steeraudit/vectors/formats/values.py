@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
@@ -16,15 +17,35 @@ MAX_HIDDEN_SIZE = 2**17
 MAX_NUMBERS = 2**24
 
 
+@dataclass(frozen=True)
+class StoredMatrix:
+    """A matrix that stays in its file, since only one row of it is wanted and an SAE can take gigabytes."""
+
+    shape: tuple[int, ...]
+    read_row: Callable[[int], Any]
+
+
 def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or hasattr(value, "detach")
+
+
+def is_matrix(value: Any) -> bool:
+    return (is_array(value) or isinstance(value, StoredMatrix)) and len(value.shape) == 2 and min(value.shape) > 1
+
+
+def only_array(value: Any) -> Any:
+    """A dict's one array, whatever scalars and text lie beside it; None if it has not one. Anything else as it is."""
+    if not isinstance(value, Mapping):
+        return value
+    arrays = [each for each in value.values() if is_array(each) and len(each.shape)]
+    return arrays[0] if len(arrays) == 1 else None
 
 
 def check_count(count: int) -> None:
     if count > MAX_NUMBERS:
         raise InputError(
             f"It holds {count:,} numbers, over the limit of {MAX_NUMBERS:,}. "
-            "Give a steering vector, not a model or a dump of activations."
+            "Give a steering vector, not a model or a dump of activations. --row picks one row of a matrix."
         )
 
 
@@ -57,21 +78,25 @@ def as_floats(value: Any) -> np.ndarray:
 def as_rows(value: Any) -> np.ndarray:
     """[rows, hidden size], without the axes of length one that batching leaves behind."""
     array = as_floats(value)
+    if array.ndim == 2 and array.shape[1] == 1:  # a column
+        array = array.T
     if sum(length > 1 for length in array.shape[:-1]) > 1 or not 1 < array.shape[-1] <= MAX_HIDDEN_SIZE:
         raise InputError(f"An array has shape {list(array.shape)}. Give [hidden size] or [layers, hidden size].")
     rows = array.reshape(-1, array.shape[-1])
     if len(rows) > MAX_LAYERS:
-        raise InputError(f"An array has {len(rows):,} rows. Give one row a layer, {MAX_LAYERS:,} at most.")
+        raise InputError(f"An array has {len(rows):,} rows. Pick the vector with --row N.")
     return rows
 
 
 def one_row(matrix: Any, row: int) -> np.ndarray:
     """The row that --row picks."""
-    if not is_array(matrix) or len(matrix.shape) != 2:
+    if isinstance(matrix, list | tuple):
+        matrix = as_floats(matrix)
+    if not (is_array(matrix) or isinstance(matrix, StoredMatrix)) or len(matrix.shape) != 2:
         raise InputError("It holds no matrix for --row to pick from. Leave that out; --layer picks layers.")
     if not 0 <= row < matrix.shape[0]:
         raise InputError(f"It has no row {row}. Choose --row from 0 to {matrix.shape[0] - 1}.")
-    return as_vector(matrix[row])
+    return as_vector(matrix.read_row(row) if isinstance(matrix, StoredMatrix) else matrix[row])
 
 
 def as_vector(value: Any) -> np.ndarray:
