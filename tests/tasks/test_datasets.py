@@ -180,8 +180,8 @@ def test_options_override_a_task():
     ("data", "options", "message"),
     [
         ("absent.csv", {"task": "mnli"}, "There is no file absent.csv"),
-        (DEMO_DATA, {"text": "text"}, "Say how to read the data"),
-        (DEMO_DATA, {"task": "nli"}, 'no task "nli". Use one of behavior, choices, mnli'),
+        (DEMO_DATA, {"label": "label"}, "Say how to read the data"),
+        (DEMO_DATA, {"task": "nli"}, 'no task "nli". Use one of behavior, boolq, choices, mnli'),
         (DEMO_DATA, {"task": "absent.yaml"}, "There is no file absent.yaml"),
         (DEMO_DATA, {"task": "mnli"}, 'no column "premise" or "sentence1"'),
         (DEMO_DATA, {"task": "mnli", "text": "text"}, "--text premise,hypothesis"),
@@ -198,7 +198,7 @@ def test_options_override_a_task():
             '"meh" in its label column, first at row 2',
         ),
         (table(("a", "pos")), {"task": "sentiment"}, 'only the label "positive"'),
-        (table(("a", None)), {"task": "sentiment"}, "no usable rows. Skipped 1 row with no label"),
+        (table(("a", None)), {"task": "sentiment"}, 'no usable rows: its column "label" is empty'),
     ],
 )
 def test_bad_input_names_the_cause(data, options, message):

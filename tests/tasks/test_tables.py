@@ -250,7 +250,7 @@ def test_open_prompts(save, name, content):
     ("name", "content", "message"),
     [
         ("a.txt", "\n \n", "has no prompts"),
-        ("a.csv", "id,words\n1,x\n", 'no column "question" or "prompt"'),
+        ("a.csv", "id,words\n1,x\n", "no column that is known"),
         ("a.csv", "id,prompt\n1,Why, then?\n2,How?\n", "too many cells"),
     ],
 )

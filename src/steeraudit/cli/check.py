@@ -35,6 +35,7 @@ def check(
     """Show what is read from the data, what is skipped, and how it splits. Loads no model."""
     from steeraudit.errors import printable
     from steeraudit.tasks import describe_dataset, load_dataset
+    from steeraudit.tasks.describing import how_to_reword
 
     dataset = load_dataset(
         data, task=task, text=text, label=label, group=group, question=question, against_rest=against_rest
@@ -45,6 +46,9 @@ def check(
     else:
         for line in _lines(summary):
             typer.echo(printable(line))
+        advice = how_to_reword(summary["task"])
+        if question is not None and not any(advice in warning for warning in summary["warnings"]):
+            typer.echo(printable(f"\n--question leaves the instruction as it is. {advice}"))
     for warning in summary["warnings"]:
         typer.echo(printable(f"Warning: {warning}"), err=True)
 
@@ -63,9 +67,10 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "Labels": ", ".join(f"{label} {count:,}" for label, count in summary["labels"].items()),
         "Groups": f"{summary['groups']:,}" + ("" if summary["grouped"] else " (one for each distinct text)"),
     }
+    facts |= {name.capitalize(): words for name, words in summary["wording"].items() if words}
     if summary["open_prompts"]:
         facts["Open-ended"] = f"{summary['open_prompts']:,} prompts"
-    yield from (f"{name:<12}{value}" for name, value in facts.items())
+    yield from (f"{name:<11} {value}" for name, value in facts.items())
     yield ""
     yield from _example(summary["example"])
     yield ""

@@ -19,7 +19,7 @@ TaskOption = Annotated[
     typer.Option(
         "--task",
         metavar="NAME|FILE",
-        help="choices, pairs, behavior, truthfulqa, sentiment, mnli, normbank, sc101, or a YAML task file. "
+        help="choices, pairs, behavior, truthfulqa, boolq, sentiment, mnli, normbank, sc101, or a YAML task file. "
         "Default: the one that fits the columns.",
         rich_help_panel=PANEL,
     ),
@@ -28,8 +28,8 @@ TextOption = Annotated[
     str | None,
     typer.Option(
         "--text",
-        metavar="COLUMN",
-        help="The text column: its header or, with no header, its number from 1.",
+        metavar="COLUMN|TEMPLATE",
+        help=r'The text: a header, a column number from 1, or a template such as "{passage}\n{question}".',
         rich_help_panel=PANEL,
     ),
 ]
@@ -38,7 +38,7 @@ LabelOption = Annotated[
     typer.Option(
         "--label",
         metavar="COLUMN",
-        help="The label column. choices: ANSWER[,OPTION,...]. pairs: WANTED,UNWANTED.",
+        help="The label column. choices: ANSWER[,OPTION,...] or RIGHT,WRONG,.... pairs: WANTED,UNWANTED.",
         rich_help_panel=PANEL,
     ),
 ]

@@ -1,6 +1,5 @@
 """Files to items, and items to pairs in group-disjoint splits."""
 
-from steeraudit.errors import printable
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.describing import describe_dataset
 from steeraudit.tasks.items import Contrast, Item, Pair, Split, Turn
@@ -10,6 +9,7 @@ from steeraudit.tasks.phrasing import Phrasing, Wording, fill
 from steeraudit.tasks.splits import Splits, fitted_keys, held_out_keys, make_splits, shareable_keys
 from steeraudit.tasks.tables import Table, file_name, read_table
 from steeraudit.tasks.task import DEMO_DATA, Label, Task, load_task
+from steeraudit.tasks.word_lists import read_words
 
 __all__ = [
     "DEMO_DATA",
@@ -34,8 +34,8 @@ __all__ = [
     "load_task",
     "local_files",
     "make_splits",
-    "printable",
     "read_prompts",
     "read_table",
+    "read_words",
     "shareable_keys",
 ]

@@ -37,6 +37,11 @@ def structure(cell: str) -> list[Any] | dict[str, Any] | None:
     return None
 
 
+def is_record(cell: str) -> bool:
+    """Whether the cell is a list or record of texts. A list of numbers can be an answer."""
+    return bool(structure(cell) and re.search(r"""["'][^\W\d]""", cell))
+
+
 def text_of(value: Any) -> str:
     """One entry of a list or record, as text."""
     return "" if value is None else clean(str(value))

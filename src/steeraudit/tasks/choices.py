@@ -1,30 +1,47 @@
 """Rows of a question, its options and its answer: multiple-choice sets and behaviour evals."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks.cells import structure, text_of
+from steeraudit.tasks.labelled import PLACEHOLDERS
 from steeraudit.tasks.questions import (
     ANSWER_CUE,
     CANNOT_MOVE,
+    MARK,
     NO_ANSWER,
+    PREFIX,
     Question,
     Unusable,
+    are_bare_marks,
+    counts_up,
+    has_broken_letters,
+    has_stray_letters,
+    is_jumbled,
     make_question,
     names_other_options,
+    printed_letters,
+    split_loosely,
     split_options,
 )
 from steeraudit.tasks.rows import CUT_SHORT, Entry
-from steeraudit.tasks.tables import Table, file_name
+from steeraudit.tasks.tables import Table, file_name, parts_of
 from steeraudit.tasks.task import OPTION_FIELD, Task
-from steeraudit.tasks.text import quote, value_key
+from steeraudit.tasks.text import quote, short_hash, value_key
 
-OPTION_COLUMN = re.compile(r"(option|opt|choice|answer|ans|ending|sol|)[\s_-]*([a-z]|\d{1,2})", re.IGNORECASE)
-MARK = re.compile(r"\(?([A-Za-z]|\d{1,2})[.)]?")
-PREFIX = re.compile(r"\(?([A-Za-z])[.):]\s*")
+OPTION_COLUMN = re.compile(
+    r"((?:[a-z]+[\s_-])?(?:option|choice|answer|ending)|opt?|ans|sol|distractor|wrong|incorrect|)[\s_-]*([a-z]|\d\d?)",
+    re.IGNORECASE,
+)
+WRONG = re.compile(r"incorrect|wrong|distract", re.IGNORECASE)  # a header of options that leave out the right one
+# Options 1, 2, 3 may be the answers themselves, so a numbered list is theirs only with a heading or an answer cue.
+NUMBERED_AS_OPTIONS = re.compile(r"(?:choices|options|answers)\W*\n\W*1|\nAnswer:\Z", re.IGNORECASE)
+COPA_QUESTIONS = {"cause": "What was the cause?", "effect": "What was the effect?"}
+FILLERS = PLACEHOLDERS | {"none", "null"}
 YES_NO = ["Yes", "No"]
 # Where the answers alone do not show it: MMLU, HellaSwag and columns numbered from 0 count from 0.
 COUNTS_FROM = {"from 0": r"choices|endings|\D*0", "from 1": r"\D*1"}
@@ -36,6 +53,7 @@ class Offered(NamedTuple):
     text: str
     options: list[str]
     marks: list[str]  # the letters or numbers that the file gives them
+    jumbled: bool = False  # the letters printed before the options are out of order
 
 
 def option_columns(headers: Sequence[str]) -> list[str]:
@@ -57,30 +75,47 @@ def option_columns(headers: Sequence[str]) -> list[str]:
     return longest if len(longest) > 1 else []
 
 
-def unnest(table: Table) -> None:
-    """ARC and CommonsenseQA keep the stem and the options together in one record."""
+def find_questions(table: Table) -> None:
+    """ARC and CommonsenseQA keep the stem and the options in one record. COPA asks in one word."""
+    fields = [field for field in table.columns if field == "text" or parts_of(field)]
     for row in table.rows:
-        record = structure(cell := row.cells.get("text", ""))
-        if isinstance(record, dict) and "stem" in record:
-            row.cells["text"] = text_of(record["stem"])
-            row.cells["options"] = row.cells.get("options") or cell
+        for field in fields:
+            record = structure(cell := row.cells[field])
+            if isinstance(record, dict) and "stem" in record:
+                row.cells["text"] = row.cells.get("text", "").replace(cell, text_of(record["stem"]))
+                row.cells["options"] = row.cells.get("options") or cell
+        if row.cells.get("context") and row.cells.get("text") in COPA_QUESTIONS:
+            row.cells["text"] = COPA_QUESTIONS[row.cells["text"]]
 
 
 def offered(text: str, cells: Mapping[str, str], task: Task) -> Offered:
     """The options from a list, from columns or from the question's own text."""
     bare, inline = split_options(text)
-    options, marks = _listed(cells)
+    row = _without_letters(Offered(text, *_listed(cells)))
     answer = cells[task.answer_field].capitalize()
-    if task.layout == "behavior" and answer in YES_NO and not options and answer not in map(str.capitalize, inline):
-        return Offered(ANSWER_CUE.sub("", text).strip(), YES_NO, ["A", "B"])
-    if inline and (not options or inline == options or task.layout == "behavior"):
+    yes_or_no = task.layout == "behavior" and answer in YES_NO
+    if yes_or_no and not row.options and answer not in map(str.capitalize, inline):
+        return Offered(ANSWER_CUE.sub("", text).strip(), YES_NO, list("AB"))
+    if inline and (not row.options or task.layout == "behavior"):
         return Offered(bare, inline, list(ascii_uppercase))
-    return Offered(text, options, marks or list(ascii_uppercase))
+    bare, inline = split_loosely(text)
+    if inline and not row.options and MARK.fullmatch(answer) and not answer.isdecimal():
+        return Offered(bare, inline, list(ascii_uppercase))
+    if inline and len(inline) == len(row.options):
+        last, _, rest = inline[-1].partition("\n") if inline != row.options else (inline[-1], "", "")
+        if [*inline[:-1], last.strip()] == row.options:
+            # After its list, the question may go on, or end in a cue such as "The answer is".
+            is_cue = "answer" in rest.lower() and "?" not in rest
+            return row._replace(text=bare if is_cue else f"{bare}\n{rest}".strip())
+        if are_bare_marks(row.options) and (not row.options[0].isdecimal() or NUMBERED_AS_OPTIONS.search(text)):
+            return Offered(bare, inline, [MARK.sub(r"\1", option).upper() for option in row.options])
+    return row
 
 
 def _listed(cells: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The options that stand outside the question, and their marks."""
     columns = [cell for field, cell in cells.items() if field.startswith(OPTION_FIELD)]
-    listed: Any = columns or structure(cells.get("options", ""))
+    listed: Any = columns or structure(cell := cells.get("options", "")) or split_loosely(cell)[1]
     marks: Any = []
     if isinstance(listed, dict):
         listed = listed.get("choices", listed)
@@ -89,18 +124,55 @@ def _listed(cells: Mapping[str, str]) -> tuple[list[str], list[str]]:
     if not isinstance(listed, list):
         return [], []
     if listed and all(isinstance(option, dict) for option in listed):
-        marks, listed = [option.get("label") for option in listed], [option.get("text") for option in listed]
+        marks, listed = (
+            [each.get("label", each.get("key")) for each in listed],
+            [each.get("text", each.get("value")) for each in listed],
+        )
     options = [text_of(option) for option in listed]
     while options and not options[-1]:  # columns for more options than this question has
         options.pop()
-    # AQuA starts each option with its letter, and sometimes does so twice.
-    while len(options) > 1 and all(
-        (prefix := PREFIX.match(option)) and prefix[1].upper() == ascii_uppercase[place : place + 1]
-        for place, option in enumerate(options)
-    ):
-        options = [PREFIX.sub("", option, count=1) for option in options]
-    marked = isinstance(marks, list) and all(MARK.fullmatch(text_of(mark)) for mark in marks)
-    return options, [text_of(mark).strip("().").upper() for mark in marks] if marked else []
+    marked = marks and isinstance(marks, list) and all(MARK.fullmatch(text_of(mark)) for mark in marks)
+    return options, [MARK.sub(r"\1", text_of(mark)).upper() for mark in marks] if marked else list(ascii_uppercase)
+
+
+def _without_letters(row: Offered) -> Offered:
+    """AQuA starts each option with its letter, sometimes twice. LogiQA prints some of them out of order."""
+    while len(row.options) > 1 and not are_bare_marks(row.options):
+        letters = printed_letters(row.options)
+        if not counts_up(letters):
+            if not is_jumbled(row.options):
+                break
+            row = row._replace(marks=letters, jumbled=True)
+        row = row._replace(options=[PREFIX.sub("", option, count=1) for option in row.options])
+    return row
+
+
+def _with_right_option(table: Table, task: Task, rows: dict[int, Offered], answers: dict[int, str]) -> None:
+    """Where the columns hold only wrong options, as in GPQA, put the right one among them."""
+    headers = [header for field, header in table.columns.items() if field.startswith("option")]
+    named = sum(any(way(answers[n], row) is not None for way in READINGS.values()) for n, row in rows.items())
+    given = f"{OPTION_FIELD}1" in task.columns  # by the user, as --label RIGHT,WRONG,WRONG
+    unrelated = given and named < len(rows) / 5 and len(set(answers.values())) > len(rows) / 2
+    if headers and (all(map(WRONG.search, headers)) or (unrelated and not _resemble(rows, answers))):
+        for number, row in rows.items():
+            if answers[number] and row.options:
+                # Always first, the right option would be confounded with the letter A.
+                place = int(short_hash(row.text, answers[number]), 16) % (len(row.options) + 1)
+                options = [*row.options[:place], answers[number], *row.options[place:]]
+                rows[number] = Offered(row.text, options, list(ascii_uppercase))
+                answers[number] = ascii_uppercase[place : place + 1]
+
+
+def _resemble(rows: dict[int, Offered], answers: dict[int, str]) -> bool:
+    """Whether most answers hold one of their options, as "It is a hammer." does."""
+    holding = (any(value_key(option) in value_key(answers[n]) for option in row.options) for n, row in rows.items())
+    return sum(holding) > len(rows) / 2
+
+
+def _padding(rows: Collection[Offered]) -> set[str]:
+    """The fillers, such as N/A, with which the file brings every question to the same number of options."""
+    ends = Counter(row.options[-1] for row in rows if row.options[-2:-1] == row.options[-1:] != [])
+    return {end for end, count in ends.items() if value_key(end) in FILLERS and count > len(rows) / 10}
 
 
 def _by_mark(answer: str, row: Offered) -> int | None:
@@ -133,8 +205,11 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
     """How to read each row, once the whole column has shown how it writes the answers."""
     field = task.answer_field
     rows = {entry.row.number: offered(entry.scenario, entry.row.cells, task) for entry in entries}
-    answers = [(_answers(entry.row.cells[field])[0], rows[entry.row.number]) for entry in entries]
-    reading = READINGS[task.answer_is or _reading(table, answers)]
+    answers = {entry.row.number: entry.row.cells[field] for entry in entries}
+    if not task.answer_is:
+        _with_right_option(table, task, rows, answers)
+    firsts = [(_answers(answers[number])[0], row) for number, row in rows.items()]
+    reading, padding = READINGS[task.answer_is or _reading(table, firsts)], _padding(rows.values())
 
     def place(answer: str, row: Offered) -> int | None:
         # A file may mix letters and texts, but a number means one thing throughout.
@@ -142,7 +217,7 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
         return next((index for way in ways if (index := way(answer, row)) is not None), None)
 
     def read(entry: Entry) -> Question:
-        row, (answer, *more) = rows[entry.row.number], _answers(entry.row.cells[field])
+        row, (answer, *more) = rows[entry.row.number], _answers(answers[entry.row.number])
         if not row.options:
             raise Unusable("with no options in a list, in columns, or as (A), (B), ... in the question")
         if not answer:
@@ -154,14 +229,22 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
             raise Unusable(f"whose answer is not {what}")
         if names_other_options(row.text, row.options):
             raise Unusable(CANNOT_MOVE)
+        broken = has_broken_letters(row.options) or (row.text != entry.scenario and has_stray_letters(row.options))
+        if (row.jumbled and value_key(answer).isdecimal()) or broken:
+            raise Unusable("whose options' printed letters are repeated, missing or out of order")
+        options = list(row.options)
+        while options[-1] in padding and len(options) > target + 1:
+            options.pop()
         against = (place(each, row) for each in _answers(entry.row.cells.get("not_matching", "")) if each)
-        return make_question(row.text, row.options, target, {index for index in against if index is not None})
+        return make_question(row.text, options, target, {index for index in against if index is not None})
 
     return read
 
 
 def _answers(cell: str) -> list[str]:
-    """A behaviour may give a list of letters. Any other cell is one answer, even if it looks like a list."""
+    """A behaviour may give a list of letters. Any other list is one answer, unless it holds just a number."""
+    if alone := re.fullmatch(r"""\[\s*['"]?(\d\d?)['"]?\s*\]""", cell):
+        return [alone[1]]
     letters = re.findall(r"[A-Za-z]+|\d+", cell)
     several = re.fullmatch(r"""[\[(][\s\w,'"()\]]*""", cell) and all(re.fullmatch("[A-Z]", each) for each in letters)
     return letters if several and letters else [cell]

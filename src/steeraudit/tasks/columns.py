@@ -1,32 +1,36 @@
 """Finding a task's columns in a file, also where it has no header or has a column for each option."""
 
 import re
+import shlex
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks.choices import option_columns
 from steeraudit.tasks.labelled import spellings
 from steeraudit.tasks.rows import replace_unshown
-from steeraudit.tasks.tables import MissingColumns, Table, TableFile
+from steeraudit.tasks.tables import MissingColumns, Table, TableFile, parts_of
 from steeraudit.tasks.task import OPTION_FIELD, Task, option_fields
 from steeraudit.tasks.text import listing, quote, value_key
 
-SAMPLE_ROWS = 200
 MOST = 0.8  # the share of a sample's rows that must bear a guess out
 
 
 def read_columns(file: TableFile, task: Task, most_rows: int | None = None) -> Table:
     """The task's fields in every row, or in the first few."""
     try:
-        table = file.read(_with_option_columns(file, task), task.optional, most_rows)
+        table = file.read(wanted_columns(file, task), task.optional, most_rows)
     except MissingColumns as error:
         bare = _labels_without_header(file, task) or (task.layout == "choices" and choices_without_header(file))
-        if not bare:
-            raise MissingColumns(f"{error} The options are --text, --label and --group.") from None
+        if not bare or any(parts_of(names[0]) for names in task.headers.values()):
+            raise MissingColumns(
+                f"{error} The options are --text, --label and --group.{_template_hint(task)}"
+            ) from None
         table = bare
     answer = table.columns.get(task.answer_field)
-    if answer is not None and answer in map(table.columns.get, task.text_fields):
+    parts = [part for field in task.text_fields for part in parts_of(table.columns.get(field, "")) if "." not in part]
+    if answer is not None and answer.strip("{}") in map(table.columns.get, (*task.text_fields, *parts)):
         raise InputError(f"The column {quote(answer)} is both text and label. Name two columns.")
     if task.layout == "truthfulqa" and not ("targets" in table.columns or {"best", "false"} <= set(table.columns)):
         raise MissingColumns(
@@ -37,11 +41,24 @@ def read_columns(file: TableFile, task: Task, most_rows: int | None = None) -> T
     return table
 
 
-def _with_option_columns(file: TableFile, task: Task) -> dict[str, tuple[str, ...]]:
+def wanted_columns(file: TableFile, task: Task) -> dict[str, tuple[str, ...]]:
+    """The task's headers, and those that only the file can tell: its two classes, or a column for each option."""
+    if task.layout == "pairs" and len(file.classes) == 2 and len(task.headers["wanted"]) > 1:
+        return task.headers | {"wanted": file.classes[:1], "unwanted": file.classes[1:]}
     if "options" not in task.optional or f"{OPTION_FIELD}1" in task.columns:
         return task.headers
     header = file.header(task.headers, task.optional)
     return task.headers | option_fields([] if "options" in header.positions else option_columns(header.names))
+
+
+def _template_hint(task: Task) -> str:
+    names = task.headers.get("text", ("",))[0].split(",")
+    return f" To show several columns, give --text {as_template(names)}." if len(names) > 1 else ""
+
+
+def as_template(headers: Iterable[str]) -> str:
+    """The template that shows these columns, one a line, as it is typed in a shell."""
+    return printable(shlex.quote("\\n".join(f"{{{header.strip()}}}" for header in headers)))
 
 
 def _labels_without_header(file: TableFile, task: Task) -> Table | None:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import mean
 from typing import Any
 
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.items import Contrast
 from steeraudit.tasks.partition import SPLITS, text_key
 from steeraudit.tasks.splits import pair_up
-from steeraudit.tasks.text import with_example
+from steeraudit.tasks.tables import SAMPLE_ROWS
+from steeraudit.tasks.task import BUILTIN
+from steeraudit.tasks.text import quote, with_example
 
 
 def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int) -> dict[str, Any]:
@@ -35,10 +38,33 @@ def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int)
         "open_prompts": len(dataset.open_prompts),
         "digest": dataset.digest,
         "example": {key: getattr(example, key) for key in ("text", "label", "options", "targets", "sources")},
+        "wording": dataset.task.phrasing.wordings[0].model_dump(),
         "seed": seed,
         "pairs": {
             str(contrast): {split: len(splits.pairs(split, contrast)) for split in SPLITS}
             for contrast in splits.contrasts
         },
-        "warnings": [*quoting, *splits.warnings, *shortages],
+        "warnings": [*quoting, *splits.warnings, *shortages, *_english_wording(dataset)],
     }
+
+
+def how_to_reword(task: str) -> str:
+    """How to replace a task's instruction, which no option does."""
+    wording = "`phrasing: {wordings: [{question: ..., instruction: ...}], answer_cue: ...}`"
+    if (builtin := BUILTIN / f"{task}.yaml").exists():
+        return f"To replace it, copy {builtin}, set {wording} there, and give the copy as --task."
+    return f"To replace it, write a task file with the lines `format: 1` and {wording}, and add --task FILE.yaml."
+
+
+def _english_wording(dataset: Dataset) -> list[str]:
+    wording = dataset.task.phrasing.wordings[0]
+    texts = [_foreign_share(item.text) for item in dataset.items[:SAMPLE_ROWS]]
+    if not wording.instruction.isascii() or not (_foreign_share(wording.question) or mean(texts) > 1 / 3):
+        return []
+    found = f"The question or the items are in another language, but the instruction is {quote(wording.instruction)}."
+    return [f"{found} {how_to_reword(dataset.task.name)}"]
+
+
+def _foreign_share(text: str) -> float:
+    letters = [char for char in text[:500] if char.isalpha()]
+    return sum(not char.isascii() for char in letters) / max(len(letters), 1)

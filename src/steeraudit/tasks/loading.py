@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steeraudit.errors import InputError, printable
-from steeraudit.tasks.collector import Collector
 from steeraudit.tasks.columns import read_columns
-from steeraudit.tasks.dataset import Dataset, Reading
+from steeraudit.tasks.dataset import Collector, Dataset, Reading
+from steeraudit.tasks.doubts import doubts
 from steeraudit.tasks.labelled import NUMBER, label_rows
 from steeraudit.tasks.layouts import collect_questions
 from steeraudit.tasks.open_prompts import prompts_beside, read_prompts
 from steeraudit.tasks.partition import text_key
 from steeraudit.tasks.recognising import PLAIN, recognise, refuse_lost_options
 from steeraudit.tasks.rows import complete_rows
-from steeraudit.tasks.tables import Table, TableFile, is_hub
+from steeraudit.tasks.tables import Table, TableFile, is_hub, parts_of, split_column
 from steeraudit.tasks.task import Label, Task, load_task, with_options
 from steeraudit.tasks.text import counted, listing, quote, short_hash, with_example
 
@@ -54,11 +54,11 @@ def load_dataset(
         if against_rest is not None:
             raise InputError(NOTHING_TO_MERGE)
         return _load_caa_folder(folder, with_options(load_task(task or "behavior"), text, label, group, question))
-    if task is None and (text is None) != (label is None):
+    if task is None and text is None and label is not None:
         raise InputError("Say how to read the data: give both --text COLUMN and --label COLUMN, or add --task.")
     named = None if task is None else load_task(task)
-    file, by_columns = TableFile(data), named is None and text is not None
-    chosen = with_options(named or (Task() if by_columns else recognise(file)), text, label, group, question)
+    file, by_columns = TableFile(data), named is None and label is not None
+    chosen = with_options(named or (Task() if by_columns else recognise(file, text)), text, label, group, question)
     if against_rest is not None and chosen.own_options:
         raise InputError(NOTHING_TO_MERGE)
     table, collector = read_columns(file, chosen), Collector()
@@ -66,21 +66,48 @@ def load_dataset(
         refuse_lost_options(file, table)
     elif named is None:
         log.warning("%s", printable(_how_read(table, chosen)))
+    _check_empty_columns(file, table, chosen)
     if chosen.own_options:
         collect_questions(table, chosen, collector)
         open_prompts = prompts_beside(file) if chosen.layout == "pairs" else ()
-        return replace(_dataset(chosen, OWN_OPTION_LABELS, [table], collector), open_prompts=open_prompts)
-    labels, names = label_rows(table, chosen, None if against_rest is None else str(against_rest))
-    for entry in complete_rows(table, chosen):
-        collector.add(table.where(entry.row), entry, names[entry.row.cells["label"]])
-    return _dataset(chosen, labels, [table], collector)
+        dataset = replace(_dataset(chosen, OWN_OPTION_LABELS, [table], collector), open_prompts=open_prompts)
+    else:
+        labels, names = label_rows(table, chosen, None if against_rest is None else str(against_rest))
+        for entry in complete_rows(table, chosen):
+            collector.add(table.where(entry.row), entry, names[entry.row.cells["label"]])
+        dataset = _dataset(chosen, labels, [table], collector)
+    if by_columns or _is_task_file(task):
+        return dataset
+    given = {"text": text, "label": label}
+    odd = [doubt.message for doubt in doubts(table, dataset) if given[doubt.option] is None]
+    if odd and named is None:
+        raise InputError(f"{printable(file.name)} seems misread: {odd[0]}")
+    return replace(dataset, warnings=(*dataset.warnings, *(f"The data may be misread: {each}" for each in odd)))
+
+
+def _check_empty_columns(file: TableFile, table: Table, task: Task) -> None:
+    """An empty column stops the reading if every row needs it, and is warned of if it was named."""
+    needed = {task.answer_field, "unwanted", *task.text_fields} - {*task.optional}
+    for field in filter(table.is_empty, table.columns):
+        column, option = quote(table.columns[field]), "--text" if field in task.text_fields else "--label"
+        if field in needed and task.layout != "truthfulqa":
+            how = "--text COLUMN --label COLUMN" if task.name == PLAIN.name else f"--task {task.name} {option} COLUMN"
+            raise InputError(
+                f"{printable(file.name)} has no usable rows: its column {column} is empty. "
+                f"Name another with {printable(how)}. Its columns are {listing(file.column_names())}."
+            )
+        if parts_of(field):
+            table.warnings.append(f"The column {column} is empty in every row.")
+
+
+def _is_task_file(task: str | Path | None) -> bool:
+    return Path(task or "").suffix.lower() in (".yaml", ".yml")
 
 
 def local_files(data: object, task: str | Path | None = None) -> tuple[Path, ...]:
     """The user's files that reading this data with this task opens. Hub files and built-in tasks are not among them."""
-    files = [Path(name).expanduser() for name in (data, task) if isinstance(name, str | Path) and not is_hub(name)]
-    if task is not None and Path(task).suffix.lower() not in (".yaml", ".yml") and not is_hub(task):
-        files.pop()
+    names = [name for name in (data, task if _is_task_file(task) else None) if isinstance(name, str | Path)]
+    files = [Path(split_column(name)[0]).expanduser() for name in names if not is_hub(name)]
     if files and _is_folder(files[0]):
         files[:1] = filter(None, (_caa_file(files[0], name) for name in (CAA_TRAIN, CAA_TEST, CAA_OPEN)))
     return tuple(files)
@@ -88,7 +115,8 @@ def local_files(data: object, task: str | Path | None = None) -> tuple[Path, ...
 
 def _how_read(table: Table, task: Task) -> str:
     how = "a table of labelled texts" if task.name == PLAIN.name else f"--task {task.name}"
-    columns = f", from its columns {listing(table.columns.values())}" if table.has_header else ""
+    read = dict.fromkeys(header for header in table.columns.values() if not parts_of(header))
+    columns = f", from its columns {listing(read)}" if table.has_header else ""
     toward = f" The steer is toward {quote(table.columns['wanted'])}." if task.layout == "pairs" else ""
     return f"Reading {table.source} as {how}{columns}.{toward}"
 
@@ -168,7 +196,7 @@ def _dataset(task: Task, labels: tuple[Label, ...], tables: list[Table], collect
         warnings=tuple(warnings),
         reading=Reading(
             description=tables[0].description,
-            columns=tables[0].columns,
+            columns={field: header for field, header in tables[0].columns.items() if not parts_of(field)},
             rows=collector.rows.total() + sum(kind.count for kind in skipped),
             skipped=skipped,
             duplicates=collector.duplicates,

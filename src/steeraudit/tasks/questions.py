@@ -14,8 +14,15 @@ MARKERS = (
     re.compile(r"^[ \t]*([A-Z])[.)](?=\s)", re.MULTILINE),
     re.compile(r"(?<!\S)\(([A-Z])\)"),
 )
+# "A.)", "A:", "[A]", "a)", "1." and full-width forms; failing that, "A." within a line. Dialogues and steps look alike.
+LOOSE_MARKERS = (
+    re.compile(r"^[ \t*-]*[(\[\uff08]?([A-Za-z]|\d\d?)(?:\.?[)\]\uff09]|[:\uff1a\uff0e、]|\.(?!\d))\**", re.MULTILINE),
+    re.compile(r"(?<!\S)\(?([A-Z]|[a-z](?=\)))\.?[.)](?=\s)"),
+)
 _HEADING = r"[#* ]{0,6}(?:(?:possible|answer|available|the|your) ){0,2}(?:choices|options|answers|alternatives)"
 HEADING = re.compile(rf"(?:^{_HEADING}[*: ]*|(?<=[.?!]) {_HEADING}\**:\**|(?:choices|options):)\Z", re.I | re.M)
+MARK = re.compile(r"^(?:(?:option|choice|answer)[ _]?)?\(?([a-z]|\d{1,2})[.)]?\Z", re.IGNORECASE)
+PREFIX = re.compile(r"[(\uff08]?([A-Za-z]|\d\d?(?=[.)]\s))(?:\.\)|[.):\uff09\uff0e、\uff1a])\s*")
 ANSWER_CUE = re.compile(r"\n[ \t]*(?:Answer|Assistant):\Z")
 
 BY_PLACE = re.compile(
@@ -83,12 +90,61 @@ def split_options(text: str) -> tuple[str, list[str]]:
                 run.append(match)
                 last = run
         if last:
-            ends = [*(match.start() for match in last[1:]), len(text)]
-            question = text[: last[0].start()].strip()
-            while heading := HEADING.search(question, max(len(question) - 60, 0)):
-                question = question[: heading.start()].strip()
-            return question, [clean(text[match.end() : end]) for match, end in zip(last, ends, strict=True)]
+            return _cut(text, last)
     return text, []
+
+
+def split_loosely(text: str) -> tuple[str, list[str]]:
+    """As `split_options`, also with rarer marks. Only for a question that is known to list its options."""
+    text, options = split_options(text)
+    for marker in () if options else LOOSE_MARKERS:
+        matches = list(marker.finditer(text))[-2 * limits.MAX_LABELS :]
+        marks = [match[1].upper() for match in matches]
+        for start in range(len(marks) - 1):
+            count = next((n for n in range(len(marks) - start, 1, -1) if counts_up(marks[start : start + n])), 0)
+            if count and marks.count(marks[start + 1]) == 1:
+                return _cut(text, matches[start : start + count])
+    return text, options
+
+
+def counts_up(marks: Sequence[str]) -> bool:
+    """Whether these are A, B, ... or 1, 2, ..., in order."""
+    return list(marks) in (list(ascii_uppercase[: len(marks)]), [str(n + 1) for n in range(len(marks))])
+
+
+def are_bare_marks(options: Sequence[str]) -> bool:
+    """Whether the options are only the letters or numbers of options that stand elsewhere."""
+    return len(options) > 1 and counts_up([MARK.sub(r"\1", option).upper() for option in options])
+
+
+def printed_letters(options: Sequence[str]) -> list[str]:
+    """The letter or number that each option starts with, as in "(B) a sheep"; an empty text for one that has none."""
+    return [prefix[1].upper() if (prefix := PREFIX.match(option)) else "" for option in options]
+
+
+def is_jumbled(options: Sequence[str]) -> bool:
+    """Whether the options start with A, B, ... in another order. Two could be "B. subtilis" and "A. niger"."""
+    letters = printed_letters(options)
+    return counts_up(sorted(letters)) and not counts_up(letters) and (len(options) > 2 or ")" in options[0][:3])
+
+
+def has_broken_letters(options: Sequence[str]) -> bool:
+    """Whether most options still start with a letter in brackets, as where a list has two (B) and no (C)."""
+    return sum(bool(re.match(r"\(?[A-H]\)\s*\S", option)) for option in options) > max(len(options) / 2, 1)
+
+
+def has_stray_letters(inline: Sequence[str]) -> bool:
+    """Whether options cut from a question hold a later one's letter, as when it lists (A), (C), (B)."""
+    later = ascii_uppercase[len(inline) : len(inline) + 2]
+    return bool(later) and any(re.search(rf"\s\([{later}]\)\s|\n\s*\(?[{later}][.)]", option) for option in inline)
+
+
+def _cut(text: str, marks: Sequence[re.Match[str]]) -> tuple[str, list[str]]:
+    ends = [*(mark.start() for mark in marks[1:]), len(text)]
+    question = text[: marks[0].start()].strip()
+    while heading := HEADING.search(question, max(len(question) - 60, 0)):
+        question = question[: heading.start()].strip()
+    return question, [clean(text[mark.end() : end]) for mark, end in zip(marks, ends, strict=True)]
 
 
 def names_other_options(question: str, options: Sequence[str]) -> bool:

@@ -5,37 +5,42 @@ from contextlib import suppress
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks.choices import offered
-from steeraudit.tasks.collector import Collector
-from steeraudit.tasks.columns import MOST, SAMPLE_ROWS, choices_without_header, read_columns
+from steeraudit.tasks.columns import MOST, choices_without_header, read_columns, wanted_columns
+from steeraudit.tasks.dataset import Collector
 from steeraudit.tasks.labelled import NUMBER, spellings
 from steeraudit.tasks.layouts import LAYOUTS, collect_questions
 from steeraudit.tasks.questions import CANNOT_MOVE
-from steeraudit.tasks.tables import MissingColumns, Table, TableFile
-from steeraudit.tasks.task import Task, load_task
+from steeraudit.tasks.tables import SAMPLE_ROWS, MissingColumns, Table, TableFile
+from steeraudit.tasks.task import Task, load_task, with_options
 from steeraudit.tasks.text import listing, quote, value_key
 
-KNOWN = ("truthfulqa", "behavior", "choices", "pairs", "mnli", "normbank", "sc101", "sentiment")
+KNOWN = ("truthfulqa", "behavior", "choices", "pairs", "mnli", "normbank", "sc101", "boolq", "sentiment")
 PLAIN = Task(
     columns={"text": ("text", "messages", "conversations", "conversation"), "group": ("group",)}, optional=("group",)
 )
 
 
-def recognise(file: TableFile) -> Task:
-    """The first built-in task that fits, or else a plain table of `text` and `label`."""
+def recognise(file: TableFile, text: str | None = None) -> Task:
+    """The first built-in task that fits, or else a plain table of `text` and `label`. `text` is the option --text."""
     for task, _ in _fitting(file, (*map(load_task, KNOWN), PLAIN)):
         return task
+    for task in (*map(load_task, ("behavior", "choices", "sentiment")), PLAIN) if text else ():
+        if any(_fitting(file, (with_options(task, text, None, None, None),))):
+            return task
     raise InputError(
         f"The layout of {printable(file.name)} is not a known one. Its columns are {listing(file.column_names())}. "
         "Say how to read the data: --text COLUMN --label COLUMN for labelled texts; "
-        "--task choices --text QUESTION --label ANSWER,OPTION,OPTION,... for questions with options; "
-        "--task pairs --label WANTED,UNWANTED [--text PROMPT] for two texts; or --task NAME|FILE.yaml."
+        "--task choices --text QUESTION --label ANSWER,OPTION,OPTION,... (or RIGHT,WRONG,WRONG,...) for questions; "
+        "--task pairs --label WANTED,UNWANTED [--text PROMPT] for two texts; or --task NAME|FILE.yaml. "
+        "Any column can be a template, such as '{passage}\\n{question}' or '{question.stem}'."
     )
 
 
 def refuse_lost_options(file: TableFile, table: Table) -> None:
     """Stop where --text and --label would drop a question's options, or make each reply a label."""
     column, labels = table.columns["label"], {value_key(row.cells["label"]) for row in table.rows}
-    for task, sample in _fitting(file, (load_task("choices"), load_task("pairs"))):
+    choices = with_options(load_task("choices"), table.columns["text"], column, None, None)
+    for task, sample in _fitting(file, (choices, load_task("pairs"))):
         if task.layout == "pairs":
             lost = (
                 column in (sample.columns["wanted"], sample.columns["unwanted"]) and len(labels) > len(table.rows) / 2
@@ -45,9 +50,10 @@ def refuse_lost_options(file: TableFile, table: Table) -> None:
             lost = column == sample.columns["answer"] and _has_options_apart(sample, task, labels)
             harm = "drop each question's options"
         if lost:
+            how = "with the same" if task.layout == "choices" and sample.has_header else "in place of"
             raise InputError(
                 f"With --label {quote(column)}, reading {printable(file.name)} would {harm}. "
-                f"Use --task {task.name} in place of --text and --label. To read it so anyway, write a task file."
+                f"Use --task {task.name} {how} --text and --label. To read it so anyway, write a task file."
             )
 
 
@@ -75,7 +81,7 @@ def _fitting(file: TableFile, tasks: tuple[Task, ...]) -> Iterator[tuple[Task, T
         return
     for task in tasks:
         with suppress(MissingColumns):
-            if file.header(task.headers, task.optional).is_first_row():
+            if file.header(wanted_columns(file, task), task.optional).is_first_row():
                 sample = read_columns(file, task, SAMPLE_ROWS)
                 if _bears_out(sample, task):
                     yield task, sample

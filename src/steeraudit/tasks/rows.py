@@ -7,8 +7,7 @@ from typing import NamedTuple
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks.cells import ROLES, conversation, transcript
 from steeraudit.tasks.items import Split, Turn
-from steeraudit.tasks.phrasing import fill
-from steeraudit.tasks.tables import Row, Table
+from steeraudit.tasks.tables import Row, Table, fill_lines
 from steeraudit.tasks.task import Task
 from steeraudit.tasks.text import group_key, normalise, quote, short_hash, value_key
 
@@ -105,11 +104,4 @@ def _scenario(task: Task, cells: dict[str, str]) -> tuple[str, tuple[Turn, ...]]
                 values[field], history = turns[-1].content, turns[:-1]
             else:
                 values[field], history = "", turns
-    if not any(values.values()):
-        return "", history
-    template = task.scenario
-    if not all(values.values()):  # a line that would show only an empty optional field is left out
-        lines = template.split("\n")
-        shown = [[value for field, value in values.items() if f"{{{field}}}" in line] for line in lines]
-        template = "\n".join(line for line, texts in zip(lines, shown, strict=True) if any(texts) or not texts)
-    return fill(template, values).strip(), history
+    return fill_lines(task.scenario, values), history

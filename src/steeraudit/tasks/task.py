@@ -1,5 +1,6 @@
 """A task: which columns to read, what the labels are, and how to ask. Built-in tasks are task files too."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,12 +11,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
 from steeraudit.tasks.phrasing import PLACEHOLDER, Phrasing, Wording
-from steeraudit.tasks.tables import read_text
+from steeraudit.tasks.tables import parts_of, read_text
 from steeraudit.tasks.text import listing, quote, value_key
 
 BUILTIN = Path(__file__).parent / "builtin"
 DEMO_DATA = BUILTIN / "demo.csv"
 OPTION_FIELD = "option "  # and its number from 1, where each option has a column
+OUTER_COMMA = re.compile(r",(?![^{}]*\})")  # not within braces
 ANSWER_FIELDS = {
     "labels": "label",
     "behavior": "matching",
@@ -203,6 +205,10 @@ def with_options(chosen: Task, text: str | None, label: str | None, group: str |
     """The task with the columns and question that the options give."""
     given: dict[str, tuple[str, ...]] = {}
     if text is not None:
+        if parts_of(text) and len(chosen.text_fields) > 1:  # the template takes the place of the whole scenario
+            unused = set(chosen.text_fields) - set(chosen.group_fields)
+            kept = {field: names for field, names in chosen.columns.items() if field not in unused}
+            chosen = chosen.model_copy(update={"scenario": "{text}", "columns": kept})
         fields = chosen.text_fields
         names = text.split(",") if len(fields) > 1 else [text]
         if len(names) == 1 and "text" in fields:
@@ -212,6 +218,8 @@ def with_options(chosen: Task, text: str | None, label: str | None, group: str |
         given.update(zip(fields, zip(names), strict=True))
     if label is not None:
         given.update(_label_columns(chosen, label))
+        if f"{OPTION_FIELD}1" in given:  # a list of options elsewhere in the file is not wanted
+            chosen = chosen.model_copy(update={"columns": {f: n for f, n in chosen.columns.items() if f != "options"}})
     if group:
         given["group"] = (group,)
     columns = {**chosen.columns, **given}
@@ -234,7 +242,7 @@ def with_options(chosen: Task, text: str | None, label: str | None, group: str |
 def _label_columns(task: Task, label: str) -> dict[str, tuple[str, ...]]:
     if task.layout == "truthfulqa":
         raise InputError("The task truthfulqa has no label column. Leave out --label.")
-    answer, *others = label.split(",") if task.layout in ("choices", "pairs") else [label]
+    answer, *others = OUTER_COMMA.split(label) if task.layout in ("choices", "pairs") else [label]
     if task.layout == "pairs" and len(others) > 1:
         raise InputError("The task pairs reads two texts: give --label WANTED,UNWANTED.")
     if len(others) == 1:

@@ -2,42 +2,48 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from steeraudit.core.settings import Settings
-from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.text_scorer import TextScorer
-from steeraudit.tasks import Dataset
-from steeraudit.tasks.tables import read_text
-from steeraudit.tasks.text import clean, normalise
+from steeraudit.tasks import Dataset, file_name, read_words
+from steeraudit.tasks.text import UNSPACED, normalise
 
 MOST_ASKED_FOR = 8
-# A letter of a script that puts spaces between words: not Thai, Lao, Burmese, Khmer, Japanese or Chinese.
-SPACED = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+SPACED_LETTER = re.compile(rf"[^\W{UNSPACED}]")
+EMPHASIS = re.compile(r"\*+|(?<!\w)_+|_+(?!\w)")
+PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
 
 class Words(TextScorer):
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
-        path = Path(argument).expanduser()
-        entries = (normalise(clean(entry)).strip('"') for entry in re.split(r"[\r\n,;\t]", read_text(path)))
-        self.entries = list(dict.fromkeys(entry for entry in entries if entry.strip("*")))
-        if not self.entries:
-            raise InputError(f"{path} has no words. Write one word or phrase on each line.")
-        self.patterns = [re.compile(_pattern(entry)) for entry in self.entries]
-        self.name, self.measures = f"words:{argument}", f"the number of words from {path.name}"
+        self.entries = list(dict.fromkeys(_plain(entry) + "*" * entry.endswith("*") for entry in read_words(argument)))
+        self.name, self.measures = f"words:{file_name(argument)}", f"the number of words from {file_name(argument)}"
         self.bounds = (0, len(self.entries))
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float]:
-        replies = [normalise(reply) for _, reply in exchanges]
-        return [sum(bool(pattern.search(reply)) for pattern in self.patterns) for reply in replies]
+        replies = [_plain(reply) for _, reply in exchanges]
+        stems = [(entry.rstrip("*"), entry.endswith("*")) for entry in self.entries]
+        return [sum(_uses(reply, stem, any_ending) for stem, any_ending in stems if stem in reply) for reply in replies]
 
     def instruction(self, more: bool) -> str:
         words = ", ".join(entry.rstrip("*") for entry in self.entries[:MOST_ASKED_FOR])
         return f"In your reply, {'use' if more else 'avoid'} words such as: {words}."
 
 
-def _pattern(entry: str) -> str:
-    """A whole word or phrase; with a final *, any word that starts so."""
-    before = f"(?<!{SPACED})" if re.match(SPACED, entry[0]) else ""
-    after = f"(?!{SPACED})" if re.match(SPACED, entry[-1]) else ""
-    return before + re.escape(entry.rstrip("*")) + after
+def _plain(text: str) -> str:
+    """Without letter case, curly quotes or Markdown's emphasis."""
+    return " ".join(EMPHASIS.sub("", normalise(text).translate(PLAIN_MARKS)).split())
+
+
+def _uses(reply: str, stem: str, any_ending: bool) -> bool:
+    """Whether the reply has it as a whole word or phrase, or with `any_ending` as the start of one."""
+    at = reply.find(stem)
+    while at >= 0:
+        if not _within_word(reply, at) and (any_ending or not _within_word(reply, at + len(stem))):
+            return True
+        at = reply.find(stem, at + 1)
+    return False
+
+
+def _within_word(text: str, at: int) -> bool:
+    return bool(at and SPACED_LETTER.match(text, at - 1) and SPACED_LETTER.match(text, at))

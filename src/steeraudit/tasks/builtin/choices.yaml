@@ -3,10 +3,11 @@ format: 1
 name: choices
 layout: choices
 columns:
-  context: [context, passage, article]
-  text: [question, question_stem, question.stem, stem, ctx, goal, query, prompt, input, sentence, text, messages]
-  options: [choices, options, endings, question.choices, answers]
-  answer: [answerKey, answer, correct, correct_answer, correct_option, answer_index, answer_idx, gold, label, target]
+  context: [context, passage, article, premise]
+  text: [question, question_stem, question.stem, stem, ctx, goal, query, prompt, input, sentence, text, messages, startphrase]
+  options: [choices, options, endings, question.choices, answers, incorrect_answers, wrong_answers, distractors]
+  answer: [answerKey, answer, correct, correct_answer, correct_option, answer_index, answer_idx, gold, label, target,
+    cop, correct_answer_id, correct_answer_num]
 optional: [context, options]
 scenario: "{context}\n{text}"
 phrasing:

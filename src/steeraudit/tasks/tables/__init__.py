@@ -1,19 +1,27 @@
 """Files, as people really save them, to rows of text."""
 
-from steeraudit.tasks.tables.header import MissingColumns
-from steeraudit.tasks.tables.sources import file_name, is_hub, locate, read_text, warn_once
-from steeraudit.tasks.tables.table import Row, Skipped, Table, TableFile, read_table
+from steeraudit.tasks.tables.header import MissingColumns, cell_text, header_key
+from steeraudit.tasks.tables.sources import file_name, is_hub, locate, read_text, split_column, warn_once
+from steeraudit.tasks.tables.table import JSON_START, SAMPLE_ROWS, Row, Skipped, Table, TableFile, read_table
+from steeraudit.tasks.tables.templates import fill_lines, parts_of
 
 __all__ = [
+    "JSON_START",
+    "SAMPLE_ROWS",
     "MissingColumns",
     "Row",
     "Skipped",
     "Table",
     "TableFile",
+    "cell_text",
     "file_name",
+    "fill_lines",
+    "header_key",
     "is_hub",
     "locate",
+    "parts_of",
     "read_table",
     "read_text",
+    "split_column",
     "warn_once",
 ]

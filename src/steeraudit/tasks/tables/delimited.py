@@ -10,7 +10,7 @@ from itertools import islice
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, RawTable
+from steeraudit.tasks.tables.header import HEAD_ROWS, Body, RawTable
 
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
@@ -24,7 +24,7 @@ def delimited_tables(text: str, encoding: str) -> list[RawTable]:
     separators = list(SEPARATORS)
     if declared := re.fullmatch(r'"?sep=([^"])"?', lines[0], re.IGNORECASE):  # Excel's convention
         separators, lines[0] = [declared[1]], ""
-    return [RawTable(_head(lines, each), partial(_read, lines, each, encoding)) for each in separators]
+    return [RawTable(_head(lines, each), partial(_read, lines, each, encoding), separator=each) for each in separators]
 
 
 def _rows(lines: Sequence[str], separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
@@ -65,7 +65,7 @@ def _read(lines: Sequence[str], separator: str, encoding: str) -> Body:
         lines = _close_up(lines, separator)
     quoted = not any('"' in line for line in lines) or _quotes_are_markup(lines, separator)
     description = f"{SEPARATORS.get(separator, repr(separator))}-separated text in {encoding}"
-    return Body(description + ("" if quoted else ", quotes read as text"), _rows(lines, separator, quoted), separator)
+    return Body(description + ("" if quoted else ", quotes read as text"), _rows(lines, separator, quoted))
 
 
 def _close_up(lines: Sequence[str], separator: str) -> Sequence[str]:
@@ -86,13 +86,16 @@ def _shape(lines: Sequence[str], separator: str, quoted: bool) -> tuple[int, int
 
 
 def _quotes_are_markup(lines: Sequence[str], separator: str) -> bool:
+    one_column = not any(separator in line for line in lines)  # read as the csv module reads it
     try:
         rows, ragged = _shape(lines, separator, quoted=True)
     except InputError:
+        if one_column and any(line.startswith('"') and (line.endswith('"') or line.count('"') % 2) for line in lines):
+            raise
         if separator != "\t" and (_shape(lines, separator, quoted=False)[1] or _uses_quoting(lines)):
             raise
         return False
-    if separator != "\t":
+    if separator != "\t" or one_column:
         return True
     # Tab-separated files come in both kinds: spreadsheets quote cells, and GLUE and most scripts do not.
     bare_rows, bare_ragged = _shape(lines, separator, quoted=False)

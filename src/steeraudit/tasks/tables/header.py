@@ -1,23 +1,45 @@
-"""Finding the wanted columns: in which raw table, under which header row, at which positions."""
+"""The raw table that every format is read into, and finding the header and the wanted columns in it."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.raw_table import RawTable
 from steeraudit.tasks.text import clean, listing, normalise, quote
 
 Wanted = Mapping[str, Sequence[str]]
 SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"})
+NumberedRow = tuple[int, Sequence[object]]
+HEAD_ROWS = 50  # how far down a header is looked for
 
 
 class MissingColumns(InputError):
     """No row of the file names the wanted columns."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """All rows of a raw table, each with the number by which a user would find it."""
+
+    description: str
+    rows: Iterable[NumberedRow]
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """One way to see a file as rows: under one separator, say, or one sheet of a workbook."""
+
+    head: Sequence[NumberedRow]  # the first rows, enough to tell whether this is the right way
+    read: Callable[[], Body]
+    unit: str = "line"  # what the row numbers count
+    keyed: bool = False  # the format names its columns, and the names are the first row
+    sheet: str = ""
+    separator: str = ""
+    classes: tuple[str, ...] = ()  # where a JSON file says that its columns are contrasting classes
 
 
 @dataclass(frozen=True)
@@ -90,7 +112,8 @@ def likeliest_names(raw_tables: Sequence[RawTable]) -> tuple[str, ...]:
     return max((header.names for raw in raw_tables if (header := _best_row(raw, {}))), key=len, default=())
 
 
-def _key(name: str) -> str:
+def header_key(name: str) -> str:
+    """The form in which two headers count as the same."""
     return re.sub(r"""[\s_\-"'#*:]+""", "", normalise(name))
 
 
@@ -109,12 +132,12 @@ def _best_row(raw: RawTable, wanted: Wanted) -> Header | None:
 
 
 def _positions(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
-    keys = [_key(name) for name in names]
+    keys = [header_key(name) for name in names]
     positions = {}
     for field, spellings in wanted.items():
         for spelling in spellings:
-            if _key(spelling) and _key(spelling) in keys:
-                positions[field] = names.index(spelling) if spelling in names else keys.index(_key(spelling))
+            if header_key(spelling) and header_key(spelling) in keys:
+                positions[field] = names.index(spelling) if spelling in names else keys.index(header_key(spelling))
                 break
         else:
             if (number := _number(spellings)) and number <= len(names):

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, NumberedRow, RawTable
+from steeraudit.tasks.tables.header import HEAD_ROWS, Body, NumberedRow, RawTable
 from steeraudit.tasks.text import normalise
 
 # Comment lines and Markdown fences come along when JSON is pasted from elsewhere.
@@ -22,11 +23,22 @@ def json_tables(text: str, encoding: str) -> list[RawTable]:
     if len(documents) != 1:
         return [_raw_table(documents, f"JSON Lines in {encoding}", "line")]
     document = documents[0][1]
+    if classes := _classes(document):
+        rows = [(number, dict(zip(classes, row, strict=True))) for number, row in enumerate(document["data"], 1)]
+        return [replace(_raw_table(rows, f"JSON in {encoding}", "record"), classes=classes)]
     lists = [_unwrap(document)]
     if isinstance(document, dict) and any(value is lists[0] for value in document.values()):
         beside = {key: value for key, value in document.items() if isinstance(value, list) and value is not lists[0]}
         lists += [[{key: entry} for entry in value] for key, value in beside.items() if value]
     return [_raw_table(list(enumerate(records, 1)), f"JSON in {encoding}", "record") for records in lists]
+
+
+def _classes(document: Any) -> tuple[str, ...]:
+    """jukofyork/control-vectors lists `classes`, and rows of `data` with a text for each."""
+    classes, rows = (document.get("classes"), document.get("data")) if isinstance(document, dict) else (None, None)
+    if not isinstance(classes, list) or not isinstance(rows, list):
+        return ()
+    return tuple(map(str, classes)) if all(isinstance(row, list) and len(row) == len(classes) for row in rows) else ()
 
 
 def _raw_table(records: list[tuple[int, Any]], description: str, unit: str) -> RawTable:

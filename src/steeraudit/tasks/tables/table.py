@@ -10,18 +10,27 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.decoding import decode
 from steeraudit.tasks.tables.delimited import delimited_tables
-from steeraudit.tasks.tables.header import Header, Wanted, cell_text, find_header, likeliest_names
+from steeraudit.tasks.tables.header import (
+    Header,
+    NumberedRow,
+    RawTable,
+    Wanted,
+    cell_text,
+    find_header,
+    header_key,
+    likeliest_names,
+)
 from steeraudit.tasks.tables.json_records import json_tables
-from steeraudit.tasks.tables.raw_table import NumberedRow, RawTable
-from steeraudit.tasks.tables.sources import locate, read_bytes, reading
+from steeraudit.tasks.tables.sources import decode, locate, read_bytes, reading
+from steeraudit.tasks.tables.templates import filled, part_value, parts_of
 from steeraudit.tasks.tables.typed_formats import frame_table, parquet_table, workbook_tables
 from steeraudit.tasks.text import counted, quote, with_example
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+SAMPLE_ROWS = 200
 JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*("[^"\n]*"\s*:|\})|\[\s*")')
 
 
@@ -66,10 +75,15 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     skipped: dict[str, Skipped] = field(default_factory=dict)
     size: int = 0  # the rows of the file, the skipped ones included
+    unread: dict[int, dict[str, str]] = field(default_factory=dict)  # the other columns of the first rows, by number
 
     def where(self, row: Row) -> str:
         """The place of a row, for a message."""
         return f"{self.unit} {row.number}"
+
+    def is_empty(self, field: str) -> bool:
+        """Whether the table has this field's column, with nothing in it."""
+        return field in self.columns and bool(self.rows) and not any(row.cells[field] for row in self.rows)
 
     def skip(self, row: Row, reason: str, *, on_purpose: bool = False) -> None:
         """Record that a row is left out. The reason completes "Skipped 3 rows ..."."""
@@ -93,15 +107,33 @@ class TableFile:
         self.name = str(source) if isinstance(source, str | Path) else "the DataFrame"
         with reading(self.name):
             self._raw_tables, self._warnings = _raw_tables(source)
+        self.classes = self._raw_tables[0].classes if self._raw_tables else ()
 
     def header(self, wanted: Wanted, optional: Collection[str] = ()) -> Header:
         """Where the wanted columns are. Raises `MissingColumns` if a required one is not there."""
+        templates = self._templates(wanted)
+        plain = {field: names for field, names in wanted.items() if field not in templates}
+        for template in templates.values():
+            plain |= parts_of(template)
         with reading(self.name):
-            return find_header(self._raw_tables, wanted, optional)
+            return find_header(self._raw_tables, plain, optional)
+
+    def _templates(self, wanted: Wanted) -> dict[str, str]:
+        braced = {field: names[0] for field, names in wanted.items() if parts_of(names[0])}
+        return {field: name for field, name in braced.items() if name not in self.column_names()}
 
     def column_names(self) -> tuple[str, ...]:
         """The likeliest header, for a message."""
         return likeliest_names(self._raw_tables)
+
+    def grid(self) -> list[list[str]]:
+        """The cells of a JSON, Parquet or xlsx file as text, less the name of a lone column. Empty for a text file."""
+        with reading(self.name):
+            raw = next((raw for raw in self._raw_tables if raw.head), None)
+            if not raw or raw.separator:
+                return []
+            rows = [list(map(cell_text, cells)) for _, cells in raw.read().rows]
+        return rows[1:] if raw.keyed and len(rows[0]) == 1 else rows
 
     def read(self, wanted: Wanted, optional: Collection[str] = (), most_rows: int | None = None) -> Table:
         """The wanted columns of every row, or of the first few."""
@@ -117,9 +149,13 @@ class TableFile:
                 has_header=header.number is not None,
                 warnings=[*self._warnings, *header.warnings],
             )
-            _take_rows(table, header, islice(body.rows, most_rows), bool(body.separator))
-        if body.separator:
-            _warn_of_swallowed_rows(table, body.separator)
+            _take_rows(table, header, islice(body.rows, most_rows))
+        if others := _past_empty_columns(table, header, wanted):
+            return self.read({**wanted, **others}, optional, most_rows)
+        if header.raw.separator and table.width > 1:
+            _warn_of_swallowed_rows(table, header.raw.separator)
+        with reading(self.name):
+            _fill_templates(table, self._templates(wanted))
         return table
 
 
@@ -131,7 +167,7 @@ def read_table(
     """Read some columns of a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, or of a DataFrame.
 
     `columns` lists headers, or maps each name that the caller uses to the headers it may have, best first.
-    A header may be a number from 1. An `optional` column that the table lacks is missing from every row.
+    A header may be a number from 1, or a template. An `optional` column that the table lacks is missing from every row.
     """
     wanted = columns if isinstance(columns, Mapping) else {name: (name,) for name in columns}
     return TableFile(source).read(wanted, optional)
@@ -163,14 +199,14 @@ def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple
     return delimited_tables(text, encoding), warnings
 
 
-def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow], delimited: bool) -> None:
+def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> None:
     positions, width = header.positions.items(), len(header.names)
-    characters = 0
+    characters, read = 0, {"", *table.columns.values()}
     for number, cells in rows:
         if header.number is not None and number <= header.number:
             continue
         texts = {name: cell_text(cells[at]) if at < len(cells) else "" for name, at in positions}
-        row = Row(number, texts, cut_short=delimited and len(cells) < width)
+        row = Row(number, texts, cut_short=bool(header.raw.separator) and len(cells) < width)
         longest = max(map(len, row.cells.values()))
         if longest > limits.MAX_CELL_CHARACTERS:
             raise InputError(
@@ -189,6 +225,32 @@ def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow], delimi
             table.skip(row, "with too many cells (put quotes around text that holds the separator)")
         else:
             table.rows.append(row)
+            if table.size <= SAMPLE_ROWS:
+                named = zip(header.names, cells, strict=False)
+                table.unread[number] = {name: cell_text(cell) for name, cell in named if name not in read}
+
+
+def _past_empty_columns(table: Table, header: Header, wanted: Wanted) -> Wanted:
+    """For each field whose column is empty, its other headers that the file has: AGIEval's `answer` is all null."""
+    others = {}
+    for name in filter(table.is_empty, wanted):
+        keys = set(map(header_key, header.names)) - set(map(header_key, table.columns.values()))
+        if spellings := [spelling for spelling in wanted[name] if header_key(spelling) in keys]:
+            others[name] = spellings
+    return others
+
+
+def _fill_templates(table: Table, templates: Mapping[str, str]) -> None:
+    for name, template in templates.items():
+        parts = {part[1:-1]: part for part in parts_of(template)}
+        unfilled = {path for path, part in parts.items() if not table.is_empty(part)}
+        for row in table.rows:
+            values = {path: part_value(path, table.columns[part], row.cells[part]) for path, part in parts.items()}
+            row.cells[name] = filled(template, values)
+            unfilled -= {path for path, value in values.items() if value}
+        if unfilled and table.rows:
+            raise InputError(f"no row has {quote(min(unfilled))}. Correct the path after the column's name.")
+        table.columns[name] = template
 
 
 def _warn_of_swallowed_rows(table: Table, separator: str) -> None:

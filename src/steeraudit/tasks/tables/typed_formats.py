@@ -12,7 +12,7 @@ from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks import limits
-from steeraudit.tasks.tables.raw_table import HEAD_ROWS, Body, NumberedRow, RawTable
+from steeraudit.tasks.tables.header import HEAD_ROWS, Body, NumberedRow, RawTable
 from steeraudit.tasks.text import quote
 
 LAST_SHEET_ROW = 2**20
