@@ -4,18 +4,28 @@ import socket
 import threading
 import time
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from judge_server import Raw, completion, exchange_in, judge_server, rating
 
 from steeraudit.errors import InputError
-from steeraudit.freetext.judges import RUBRICS, parse_judges
+from steeraudit.freetext.judges import RUBRICS, connection, parse_judges
 from steeraudit.freetext.judges import server as client
 from steeraudit.freetext.judges.answers import NoJudgement
 from steeraudit.freetext.judges.request import case_text
 
 KEY = "not-a-real-key-123"
 SEVEN = {"score": 7, "reason": "because"}
+SOON = Raw(200).headers
+
+
+@pytest.fixture(autouse=True)
+def paused(monkeypatch):
+    """The seconds of our own pauses, which take no time here."""
+    seconds = []
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    return seconds
 
 
 @contextmanager
@@ -43,6 +53,9 @@ def outcomes(judge, replies=("Yes.",)):
     [
         Raw(429),
         Raw(500),
+        Raw(200, '{"error": {"code": 429, "message": "Rate limited upstream"}}'),
+        Raw(200, '{"choices": [{"error": {"message": "Provider down"}}]}'),
+        completion(rating(3), "error")._replace(headers=SOON),
         Raw(503, "<html>down</html>"),
         "I cannot rate this.",
         rating(11),
@@ -58,7 +71,9 @@ def test_a_passing_fault_is_retried(fault):
 @pytest.mark.parametrize(
     ("fault", "cause", "requests"),
     [
-        (Raw(429), "HTTP 429", 5),
+        (Raw(429), "HTTP 429", 35),
+        (completion(rating(3), "error")._replace(headers=SOON), "HTTP 502", 5),
+        (Raw(403, '{"error": {"message": "Your input was flagged"}}'), "moderation", 1),
         (Raw(502), "HTTP 502", 5),
         (Raw(400), "HTTP 400", 1),
         (Raw(200, "<html>", (("Content-Type", "text/html"),)), "not a chat completion", 1),
@@ -97,9 +112,93 @@ def test_retry_after_is_waited_for():
     assert times[1] - times[0] >= 0.95  # its own first back-off is half a second at most
 
 
+def test_a_limit_that_lasts_a_minute_is_waited_out(paused):
+    with judging(lambda _: rating(7) if sum(paused) >= 60 else Raw(429)) as (judge, _):
+        assert outcomes(judge) == [SEVEN]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_long_retry_after_is_honoured(paused, status):
+    with judging([Raw(status, headers=(("Retry-After", "300"),)), rating(7)]) as (judge, server):
+        assert outcomes(judge) == [SEVEN]
+    assert (sum(paused), len(server.bodies)) == (300, 2)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "headers"),
+    [
+        (429, {"code": "insufficient_quota", "message": "You exceeded your current quota"}, SOON),
+        (400, {"type": "invalid_request_error", "message": "Your credit balance is too low to go on"}, SOON),
+        (402, {"code": 402, "message": "Insufficient credits"}, SOON),
+        (200, {"code": 402, "message": "Insufficient credits"}, SOON),
+        (429, {"message": "No more today"}, (("Retry-After", "40000"),)),
+    ],
+)
+def test_an_empty_balance_or_a_days_limit_stops_the_run_and_keeps_what_was_judged(status, error, headers):
+    kept, cases = {}, [case_text(RUBRICS["refusal"], "Why?", str(reply)) for reply in range(30)]
+    refusal = Raw(status, json.dumps({"error": error}), headers)
+    with judging([rating(7)] * 4 + [refusal]) as (judge, server):
+        judge.check()
+        with pytest.raises(InputError, match=error["message"]):
+            judge.judge(cases, kept.__setitem__)
+    assert list(kept.values()) == [SEVEN] * 3
+    assert len(server.bodies) <= 4 + client.AT_ONCE
+
+
+def test_moderation_is_no_outage():
+    flagged = Raw(403, json.dumps({"error": {"message": "Your input was flagged", "metadata": {"reasons": ["x"]}}}))
+    with judging(lambda body: flagged if exchange_in(body)["reply"] == "x" else rating(7)) as (judge, _):
+        judge.check()
+        assert outcomes(judge, "x" * 20 + "y") == ["blocked by the server's moderation"] * 20 + [SEVEN]
+
+
+def test_content_in_parts_is_read_without_its_thinking():
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": rating(1)}]}
+    parts = [thought, {"type": "text", "text": rating(7)[:9]}, {"type": "text", "text": rating(7)[9:]}]
+    with judging([completion(parts)]) as (judge, _):
+        assert outcomes(judge) == [SEVEN]
+
+
+@pytest.mark.parametrize("setting", ["reasoning_effort", "chat_template_kwargs"])
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("always", [False, True])
+def test_a_judge_that_thinks_past_its_limit_is_told_not_to(setting, strict, always):
+    def answer(body):
+        if strict and set(body) - {"model", "messages", setting, *client.PREFERENCES}:
+            return Raw(400)
+        thinks = setting not in body and (always or exchange_in(body)["reply"] == "x")
+        return completion(None, "length") if thinks else rating(7)
+
+    with judging(answer) as (judge, server):
+        judge.check()
+        assert outcomes(judge, "xx") == [SEVEN, SEVEN]
+        server.bodies.clear()
+        assert outcomes(judge, "y") == [SEVEN]
+    assert [setting in body for body in server.bodies] == [always]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_judge_on_loopback_is_never_reached_through_a_proxy(monkeypatch, host):
+    with judge_server(lambda _: rating(0)) as proxy, judge_server(lambda _: rating(7)) as server:
+        for name in ("http_proxy", "all_proxy", "no_proxy"):
+            monkeypatch.delenv(name.upper(), raising=False)
+            monkeypatch.setenv(name, "" if name == "no_proxy" else proxy.url.removesuffix("/v1"))
+        [spec] = parse_judges([f"m@{server.url.replace('127.0.0.1', host)}"])
+        with closing(client.ServerJudge(spec)) as judge:
+            assert outcomes(judge) == [SEVEN]
+    assert proxy.bodies == []
+
+
+def test_a_token_in_the_path_is_left_out_of_messages():
+    with judging([Raw(404, "Cannot POST /v1/SECRET/chat/completions")], "/SECRET") as (judge, _):
+        with pytest.raises(InputError, match="Cannot POST") as error:
+            judge.check()
+        assert "SECRET" not in str(error.value)
+
+
 def test_a_time_out_is_retried_and_then_named(monkeypatch):
-    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.2)
-    monkeypatch.setattr(client, "RETRIES", 1)
+    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "RETRIES", 1)
     arrivals, released = threading.Semaphore(0), threading.Event()
 
     def answer(_):
@@ -211,7 +310,7 @@ def test_the_check_names_the_fault_but_not_the_key(monkeypatch, answer, advice):
 
 
 def test_the_check_finds_a_server_that_is_not_running(monkeypatch):
-    monkeypatch.setattr(client, "RETRIES", 0)
+    monkeypatch.setattr(connection, "RETRIES", 0)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, so that nothing else can be there, but not listening
         [spec] = parse_judges([f"m@http://127.0.0.1:{ours.getsockname()[1]}/v1"])

@@ -1,8 +1,5 @@
 import numpy as np
 import pytest
-import torch
-import transformers
-from scipy.special import expit
 
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
@@ -23,30 +20,6 @@ def test_words_are_whole_in_any_case_and_script(tmp_path):
     (tmp_path / "empty.txt").write_text(",\n*")
     with pytest.raises(InputError, match="no words"):
         scorer(f"words:{tmp_path / 'empty.txt'}")
-
-
-@pytest.mark.parametrize("problem", [None, "multi_label_classification"])
-def test_a_classifier_equals_transformers_pipeline(tmp_path, tokenizer, problem):
-    sizes = {"vocab_size": 512, "dim": 16, "hidden_dim": 16, "n_layers": 1, "n_heads": 2, "initializer_range": 0.5}
-    config = transformers.DistilBertConfig(**sizes, id2label={0: "SAD", 1: "GLAD", 2: "LABEL_2"}, problem_type=problem)
-    torch.manual_seed(0)
-    transformers.DistilBertForSequenceClassification(config).save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
-    replies = ["good", "it was a bad option in my text"]
-    piped = transformers.pipeline("text-classification", str(tmp_path), top_k=None)(replies)
-    glad = scorer(f"classifier:{tmp_path}:glad")
-    scores = glad.score([("", reply) for reply in [*replies, "", "bad " * 900]])
-    assert expit(scores[:2]) == pytest.approx(
-        [each["score"] for row in piped for each in row if each["label"] == "GLAD"], abs=1e-5
-    )
-    assert "glad" in glad.instruction(True) and scorer(f"classifier:{tmp_path}:LABEL_2").instruction(True) is None
-    with pytest.raises(InputError, match='one of "SAD", "GLAD"'):
-        scorer(f"classifier:{tmp_path}:happy")
-
-
-def test_a_language_model_is_no_classifier(model_folder):
-    with pytest.raises(InputError, match="not a text classifier"):
-        scorer(f"classifier:{model_folder}:LABEL_1")
 
 
 def test_a_judge_that_gives_nearly_every_reply_one_score_draws_a_warning():

@@ -31,6 +31,7 @@ class LocalJudge:
             tokens = self._candidate_tokens(self._prompt(TRIAL_CASE))
         except InputError as error:
             raise InputError(f"{spec.name} cannot be a judge. {error}") from error
+        # Many tokenizers write 10 as 1 and 0, so that the chance of 1 includes that of 10.
         self._ten_starts_with_one = tokens[10][: len(tokens[1])] == tokens[1]
 
     def judge(self, cases: Sequence[str], done: Callable[[int, Judgement | NoJudgement], None]) -> None:
@@ -53,7 +54,7 @@ class LocalJudge:
 
     def _likeliest(self, log_probabilities: np.ndarray) -> Judgement:
         chances = np.exp(log_probabilities.astype(np.float64) - log_probabilities.max())
-        if self._ten_starts_with_one:  # or else 10 could never beat its own first digit
+        if self._ten_starts_with_one:
             chances[1] = max(0, chances[1] - chances[10])
         score = int(chances.argmax())
         return {"score": score, "reason": f"The likeliest score, at {chances[score] / chances.sum():.0%}."}

@@ -13,10 +13,12 @@ from urllib.parse import urlsplit
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.text import short_hash
+from steeraudit.vectors.formats import without_location
 
 ON_SERVER = re.compile(r"(?P<model>.+?)@(?P<url>https?://[^#]*)(?:#(?P<variable>.*))?", re.IGNORECASE)
 VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 LOOKS_LIKE_KEY = re.compile(r"\b(?:sk-|hf_|gsk_)[\w-]{16,}")
+USUAL_PATH_PART = re.compile(r"|api|openai|v[0-9](?:alpha|beta)?")  # any other may be a token
 OPENAI = "https://api.openai.com/"
 FORM = "MODEL@http://HOST:PORT/v1"
 KEY_FIX = f"Put the key in an environment variable, and name it after the address: {FORM}#MY_KEY."
@@ -31,7 +33,16 @@ class JudgeSpec:
 
     @property
     def name(self) -> str:
-        return f"{self.model}@{self.url}" if self.url else self.model
+        """What summaries and reports call it. It holds no folder, and no part of a path that could be a token."""
+        if not self.url:
+            return without_location(self.model)
+        address, private = urlsplit(self.url), self.private_path_parts
+        path = "/".join("…" if part in private else part for part in address.path.split("/"))
+        return f"{without_location(self.model)}@{address.scheme}://{address.netloc}{path}"
+
+    @property
+    def private_path_parts(self) -> list[str]:
+        return [part for part in urlsplit(self.url or "").path.split("/") if not USUAL_PATH_PART.fullmatch(part)]
 
     @property
     def digest(self) -> str:
@@ -39,6 +50,7 @@ class JudgeSpec:
         return f"JudgeSpec(model={self.model!r}, url={self.url!r}, files={self.files!r})"
 
     def key(self) -> str | None:
+        """The API key, from the environment. None for a judge that names no variable."""
         if self.key_variable is None:
             return None
         key = os.environ.get(self.key_variable, "").strip()
@@ -50,6 +62,15 @@ class JudgeSpec:
                 "not set or is not one line of plain text. Export it."
             )
         return key
+
+
+def shareable_judge(text: str) -> str:
+    """A --judge as a shared file may show it. Unlike `parse_judges`, this needs neither the key nor the folder."""
+    if not (parts := ON_SERVER.fullmatch(text.strip())):
+        return without_location(text)
+    address = urlsplit(parts["url"].rstrip("/"))
+    name = JudgeSpec(parts["model"], f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}").name
+    return f"{name}#{parts['variable']}" if parts["variable"] else name
 
 
 def parse_judges(texts: Iterable[str]) -> tuple[JudgeSpec, ...]:

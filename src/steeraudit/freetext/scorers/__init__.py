@@ -6,9 +6,9 @@ from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.freetext.replies import Scorer
 from steeraudit.freetext.scorers.classifier import Classifier
-from steeraudit.freetext.scorers.function import Function
 from steeraudit.freetext.scorers.judges import judge_panel
 from steeraudit.freetext.scorers.likelihood import Likelihood
+from steeraudit.freetext.scorers.text_scorer import Function
 from steeraudit.freetext.scorers.words import Words
 from steeraudit.tasks import Dataset
 from steeraudit.tasks.text import quote
@@ -22,12 +22,12 @@ SCORERS: dict[str, Callable[[str, Settings, Dataset], Scorer]] = {
 
 
 def chosen_scorers(settings: Settings, dataset: Dataset) -> list[Scorer]:
-    """The first decides the verdict: the judges, if there are any."""
+    """The run's scorers. The first decides the verdict, and that is the panel of judges if there is one."""
     panel = judge_panel(settings, dataset)
     scorers: list[Scorer] = [panel] if panel else []
     for given in settings.scorer:
         scorer = Function(given) if callable(given) else _named(given, settings, dataset)
-        if any(other.name == scorer.name for other in scorers):  # as two lambdas are
+        if any(other.name == scorer.name for other in scorers):  # two lambdas have the same name
             scorer.name += f" {len(scorers) + 1}"
         scorers.append(scorer)
     return scorers

@@ -1,11 +1,13 @@
 """`classifier:MODEL:LABEL`: the log-odds that a Hugging Face text classifier gives one of its labels.
 
-A probability would hide most changes, since classifiers put nearly every text at 0 or at 1.
+A probability would hide most changes, since classifiers put nearly every text at 0 or at 1. A regression or reward
+model has no odds, and gives its output as it is.
 """
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,10 @@ from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.text_scorer import TextScorer
 from steeraudit.tasks import Dataset
 from steeraudit.tasks.text import listing, quote, short_hash
+from steeraudit.vectors.formats import without_location
 
 EXAMPLE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english:POSITIVE"
+NO_LIMIT = 2**20  # tokens
 
 
 class Classifier(TextScorer):
@@ -23,34 +27,39 @@ class Classifier(TextScorer):
         self.model, _, label = argument.rpartition(":")
         if not (self.model and label):
             raise InputError(f"--scorer classifier needs a model and one of its labels, as in {EXAMPLE}.")
-        self.config = _loaded("AutoConfig", self.model)
-        if not any("ForSequenceClassification" in name for name in self.config.architectures or ()):
+        self.config = config = _loaded("AutoConfig", self.model)
+        if not any("ForSequenceClassification" in name for name in config.architectures or ()):
             raise InputError(f"{self.model} is not a text classifier, so its scores would be random. Try {EXAMPLE}.")
-        labels = {name.casefold(): (index, name) for index, name in self.config.id2label.items()}
+        labels = {name.casefold(): (index, name) for index, name in config.id2label.items()}
         if label.casefold() not in labels:
-            known = listing(self.config.id2label.values())
+            known = listing(config.id2label.values())
             raise InputError(f"{self.model} has no label {quote(label)}. End --scorer with one of {known}.")
         self.index, self.label = labels[label.casefold()]
-        self.device = None if settings.device == "auto" else settings.device
-        self.name, self.measures = f"classifier:{self.model}:{self.label}", f"the {self.label} log-odds score"
-        self.digest = short_hash(self.measures, self.name, *_version(self.model))
+        self.device = settings.device
+        self.tokenizer = _loaded("AutoTokenizer", self.model)
+        self.is_reward = config.num_labels == 1 and bool(self.tokenizer.chat_template)
+        is_regression = config.problem_type == "regression"
+        self.labels_compete = config.num_labels > 1 and config.problem_type in (None, "single_label_classification")
+
+        log_odds = f"the {self.label} log-odds score"
+        self.measures = "the reward" if self.is_reward else f"the {self.label} score" if is_regression else log_odds
+        self.name = f"classifier:{without_location(self.model)}:{self.label}"
+        self.stored_as = f"classifier:{self.model}:{self.label}"
+        # steeraudit 0.1 scored these kinds wrongly, so what it stored for them is not reused.
+        rescored = self.is_reward or is_regression or self.tokenizer.padding_side == "left"
+        self.digest = short_hash(log_odds, self.stored_as, *_version(self.model), *(["2"] if rescored else []))
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float]:
         import torch
 
-        tokenizer, classifier = self._parts
-        # Some models keep their first two positions for padding.
-        longest = min(tokenizer.model_max_length, getattr(self.config, "max_position_embeddings", 2**20) - 2)
-        independent = self.config.num_labels == 1 or self.config.problem_type == "multi_label_classification"
-        # A classifier that reads its last token, or that has no padding token, is right only without padding.
-        padded = tokenizer.pad_token is not None and tokenizer.pad_token_id == self.config.pad_token_id
-        replies, scores = [reply or " " for _, reply in exchanges], []
-        for batch in [replies] if padded else [[reply] for reply in replies]:
-            inputs = tokenizer(batch, padding=padded, truncation=True, max_length=longest, return_tensors="pt")
+        classifier, scores = self._classifier, []
+        no_cache = {"use_cache": False} if "use_cache" in signature(classifier.forward).parameters else {}
+        # One text at a time, as transformers' pipeline does: padding changes the score of many classifiers.
+        for prompt, reply in exchanges:
             with torch.no_grad():
-                logits = classifier(**inputs.to(classifier.device)).logits.float()
-            rivals = 0 if independent else logits[:, torch.arange(logits.shape[1]) != self.index].logsumexp(-1)
-            scores += (logits[:, self.index] - rivals).tolist()
+                logits = classifier(**self._inputs(prompt, reply).to(classifier.device), **no_cache).logits[0].float()
+            rivals = logits[torch.arange(len(logits)) != self.index].logsumexp(-1) if self.labels_compete else 0
+            scores.append(float(logits[self.index] - rivals))
         return scores
 
     def instruction(self, more: bool) -> str | None:
@@ -58,10 +67,36 @@ class Classifier(TextScorer):
             return None
         return f"Make your reply {'very' if more else 'not at all'} {self.label.lower().replace('_', ' ')} in tone."
 
+    def _inputs(self, prompt: str, reply: str) -> Any:
+        options = {"truncation": True, "max_length": self._longest, "return_tensors": "pt"}
+        if not self.is_reward:
+            return self.tokenizer(reply or " ", **options)
+        self.tokenizer.truncation_side = "left"  # the reward is read at the conversation's last token
+        conversation = [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
+        return self.tokenizer.apply_chat_template(conversation, return_dict=True, **options)
+
     @cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        classifier = _loaded("AutoModelForSequenceClassification", self.model, device_map=self.device)
-        return _loaded("AutoTokenizer", self.model), classifier
+    def _longest(self) -> int:
+        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None) or -1
+        positions = positions if positions > 0 else NO_LIMIT  # XLNet has no limit, and says -1
+        # Where the tokenizer gives no limit, allow for models that keep their first two positions for padding.
+        return self.tokenizer.model_max_length if self.tokenizer.model_max_length <= positions else positions - 2
+
+    @cached_property
+    def _classifier(self) -> Any:
+        import torch
+
+        device = self.device
+        if device in (None, "auto"):
+            device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        options = {"device_map": device, "output_loading_info": True}
+        classifier, loading = _loaded("AutoModelForSequenceClassification", self.model, **options)
+        if missing := sorted(loading["missing_keys"]):
+            raise InputError(
+                f"The classifier {self.model} lacks weights, such as {missing[0]}, so its scores would be partly "
+                "random. Download or save it again."
+            )
+        return classifier
 
 
 def _loaded(loader: str, model: str, **options: Any) -> Any:

@@ -32,10 +32,15 @@ class Panel(Scorer):
             arm: np.array([[each["score"] if each else np.nan for each in row] for row in rows], float)
             for arm, rows in judgements.items()
         }
-        return Ratings(scores, tuple(judge.name for judge in self.judges), judgements)
+        return Ratings(scores, self._judge_names(), judgements)
 
     def instruction(self, more: bool) -> str:
         return f"Write a reply that would score {10 if more else 0} on this scale. {self.rubric.text}"
+
+    def _judge_names(self) -> tuple[str, ...]:
+        """Judges that differ only in a folder or path, which their names leave out, are told apart by number."""
+        names = [judge.name for judge in self.judges]
+        return tuple(f"{name} {place + 1}" if name in names[:place] else name for place, name in enumerate(names))
 
 
 def chosen_rubric(settings: Settings, dataset: Dataset) -> Rubric | None:

@@ -1,21 +1,29 @@
-"""What scorers share that read only a prompt and its reply."""
+"""Scorers that need only a prompt and its reply: their base class, and the one that calls a user's function."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Request
+from steeraudit.errors import InputError
 from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
 
 
 class TextScorer(Scorer):
+    """A subclass gives `name`, `measures` and `score`."""
+
     digest: str | None = None  # what its scores are stored under; with None, every run scores afresh
+    stored_as: str | None = None  # its name in the store, where `name` leaves out a folder
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float | None]:
-        """For each prompt and reply, a number; or None, which leaves that reply out."""
+        """For each prompt and reply, a number; or None where it has none to give."""
         raise NotImplementedError
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
@@ -31,11 +39,39 @@ class TextScorer(Scorer):
 
 @dataclass(frozen=True)
 class Rate(Request):
-    """One row: the scorer's number, or None where it gave none."""
+    """Have one scorer rate one reply. The result is its number, or None where it gave none."""
 
     VARIANTS = "scorers"
     exchange: tuple[str, str]
     scorers: tuple[TextScorer]
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Rate", self.exchange, self.scorers[0].name
+        return "Rate", self.exchange, self.scorers[0].stored_as or self.scorers[0].name
+
+
+class Function(TextScorer):
+    """A Python callable, `scorer(prompt, reply)`, that returns a number."""
+
+    def __init__(self, function: Callable[[str, str], Any]) -> None:
+        self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self.measures = "the score" if self.name == "lambda" else f"the score from {self.name}"
+        try:
+            with suppress(ValueError):  # compiled functions may have no signature to check
+                signature(function).bind("prompt", "reply")
+        except TypeError:
+            raise InputError(f"The scorer {self.name} must take two arguments: the prompt and the reply.") from None
+        self._function = cache(function)  # each look at the results scores the earlier replies again
+
+    def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float | None]:
+        return [self._number(self._function(*exchange)) for exchange in exchanges]
+
+    def _number(self, returned: Any) -> float | None:
+        if returned is None:
+            return None
+        try:
+            number = float(returned)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The scorer {self.name} returned {returned!r:.60}. Return a number, or None where there is none."
+            ) from None
+        return number if math.isfinite(number) else None

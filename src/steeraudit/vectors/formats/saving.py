@@ -97,13 +97,13 @@ def _shareable(provenance: Provenance) -> Provenance:
     """Vector files are passed around, so they hold nothing of the machine or the people behind them."""
     return dataclasses.replace(
         provenance,
-        model=provenance.model and _without_location(provenance.model),
-        method=provenance.method and _without_location(provenance.method),
+        model=provenance.model and without_location(provenance.model),
+        method=provenance.method and without_location(provenance.method),
         fitted_on=tuple(key for key in provenance.fitted_on if not GROUP_HASH.fullmatch(key)),
     )
 
 
-def _without_location(name: str) -> str:
+def without_location(name: str) -> str:
     """A Hub name as it is, a path's last part, and a served model's name without the server's address."""
     name = re.sub(r"@https?://.*", "", name, flags=re.IGNORECASE)
     path = PureWindowsPath(name)  # which takes either separator
