@@ -168,6 +168,14 @@ def test_a_gguf_has_zeros_for_the_other_blocks_which_repeng_may_wrap(tmp_path):
     assert reader.fields["controlvector.model_hint"].contents() == "llama"
 
 
+def test_the_model_may_be_given_by_its_folder_or_loaded(tmp_path, model, model_folder):
+    for named in (model_folder, model, model.hf):
+        sa.save_vector(Steer(ROWS[0], 1, at="all"), tmp_path / "v.gguf", model=named)
+        assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(model_type="llama", n_blocks=4)
+    with pytest.raises(InputError, match="blocks are 0-3"):
+        sa.save_vector(Steer(ROWS[0], 4, at="all"), tmp_path / "v.gguf", model=model)
+
+
 def test_a_gguf_for_nemotron_h_steers_only_feed_forward_blocks(tmp_path):
     transformers.NemotronHConfig(layers_block_type=["mlp", "full_attention", "mlp"]).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"feed-forward.*Give --layer 2,"):

@@ -39,7 +39,7 @@ def load_vector(
     return loaded.steer
 
 
-def save_vector(steer: Steer, path: str | Path, *, format: str | None = None, model: str | Path | None = None) -> None:
+def save_vector(steer: Steer, path: str | Path, *, format: str | None = None, model: Any = None) -> None:
     """Write a steer, with its provenance, in the format that the path's suffix names.
 
     `format` and `model` mirror `vector convert`'s `--to` and `--model`. A steer that the format cannot hold is

@@ -86,7 +86,7 @@ class Classifier(TextScorer):
     def _classifier(self) -> Any:
         import torch
 
-        device = self.device
+        device: Any = self.device
         if device in (None, "auto"):
             device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         options = {"device_map": device, "output_loading_info": True}

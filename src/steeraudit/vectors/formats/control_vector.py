@@ -32,11 +32,11 @@ def _read(source: Source) -> Contents:
     layers = by_layer({name.removeprefix(TENSOR): tensor for name, tensor in source.value.items()})
     family = text_or_none(source.metadata.get(f"{ARCHITECTURE}.model_hint"))
     method = text_or_none(source.metadata.get(f"{ARCHITECTURE}.method"))
-    notes = ("It has direction.0, which llama.cpp refuses to load.",) if 0 in layers else ()
+    notes = ["It has direction.0, which llama.cpp refuses to load."] if 0 in layers else []
     if op == "ablate":
-        notes += ("It is marked as a projection, so its directions are ablated, not added.",)
+        notes.append("It is marked as a projection, so its directions are ablated, not added.")
     provenance = Provenance(model=family, method=method, model_type=family)
-    return Contents(layers, at="all", alpha=dose, op=op, provenance=provenance, notes=notes)
+    return Contents(layers, at="all", alpha=dose, op=op, provenance=provenance, notes=tuple(notes))
 
 
 def _operation(metadata: Mapping[str, Any]) -> tuple[str, float]:

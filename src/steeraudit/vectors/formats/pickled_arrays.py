@@ -24,7 +24,7 @@ class _Numbers(np.ndarray):
     def __new__(cls, *_: Any) -> "_Numbers":
         return super().__new__(cls, (0,))
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         version, shape, number_type, fortran_order, data = state
         super().__setstate__((version, shape, np.dtype(number_type.dtype.str), fortran_order, data))
 

@@ -1,7 +1,6 @@
 """Writing a `Steer` in a chosen format, or refusing where the file would steer differently."""
 
 import dataclasses
-import os
 import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -27,12 +26,12 @@ def save_vector(
     provenance: Provenance | None = None,
     *,
     format: str | None = None,
-    model: str | Path | None = None,
+    model: Any = None,
 ) -> list[str]:
     """Write the whole file or nothing, in the format of its suffix, and return notes for the user.
 
     `provenance` takes the place of the steer's own. `format` chooses among the formats that share a suffix, such as
-    "lm-eval" for .pt. `model` is the name or folder of the model that the file is for; only its configuration is read.
+    "lm-eval" for .pt. `model` is the model that the file is for, by name or loaded; only its configuration is read.
     """
     path, provenance, notes = Path(path).expanduser(), provenance or steer.provenance, []
     config = None if model is None else _configuration(model, steer)
@@ -107,18 +106,21 @@ def without_location(name: str) -> str:
     """A Hub name as it is, a path's last part, and a served model's name without the server's address."""
     name = re.sub(r"@https?://.*", "", name, flags=re.IGNORECASE)
     path = PureWindowsPath(name)  # which takes either separator
-    is_local = bool(path.anchor) or len(path.parts) > 2 or name.startswith(("~", os.curdir))
+    is_local = bool(path.anchor) or len(path.parts) > 2 or name.startswith(("~", "."))
     return path.name if is_local else name
 
 
-def _configuration(model: str | Path, steer: Steer) -> Any:
+def _configuration(model: Any, steer: Steer) -> Any:
     from transformers import AutoConfig
 
-    try:
-        config = AutoConfig.from_pretrained(os.path.expanduser(model), trust_remote_code=False)  # noqa: PTH111 (a Hub name is no path)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot read the configuration of {model}: {cause}") from error
+    if isinstance(model, str | Path):
+        try:
+            config = AutoConfig.from_pretrained(model, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"Cannot read the configuration of {model}: {cause}") from error
+    elif (config := getattr(getattr(model, "hf", model), "config", None)) is None:
+        raise InputError("`model` must be a model's name, its folder, or the loaded model.")
     if max(steer.layers) >= (n_blocks := config.get_text_config().num_hidden_layers):
-        raise InputError(f"It steers block {max(steer.layers)}, but the blocks of {model} are 0-{n_blocks - 1}.")
+        raise InputError(f"The vector steers block {max(steer.layers)}, but the model's blocks are 0-{n_blocks - 1}.")
     return config
