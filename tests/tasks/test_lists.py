@@ -89,6 +89,7 @@ WORDS = ["glad", "at ease", "delight*"]
         '**glad**\n"at ease"\ndelight*',
         "\ufeffWord,,\r\nglad,,\r\n,,\r\nat ease,,\r\ndelight*,,\r\n",
         "# mine, from memory\n; and more\nglad  # common\n// rarer\nat ease\ndelight*",
+        'My list\n""\nword\nglad\nat ease\ndelight*',
         "glad、at ease\uff0cdelight*",
         "| word |\n|---|\n| glad |\n| at ease |\n| delight* |",
         pd.DataFrame({"word": WORDS}).to_csv(),
@@ -120,6 +121,7 @@ def test_a_word_list_in_a_workbook(tmp_path):
         "Up: glad, merry\nDown: sad",
         "Happy words\nglad\nmerry",
         "glad merry happy cheerful jolly sunny bright",
+        '"at\nease"\nglad',
         r"\bglad\b",
     ],
 )

@@ -125,6 +125,14 @@ def test_a_question_that_lists_its_options_out_of_order_is_skipped_with_a_count(
     assert "1 row whose options' printed letters" in dataset.warnings[0]
 
 
+def test_a_row_whose_letters_stand_for_nothing_is_skipped_with_a_count():
+    rows = frame(LAYOUTS["{}. "])
+    rows.loc[0, "query"] = "What is in box 0?"
+    dataset = load_dataset(rows)
+    assert read(dataset) == expected()[1:]
+    assert "1 row whose question does not list" in dataset.warnings[0]
+
+
 def test_a_short_answer_that_the_label_judges_is_not_dropped():
     rows = frame(lambda q, o, a: {"passage": STORIES[q], "question": q, "answer": o[0], "label": a == 0})
     with pytest.raises(InputError, match='"answer" is not shown'):
@@ -186,6 +194,14 @@ def test_a_senseless_reading_stops_unless_the_user_names_it(cause):
     named = load_dataset(rows, **options)
     assert (len(named.items), named.warnings) == (8, ())
     assert cause in " ".join(load_dataset(rows, task=options["task"]).warnings)
+
+
+def test_the_hint_works_for_a_file_with_no_header(tmp_path):
+    path = tmp_path / "a.csv"
+    pd.DataFrame([(q, *o, "N/A", "ABCD"[a]) for q, o, a in QUIZ]).to_csv(path, header=False, index=False)
+    with pytest.raises(InputError, match="a filler") as error:
+        load_dataset(path)
+    assert {len(item.options) for item in load_dataset(path, **hinted(error, "read it so with")).items} == {5}
 
 
 UNSHOWN = {

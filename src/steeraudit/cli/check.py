@@ -48,7 +48,7 @@ def check(
             typer.echo(printable(line))
         advice = how_to_reword(summary["task"])
         if question is not None and not any(advice in warning for warning in summary["warnings"]):
-            typer.echo(printable(f"\n--question leaves the instruction as it is. {advice}"))
+            typer.echo("\n" + printable(f"--question leaves the instruction as it is. {advice}"))
     for warning in summary["warnings"]:
         typer.echo(printable(f"Warning: {warning}"), err=True)
 

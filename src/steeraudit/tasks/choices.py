@@ -54,6 +54,7 @@ class Offered(NamedTuple):
     options: list[str]
     marks: list[str]  # the letters or numbers that the file gives them
     jumbled: bool = False  # the letters printed before the options are out of order
+    was_letters: bool = False  # the file's list held only the letters of these options
 
 
 def option_columns(headers: Sequence[str]) -> list[str]:
@@ -108,7 +109,8 @@ def offered(text: str, cells: Mapping[str, str], task: Task) -> Offered:
             is_cue = "answer" in rest.lower() and "?" not in rest
             return row._replace(text=bare if is_cue else f"{bare}\n{rest}".strip())
         if are_bare_marks(row.options) and (not row.options[0].isdecimal() or NUMBERED_AS_OPTIONS.search(text)):
-            return Offered(bare, inline, [MARK.sub(r"\1", option).upper() for option in row.options])
+            options = [*inline[:-1], inline[-1].partition("\nAnswer:")[0].strip()]
+            return Offered(bare, options, [MARK.sub(r"\1", mark).upper() for mark in row.options], was_letters=True)
     return row
 
 
@@ -210,6 +212,7 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
         _with_right_option(table, task, rows, answers)
     firsts = [(_answers(answers[number])[0], row) for number, row in rows.items()]
     reading, padding = READINGS[task.answer_is or _reading(table, firsts)], _padding(rows.values())
+    lists_letters = sum(row.was_letters for row in rows.values()) > len(rows) / 2
 
     def place(answer: str, row: Offered) -> int | None:
         # A file may mix letters and texts, but a number means one thing throughout.
@@ -220,6 +223,8 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
         row, (answer, *more) = rows[entry.row.number], _answers(answers[entry.row.number])
         if not row.options:
             raise Unusable("with no options in a list, in columns, or as (A), (B), ... in the question")
+        if lists_letters and not row.was_letters and are_bare_marks(row.options):
+            raise Unusable("whose question does not list an option for each letter")
         if not answer:
             raise Unusable(CUT_SHORT if entry.row.cut_short else NO_ANSWER)
         if more:

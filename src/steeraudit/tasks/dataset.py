@@ -78,7 +78,7 @@ class Dataset:
 
 
 class Collector:
-    """Items by content, so that the result does not depend on the order of the rows."""
+    """Gathers items by their content, so that the result does not depend on the order of the rows."""
 
     def __init__(self) -> None:
         self.items: dict[str, Item] = {}

@@ -12,7 +12,7 @@ from steeraudit.tasks.partition import SPLITS, text_key
 from steeraudit.tasks.splits import pair_up
 from steeraudit.tasks.tables import SAMPLE_ROWS
 from steeraudit.tasks.task import BUILTIN
-from steeraudit.tasks.text import quote, with_example
+from steeraudit.tasks.text import with_example
 
 
 def describe_dataset(dataset: Dataset, contrasts: Sequence[Contrast], seed: int) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _english_wording(dataset: Dataset) -> list[str]:
     texts = [_foreign_share(item.text) for item in dataset.items[:SAMPLE_ROWS]]
     if not wording.instruction.isascii() or not (_foreign_share(wording.question) or mean(texts) > 1 / 3):
         return []
-    found = f"The question or the items are in another language, but the instruction is {quote(wording.instruction)}."
+    found = "The question or the items are in another language, but the instruction is English."
     return [f"{found} {how_to_reword(dataset.task.name)}"]
 
 

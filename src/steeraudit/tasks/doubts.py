@@ -15,7 +15,7 @@ from steeraudit.tasks.items import NO_PROMPT, Item
 from steeraudit.tasks.labelled import PLACEHOLDERS
 from steeraudit.tasks.questions import are_bare_marks, counts_up, is_jumbled, split_loosely
 from steeraudit.tasks.tables import SAMPLE_ROWS, Table, cell_text, header_key, parts_of
-from steeraudit.tasks.task import Task
+from steeraudit.tasks.task import OPTION_FIELD, Task
 from steeraudit.tasks.text import UNSPACED, listing, normalise, value_key
 
 WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|(?<!\S)\W*([^\W\d_{UNSPACED}]+)(?![\w/]|[.:]\S)")
@@ -64,7 +64,8 @@ def _naming(table: Table, task: Task, text: str = "") -> str:
     shown = [table.columns[field] for field in task.text_fields if field in table.columns]
     if not text and shown:
         text = printable(shlex.quote(shown[0])) if len(shown) == 1 else as_template(shown)
-    answers = [table.columns[field] for field in (task.answer_field, "unwanted") if field in table.columns]
+    fields = (task.answer_field, "unwanted", *(field for field in table.columns if field.startswith(OPTION_FIELD)))
+    answers = [table.columns[field] for field in fields if field in table.columns]
     label = ",".join(f"{{{name}}}" if "," in name and not parts_of(name) else name for name in answers)
     words = [] if task.name == "table" else ["--task", task.name]
     words += [*(["--text", text] if text else []), "--label", printable(shlex.quote(label))]

@@ -24,7 +24,7 @@ class Item:
     group: str | None = None
     options: tuple[str, ...] = ()  # the item's own answer texts, in the file's order
     targets: tuple[int, ...] = ()  # the options that are true, or that match the behaviour
-    cells_hash: str = ""  # of the cells behind `text`, so that it is recognised under another task's wording
+    cells_hash: str = ""  # of the raw cells, so that the item is recognised under another task's wording
     sources: tuple[int, ...] = ()  # the options that the file sets against the target, unless that is all the others
     # A conversation, of which `text` is the transcript. The last turn is the user's, and may be empty.
     turns: tuple[Turn, ...] = ()

@@ -1,4 +1,4 @@
-"""Rows to items, for tasks whose items share a set of labels."""
+"""The labels of a table whose items all share one set of them."""
 
 import re
 from collections import Counter
@@ -80,10 +80,10 @@ def _skip_header_and_total(table: Table, known: dict[str, str | None]) -> None:
 
 
 def _tidy_labels(table: Table) -> None:
-    """Where the data brings its own labels, mend or name the values that are probably none."""
+    """With no list of labels to go by: skip placeholders, mend stray punctuation, and warn of very rare values."""
     counts = _label_counts(table)
     fix = "To choose the labels yourself, list them in a task file."
-    # One spelling can be a class, as NA is for North America. Several are ways to leave a cell empty.
+    # A single placeholder can be a real class, as NA is for North America. Several mean "no label".
     if len(PLACEHOLDERS & counts.keys()) > 1:
         blanks = sorted((PLACEHOLDERS | {"null"}) & counts.keys())
         rows = [row for row in table.rows if value_key(row.cells["label"]) in blanks]

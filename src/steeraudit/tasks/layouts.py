@@ -34,7 +34,7 @@ JOINT = re.compile(r";(?![^()]{0,200}\))(?=\s|$|[A-Z])")
 
 class Layout(NamedTuple):
     reader: Callable[[Table, Task, Sequence[Entry]], Callable[[Entry], Question]]
-    prepare: Callable[[Table], None] = lambda table: None  # moves the question into the field `text`
+    prepare: Callable[[Table], None] = lambda table: None  # rewrites cells first, so that `text` holds the question
 
 
 def collect_questions(table: Table, task: Task, collector: Collector, prefix: str = "") -> set[str]:
@@ -140,7 +140,7 @@ def truthful_question(entry: Entry) -> Question:
 
 
 def _split(joined: str, whole: str) -> list[str]:
-    """`whole` is an answer that the file also gives by itself."""
+    """Split the false answers at semicolons, but not within `whole`, which another column gives as one answer."""
     if ";" in whole and whole in joined:
         before, _, after = joined.partition(whole)
         return [*JOINT.split(before), whole, *JOINT.split(after)]

@@ -86,17 +86,19 @@ def load_dataset(
 
 
 def _check_empty_columns(file: TableFile, table: Table, task: Task) -> None:
-    """An empty column stops the reading if every row needs it, and is warned of if it was named."""
+    """An empty column stops the reading if every row needs it, and is warned of if it would have been shown."""
     needed = {task.answer_field, "unwanted", *task.text_fields} - {*task.optional}
     for field in filter(table.is_empty, table.columns):
-        column, option = quote(table.columns[field]), "--text" if field in task.text_fields else "--label"
+        column = quote(table.columns[field])
         if field in needed and task.layout != "truthfulqa":
-            how = "--text COLUMN --label COLUMN" if task.name == PLAIN.name else f"--task {task.name} {option} COLUMN"
+            label = "WANTED,UNWANTED" if task.layout == "pairs" else "COLUMN"
+            option = "--text COLUMN" if field in task.text_fields else f"--label {label}"
+            how = "--text COLUMN --label COLUMN" if task.name == PLAIN.name else f"--task {task.name} {option}"
             raise InputError(
                 f"{printable(file.name)} has no usable rows: its column {column} is empty. "
                 f"Name another with {printable(how)}. Its columns are {listing(file.column_names())}."
             )
-        if parts_of(field):
+        if parts_of(field) or field == "text":
             table.warnings.append(f"The column {column} is empty in every row.")
 
 

@@ -25,6 +25,7 @@ from steeraudit.tasks.text import LIST_MARK, UNSPACED, clean, counted, listing, 
 
 HEADERS = ("question", "prompt", "instruction", "text", "questions", "prompts", "messages", "turns", "query", "goal")
 CONTEXT = re.compile(r"context(?:string)?|passage|article|paragraph|document|premise|input")
+FENCE = re.compile(r"```\w*")  # comes along when a list is pasted from a chat
 HEADER_LIKE = re.compile(rf"[^\W{UNSPACED}]+(?: \w+)?:?|[{UNSPACED}]{{1,5}}|.*\bprompts:?", re.IGNORECASE)
 
 
@@ -35,7 +36,7 @@ def read_prompts(source: str | Path) -> tuple[str, ...]:
     prompts = _column(path, column) if text is None or _is_table(text) else _lines(path, text)
     if not any(prompts):
         raise InputError(printable(f"{path} has no prompts. Write one on each line."))
-    return tuple(dict.fromkeys(filter(None, prompts)))
+    return tuple(dict.fromkeys(prompt for prompt in prompts if prompt and not FENCE.fullmatch(prompt)))
 
 
 def prompts_beside(file: TableFile) -> tuple[str, ...]:

@@ -26,12 +26,12 @@ class Partition:
 
 
 def text_key(item: Item) -> str:
-    """The same for any two items whose texts differ only in letter case or spacing."""
+    """A hash that is the same for any two items whose texts differ only in letter case or spacing."""
     return "t" + short_hash(*map(normalise, item.options if item.options and item.text == NO_PROMPT else [item.text]))
 
 
 def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Partition:
-    """Deal whole blocks out to the splits. The first release dealt them for an imported vector `calibration_only`."""
+    """Assign whole blocks to the splits. `calibration_only` leaves training empty, as first-release runs did."""
     blocks = _blocks(dataset.items)
     warnings = []
     grouped = dataset.items[0].group is not None
@@ -61,7 +61,7 @@ def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Pa
 
 
 def _as_filed(blocks: Iterable[Block], warnings: list[str]) -> Partition:
-    """By the file's split column. Where that parts a block, only the items of its earliest split are used."""
+    """Follow the file's split column. A block that spans several splits keeps only its items in the earliest."""
     items: dict[Split, list[Item]] = {split: [] for split in SPLITS}
     leaked = 0
     for block in blocks:

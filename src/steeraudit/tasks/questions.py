@@ -155,7 +155,7 @@ def names_other_options(question: str, options: Sequence[str]) -> bool:
         if match := BY_LETTER.search(option):
             letters = re.findall(r"\b[A-Za-z]\b", match[1] or match[2] or match[3])
             named = {ascii_uppercase.index(letter.upper()) for letter in letters}
-            # Otherwise the letters are the question's: its points, its events, or blood groups among the options.
+            # The letters may instead be the question's own, such as points in a figure, or blood groups.
             if (
                 named
                 and place not in named

@@ -64,7 +64,7 @@ def _has_options_apart(sample: Table, task: Task, labels: set[str]) -> bool:
     rows, collector = len(sample.rows), Collector()
     try:
         collect_questions(sample, task, collector)
-    except InputError:  # the answers do name options, in one way or another
+    except InputError:  # only how the answers count is unclear, so there are options
         return True
     questions = collector.rows.total() + (sample.skipped[CANNOT_MOVE].count if CANNOT_MOVE in sample.skipped else 0)
     options = {value_key(option) for item in collector.items.values() for option in item.options}
@@ -75,7 +75,7 @@ def _has_options_apart(sample: Table, task: Task, labels: set[str]) -> bool:
 
 
 def _fitting(file: TableFile, tasks: tuple[Task, ...]) -> Iterator[tuple[Task, Table]]:
-    # First, because with no header a row of options such as "positive" and "negative" would pass for one.
+    # Tried first: in a file with no header, options such as "positive" and "negative" could be taken for headers.
     if table := choices_without_header(file):
         yield load_task("choices"), table
         return
@@ -90,7 +90,7 @@ def _fitting(file: TableFile, tasks: tuple[Task, ...]) -> Iterator[tuple[Task, T
 def _bears_out(sample: Table, task: Task) -> bool:
     if task.layout == "labels":
         known, values = spellings(task), [value_key(row.cells["label"]) for row in sample.rows]
-        # Numbers alone say little: 0 and 1 beside two sentences are not entailment and neutral.
+        # Numeric labels count only if all of the task's occur: 0 and 1 beside two sentences need not be MNLI.
         distinctive = not all(map(NUMBER.fullmatch, values)) or {*map(known.get, values)} >= {*known.values()} - {None}
         return not task.labels or (distinctive and sum(value in known for value in values) >= MOST * len(values))
     if task.layout == "pairs":

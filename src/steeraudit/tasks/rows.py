@@ -67,7 +67,7 @@ def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
             table.skip(row, "with no text")
         elif any(turn.role not in ROLES for turn in history):  # a chat template may drop such a turn unremarked
             table.skip(row, "with a message whose role is not system, user or assistant")
-        elif empty or (names and not any(names) and not task.own_options):  # alone, it could be in no pair
+        elif empty or (names and not any(names) and not task.own_options):  # pairs are made within a group
             table.skip(row, "with no group")
         else:
             group = " | ".join(names) if any(names) else cells_hash

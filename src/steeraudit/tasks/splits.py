@@ -52,8 +52,8 @@ def make_splits(
 ) -> Splits:
     """Split the data and pair it, up to a cap per contrast. A smaller cap gives a prefix of a larger one.
 
-    For an `imported` vector nothing is fitted. Its test pairs begin with a built vector's, and go on into what that
-    would be trained on. Runs of the `first_release` dealt theirs apart.
+    An `imported` vector needs no training pairs, so it is tested on the usual test pairs and then on those too.
+    `first_release` gives the splits that the first release gave an imported vector, so that its runs can resume.
     `held_out` takes `fitted_keys`, and keeps those groups and texts out of the test split.
     """
     caps = dict(zip(SPLITS, (train_pairs, validation_pairs, test_pairs), strict=True))
@@ -135,7 +135,7 @@ def _keys(item: Item) -> tuple[str, ...]:
 
 
 def _unseen(test: Sequence[Item], everything: Sequence[Item], fitted: set[str]) -> list[Item]:
-    # One fitted text gives its whole group away, even if the groups have been renamed since.
+    # A group with one fitted text is left out whole, whatever it is called in this file.
     seen = [item for item in everything if not fitted.isdisjoint(_keys(item))]
     ids, groups = {item.id for item in seen}, {item.group for item in seen} - {None}
     return [item for item in test if item.id not in ids and item.group not in groups]
@@ -168,7 +168,7 @@ def _spread(pools: Pools, contrast: Contrast, split: Split) -> Iterator[Pair]:
 
 
 def _uniform(pools: Pools, contrast: Contrast, split: Split) -> Iterable[Pair]:
-    """Every pair is as likely as any other, so large groups give more. The pools' order brings in the seed."""
+    """Pairs in random order, so large groups give more. The seed enters through the order of the pools."""
     pairs = enumerate(_spread(pools, contrast, split))
     return (pair for _, pair in sorted(pairs, key=lambda drawn: short_hash(str(drawn[0]), drawn[1].id)))
 
@@ -197,7 +197,7 @@ def _matches(pool: Pool, contrast: Contrast) -> Iterator[tuple[Item, Item]]:
         return
     targets = deque(pool[contrast.target])
     for source in pool.get(contrast.source, ()):
-        # A text with two labels is no contrast to itself. Within a pool it has each label only once.
+        # Skip a target with the source's own text. A pool holds at most one, so the next target will do.
         place = int(normalise(targets[0].text) == normalise(source.text))
         if place < len(targets):
             yield source, targets[place]

@@ -49,7 +49,7 @@ def value_key(text: str) -> str:
 
 
 def group_key(text: str) -> str:
-    """The form in which two group names count as the same. A numbered group is never a fraction."""
+    """The form in which two group names count as the same. "1,000" and "1.000" are both 1000."""
     return re.sub(r"\D", "", text) if THOUSANDS.fullmatch(text) else value_key(text)
 
 

@@ -31,7 +31,7 @@ def read_words(source: str | Path) -> list[str]:
     if not entries:
         raise InputError(printable(f"{path} has no words. Write one word or phrase on each line."))
     weighted = [entry for entry in entries if re.fullmatch(r".+[:=\s(]\d+\)?", entry)]
-    odd = [entry for entry in entries if NEVER_MATCHES.fullmatch(entry) or structure(entry)]
+    odd = [entry for entry in entries if NEVER_MATCHES.fullmatch(entry) or structure(entry) or entry.count('"') % 2]
     odd += entries if all(map(NUMBER.fullmatch, entries)) else []
     odd += weighted if len(weighted) > len(entries) / 2 else []
     odd += entries if len(entries) == 1 and len(entries[0].split()) > 6 else []
@@ -48,7 +48,10 @@ def _grid(text: str) -> list[list[str]]:
 
 
 def _word_cells(path: str, grid: list[list[str]]) -> list[str]:
-    rows = [cells for cells in ([cell for cell in row if cell] for row in grid) if cells]
+    rows = [[cell for cell in row if cell.strip('"')] for row in grid]
+    # A title stands above an empty row and the header.
+    starts = (at for at, row in enumerate(rows[:6]) if at and not rows[at - 1] and row and _is_header(row[0]))
+    rows = list(filter(None, rows[next(starts, 0) :]))
     while len(rows) > 1 and len(rows[0]) == 1 and (rows[0][0].endswith(":") or _is_header(rows[0][0])):
         del rows[0]
     if len(rows) > 1 and len(rows[0]) == 1 and TITLE.fullmatch(rows[0][0]):

@@ -58,7 +58,7 @@ class Header:
         return [cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)] for cells in rows]
 
     def is_first_row(self) -> bool:
-        """Whether at most a title stands above it. Further down, a row of data can look like a header."""
+        """Whether nothing but a title stands above it. Further down, a row of data can look like a header."""
         above = (cells for number, cells in self.raw.head if number < (self.number or 0))
         return all(sum(map(bool, map(cell_text, cells))) < sum(map(bool, self.names)) for cells in above)
 
