@@ -98,7 +98,10 @@ def _read_sae(source: Source) -> Contents:
     if isinstance(metadata := config.get("metadata"), Mapping):
         config |= metadata
     hook = next(filter(None, (text_or_none(config.get(key)) for key in HOOK_KEYS)), None)
-    layer, note = None, "Give as --layer the block whose output the SAE was trained on; its weights do not say."
+    layer, note = (
+        None,
+        "The SAE's files do not name its site. It is taken to act on the output of the block in --layer.",
+    )
     if hook:
         if not (match := RESIDUAL_HOOK.fullmatch(hook)) or hook == "blocks.0.hook_resid_pre":
             raise InputError(
