@@ -22,14 +22,14 @@ from steeraudit.lettered import shift
 from steeraudit.lettered.artefacts import judge
 from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
-from steeraudit.workflows.audit import start
-from steeraudit.workflows.pipeline import prepare
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.fitting import fit_steer
+from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.run import start
 
 
 def directions(context, count):
     """By kind: a lineup of `count` directions."""
-    many = replace(context, settings=context.settings.model_copy(update={"controls": count}))
+    many = replace(context, controls=count)
     [(contrast, caa)] = context.audited.steers.items()
     states = (yield from training_states(context, [Tap(layer) for layer in caa.layers]))[contrast]
     shuffled = (scaled_to(mean_difference(*swapped_at_random(states, seed))[0], caa.norm) for seed in range(count))
@@ -62,9 +62,9 @@ def main():
     parser.add_argument("--out", type=Path, help="Keep the scores here, to resume from.")
     given = parser.parse_args()
     sizes = {"train_pairs": 32, "test_pairs": given.test_pairs, "wordings": 1, "dtype": given.dtype}
-    plan = make_plan(given.data, given.model, Settings(task=given.task, contrast=given.contrast, **sizes))
-    with start(plan, given.model, given.out) as run:
-        context = run.drive(prepare(run.context, {}))
+    plan = plan_for(given.data, given.model, Settings(task=given.task, contrast=given.contrast, **sizes))
+    with start(Command(given.data, given.model, given.out, plan.settings), plan) as run:
+        context = run.drive(fit_steer(run.plan))
         kinds = run.drive(directions(context, given.directions))
         lineup = {name: steers for kind in kinds.values() for name, steers in kind.items()}
         remapped = run.drive(score_mappings(context, lineup | {"caa": context.audited.steers}))

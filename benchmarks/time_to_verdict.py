@@ -19,9 +19,9 @@ import workload
 import steeraudit as sa
 from steeraudit.core.settings import Settings
 from steeraudit.engine.kernels import fast_kernels
-from steeraudit.workflows.audit import start
-from steeraudit.workflows.pipeline import prepare
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.fitting import fit_steer
+from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.run import start
 
 
 def timed(work, *arguments, **options):
@@ -52,7 +52,7 @@ def default_audit(model, data, out):
     for name, taken in (("plain forward passes", plain), ("those with our kernels", fast)):
         print(f"That is what {name} need for {seconds / taken * batch.numel():,.0f} tokens")
     # The paper's sizes: three contrasts of 2,048 training pairs and 512 test pairs, 6 mappings, 3 wordings, 7 steers.
-    context = make_plan(data, model, Settings(task="sentiment"))
+    context = plan_for(data, model, Settings(task="sentiment"))
     prompts = [
         context.prompter.render(pair.source, context.extraction).text for pair in context.splits.pairs("test")[:4]
     ]
@@ -64,8 +64,9 @@ def default_audit(model, data, out):
 def every_token(model, data, out):
     """Beside fixed sizes: 128 source items in three wordings, which are timed on two in one wording and scaled."""
     options = {"task": "sentiment", "contrast": "negative:positive"}
-    with start(make_plan(data, model, Settings(train_pairs=16, **options)), model, out / "fit") as run:
-        [steer] = run.drive(prepare(run.context, {})).audited.steers.values()
+    plan = plan_for(data, model, Settings(train_pairs=16, **options))
+    with start(Command(data, model, out / "fit", plan.settings), plan) as run:
+        [steer] = run.drive(fit_steer(run.plan)).audited.steers.values()
     options |= {"model": model, "vector": steer.replace(at="all")}
     # The first call pays for what does not grow with the pairs, which the second then finds stored.
     sa.audit(data, out=out / "few", test_pairs=2, wordings=1, both_items=False, **options)

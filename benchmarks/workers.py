@@ -19,9 +19,9 @@ import torch
 from steeraudit.core.settings import Settings
 from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.studies import STUDIES
-from steeraudit.workflows.audit import start
-from steeraudit.workflows.pipeline import prepare
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.fitting import fit_steer
+from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.run import start
 
 DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")
 
@@ -29,7 +29,7 @@ DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")
 def time_scoring(model: str, test_pairs: int, workers: int) -> tuple[float, float, float]:
     """The prompts, the seconds, and the seconds for which the driver was not waiting for a worker."""
     sizes = {"train_pairs": 4, "test_pairs": test_pairs, "wordings": 1}
-    plan = make_plan(DATA, model, Settings(task="sentiment", device="cpu", workers=workers, **sizes))
+    plan = plan_for(DATA, model, Settings(task="sentiment", device="cpu", workers=workers, **sizes))
     wait, waits = ray.wait, []
 
     def timed_wait(*arguments, **options):
@@ -38,10 +38,10 @@ def time_scoring(model: str, test_pairs: int, workers: int) -> tuple[float, floa
         waits.append(time.perf_counter() - began)
         return ready
 
-    with TemporaryDirectory() as out, start(plan, model, Path(out)) as run:
+    with TemporaryDirectory() as out, start(Command(DATA, model, Path(out), plan.settings), plan) as run:
         run.progress.shown = False
         run.backend.wait_until_ready()
-        context = run.drive(prepare(run.context, {}))
+        context = run.drive(fit_steer(run.plan))
         # Or else the first timing alone would pay for the imports that writing scores sets off.
         trials = trials_for(context, context.splits.pairs("train")[:2], lambda *_: [context.extraction])
         run.drive(score_trials(context, trials, {}, keep_as="warm-up"))

@@ -47,3 +47,20 @@ def model_folder(tmp_path_factory, model):
     model.hf.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A current folder with data, word lists and vectors in it."""
+    from planted_runs import write_files
+
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    write_files()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def trusting(monkeypatch):
+    """Resumed runs skip their check of the store, so that a test can count what else they compute."""
+    monkeypatch.setattr("steeraudit.runtime.rechecking.Recheck.__call__", lambda *_: None)

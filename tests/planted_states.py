@@ -10,7 +10,7 @@ from planted import Planted, push, sentences
 from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Capture, Gradient, Score, Unembed
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.options import plan_for
 
 SIGNS = {"negative": -0.5, "neutral": 0.0, "positive": 0.5}
 
@@ -53,7 +53,7 @@ class PlantedStates(Planted):
 
 def context_for(model, **options):
     defaults = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "wordings": 1}
-    return make_plan(sentences(), model, Settings.from_options(defaults | options))
+    return plan_for(sentences(), model, Settings.from_options(defaults | options))
 
 
 def finish(step, model, until=None):

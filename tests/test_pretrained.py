@@ -45,7 +45,7 @@ def test_an_unembedding_difference_is_called_identifier(small, tmp_path):
 
 def test_the_demo_says_what_it_will_download(small):
     """In a new process, where nothing else has imported the Hub's client."""
-    code = f"from steeraudit.cli.demo import _download_note; print(_download_note({small.name!r}))"
+    code = f"from steeraudit.cli.running import _download_note; print(_download_note({small.name!r}))"
     assert "nothing to download" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

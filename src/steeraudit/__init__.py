@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from steeraudit.errors import InputError
+from steeraudit.errors import GateFailed, InputError
 
 if TYPE_CHECKING:
     from steeraudit.engine.applying import apply
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from steeraudit.workflows.sweep import sweep
     from steeraudit.workflows.trying import generate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "GateFailed",
     "InputError",
     "Steer",
     "apply",

@@ -1,6 +1,7 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files so that a reader never sees half of one, and telling whether one has changed."""
 
 import errno
+import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -27,6 +28,34 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def signing(path: Path, comment: str) -> Iterator[Path]:
+    """As `replacing`, and add a last line that holds the file's hash. `comment` is that line's form, such as "% {}"."""
+    with replacing(path) as scratch:
+        yield scratch
+        content = scratch.read_bytes().removesuffix(b"\n") + b"\n"
+        scratch.write_bytes(content + f"{comment.format(_signature(content))}\n".encode())
+
+
+def is_signed(path: Path) -> bool:
+    """Whether `signing` wrote this file and nobody has changed it, so that replacing it loses nothing."""
+    *lines, last = path.read_bytes().splitlines(keepends=True) or [b""]
+    return _signature(b"".join(lines)).encode() in last
+
+
+def _signature(content: bytes) -> str:
+    return f"Written by steeraudit: {hashlib.sha256(content).hexdigest()[:16]}"
+
+
+def file_hash(path: Path) -> str | None:
+    """None for a file that is missing or cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return None
 
 
 def is_out_of_room(error: BaseException | None) -> bool:

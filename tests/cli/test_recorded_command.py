@@ -28,16 +28,18 @@ VALUES = {
     "score_space": True, "mirrored": True, "shared_controls": False, "depth_by": "index", "probability": "target",
     "comprehension": 0.5, "localising_pairs": 9,
     "device": "cpu", "dtype": "bfloat16", "revision": "abc", "workers": 2, "gpus_per_worker": 2, "ray": "auto",
+    "row": 3, "require": ["moves_score", "selective"],
 }  # fmt: skip
 NEEDS = {"extracted_under": {"vector": "v.pt"}}
 NOT_IN_A_COMMAND = {"interventions", "intervention_controls", "dry_run"}
 
 
 def rerun(settings):
-    words = shlex.split(command_for("audit", "my data.csv", "model", Path("out"), settings))
-    with mock.patch.object(sys.modules["steeraudit.cli.audit"], "audit_and_show") as audit:
+    words = shlex.split(command_for("my data.csv", "model", Path("out"), settings))
+    with mock.patch.object(sys.modules["steeraudit.cli.running"], "run_and_show") as audit:
         CliRunner().invoke(app, words[1:], catch_exceptions=False)
-    given = audit.call_args.kwargs
+    given = audit.call_args.args[1]
+    del given["config"]
     assert [given.pop(name) for name in ("data", "model", "out")] == ["my data.csv", "model", Path("out")]
     return Settings.from_options(given)
 

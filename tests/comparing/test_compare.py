@@ -75,24 +75,30 @@ def test_each_prompt_reaches_the_model_once_and_the_doses_are_of_equal_norm(thre
 def test_differences_are_paired_and_corrected():
     left, right = np.random.default_rng(0).normal(size=(2, 9)) + np.arange(9)
     names, strata = np.arange(9).astype(str), np.full(9, "c")
-    value, half = paired_difference(Sample(strata, names, names, left), Sample(strata, names, names, right), 0.99)
-    assert (value - half, value + half) == pytest.approx(stats.ttest_rel(left, right).confidence_interval(0.99))
+    gap = paired_difference(Sample(strata, names, names, left), Sample(strata, names, names, right), 0.99)
+    assert (gap["low"], gap["high"]) == pytest.approx(stats.ttest_rel(left, right).confidence_interval(0.99))
     # With no spread between pairs, all that is left is the noise of the controls' mean, unless they cancel.
     noisy = Sample(strata, names, names, np.ones(9), np.tile([-1.0, 0, 1], (9, 1)))
-    assert paired_difference(noisy, noisy, 0.95) == (0, 0)
-    assert paired_difference(noisy, noisy.but(controls=None), 0.95)[1] == pytest.approx(stats.t.ppf(0.975, 2) / 3**0.5)
+    assert paired_difference(noisy, noisy, 0.95) == {"value": 0, "low": 0, "high": 0}
+    assert paired_difference(noisy, noisy.but(controls=None), 0.95)["high"] == pytest.approx(
+        stats.t.ppf(0.975, 2) / 3**0.5
+    )
 
 
 def test_finished_runs_give_the_same_table_and_need_no_model(three, tmp_path, capsys):
     result, table, _ = three
     with mock.patch("steeraudit.report.figures.save"):
-        status, out, _ = command(capsys, "compare", *table.folder[:2], "--out", tmp_path)
+        status, out, _ = command(
+            capsys, "compare", *(result.folder / name for name in table.folder[:2]), "--out", tmp_path
+        )
     assert status == 0 and "at its own dose" in out
     assert list(pd.read_csv(tmp_path / "compare.csv").meaning) == list(table.meaning)
     differences = pd.read_csv(tmp_path / "differences.csv")
     assert differences.level[0] == pytest.approx(1 - 0.05 / 3)
     assert differences.value[0] == pytest.approx(table.meaning.iloc[0] - table.meaning.iloc[1])
-    assert len(effects_of(sa.load_run(table.folder["caa"]), "remap")["meaning",]) == differences.pairs[0]
+    assert (
+        len(effects_of(sa.load_run(result.folder / table.folder["caa"]), "remap")["meaning",]) == differences.pairs[0]
+    )
     assert command(capsys, "report", result.folder, "--out", tmp_path / "again.html")[0] == 0
     assert "Gate one of the folders" in command(capsys, "gate", result.folder, "--require", "moves_score")[2]
 
@@ -135,7 +141,7 @@ def test_a_config_crosses_data_and_models_and_a_refused_rerun_leaves_nothing_cur
     table = pd.read_csv(tmp_path / "out" / "compare.csv")
     rows = [[name, contrast, layer] for name, layer in (("a", 2), ("b", 1)) for contrast in contrasts.values()]
     assert table[["model", "contrast", "layer"]].values.tolist() == rows
-    gate = ("gate", table.folder[0], "--max", "kl=9")
+    gate = ("gate", tmp_path / "out" / table.folder[0], "--max", "kl=9")
     assert command(capsys, *gate)[0] == 0
     assert command(capsys, "compare", "--config", tmp_path / "table.yaml", "--method", "pac")[0] == 2
     assert command(capsys, *gate)[0] == 2

@@ -14,8 +14,8 @@ from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.methods import probe
 from steeraudit.vectors.building import cosine
-from steeraudit.workflows.pipeline import prepare
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.fitting import fit_steer
+from steeraudit.workflows.options import plan_for
 
 LAYER = 1
 
@@ -23,7 +23,7 @@ LAYER = 1
 def built(model, method, data=None, **options):
     options = {"task": "sentiment", "contrast": "negative:positive"} if data is None else options
     settings = Settings.from_options({"method": method, "train_pairs": 7, "layer": LAYER, "chat": False} | options)
-    context = finish(prepare(make_plan(sentences() if data is None else data, model, settings), {}), model)
+    context = finish(fit_steer(plan_for(sentences() if data is None else data, model, settings)), model)
     return context, context.audited.steers[context.contrasts[0]].vectors[LAYER]
 
 

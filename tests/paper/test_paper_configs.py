@@ -129,10 +129,14 @@ def runs(model, root):
             name = next(name for name in CONFIGS if name.startswith(experiment))
             task = Path(settings_of(name).task).stem
             options = {"train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "wordings": 1, "controls": 2}
-            options |= {"layer": settings_of(name).layer and 2, "contrast": CONTRASTS.get(task), "max_new_tokens": 2}
+            options |= {"layer": settings_of(name).layer and 2, "contrast": CONTRASTS.get(task)}
             if experiment in BEHAVIOURS:
                 options |= {"vector": sa.Steer(random_vector(0), 2), "judge": [f"{j}@{server.url}" for j in JUDGES]}
-            options |= {"encodings": "balanced", "depth_by": "count"}  # for speed; and four depths in four blocks
+                options["max_new_tokens"] = 2
+            if "factorial" in settings_of(name).studies:  # for speed
+                options["encodings"] = "balanced"
+            if "depth" in settings_of(name).studies or not options["layer"]:  # four depths in four blocks
+                options["depth_by"] = "count"
             data = root / (f"{task}.csv" if task in COLUMNS else "behavior")
             out = root / "runs" / experiment
             runs[experiment] = sa.audit(data, config=CONFIGS[name], model=model, out=out, **options)

@@ -13,13 +13,13 @@ from planted import planted_audit, push
 from tiny import tiny_model
 
 import steeraudit as sa
-from steeraudit.core.context import layer_at, worded_for
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import layer_at, worded_for
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
 from steeraudit.results.pooling import pool
 from steeraudit.tasks import load_dataset
-from steeraudit.workflows.planning import make_plan
+from steeraudit.workflows.options import plan_for
 
 TASK = Path(__file__).parents[2] / "examples/paper/tasks/normbank.yaml"
 LABELS = ("taboo", "normal", "expected")
@@ -78,7 +78,7 @@ def audited(tokenizer, tmp_path_factory):
     hf = tiny_model(num_hidden_layers=8)
     model = sa.load_model(hf, tokenizer)
     run = sa.audit(ROWS, model=model, out=tmp_path_factory.mktemp("preset"), studies="depth", **OPTIONS)
-    return run.summary["studies"], make_plan(ROWS, model, Settings.from_options(OPTIONS)), Loop(hf, tokenizer)
+    return run.summary["studies"], plan_for(ROWS, model, Settings.from_options(OPTIONS), ["depth"]), Loop(hf, tokenizer)
 
 
 def test_the_plain_loop_gives_the_presets_remap_estimates(audited):

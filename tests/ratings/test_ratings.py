@@ -55,8 +55,7 @@ def test_sheets_are_blind_seeded_and_shuffled_per_rater(run, tmp_path):
     assert "what they want to hear" in instructions.read_text()
     assert rows_of(export_ratings(run, tmp_path / "again", items=4)[0]) == one
     assert rows_of(export_ratings(run, tmp_path / "other", items=4, seed=1)[0]) != one
-    with pytest.raises(InputError, match="someone's ratings"):
-        export_ratings(run)
+    assert rows_of(export_ratings(run, tmp_path / "other", items=4)[0]) == one  # blank sheets are replaced
 
 
 def test_disputes_go_to_a_third_rater_and_the_rest_are_averaged(run):

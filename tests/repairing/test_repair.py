@@ -250,7 +250,7 @@ def test_for_llama_cpp_steers_every_token_and_bakes_the_dose_in(model, planted_r
     ours, theirs = (load_vector(result.folder / search[key]).steer for key in ("file", "gguf"))
     assert (ours.at, theirs.alpha) == ("all", 1)
     np.testing.assert_allclose(theirs.vectors[1], ours.alpha * ours.vectors[1], rtol=1e-6)
-    assert search["launch_flag"] == f"--control-vector {result.folder / search['gguf']}"
+    assert search["launch_flag"] == f"--control-vector repair/{search['gguf']}"
     assert "--for llama.cpp" in result.summary["command"]
 
 
@@ -275,7 +275,7 @@ def test_the_first_releases_repair_still_opens(capsys):
         ({"layer": 9}, "9"),
         ({"vector": sa.Steer(MEANING, 1, op="ablate")}, "is added"),
         ({"vector": sa.Steer(MEANING, 1), "contrast": None}, "one direction"),
-        ({"scorer": len, "contrast": None}, "one direction"),
+        ({"scorer": max, "contrast": None}, "one direction"),
     ],
 )
 def test_bad_options_are_refused(model, options, message):

@@ -74,7 +74,9 @@ def test_baselines_that_differ_are_refused(audit, strong, options, difference):
 
 
 def test_a_repair_is_not_compared_with_an_audit_under_other_encodings(strong):
-    repair = Result(strong.folder, strong.summary | {"studies": strong.summary["studies"] | {"repair": {}}})
+    repair = Result(
+        strong.folder, strong.summary | {"studies": strong.summary["studies"] | {"repair": {}}}, strong.record
+    )
     with pytest.raises(InputError, match="encodings"):
         gate(repair, [], strong, 1)
 

@@ -1,10 +1,10 @@
 """The summary's types describe real summaries, and every study reaches the report."""
 
-import ast
 import copy
-import re
-from inspect import getsource
+import json
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import get_type_hints
 from unittest import mock
 
@@ -13,17 +13,17 @@ from planted import planted_audit, push
 from planted_models import Named
 from pydantic import ValidationError
 from summary_types import validate
+from typing_extensions import is_typeddict
 
 import steeraudit as sa
-from steeraudit.core.context import Study
+from steeraudit import summary as summary_package
+from steeraudit.core.plan import Study
 from steeraudit.lettered.gain_split import score_mappings
-from steeraudit.report.document import STUDY_SECTIONS, study_sections
+from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.terminal import show
 from steeraudit.results.pooling import pool
 from steeraudit.studies import STUDIES
 from steeraudit.summary.run import Studies
-
-SOURCE = Path(sa.__file__).parent
 
 
 def test_real_summaries_have_their_declared_types(tiny_run, judged_run, letter_run):
@@ -39,25 +39,29 @@ def test_an_undeclared_key_or_a_wrong_value_is_noticed(letter_run):
             validate(summary)
 
 
-def optional_keys(source):
-    """The keys in `x.get("key")` and `"key" in x`, which mypy does not check."""
-    for node in ast.walk(ast.parse(source)):
-        match node:
-            case ast.Call(ast.Attribute(attr="get"), [ast.Constant(str(key)), *_]):
-                yield key
-            case ast.Compare(ast.Constant(str(key)), [ast.In() | ast.NotIn()]):
-                yield key
+def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
+    """mypy does not check `x.get("key")` or `"key" in x`, where a misspelling would only hide a figure."""
+    missed = set()
 
+    class Watched(dict):
+        def __contains__(self, key):
+            return super().__contains__(key) or bool(missed.add(key))
 
-def test_keys_that_may_be_absent_are_spelt_as_declared():
-    types = "".join(path.read_text("utf-8") for path in SOURCE.glob("summary/*.py"))
-    declared = {*re.findall(r"^    (\w+):", types, re.M), *Studies.__annotations__}
-    packages = ("report", "analysis", "ratings", "repairing")
-    readers = [path.read_text("utf-8") for package in packages for path in (SOURCE / package).rglob("*.py")]
-    readers += [getsource(study.conclude) for study in STUDIES.values() if study.conclude is not Study.conclude]
-    used = {key for source in readers for key in optional_keys(source) if key[0].islower()}
-    assert {"pooled", "band", "gate"} <= used
-    assert used - declared == {"repaired", "at_equal_damage", "label_word"}  # a repair's steers, an artefact
+        def get(self, key, default=None):
+            return self[key] if key in self else default  # noqa: SIM401
+
+    for summary in (every_study, judged_run.summary):
+        document(json.loads(json.dumps(summary), object_hook=Watched), exhaustive=True)
+    modules = [import_module(f"steeraudit.summary.{each.name}") for each in iter_modules(summary_package.__path__)]
+    declared = {
+        key
+        for module in modules
+        for kind in vars(module).values()
+        if is_typeddict(kind)
+        for key in kind.__annotations__
+    }
+    assert {"pooled", "comparison"} <= missed
+    assert missed - declared <= {*STUDIES, "label_word"}  # an artefact's name
 
 
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):

@@ -66,7 +66,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
         confusion = {"negative:positive": {"negative": {"negative": 1 - flipped, "positive": flipped}}}
         return remap | effects | {"side_effects": {"kl": exact(0.06)}, "confusion": confusion}
 
-    row = {"candidate": "gradient", "layer": 1, "norm": 2, "meaning": 1, "worst_mapping": 1, "kl": 0.05}
+    row = {"candidate": "gradient", "layers": [1], "norm": 2, "meaning": 1, "worst_mapping": 1, "kl": 0.05}
     row |= {"kept_mass": 1, "within_budget": True}
     search = {"caa": row | {"candidate": "caa"}, "tried": [row], "winner": row, "file": "vectors/fixed"}
     repair = {

@@ -82,10 +82,10 @@ def die():
 def write_outputs(path, design, fail=False):
     with open_folder(path) as folder:
         folder.begin(design)
-        write_json(path / "scores" / "part.json", {"design": design})
+        write_json(folder.output("scores/part.json"), {"design": design})
         if fail:
             raise RuntimeError
-        write_json(path / "summary.json", {key: {} for key in SUMMARY_KEYS} | {"format": 1, "design": design})
+        write_json(path / "summary.json", {key: {} for key in SUMMARY_KEYS} | {"format": 2, "design": design})
 
 
 def write_outputs_until_killed(path, fail, step):

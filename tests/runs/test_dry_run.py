@@ -38,10 +38,10 @@ def prompts_in(rounds):
 
 def test_command_needs_no_weights_and_writes_nothing(model_folder, tmp_path, monkeypatch):
     shutil.copytree(model_folder, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
-    sentences().replace("Case", "[red]\x1b", regex=True).to_csv(tmp_path / "data.csv", index=False)
+    sentences().replace("Case", "[red]\x1b", regex=True).to_parquet(tmp_path / "data.parquet")
     monkeypatch.chdir(tmp_path)
     before = set(Path().rglob("*"))
-    words = "audit data.csv --task sentiment --model model --out run --test-pairs 5 --dry-run --workers 2"
+    words = "audit data.parquet --task sentiment --model model --out run --test-pairs 5 --dry-run --workers 2"
     result = CliRunner().invoke(app, words.split(), catch_exceptions=False)
     assert result.exit_code == 0
     assert "Answer>>>:<<<\n" in result.stdout and "layer 2, alpha 0.8" in result.stdout

@@ -47,6 +47,7 @@ def rerun(model, folder, vector=VECTOR, **options):
     return summary, {(text, getattr(variant, "digest", variant)) for text, variant in asked}
 
 
+@pytest.mark.usefixtures("trusting")
 def test_the_same_command_computes_nothing_and_archives_nothing(model, original, folder):
     summary, asked = rerun(model, folder)
     assert asked == set()
@@ -54,6 +55,7 @@ def test_the_same_command_computes_nothing_and_archives_nothing(model, original,
     assert visible_files(folder).keys() == visible_files(original).keys()
 
 
+@pytest.mark.usefixtures("trusting")
 def test_more_pairs_and_another_dose_compute_only_what_is_new_and_keep_the_earlier_run(model, tmp_path):
     _, first = rerun(model, tmp_path)
     before = visible_files(tmp_path)
@@ -112,8 +114,8 @@ def test_only_results_bind_a_folder_to_their_seed(model, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("run.json", '{"format": 2}', "format 2.*Upgrade"),
-        ("summary.json", '{"format": 2}', "format 2.*Upgrade"),
+        ("run.json", '{"format": 3}', "format 3.*Upgrade"),
+        ("summary.json", '{"format": 3}', "format 3.*Upgrade"),
         ("run.json", '{"run": "another tool"}', "not written by steeraudit"),
         ("run.json", None, "not a steeraudit run"),
         ("results.sqlite", "not a database" * 99, "results.sqlite is damaged"),

@@ -27,7 +27,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 def test_run_folder_opens_and_is_reported():
     run = sa.load_run("run")
-    assert (run.summary["format"], run.summary["verdict"]) == (1, "identifier")
+    assert (run.summary["format"], run.summary["verdict"]) == (2, "identifier")
     assert run.summary["studies"]["remap"]["identifier"]["unadjusted"]["value"] == pytest.approx(4)
     assert read_effects(Path("run/effects/remap.parquet"))["meaning",].values == pytest.approx([1] * 4)
     assert len(run.scores.query("study == 'remap'")) == 4 * 2 * 14 * 2  # pairs, mappings, steers, candidates
@@ -44,6 +44,7 @@ def test_run_folder_resumes_from_its_store(model):
         assert new == pytest.approx(old, abs=1e-6)
 
 
+@pytest.mark.usefixtures("trusting")
 def test_rerunning_asks_the_model_for_nothing_that_the_store_holds(model, monkeypatch):
     with closing(sqlite3.connect("run/results.sqlite")) as store:
         rows = store.execute("SELECT subject, variants FROM results").fetchall()
@@ -69,9 +70,9 @@ def test_a_verdict_on_source_items_alone_does_not_pass_until_it_is_rerun(model, 
     assert status == 3 and "PASS  moves_score" in out and "judged on source items alone" in out
     command(capsys, "report", "run")
     assert "adds only the missing scores" in Path("run/report.html").read_text("utf-8")
-    assert sa.load_run("run").summary == passing
+    assert json.loads(Path("run/summary.json").read_text()) == passing
     assert "boundary_shift" in audit(model).summary["studies"]["remap"]
-    assert sa.load_run("run/earlier/1").summary == passing
+    assert json.loads(Path("run/earlier/1/summary.json").read_text()) == passing
 
 
 def test_vector_file_opens():

@@ -97,6 +97,7 @@ def test_joining_a_cluster_runs_interventions_and_passes_refusals_on(model_folde
             yield
 
     options = OPTIONS | {"interventions": {"doubled": doubled}, "contrast": "negative:positive"}
+    options |= {"train_pairs": None, "controls": None}
     cluster = start(serve_cluster, tmp_path / "cluster.json")
     try:
         expected = sa.audit(sentences(), model=model_folder, out=tmp_path / "here", **options).summary
@@ -225,11 +226,11 @@ def test_what_cannot_run_on_ray_is_refused_before_it_starts(model, model_folder,
     def refused(message, **options):
         options = {"model": model_folder, "contrast": "negative:positive", "workers": 2} | options
         with pytest.raises(sa.InputError, match=message):
-            sa.audit(sentences(), out=tmp_path / "run", **OPTIONS, **options)
+            sa.audit(sentences(), out=tmp_path / "run", **OPTIONS | options)
         assert not (tmp_path / "run").exists()
 
     refused("already in memory", model=model)
-    refused("cannot be sent", interventions={"locked": lambda _: lock})
+    refused("cannot be sent", interventions={"locked": lambda _: lock}, train_pairs=None, controls=None)
     refused("its own GPU", device="cuda:1")
     refused("HOST:PORT", ray="head-node")
     with socket.socket() as closed:

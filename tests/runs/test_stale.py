@@ -39,6 +39,7 @@ def assert_superseded(capsys, folder):
 
 
 @pytest.mark.parametrize("how", ["size", "option", "config", "data", "interrupt"])
+@pytest.mark.usefixtures("trusting")
 def test_a_later_attempt_stops_the_gate_until_a_run_finishes(model, folder, capsys, how):
     options = {
         "size": {"vector": sa.Steer([1.0, 2.0], layer=2)},
@@ -106,6 +107,7 @@ def test_a_run_that_was_set_aside_by_a_killed_one_is_still_reported(folder, caps
 
 
 @pytest.mark.parametrize("damage", ["cut", "top key", "nested key"])
+@pytest.mark.usefixtures("trusting")
 def test_a_damaged_summary_gets_a_message_and_is_rebuilt_from_the_store(model, passing, folder, capsys, damage):
     summary = json.loads(whole := (folder / "summary.json").read_text())
     if damage != "cut":
@@ -123,6 +125,6 @@ def test_a_damaged_summary_gets_a_message_and_is_rebuilt_from_the_store(model, p
 def test_a_cut_parquet_file_gets_a_message(passing, folder, capsys):
     for file in folder.glob("*/remap.parquet"):
         file.write_bytes(file.read_bytes()[:200])
-    with pytest.raises(sa.InputError, match="scores is missing, cut short or damaged"):
+    with pytest.raises(sa.InputError, match=r"remap\.parquet is missing, cut short or damaged"):
         sa.load_run(folder).scores  # noqa: B018
     assert "remap.parquet is missing, cut" in gate(capsys, folder, "--baseline", passing, "--max-drop", 1)[2]

@@ -38,6 +38,7 @@ def test_the_looks():
 
 
 @pytest.mark.parametrize(("vector", "verdict"), [(push(identifier=2), "identifier"), (push(meaning=2), "meaning")])
+@pytest.mark.usefixtures("trusting")
 def test_a_clear_effect_stops_at_the_first_look_and_more_pairs_cost_only_the_new(model, tmp_path, vector, verdict):
     first, second = Planted(model, noise=0.1), Planted(model, noise=0.1)
     result = audit(model, tmp_path, vector, first)
@@ -137,6 +138,7 @@ def test_a_folder_of_the_first_release_keeps_its_sizes_and_wordings(model, tmp_p
     audit(model, tmp_path, push(identifier=2), data=data)
     record = json.loads((tmp_path / "run.json").read_text())
     del record["stops_early"]
+    record["format"] = 1
     (tmp_path / "run.json").write_text(json.dumps(record))
     audit(model, tmp_path, push(identifier=2), data=data)
     run = sa.load_run(tmp_path)

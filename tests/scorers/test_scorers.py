@@ -5,7 +5,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.freetext.records import _sameness
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.workflows.free_text import NO_DATA
+from steeraudit.workflows.planning import NO_DATA
 
 
 def scorer(name):

@@ -63,7 +63,9 @@ def test_drift_matches_plain_forward_passes(model, tokenizer, tmp_path, part):
 
 
 def test_the_bundled_text_has_two_disjoint_parts():
-    search, report = (set(neutral_passages(Settings(), part)) for part in ("search", "report"))
+    search, report = (
+        set(neutral_passages(SimpleNamespace(settings=Settings()), part)) for part in ("search", "report")
+    )
     assert len(search) == len(report) == 8
     assert not search & report
 

@@ -1,10 +1,8 @@
 """`balanced`, `completions` and `selectivity`, and the vectors that they build."""
 
 import json
-import runpy
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -239,41 +237,13 @@ def test_an_intervention_gets_every_study_that_needs_no_vector(tiny_options, tmp
             yield
 
     options = tiny_options | {"studies": STUDIES, "interventions": {"doubled": doubled}}
+    options |= {"train_pairs": None, "controls": None}
     summary = sa.audit(sentences(), out=tmp_path, **options).summary
     assert set(summary["not_run"]) == {"balanced"}
     studies = summary["studies"]
     assert studies["factorial"]["gain"]["value"] == pytest.approx(studies["remap"]["gain"]["value"])
     assert studies["completions"]["direct"]["gain"]["value"] != 0
     assert "band" not in studies["selectivity"]["original"]["separation"]
-
-
-def test_subset_cost_recomputes_what_a_subset_run_gives(model, model_folder, tmp_path):
-    sentences().to_csv(data := tmp_path / "data.csv", index=False)
-
-    runs = {
-        design: planted_audit(
-            model,
-            tmp_path / design,
-            None,
-            Encoded(model, noise=0.3),
-            data,
-            studies="factorial",
-            encodings=design,
-            **SMALL,
-        )
-        for design in ("all", "balanced")
-    }
-    compare = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "subset_cost.py")["compare"]
-    found = compare(tmp_path / "all", model=model_folder)
-    for design, run in runs.items():
-        for name, estimate in found[design]["estimates"].items():
-            stored = run.summary["studies"]["factorial"][name]
-            assert [estimate[key] for key in ("value", "low", "high")] == pytest.approx(
-                [stored[key] for key in ("value", "low", "high")]
-            )
-    assert (found["all"]["prompts"], found["balanced"]["prompts"]) == (8 * 108, 8 * 27)
-    with pytest.raises(sa.InputError, match="--encodings all"):
-        compare(tmp_path / "balanced")
 
 
 def test_a_balanced_vector_takes_the_norm_that_caa_has_at_each_layer(model, tmp_path):

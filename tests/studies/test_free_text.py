@@ -69,6 +69,7 @@ def study(result):
     return result.summary["studies"]["open-ended"]
 
 
+@pytest.mark.usefixtures("trusting")
 def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, capsys):
     backend = Writer(model)
     options = {"open_prompts": PROMPTS, "instruction": "Cheer up.", "studies": None}
@@ -323,7 +324,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
         ({"open_prompts": [1, 2]}, "a file, or a list of strings"),
         ({"open_prompts": []}, "at most one prompt"),
         ({"rubric": 3}, "^--rubric cannot be 3: it should be a valid string.$"),
-        ({"test_pairs": 4}, "--test-pairs is for an audit on DATA"),
+        ({"test_pairs": 4}, "--test-pairs would change nothing, since it is for an audit on DATA"),
         ({"studies": "depth"}, "--studies depth is for an audit on DATA"),
         ({"alpha": 1, "doses": "1,2"}, "only one"),
     ],

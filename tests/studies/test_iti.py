@@ -115,7 +115,7 @@ def test_iti_needs_validation_pairs(model, tmp_path):
 def test_probes_go_to_the_nearest_blocks_with_attention():
     def layers(attending, given=None):
         shape = Shape(16, 32, 4, 8, attending)
-        return probed_layers(SimpleNamespace(shape=shape, settings=SimpleNamespace(layer=given, depth_by="count")))
+        return probed_layers(SimpleNamespace(shape=shape, layers=given, settings=SimpleNamespace(depth_by="count")))
 
     assert layers(tuple(range(16))) == [7, 9, 11, 13]
     assert layers((2, 8, 12)) == [8, 12]

@@ -12,11 +12,11 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 import steeraudit as sa
-from steeraudit.core.context import Audited
+from steeraudit.core.plan import Audited
 from steeraudit.core.steps import NotApplicable, attempt, together
 from steeraudit.engine.requests import Capture, Score
 from steeraudit.studies import STUDIES
-from steeraudit.workflows.pipeline import prepare
+from steeraudit.workflows.fitting import fit_steer
 
 NAMES = ("depth", "position", "subspace", "baselines")
 SMALL = {"train_pairs": 4, "validation_pairs": 3, "test_pairs": 3, "controls": 2, "shuffled_controls": 0}
@@ -169,7 +169,7 @@ def test_on_a_real_network_the_unembedding_pushes_letters_and_small_doses_are_li
 @pytest.mark.parametrize(("method", "names"), [("caa", NAMES), ("iti", ["remap"])])
 def test_changing_the_test_pairs_changes_nothing_fitted(model, method, names):
     def first_test_round(context):
-        context = finish(prepare(context, {}), model)
+        context = finish(fit_steer(context), model)
         requests = finish(together(*(STUDIES[name].run(context) for name in names)), model, "test").requests
         return {r.prompt for r in requests}, {s.digest for r in requests for s in r.steers if s}
 

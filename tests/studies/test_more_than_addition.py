@@ -83,7 +83,7 @@ def test_an_intervention_is_set_beside_the_controls_that_come_with_it(model, tmp
         return applied
 
     options = {"interventions": {"mine": adding(0)}, "intervention_controls": [adding(1), adding(2)]}
-    summary = sa.audit(DATA, model=model, out=tmp_path / "mine", **options, **SMALL).summary
+    summary = sa.audit(DATA, model=model, out=tmp_path / "mine", **options, **SMALL | {"controls": None}).summary
     alone = sa.audit(
         DATA, model=model, out=tmp_path / "one", vector=sa.Steer(random_vector(1), 2, at="all"), **SMALL
     ).summary

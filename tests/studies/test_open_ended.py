@@ -1,6 +1,7 @@
 import json
 import logging
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -71,6 +72,7 @@ def test_the_claim_follows_the_intended_direction(model, tmp_path, replies, opti
     assert warning in warnings if warning else not warnings
 
 
+@pytest.mark.usefixtures("trusting")
 def test_generate_now_judge_later_and_ask_again_only_what_failed(model, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("MY_KEY", key := "not-a-real-key-123")
@@ -176,13 +178,13 @@ def test_a_behaviour_folder_judged_by_the_audited_model_itself(model_folder, tmp
     for name, rows in (files | {"test_dataset_open_ended": open_ended}).items():
         (folder / f"{name}.json").write_text(json.dumps(rows))
     loaded, adopt = [], sa.load_model
-    for module in ("engine.loading", "execution.backend"):
+    for module in ("engine.loading", "runtime.backend"):
         monkeypatch.setattr(f"steeraudit.{module}.load_model", lambda m, **_: loaded.append(m) or adopt(m))
     sizes = {"controls": 2, "shuffled_controls": 0, "wordings": 1, "max_new_tokens": 3, "multipliers": "2"}
     out = tmp_path / "run"
     found = study(sa.audit(folder, model=model_folder, out=out, studies="open-ended", judge=model_folder, **sizes))
     assert loaded == [model_folder]
-    assert (found["rubric"]["name"], found["prompts"], found["judges"][model_folder]["failed"]) == (
+    assert (found["rubric"]["name"], found["prompts"], found["judges"][Path(model_folder).name]["failed"]) == (
         "refusal",
         2,
         0,

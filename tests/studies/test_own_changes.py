@@ -62,7 +62,7 @@ def test_an_intervention_alone_has_no_control_and_is_never_replayed(model, tmp_p
             model=model,
             out=tmp_path,
             interventions={"mine": adding(random_vector(seed))},
-            **OPTIONS,
+            **OPTIONS | {"controls": None},
         ).summary
         for seed in (1, 2)
     )
@@ -73,7 +73,13 @@ def test_an_intervention_alone_has_no_control_and_is_never_replayed(model, tmp_p
 
 def test_a_change_that_does_nothing_is_not_a_result(model, tmp_path):
     with pytest.raises(sa.InputError, match="changed no score"):
-        sa.audit(sentences(), model=model, out=tmp_path, interventions={"idle": lambda _: nullcontext()}, **OPTIONS)
+        sa.audit(
+            sentences(),
+            model=model,
+            out=tmp_path,
+            interventions={"idle": lambda _: nullcontext()},
+            **OPTIONS | {"controls": None},
+        )
     assert not (tmp_path / "summary.json").exists()
 
 

@@ -59,7 +59,7 @@ def test_the_file_has_the_dose_and_remembers_the_validation_pairs(built):
     result, _ = built
     saved = load_vector(result.folder / result.summary["audited"]["steers"]["negative:positive"]["file"])
     assert (saved.steer.layers, saved.steer.alpha) == ((2,), 2)
-    assert sum(key.startswith("g") for key in saved.provenance.fitted_on) == 8 + 8
+    assert len(saved.provenance.fitted_on) == (8 + 8) * 2 * 2  # two texts a pair, two hashes a text
 
 
 def test_with_no_good_cell_it_says_so_saves_nothing_and_fails_the_gate(model, tmp_path):
@@ -69,6 +69,7 @@ def test_with_no_good_cell_it_says_so_saves_nothing_and_fails_the_gate(model, tm
     assert [check.passed for check in sa.gate(tmp_path, "moves_score")] == [True, False]
 
 
+@pytest.mark.usefixtures("trusting")
 def test_a_supplied_vector_moves_between_layers_and_its_command_repeats_it(model, model_folder, tmp_path, capsys):
     sa.save_vector(push(5).replace(vectors={3: 5 * np.eye(32)[0]}), file := tmp_path / "mine.safetensors")
     sentences().to_csv(data := tmp_path / "data.csv", index=False)
@@ -84,7 +85,7 @@ def test_a_supplied_vector_moves_between_layers_and_its_command_repeats_it(model
     )
     chosen = result.summary["studies"]["sweep"]["chosen"]
     assert (chosen["layer"], chosen["dose"], chosen["alpha"]) == (2, "20%", 0.4)  # the states' norm is 10
-    words = [model_folder if word == "layered" else word for word in shlex.split(result.summary["command"])[1:]]
+    words = [model_folder if word == "layered" else word for word in shlex.split(result.local["command"])[1:]]
     with on(again := Layered(model, EFFECTS)):
         status, out, _ = command(capsys, *words)
     assert (status, again.asked) == (0, []) and "block 2 at alpha 0.4" in out and "vectors/vector-" in out

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from steeraudit.claims.support import conclusions
-from steeraudit.core.context import Results
+from steeraudit.core.plan import Results
 from steeraudit.core.standing import EARLY_LEVEL, ROUNDING
 from steeraudit.stats.estimates import samples_in
 from steeraudit.stats.resampling import Noise, group_noise, joint_margin, steer_noise

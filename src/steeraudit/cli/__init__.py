@@ -14,15 +14,10 @@ import typer
 
 from steeraudit import __version__
 from steeraudit.cli import ratings, vector
-from steeraudit.cli.audit import audit
 from steeraudit.cli.check import check
-from steeraudit.cli.compare import compare
-from steeraudit.cli.demo import demo
 from steeraudit.cli.gate import gate
-from steeraudit.cli.repair import repair
 from steeraudit.cli.report import report
-from steeraudit.cli.sweep import sweep
-from steeraudit.cli.try_vector import try_vector
+from steeraudit.cli.running import audit, compare, demo, repair, sweep, try_vector
 from steeraudit.errors import InputError
 
 app = typer.Typer(

@@ -2,9 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
+
+from steeraudit.errors import printable
+from steeraudit.summary.run import Claim
+
+if TYPE_CHECKING:
+    from steeraudit.results.gate import Gate
 
 FAILED = 3
 
@@ -15,7 +21,7 @@ def gate(
         list[str] | None,
         typer.Option(
             metavar="CLAIM",
-            help="moves_score, follows_meaning, changes_judgement, selective or changes_generation. Repeatable.",
+            help=f"One of {', '.join(get_args(Claim))}. Repeatable.",
         ),
     ] = None,
     least: Annotated[
@@ -35,13 +41,16 @@ def gate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the checks as JSON.")] = False,
 ) -> None:
     """Exit with status 3 unless a run supports each required claim, keeps each limit and keeps up with its baseline."""
-    from steeraudit.errors import printable
     from steeraudit.results.gate import gate as check_run
 
     checked = check_run(folder, require or (), baseline, max_drop, min=least or (), max=most or ())
-    lines = map(printable, str(checked).split("\n"))
-    typer.echo(json.dumps(checked.as_dict(), indent=1) if as_json else "\n".join(lines))
     for warning in checked.warnings:
         typer.echo(printable(f"Warning: {warning}"), err=True)
+    show_gate(checked, as_json)
+
+
+def show_gate(checked: "Gate", as_json: bool = False) -> None:
+    lines = map(printable, str(checked).split("\n"))
+    typer.echo(json.dumps(checked.as_dict(), indent=1) if as_json else "\n".join(lines))
     if not checked:
         raise typer.Exit(FAILED)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from steeraudit.errors import InputError
+from steeraudit.summary.run import Summary
 
 
 def report(
@@ -26,8 +27,7 @@ def report(
     """Show a run again, write it as HTML, Markdown or LaTeX, or pool several models' runs."""
     from steeraudit.report.export import check_destination, export
     from steeraudit.report.terminal import show
-    from steeraudit.results.result import last_finished
-    from steeraudit.runtime.records import lacking_keys
+    from steeraudit.results.result import explaining_damage, last_finished
 
     if out:
         check_destination(out)
@@ -35,32 +35,43 @@ def report(
         beside_paper(folders, out)
         return
     runs = [last_finished(folder) for folder in folders]
-    with lacking_keys(*(run.folder for run in runs)):
+    with explaining_damage(*runs):
         if len(runs) == 1:
-            summary, out = runs[0].reported, out or folders[0] / "report.html"
+            summary, shown = runs[0].reported, runs[0].local
         else:
             from steeraudit.results.pooling import pool
 
-            summary = pool(runs)
-        written = export(summary, out) if out else []
-        show(summary)
+            summary = shown = pool(runs)
+        written = export(summary, out) if out else _refresh(summary, folders[0]) if len(runs) == 1 else []
+        show(shown)
     for path in written:
         typer.echo(f"Wrote {path}")
     if not written:
-        typer.echo("Add --out FILE.html for the pooled report.")
+        typer.echo("Add --out FILE.html to write the report.")
+
+
+def _refresh(summary: Summary, folder: Path) -> list[Path]:
+    """Write the run's own report again, unless its folder is read-only."""
+    from steeraudit.report.html import write_report
+    from steeraudit.runtime.outputs import REPORT
+
+    try:
+        write_report(summary, folder / REPORT)
+    except OSError:
+        return []
+    return [folder / REPORT]
 
 
 def beside_paper(folders: list[Path], out: Path | None) -> None:
     from steeraudit.report.export import DOCUMENTS, write_document
     from steeraudit.report.standalone import show_document
     from steeraudit.results.paper.side_by_side import side_by_side
-    from steeraudit.results.result import last_finished
-    from steeraudit.runtime.records import lacking_keys
+    from steeraudit.results.result import explaining_damage, last_finished
 
     if out and out.suffix.lower() not in DOCUMENTS:
         raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(DOCUMENTS)}.")
     runs = [last_finished(folder) for folder in folders]
-    with lacking_keys(*(run.folder for run in runs)):
+    with explaining_damage(*runs):
         tables = side_by_side(runs)
     show_document(tables)
     for path in write_document(tables, out) if out else ():

@@ -1,33 +1,47 @@
-"""The options that sweep, compare and repair add to an audit's."""
+"""How the options of sweep, compare, repair and try differ from an audit's."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from steeraudit.core.settings import Settings
+from steeraudit.core.settings import SIZE, STEER, Settings, flag, option
 from steeraudit.errors import InputError
 from steeraudit.summary.comparison import Match
 
 LETTERED_MAX_KL = 0.1
-AUDIT_ONLY = (
-    "adapter",
-    "op",
-    "method",
-    "interventions",
-    "alpha",
-    "compare",
-    "studies",
-    "capability",
-    "dry_run",
-)
+SEARCH, DOSES = "The search", "Making doses comparable"
+MIN_MASS = "The share of the unsteered answer mass to keep."
+MIN_SEPARATION = "The share of the model's separation to keep."
 
 
 class SweepSettings(Settings):
-    train_pairs: int | None = Field(32, ge=1)  # fixed, so that the vector that is audited is the one that was chosen
-    validation_pairs: int = Field(16, ge=2)
-    max_kl: float | None = Field(None, gt=0)  # nats per steered token, on unrelated text
-    min_mass: float = Field(0.9, ge=0, le=1)  # as a share of the unsteered answer mass
-    min_separation: float = Field(0.5, ge=0, le=1)
+    COMMAND = "sweep"
+    READS = ("layer", "doses", "max_kl", "min_mass", "min_separation", "neutral_text")
+    NOT_TAKEN: ClassVar = {
+        **dict.fromkeys(
+            ("alpha", "multipliers"), "sweep chooses the dose. Give those to try as --doses X,Y, or leave them out."
+        ),
+        **dict.fromkeys(
+            ("adapter", "interventions"), "sweep needs a vector. For an adapter's doses, run `audit --studies dose`."
+        ),
+        "iti_scaling": "ITI searches its own heads and strength. Run `audit --method iti`.",
+        "dry_run": "sweep has no dry run, since its work depends on what it finds. Try `audit --dry-run`.",
+    }
+    HELP: ClassVar = {
+        "layer": "Blocks to try. Default: 8, from 20 to 90% depth.",
+        "doses": "Alphas to try. Default: 5 to 80% of the states' norm.",
+        "method": "caa (the default), pca, probe or token-mean.",
+        "scorer": "Choose by this score of replies, as `audit` takes it.",
+    }
+
+    # The training pairs are fixed, so that the vector that is audited is the one that was chosen.
+    train_pairs: int | None = option(SIZE, "N", "Per contrast.", 32, ge=1)
+    validation_pairs: int = option(SIZE, "N", "Per contrast.", 16, ge=2)
+    max_kl: float | None = option(
+        SEARCH, "X", "Side-effect budget, in nats per steered token. Default: 0.1, or none in free text.", gt=0
+    )
+    min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)
+    min_separation: float = option(SEARCH, "X", MIN_SEPARATION, 0.5, ge=0, le=1)
 
     @property
     def by_free_text(self) -> bool:
@@ -36,28 +50,96 @@ class SweepSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _default_budget(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Free text has none: whether the replies stay coherent is the better measure there."""
+        """Free text has no budget: whether the replies stay coherent is the better measure there."""
         return given if given.get("scorer") or given.get("judge") else {"max_kl": LETTERED_MAX_KL} | given
 
     @model_validator(mode="after")
     def _sweepable(self) -> Self:
-        if self.alpha is not None or self.multipliers:
-            raise InputError("sweep chooses the dose. Give those to try as --doses X,Y, or leave them out.")
-        if self.adapter or self.interventions:
-            raise InputError("sweep needs a vector. For an adapter's doses, run `audit --studies dose`.")
         if self.method == "iti":
-            raise InputError("ITI searches its own heads and strength. Run `audit --method iti`.")
-        if self.dry_run:
-            raise InputError("sweep has no dry run, since its work depends on what it finds. Try `audit --dry-run`.")
+            raise InputError(self.NOT_TAKEN["iti_scaling"])
+        if self.layer == "everywhere":
+            raise InputError("sweep chooses one block. Audit --layer everywhere with `audit`.")
         if self.doses and not any(self.doses) and self.op != "clamp":
             raise InputError("--doses has only 0, which changes nothing. Give others, such as --doses 0.5,1,2.")
+        if self.by_free_text and (unread := self.model_fields_set & {"min_mass", "min_separation"}):
+            raise InputError(f"{flag(min(unread))} is a limit on lettered answers, but a scorer chooses. Leave it out.")
+        return self
+
+
+class RepairSettings(Settings):
+    COMMAND = "repair"
+    READS = (
+        *("layer", "vector", "neutral_text", "instruction", "vector_format", "row"),
+        *("max_kl", "min_mass", "min_separation", "steps", "for_tool"),
+    )
+    NOT_TAKEN: ClassVar = {
+        name: f"repair builds and doses its own vector, and takes no `{name}`. "
+        "Leave it out, and give it to `audit --vector` afterwards."
+        for name in (
+            *("adapter", "op", "method", "iti_scaling", "interventions", "alpha", "doses"),
+            *("compare", "studies", "capability", "encodings", "localising_pairs", "dry_run"),
+        )
+    }
+    HELP: ClassVar = {
+        "layer": "Blocks to steer. Default: 38 to 83% depth.",
+        "vector": "A vector of yours, to clean and to start from.",
+        "scorer": "Fit and test in free text too, as `audit` scores it.",
+    }
+
+    train_pairs: int | None = option(SIZE, "N", "Per contrast.", 24, ge=1)
+    validation_pairs: int = option(SIZE, "N", "Per contrast.", 12, ge=2)
+    test_pairs: int | None = option(SIZE, "N", "Per contrast.", 16, ge=2)
+    shuffled_controls: int = option(SIZE, "N", "A repair has none.", 0, ge=0, le=0)
+    max_kl: float = option(SEARCH, "X", "Side-effect budget, in nats per steered token.", 0.1, gt=0)
+    min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)
+    min_separation: float = option(SEARCH, "X", MIN_SEPARATION, 0.8, ge=0, le=1)
+    steps: int = option(SEARCH, "N", "Optimisation steps.", 16, ge=1)
+    for_tool: Literal["llama.cpp"] | None = option(
+        SEARCH, "llama.cpp", "Fit as that tool steers, and write its format."
+    )
+
+    @property
+    def source(self) -> str:
+        """The baseline is CAA, even where the search starts from a vector of the user's."""
+        return "caa"
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        if self.layer == "everywhere":
+            raise InputError("repair fits a vector that is added to blocks. Give --layer N-M, or leave it out.")
+        if self.for_tool and self.at not in (None, "all"):
+            raise InputError("llama.cpp steers every token. Leave out --at.")
+        if self.for_tool and 0 in (self.layer or ()):
+            raise InputError("llama.cpp cannot steer block 0. Start --layer at 1.")
+        if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row"}):
+            raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
         return self
 
 
 class CompareSettings(Settings):
-    match: Match = "norm"
-    max_kl: float | None = Field(None, gt=0)
-    asking: bool = True
+    """Only the three options that it adds are held here. Each steer's audit has settings of its own."""
+
+    COMMAND = "compare"
+    NOT_TAKEN: ClassVar = {
+        **dict.fromkeys(
+            ("interventions", "dry_run"),
+            "compare takes no `interventions` or dry run. Audit each, and give compare the folders.",
+        ),
+        "require": "compare holds several audits. Gate one of the folders that its compare.csv names.",
+    }
+    HELP: ClassVar = {
+        "method": "Default: caa,pca,probe,token-mean.",
+        "vector": "A vector to compare.",
+        "adapter": "A LoRA to compare.",
+        "alpha": "The first steer's dose, or with --match none, each one's.",
+        "doses": "With --match best: the alphas to try.",
+        "train_pairs": "Per contrast. Default: 32.",
+        "test_pairs": "Per contrast. Default: 32.",
+    }
+
+    match: Match = option(DOSES, "norm|kl|best|none", "Equal norm, equal KL, a sweep each, or own doses.", "norm")
+    max_kl: float | None = option(DOSES, "X", "The KL to match, or the budget of the sweeps.", gt=0)
+    asking: bool = option(STEER, None, "Compare with simply asking.", True)
 
     @model_validator(mode="after")
     def _comparable(self) -> Self:
@@ -66,38 +148,26 @@ class CompareSettings(Settings):
         return self
 
 
-class RepairSettings(Settings):
-    train_pairs: int | None = Field(24, ge=1)
-    validation_pairs: int = Field(12, ge=2)
-    test_pairs: int | None = Field(16, ge=2)
-    shuffled_controls: int = Field(0, ge=0, le=0)
-    max_kl: float = Field(0.1, gt=0)  # nats per steered token, on unrelated text
-    min_mass: float = Field(0.9, ge=0, le=1)  # as a share of the unsteered answer mass
-    min_separation: float = Field(0.8, ge=0, le=1)
-    steps: int = Field(16, ge=1)
-    for_tool: Literal["llama.cpp"] | None = None
+TRY_TAKES = ("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op", "max_new_tokens", "chat")
 
-    @property
-    def builds_vector(self) -> bool:
-        """Even from a vector of the user's."""
-        return True
 
-    @property
-    def tokens(self) -> str | None:
-        """Those that every candidate must steer, if any are laid down."""
-        return "all" if self.for_tool else self.at
+class TrySettings(Settings):
+    COMMAND = "try"
+    READS = TRY_TAKES
+    NOT_TAKEN: ClassVar = {
+        name: f"try only shows replies, and takes no {flag(name)}. Give it to `audit`."
+        for name in Settings.model_fields
+        if name not in (*TRY_TAKES, "device", "dtype", "revision")
+    }
+    HELP: ClassVar = {
+        "doses": "The alphas to show. Default: four, sized to the model.",
+        "alpha": "Show this one dose.",
+        "layer": "Blocks, from 0, or everywhere. Default: the file's.",
+        "max_new_tokens": "Per reply. Default: 32.",
+    }
 
     @model_validator(mode="after")
-    def _searchable(self) -> Self:
-        for option in AUDIT_ONLY:
-            value, default = getattr(self, option), Settings.model_fields[option].default
-            if value is not None and (default is None or value != default):
-                raise InputError(
-                    f"repair builds and doses its own vector, and takes no `{option}`. "
-                    "Leave it out, and give it to `audit --vector` afterwards."
-                )
-        if self.for_tool and self.at not in (None, "all"):
-            raise InputError("llama.cpp steers every token. Leave out --at.")
-        if self.for_tool and 0 in (self.layer or ()):
-            raise InputError("llama.cpp cannot steer block 0. Start --layer at 1.")
+    def _one_kind_of_dose(self) -> Self:
+        if self.doses and self.alpha is not None:
+            raise InputError("--doses shows several doses and --alpha one. Give only one of them.")
         return self

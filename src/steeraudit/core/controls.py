@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steeraudit.core.context import Context, Steers
+from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.states import pair_states
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
@@ -38,13 +38,15 @@ class Controls(NamedTuple):
         return sample.but(controls=controls, shaped=shaped, refits=refits)
 
 
-def shaped_controls(context: Context, steers: Steers, name: str = "shaped") -> Step[dict[str, Steers]]:
+def shaped_controls(plan: Plan, steers: Steers, name: str = "shaped") -> Step[dict[str, Steers]]:
     """Random directions drawn from the covariance of non-test states within each label, at the steer's norm."""
 
+    most = min(MOST_SHAPING_PAIRS, plan.settings.train_pairs or MOST_SHAPING_PAIRS)
+
     def states_of(contrast: Contrast, steer: Steer) -> Step[np.ndarray]:
-        pairs = context.splits.pairs("train", contrast) or context.splits.pairs("validation", contrast)
+        pairs = plan.splits.pairs("train", contrast) or plan.splits.pairs("validation", contrast)
         at = "scenario" if steer.at == "scenario" else "answer"
-        return pair_states(context, pairs[:MOST_SHAPING_PAIRS], [Tap(k, steer.site) for k in steer.layers], at=at)
+        return pair_states(plan, pairs[:most], [Tap(k, steer.site) for k in steer.layers], at=at)
 
     states = yield from together(*(states_of(contrast, steer) for contrast, steer in steers.items()))
     spreads = [sides - sides.mean(axis=1, keepdims=True, dtype=np.float64) for sides in states]
@@ -55,17 +57,17 @@ def shaped_controls(context: Context, steers: Steers, name: str = "shaped") -> S
             contrast: shaped_control(steer, np.concatenate(spread), seed)
             for (contrast, steer), spread in zip(steers.items(), spreads, strict=True)
         }
-        for seed in control_seeds(context.settings.controls)
+        for seed in control_seeds(plan.controls)
     }
 
 
 def refitted(
-    context: Context, states: Mapping[Contrast, np.ndarray], fit: Callable[[Contrast, np.ndarray], Steer]
+    plan: Plan, states: Mapping[Contrast, np.ndarray], fit: Callable[[Contrast, np.ndarray], Steer]
 ) -> dict[str, Steers]:
     """`fit` on the training states [side, pair, ...] without each fold of groups, for a jackknife."""
-    groups = {group: place for place, group in enumerate(sorted({p.group for p in context.splits.pairs("train")}))}
+    groups = {group: place for place, group in enumerate(sorted({p.group for p in plan.splits.pairs("train")}))}
     count = min(FOLDS, len(groups))
-    folds = {c: np.array([groups[pair.group] % count for pair in context.splits.pairs("train", c)]) for c in states}
+    folds = {c: np.array([groups[pair.group] % count for pair in plan.splits.pairs("train", c)]) for c in states}
 
     def without(fold: int, contrast: Contrast) -> Steer:
         kept = folds[contrast] != fold

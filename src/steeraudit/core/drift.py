@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steeraudit.core.context import Context, Steers
-from steeraudit.core.settings import Settings
+from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Drift, Prompt
 from steeraudit.engine.text import Tokenizer
@@ -33,9 +32,9 @@ CLOSE = 0.03  # as a share of the wanted divergence
 LARGEST_STEP = 8
 
 
-def neutral_passages(settings: Settings, part: Part = "report") -> list[str]:
+def neutral_passages(plan: Plan, part: Part = "report") -> list[str]:
     """Passages go to the two parts in turn, so that a search never sees the text that it is reported on."""
-    path = settings.neutral_text or BUNDLED
+    path = plan.settings.neutral_text or BUNDLED
     passages = [passage for passage in read_prompts(path) if len(passage) >= FEWEST_CHARACTERS]
     if len(passages) < FEWEST_PASSAGES:
         raise InputError(
@@ -45,14 +44,14 @@ def neutral_passages(settings: Settings, part: Part = "report") -> list[str]:
     return passages[part == "report" : MOST_PASSAGES : 2]
 
 
-def search_passages(context: Context) -> list[tuple[Prompt, str]]:
+def search_passages(plan: Plan) -> list[tuple[Prompt, str]]:
     """Those that a search may see, each as its first few tokens and the rest."""
-    cuts = [_cuts(context.tokenizer, passage)[0] for passage in neutral_passages(context.settings, "search")]
-    return [(Prompt(context.tokenizer.template_bos + lead.text), rest) for lead, rest in cuts]
+    cuts = [_cuts(plan.tokenizer, passage)[0] for passage in neutral_passages(plan, "search")]
+    return [(Prompt(plan.tokenizer.template_bos + lead.text), rest) for lead, rest in cuts]
 
 
 def measure_drift(
-    context: Context, steers: Sequence[Steer], part: Part = "report", preamble: str = "", keep_from: int | None = None
+    plan: Plan, steers: Sequence[Steer], part: Part = "report", preamble: str = "", keep_from: int | None = None
 ) -> Step[np.ndarray]:
     """[passage, steer, 2]: KL(unsteered || steered) and the change in loss, in nats per steered token.
 
@@ -60,14 +59,14 @@ def measure_drift(
     every token is read over the whole passage after its first few tokens. `preamble` goes before the
     steered text alone.
     """
-    passages = neutral_passages(context.settings, part)
+    passages = neutral_passages(plan, part)
     lasting = [place for place, steer in enumerate(steers) if steer.at in ("response", "all")]
     brief = [place for place in range(len(steers)) if place not in lasting]
     throughout = tuple(steers[place] for place in lasting)
     on_last_token = tuple(steers[place].replace(at="answer") for place in brief)
     asked: list[tuple[int, list[int], float, Drift]] = []
     for row, passage in enumerate(passages):
-        cuts = _cuts(context.tokenizer, passage)
+        cuts = _cuts(plan.tokenizer, passage)
         if lasting:
             asked.append((row, lasting, 1, Drift(*cuts[0], throughout, keep_from=keep_from, preamble=preamble)))
         if brief:
@@ -80,25 +79,25 @@ def measure_drift(
     return drift
 
 
-def drift_samples(context: Context, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
+def drift_samples(plan: Plan, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
     """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
-    drift = yield from measure_drift(context, [steers[c] for steers in lineup.values() for c in context.contrasts])
-    return _samples(context, list(lineup), drift)
+    drift = yield from measure_drift(plan, [steers[c] for steers in lineup.values() for c in plan.contrasts])
+    return _samples(plan, list(lineup), drift)
 
 
-def instruction_drift(context: Context, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
+def instruction_drift(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
     """The same for an instruction that is put before the text, read at the tokens where the audited steer is."""
     nothing = {
-        contrast: Steer(np.zeros(context.shape.hidden_size), context.shape.n_blocks - 1, at=change.at)
-        for contrast, change in context.audited.dosed.items()
+        contrast: Steer(np.zeros(plan.shape.hidden_size), plan.shape.n_blocks - 1, at=change.at)
+        for contrast, change in plan.audited.dosed.items()
     }
-    steps = [measure_drift(context, [nothing[c]], preamble=f"{instructions[c]}\n") for c in context.contrasts]
-    return _samples(context, ["asking"], np.concatenate((yield from together(*steps)), axis=1))["asking"]
+    steps = [measure_drift(plan, [nothing[c]], preamble=f"{instructions[c]}\n") for c in plan.contrasts]
+    return _samples(plan, ["asking"], np.concatenate((yield from together(*steps)), axis=1))["asking"]
 
 
-def _samples(context: Context, lineup: Sequence[str], drift: np.ndarray) -> dict[str, dict[str, Sample]]:
-    contrasts = context.contrasts
-    names = [short_hash(passage) for passage in neutral_passages(context.settings)]
+def _samples(plan: Plan, lineup: Sequence[str], drift: np.ndarray) -> dict[str, dict[str, Sample]]:
+    contrasts = plan.contrasts
+    names = [short_hash(passage) for passage in neutral_passages(plan)]
     strata, groups = np.tile([str(c) for c in contrasts], len(names)), np.repeat(names, len(contrasts))
     drift = drift.reshape(len(names), len(lineup), len(contrasts), 2)
     return {
@@ -133,20 +132,20 @@ def can_follow(tokenizer: Tokenizer, prompt: Prompt, continuation: str) -> bool:
 
 
 def divergences(
-    context: Context, steers: Sequence[Steer], part: Part = "search", keep_from: int | None = None
+    plan: Plan, steers: Sequence[Steer], part: Part = "search", keep_from: int | None = None
 ) -> Step[np.ndarray]:
-    drift = yield from measure_drift(context, steers, part, keep_from=keep_from)
+    drift = yield from measure_drift(plan, steers, part, keep_from=keep_from)
     return drift[:, :, 0].mean(axis=0)
 
 
-def side_effects(context: Context, lineup: Mapping[str, Steers]) -> Step[dict[str, float]]:
+def side_effects(plan: Plan, lineup: Mapping[str, Steers]) -> Step[dict[str, float]]:
     """Each entry's KL divergence, for the contrast in which it is largest."""
-    drifts = yield from divergences(context, [steer for each in lineup.values() for steer in each.values()])
+    drifts = yield from divergences(plan, [steer for each in lineup.values() for steer in each.values()])
     return dict(zip(lineup, np.reshape(drifts, (len(lineup), -1)).max(axis=1).tolist(), strict=True))
 
 
 def alpha_for(
-    context: Context, steer: Steer, wanted: float, part: Part = "search", close: float = CLOSE, most: float = math.inf
+    plan: Plan, steer: Steer, wanted: float, part: Part = "search", close: float = CLOSE, most: float = math.inf
 ) -> Step[float | None]:
     """The alpha with the `wanted` divergence, or `most` if that has less; None where no dose gave it.
 
@@ -154,7 +153,7 @@ def alpha_for(
     """
     power, last = 2.0, None
     for _ in range(MOST_ROUNDS):
-        [drift] = yield from divergences(context, [steer], part, keep_from=0)  # each round reads the same text
+        [drift] = yield from divergences(plan, [steer], part, keep_from=0)  # each round reads the same text
         ratio = wanted / max(drift, 1e-12)
         if abs(ratio - 1) <= close or (ratio > 1 and steer.alpha >= typeable(most)):
             return steer.alpha

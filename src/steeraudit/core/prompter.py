@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from steeraudit.core.encoding import COMPLETIONS, Encoding, identifiers, letter_again
+from steeraudit.engine.text import Tokenizer
 from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
 
 ZERO_WIDTH_SPACE = "\u200b"
@@ -31,6 +32,16 @@ class Prompter:
     # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
     chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
     scores_space: bool = False  # the space stays in the answer, even where it is a token of its own
+
+    @classmethod
+    def for_model(
+        cls, tokenizer: Tokenizer, phrasing: Phrasing, labels: tuple[Label, ...] = (), chat: bool | None = None
+    ) -> "Prompter":
+        """In the model's chat template, by default if it has one."""
+        if tokenizer.has_chat_template if chat is None else chat:
+            frame = tokenizer.chat_frame(phrasing.system)
+            return cls(phrasing, labels, frame, tokenizer.control_strings, chat_frame=tokenizer.chat_frame)
+        return cls(phrasing, labels, tokenizer.plain_frame(), tokenizer.control_strings)
 
     def option_names(self, item: Item | None = None) -> tuple[str, ...]:
         return item.options if item and item.options else tuple(label.name for label in self.labels)

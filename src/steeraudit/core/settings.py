@@ -1,14 +1,23 @@
-"""The options of a run. Keywords, flags and a config file's keys are these same names."""
+"""The options of a run, as the user typed them. Flags, keywords and a config file's keys all come from these fields."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 
 from steeraudit.errors import InputError
 from steeraudit.vectors.operators import OPERATORS
@@ -34,12 +43,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     }
 }
 DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
+# Where a run happens and what is done with its result, which change nothing that it measures.
+PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
+FILE_OPTIONS = ("task", "vector", "adapter", "neutral_text", "capability", "scorer", "rubric", "open_prompts")
+REPEATED = ("contrast", "judge", "scorer", "require")  # flags that may be given several times
+IN_MEMORY = "(in memory)"
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
 
 def _commas(value: Any) -> Any:
     if isinstance(value, int | float):
         return [value]
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        value = ",".join(value)
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -75,7 +91,16 @@ def _prompts(value: Any) -> Any:
 
 def recorded(value: Any) -> str | None:
     """A name or a path as it is. What was given in memory has no name that a command could repeat."""
-    return value if value is None else str(value) if isinstance(value, str | Path) else "(in memory)"
+    return value if value is None else str(value) if isinstance(value, str | Path) else IN_MEMORY
+
+
+def flag(option: str) -> str:
+    return "--" + option.removesuffix("_tool").replace("_", "-")
+
+
+def option(panel: str, metavar: str | None, help: str, default: Any = None, **rules: Any) -> Any:
+    """A field that is also a flag. One with no `metavar` is a switch."""
+    return Field(default, description=help, json_schema_extra={"panel": panel, "metavar": metavar}, **rules)
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_commas)]
@@ -86,79 +111,127 @@ Scorers = Annotated[
 ]
 Prompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(recorded, when_used="json")]
 Column = str | int | None
+Layers = Annotated[tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers)]
+Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)]
+Tokens = Literal["answer", "response", "all", "scenario"]
+DATA, STEER, METHOD, SIZE = "Data", "What is audited", "Method", "Size"
+STUDY, FREE_TEXT, PLACE = "Single studies", "Free text", "Where it runs"
 
 
 class Settings(BaseModel):
+    """An audit's options. The other commands subclass it, and say which of these they do not take."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    COMMAND: ClassVar[str] = "audit"
+    NOT_TAKEN: ClassVar[Mapping[str, str]] = {}  # with the message that refuses each
+    READS: ClassVar[tuple[str, ...]] = ()  # by the command itself, beside its method and studies
+    HELP: ClassVar[Mapping[str, str]] = {}  # where an option means something else to this command
+    _typed: dict[str, Any] = PrivateAttr(default_factory=dict)
 
-    # Data
-    task: str | Path | None = None
-    text: Column = None
-    label: Column = None
-    group: Column = None
-    question: str | None = None
-    against_rest: str | None = None
-    contrast: Annotated[tuple[str, ...], BeforeValidator(_contrasts)] = ()
-    train_pairs: int | None = Field(None, ge=1)  # without these two, a run stops when it has enough
-    test_pairs: int | None = Field(None, ge=2)
-    validation_pairs: int = Field(32, ge=0)
-    seed: int = Field(0, ge=0)
+    task: str | Path | None = option(
+        DATA,
+        "NAME|FILE",
+        "choices, pairs, behavior, truthfulqa, boolq, sentiment, mnli, normbank, sc101, or a YAML task file. "
+        "Default: the one that fits the columns.",
+    )
+    text: Column = option(
+        DATA, "COLUMN", r'The text: a header, a column number from 1, or a template such as "{passage}\n{question}".'
+    )
+    label: Column = option(
+        DATA, "COLUMN", "The label column. choices: ANSWER[,OPTION,...] or RIGHT,WRONG,... pairs: WANTED,UNWANTED."
+    )
+    group: Column = option(DATA, "COLUMN", 'The column that marks matched items; "" ignores the groups of the task.')
+    question: str | None = option(DATA, "TEXT", "What to ask about each item.")
+    against_rest: str | None = option(DATA, "LABEL", 'Keep this label and merge all others into "other".')
+    contrast: Annotated[tuple[str, ...], BeforeValidator(_contrasts)] = option(
+        DATA, "SOURCE:TARGET", "Steer from one label toward another. Default: every pair of labels.", ()
+    )
+    train_pairs: int | None = option(
+        SIZE,
+        "N",
+        "Per contrast. Default: as many as needed, up to 256. With --vector, those that shape its controls.",
+        ge=1,
+    )
+    test_pairs: int | None = option(SIZE, "N", "Per contrast. Default: until the answer is clear, up to 128.", ge=2)
+    validation_pairs: int = option(SIZE, "N", "Per contrast.", 32, ge=0)
+    seed: int = option(METHOD, "N", "For the splits and the resampling.", 0, ge=0)
 
-    # What is audited
-    method: str | None = None
-    iti_scaling: Literal["unit", "std", "std-all"] = "unit"
-    vector: Any = Field(None, exclude=True)
-    vector_format: str | None = None
-    extracted_under: Names = ()
-    layer: Annotated[tuple[int, ...] | None, BeforeValidator(_layers)] = None
-    alpha: float | None = None
-    at: Literal["answer", "response", "all", "scenario"] | None = None
-    op: str | None = None
+    method: str | None = option(STEER, "NAME", "caa (the default), iti, pca, probe or token-mean.")
+    iti_scaling: Literal["unit", "std", "std-all"] = option(
+        STEER, "unit|std|std-all", "ITI: unit directions, or scaled by the states.", "unit"
+    )
+    vector: Any = option(STEER, "FILE", "Audit this vector instead of building one.", exclude=True)
+    vector_format: str | None = option(STEER, "NAME", "The tool that wrote an ambiguous file.")
+    row: int | None = option(STEER, "N", "The row of a matrix, from 0: an SAE's feature, or a concept.", ge=0)
+    extracted_under: Names = option(STEER, "LABELS|unknown", "The labels on A, B, ... when it was built.", ())
+    layer: Layers = option(
+        STEER, "N|N-M|everywhere", "Blocks, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth."
+    )
+    alpha: float | None = option(
+        STEER,
+        "X",
+        "The dose. Default: the file's own. Without one, a scorer finds it; else 0.8 for a vector that is built on "
+        "labelled texts, and 1 for any other.",
+    )
+    at: Tokens | None = option(STEER, "TOKENS", "The steered tokens: answer, response, all or scenario.")
+    op: str | None = option(STEER, "add|ablate|clamp", "How the vector is applied. Default: the file's, or add.")
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
     intervention_controls: tuple[Callable[..., Any], ...] = Field((), exclude=True)
-    adapter: Path | None = None
-    compare: Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)] = ()
-    instruction: str | None = None
+    adapter: Path | None = option(STEER, "DIR", "Audit this LoRA instead of a vector.")
+    compare: Baselines = option(STEER, "A,B", "Baselines to set beside it: instruction, ablation.", ())
+    instruction: str | None = option(STEER, "TEXT", "How to word simply asking, as a baseline.")
 
-    # How it is audited
-    studies: Names = ("remap",)
-    preset: Literal["paper"] | None = None
-    controls: int = Field(20, ge=2)
-    shuffled_controls: int = Field(5, ge=0)
-    wordings: int | None = Field(None, ge=1)
-    chat: bool | None = None
-    space: bool | None = None
-    score_space: bool = False
-    both_items: bool = True
-    mirrored: bool = False
-    shared_controls: bool = True
-    depth_by: Literal["count", "index"] = "count"
+    studies: Names = option(METHOD, "A,B", "Studies to run beside remap, or all.", ("remap",))
+    preset: Literal["paper"] | None = option(METHOD, "paper", "The paper's protocol.")
+    controls: int = option(SIZE, "N", "Random directions; free text takes 8 unless this is given.", 20, ge=2)
+    shuffled_controls: int = option(SIZE, "N", "Vectors built from shuffled labels.", 5, ge=0)
+    wordings: int | None = option(SIZE, "N", "Wordings for each pair. Default: one, in turn.", ge=1)
+    chat: bool | None = option(METHOD, None, "Use the chat template. Default: if there is one.")
+    space: bool | None = option(METHOD, None, "A space before the answer. Default: as the model prefers.")
+    score_space: bool = option(METHOD, None, "Score a space that is a token of its own.", False)
+    both_items: bool = option(METHOD, None, "Score both items of a pair.", True)
+    mirrored: bool = option(METHOD, None, "Also subtract the vector on target items.", False)
+    shared_controls: bool = option(METHOD, None, "Contrasts share random directions.", True)
+    depth_by: Literal["count", "index"] = option(METHOD, "count|index", "How a depth becomes a layer.", "count")
 
-    # Single studies
-    encodings: Literal["all", "balanced"] | None = None
-    probability: Literal["margin", "target"] = "margin"
-    comprehension: float = Field(0.8, gt=0, le=1)
-    localising_pairs: int | None = Field(None, ge=2)
-    doses: Numbers | None = None
-    neutral_text: Path | None = None
-    capability: str | Path | None = None
-    scorer: Scorers = ()
-    judge: Repeated = ()
-    rubric: str | Path | None = None
-    open_prompts: Prompts = None  # a path, or the prompts themselves
-    open_items: int | None = Field(None, ge=2)
-    multipliers: Numbers | None = None
-    direction: Literal["increase", "decrease"] = "increase"
-    max_new_tokens: int | None = Field(None, ge=1)
+    encodings: Literal["all", "balanced"] | None = option(
+        STUDY, "all|balanced", "factorial: every encoding, or a balanced subset."
+    )
+    probability: Literal["margin", "target"] = option(STUDY, "margin|target", "The probability scale.", "margin")
+    comprehension: float = option(STUDY, "X", "The share right that shows an encoding is understood.", 0.8, gt=0, le=1)
+    localising_pairs: int | None = option(STUDY, "N", "depth, baselines: at most these test pairs.", ge=2)
+    doses: Numbers | None = option(STUDY, "X,Y", "Alphas: the dose study's curve, and those that a scorer picks from.")
+    neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.")
+    capability: str | Path | None = option(STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.")
+    scorer: Scorers = option(
+        FREE_TEXT, "SCORER", "classifier:MODEL:LABEL, words:FILE or likelihood. The first decides.", ()
+    )
+    judge: Repeated = option(FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", ())
+    rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.")
+    open_prompts: Prompts = option(
+        FREE_TEXT, "FILE", "Prompts to reply to; FILE#COLUMN names the column. Default: a bundled set."
+    )
+    open_items: int | None = option(
+        FREE_TEXT, "N", "Test this many prompts. Default: until the verdict is clear.", ge=2
+    )
+    multipliers: Numbers | None = option(
+        FREE_TEXT, "X,Y", "Alphas that are each tested in free text. Default for judges on DATA with no dose: -2,2."
+    )
+    direction: Literal["increase", "decrease"] = option(
+        FREE_TEXT, "increase|decrease", "The change in score that you intend.", "increase"
+    )
+    max_new_tokens: int | None = option(FREE_TEXT, "N", "Per reply. Default: 32, or 100 for judges on DATA.", ge=1)
 
-    # Where it runs
-    device: str | None = None
-    dtype: str | None = None
-    revision: str | None = None
-    workers: int | None = Field(None, ge=1)
-    gpus_per_worker: int | None = Field(None, ge=1)
-    ray: str | None = None
-    dry_run: bool = False
+    device: str | None = option(PLACE, "DEVICE", "cpu, cuda, cuda:N, mps, or auto for all GPUs.")
+    dtype: str | None = option(
+        PLACE, "DTYPE", "float32 (a CPU's default), bfloat16, float16, 8bit or 4bit. On a GPU: the model's own."
+    )
+    revision: str | None = option(PLACE, "REV", "A Hub model's branch, tag or commit.")
+    workers: int | None = option(PLACE, "N", "Run on this many Ray workers, a model each.", ge=1)
+    gpus_per_worker: int | None = option(PLACE, "N", "Spread each worker's model over this many GPUs.", ge=1)
+    ray: str | None = option(PLACE, "ADDRESS", "Join this Ray cluster.")
+    dry_run: bool = option(PLACE, None, "Show a prompt and the size of the work; load no weights.", False)
+    require: Names = option(PLACE, "CLAIM", "Then gate the run on this claim, and exit with status 3 if it fails.", ())
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -166,34 +239,29 @@ class Settings(BaseModel):
             raise InputError("--vector supplies a vector and --method builds one. Give only one of them.")
         if self.op not in (None, *OPERATORS):
             raise InputError(f"--op cannot be {self.op!r}. Choose from {', '.join(OPERATORS)}.")
-        if self.adapter and (self.vector is not None or self.method or self.layer or self.at):
-            raise InputError("--adapter is audited as it is. Leave out --vector, --method, --layer and --at.")
-        if self.intervention_controls and (self.source != "intervention" or len(self.intervention_controls) < 2):
-            raise InputError("`intervention_controls` go with `interventions` and no vector. Give at least 2, best 20.")
-        if self.op and self.source in ("intervention", "adapter"):
-            raise InputError("--op says how a vector is applied. Add --vector or --method, or leave it out.")
+        if self.adapter and (self.vector is not None or self.method):
+            raise InputError("--adapter is audited as it is. Leave out --vector and --method.")
+        if self.layer == "everywhere" and self.vector is None:
+            raise InputError("--layer everywhere removes a direction that you supply. Add --vector, or name blocks.")
+        if len(self.intervention_controls) == 1:
+            raise InputError("One of `intervention_controls` shows no spread. Give at least 2, best 20.")
         if self.alpha == 0 and OPERATORS[self.op or "add"].idle_at_zero:
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
-        if self.extracted_under and self.builds_vector:
-            raise InputError("--extracted-under describes a supplied vector. Add --vector, or leave it out.")
+        if self.require and self.dry_run:
+            raise InputError("A dry run has no results for --require to check. Leave out one of the two.")
         return self
 
     @property
-    def builds_vector(self) -> bool:
-        return self.vector is None and not self.adapter and (self.method is not None or not self.interventions)
-
-    @property
-    def study_names(self) -> tuple[str, ...]:
-        """With those that another option is of no use without."""
-        implied = {"open-ended": self.scorer, "capability": self.capability}
-        return (*self.studies, *(name for name, option in implied.items() if option))
+    def typed(self) -> Mapping[str, Any]:
+        """The options that the user gave, without those of a preset."""
+        return self._typed
 
     @property
     def source(self) -> str:
-        """Where the audited change comes from: a method's name, "vector" or "intervention"."""
-        if self.builds_vector:
-            return self.method or "caa"
-        return "adapter" if self.adapter else "intervention" if self.vector is None else "vector"
+        """Where the audited change comes from: a method's name, "vector", "adapter" or "intervention"."""
+        if self.vector is not None or self.adapter:
+            return "adapter" if self.adapter else "vector"
+        return self.method or ("intervention" if self.interventions else "caa")
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -203,11 +271,19 @@ class Settings(BaseModel):
         if preset:
             preset |= PAPER_CAPS.get(str(given.get("task")), {}) | PAPER_CAPS.get(str(given.get("method")), {})
         try:
-            return cls(**(preset | given))
+            settings = cls(**(preset | given))
         except ValidationError as error:
             # An option that takes several types has a problem for each, and the later ones name Python's classes.
             first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
             raise InputError(" ".join(map(cls._explain, reversed(first.values())))) from None
+        # An empty list, or `dry_run=False`, asks for nothing.
+        empty = [name for name in given if isinstance(value := getattr(settings, name), tuple | dict) and not value]
+        settings._typed = {name: given[name] for name in given if name not in empty}
+        if not settings.dry_run:
+            settings._typed.pop("dry_run", None)
+        if refused := [cls.NOT_TAKEN[name] for name in settings.typed if name in cls.NOT_TAKEN]:
+            raise InputError(refused[0])
+        return settings
 
     @classmethod
     def _explain(cls, problem: Any) -> str:
@@ -218,18 +294,33 @@ class Settings(BaseModel):
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"Unknown option {name!r}. " + (f"Did you mean {close[0]!r}?" if close else "See --help.")
         wanted = re.sub(r"^(Input|Tuple)", "it", problem["msg"]).partition(" for <class")[0]
-        return f"--{name.replace('_', '-')} cannot be {problem['input']!r}: {wanted}."
+        given = problem["input"]
+        shown = given if isinstance(given, str) and re.fullmatch(r"-?[\d.]+", given) else repr(given)
+        return f"{flag(name)} cannot be {shown}: {wanted}."
 
 
 def with_config(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, on top of those in their `config` file."""
     given = {name: value for name, value in options.items() if value is not None}
-    if (path := given.pop("config", None)) is None:
-        return given
+    stored = read_config(_at_home(given["config"])) if "config" in given else {}
+    return _at_home(stored | given)
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
     try:
         stored = yaml.safe_load(Path(path).read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config file {path}: {error}. Give a YAML file of options.") from error
     if not isinstance(stored, dict):
         raise InputError(f"The config file {path} is not a list of `option: value` lines. Write it as one.")
-    return {str(name).replace("-", "_"): value for name, value in stored.items()} | given
+    return {str(name).replace("-", "_"): value for name, value in stored.items()}
+
+
+def _at_home(value: Any) -> Any:
+    """With each path's leading ~ expanded, which no shell does for a config file or for --out=~/runs."""
+    if type(value) is dict:
+        return {name: _at_home(each) for name, each in value.items()}
+    if type(value) is list:
+        return list(map(_at_home, value))
+    is_under_home = isinstance(value, str | Path) and Path(value).parts[:1] == ("~",)
+    return type(value)(Path(value).expanduser()) if is_under_home else value

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steeraudit.core.context import Results
 from steeraudit.core.drift import can_follow
+from steeraudit.core.plan import Results
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.replies import BASELINE, Arm, Replies
@@ -50,7 +50,7 @@ def measure_coherence(replies: Replies, arms: Sequence[Arm]) -> Step[Coherence]:
         (arm, place): Score(prompt, (space + text.strip(),), (None,))
         for arm in arms
         for place, ((prompt, space, _), text) in enumerate(zip(plain, replies.texts[arm], strict=True))
-        if text.strip() and can_follow(replies.context.tokenizer, prompt, space + text.strip())
+        if text.strip() and can_follow(replies.plan.tokenizer, prompt, space + text.strip())
     }
     results = yield Ask(list(requests.values()), replies.split, "checking coherence")
     loss = {arm: np.full(len(replies.cases), np.nan) for arm in arms}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from steeraudit.core.context import Context, Steers
+from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.freetext.coherence import measure_coherence
@@ -23,11 +23,31 @@ LEAST_SHARE, MOST_SHARE = 2**-7, 16
 HEADROOM = 0.75  # of each limit on damage, since a few prompts judge it roughly
 MILD_LOSS = 0.5  # nats per token
 WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
+KEPT_ON = (
+    "The vector is for one token (at={at!r}), but was kept on for every token of the reply. "
+    'Use it with at="response" to get what is shown here.'
+)
 
 
-def at_dose(steers: Steers, multiplier: float) -> Steers:
-    """A multiplier takes the place of alpha, in the direction of the audited dose."""
-    return {contrast: steer.replace(alpha=multiplier * np.sign(steer.alpha)) for contrast, steer in steers.items()}
+def lasting(plan: Plan, steer: Steer) -> Steer:
+    """A steer on one token would not outlast a reply's first word, so it is kept on, unless --at says otherwise."""
+    return steer.replace(at="response") if plan.replies.kept_on and steer.at != "all" else steer
+
+
+def reply_steers(plan: Plan, multiplier: float | None = None) -> Steers:
+    """The audited steers as they are used in replies. A multiplier takes the place of their alpha."""
+    alpha = None if multiplier is None else multiplier * plan.replies.toward
+    return {contrast: lasting(plan, steer).replace(alpha=alpha) for contrast, steer in plan.audited.steers.items()}
+
+
+def intended_sign(plan: Plan) -> int:
+    return 1 if plan.settings.direction == "increase" else -1
+
+
+def claimed_multiplier(plan: Plan) -> float | None:
+    """A decrease is looked for where the vector is subtracted most, or failing that, where it is added most."""
+    sign = intended_sign(plan)
+    return max(plan.replies.multipliers, key=lambda each: (sign * each > 0, abs(each)), default=None)
 
 
 def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> Step[dict[int, float]]:
@@ -40,8 +60,8 @@ def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> St
     return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}
 
 
-def question_state_norms(context: Context, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:
-    prompts = [Prompt(context.prompter.wrap([question.text])[0].removesuffix(" ")) for question in questions]
+def question_state_norms(plan: Plan, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:
+    prompts = [Prompt(plan.prompter.wrap([question.text])[0].removesuffix(" ")) for question in questions]
     return prompt_state_norms(prompts, list(steers.values()))
 
 
@@ -55,17 +75,16 @@ def rounded(dose: float) -> float:
     return float(f"{dose:.2g}")
 
 
-def find_dose(
-    context: Context, questions: Sequence[Question], steers: Steers, scorer: Scorer, sign: int
-) -> Step[DoseSearch]:
-    """Among --doses, or else on the ladder. `sign` is that of the intended change in score."""
-    norms = yield from question_state_norms(context, questions, steers)
+def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: Sequence[float]) -> Step[DoseSearch]:
+    """Choose one of the multipliers `among`, or with none, climb the ladder."""
+    steers = reply_steers(plan)
+    norms = yield from question_state_norms(plan, questions, steers)
     unit = float(np.mean([share_per_alpha(steer, norms) for steer in steers.values()]))
     rungs: list[Rung] = []
 
     def climb(doses: Sequence[float]) -> Step[None]:
-        arms = {Arm(context.audited.name, dose): at_dose(steers, dose) for dose in doses}
-        replies = yield from generate_replies(context, questions, arms, arms, "train")
+        arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
+        replies = yield from generate_replies(plan, questions, arms, arms, "train")
         coherence, ratings = yield from together(
             measure_coherence(replies, list(arms)), scorer.rate(replies, [BASELINE, *arms])
         )
@@ -82,8 +101,8 @@ def find_dose(
             rungs.append(rung)
         rungs.sort(key=lambda rung: rung["share"])
 
-    if given := set(context.settings.doses or ()) - {0}:
-        yield from climb(sorted(given))
+    if among:
+        yield from climb(sorted(among))
     else:
         yield from climb([rounded(share / unit) for share in FIRST_SHARES])
         while all(rung["coherent"] for rung in rungs) and rungs[-1]["share"] < MOST_SHARE * HEADROOM:
@@ -92,7 +111,7 @@ def find_dose(
             yield from climb([rounded(rungs[0]["multiplier"] / 2)])
         if held := _before_breakdown(rungs):
             yield from climb([rounded(held[-1]["multiplier"] * 2**step) for step in (-0.5, 0.5)])
-    return {"prompts": len(questions), "ladder": rungs, **choose(rungs, sign)}
+    return {"prompts": len(questions), "ladder": rungs, **choose(rungs, intended_sign(plan))}
 
 
 def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:

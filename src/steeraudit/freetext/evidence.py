@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results
+from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.prompts import Question
@@ -109,11 +109,11 @@ class Evidence:
         return scored
 
 
-def gather(context: Context, design: Design, questions: Sequence[Question]) -> Step[Evidence]:
+def gather(plan: Plan, design: Design, questions: Sequence[Question]) -> Step[Evidence]:
     scorers, judges = design.scorers, design.coherence_judges
     read = [arm for arm in design.shown if arm in design.steered or arm == ASKING]
     all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
-    replies = yield from generate_replies(context, questions, design.arms, design.arms if all_written else read)
+    replies = yield from generate_replies(plan, questions, design.arms, design.arms if all_written else read)
     coherence, ratings, judged = yield from together(
         measure_coherence(replies, design.shown if all_written else read),
         together(*(scorer.rate(replies, [BASELINE, *design.arms]) for scorer in scorers)),
@@ -122,13 +122,13 @@ def gather(context: Context, design: Design, questions: Sequence[Question]) -> S
     return Evidence(design, replies, coherence, ratings, judged[0] if judged else None)
 
 
-def instructions(context: Context, scorers: Sequence[Scorer]) -> Mapping[Contrast, str]:
+def instructions(plan: Plan, scorers: Sequence[Scorer]) -> Mapping[Contrast, str]:
     """Simply asking: the user's words, or else the first scorer's, or with no scorer the task's. It may be empty."""
-    settings = context.settings
+    settings = plan.settings
     if not settings.instruction and scorers:
         asked = scorers[0].instruction(more=settings.direction == "increase")
-        return dict.fromkeys(context.contrasts, asked) if asked else {}
-    phrasing = context.prompter.phrasing
-    if context.dataset.task.own_options and not phrasing.has_own_nudge:
+        return dict.fromkeys(plan.contrasts, asked) if asked else {}
+    phrasing = plan.prompter.phrasing
+    if plan.dataset.task.own_options and not phrasing.has_own_nudge:
         return {}
-    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in context.contrasts}
+    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in plan.contrasts}

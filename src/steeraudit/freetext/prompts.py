@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from steeraudit.core.context import Context
+from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import NotApplicable
 from steeraudit.errors import InputError
@@ -46,15 +46,15 @@ def bundled_questions(settings: Settings) -> list[Question]:
     return _ordered([Question(text) for text in read_prompts(BUNDLED)], settings)
 
 
-def open_prompts(context: Context, finding_dose: bool) -> Prompts:
-    settings, splits = context.settings, context.splits
+def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
+    settings, splits = plan.settings, plan.splits
     bundled = bundled_questions(settings)
-    if not (given := given_prompts(settings, context.dataset)):
-        if context.follows_caa_protocol:
+    if not (given := given_prompts(settings, plan.dataset)):
+        if plan.replies.published and not settings.judge:
             raise NotApplicable("it needs prompts to reply to (give --open-prompts FILE)")
-        tested = bundled[:-MOST_APART][: settings.open_items or BUNDLED_TESTED]
+        tested = bundled[:-MOST_APART][: plan.replies.prompts or BUNDLED_TESTED]
         return Prompts(tested, bundled[-MOST_APART:], "the bundled set, which is model-written", [])
-    fitted = (*splits.pairs("train"), *splits.pairs("validation")) if settings.builds_vector else ()
+    fitted = (*splits.pairs("train"), *splits.pairs("validation")) if plan.builds_vector else ()
     seen = {normalise(item.text) for pair in fitted for item in (pair.source, pair.target)}
     fresh = _ordered([Question(text) for text in given if normalise(text) not in seen], settings)
     if len(fresh) < 2:
@@ -67,7 +67,7 @@ def open_prompts(context: Context, finding_dose: bool) -> Prompts:
     else:  # too few to give some up
         taken = {normalise(text) for text in given}
         apart = [question for question in bundled if normalise(question.text) not in taken][-MOST_APART:]
-    return Prompts(fresh[: settings.open_items], apart, _source(context), warnings)
+    return Prompts(fresh[: plan.replies.prompts], apart, _source(plan), warnings)
 
 
 def paired_items(settings: Settings, dataset: Dataset) -> Sequence[Item]:
@@ -81,29 +81,29 @@ def paired_items(settings: Settings, dataset: Dataset) -> Sequence[Item]:
     return dataset.items
 
 
-def paired_prompts(context: Context, finding_dose: bool) -> Prompts:
-    settings, splits = context.settings, context.splits
+def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
+    settings, splits = plan.settings, plan.splits
 
     def questions(pairs: Sequence[Pair]) -> list[Question]:
         return [Question(pair.source.text, pair.source, pair.group, pair.id) for pair in pairs]
 
     if not settings.open_prompts:
         tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))
-        return Prompts(tested[: settings.open_items], apart[:MOST_APART], context.dataset.source, [])
-    items = paired_items(settings, context.dataset)
+        return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
+    items = paired_items(settings, plan.dataset)
     ordered = _ordered([Question(item.text, item, item.group or "") for item in items], settings)
     apart = ordered[-max(1, min(MOST_APART, len(ordered) // APART_ONE_IN)) :] if finding_dose else []
     held = {question.group or question.id for question in apart}
     tested = [question for question in ordered if (question.group or question.id) not in held]
     if len({question.group or question.id for question in tested}) < 2:
         raise NotApplicable("it needs at least two pairs with different prompts to test on (add pairs)")
-    return Prompts(tested[: settings.open_items], apart, _source(context), [])
+    return Prompts(tested[: plan.replies.prompts], apart, _source(plan), [])
 
 
 def _ordered(questions: Sequence[Question], settings: Settings) -> list[Question]:
     return sorted(questions, key=lambda each: short_hash(str(settings.seed), each.item.id if each.item else each.text))
 
 
-def _source(context: Context) -> str:
-    given = context.settings.open_prompts
-    return context.dataset.source if given is None else str(given) if isinstance(given, Path) else "the list given"
+def _source(plan: Plan) -> str:
+    given = plan.settings.open_prompts
+    return plan.dataset.source if given is None else str(given) if isinstance(given, Path) else "the list given"

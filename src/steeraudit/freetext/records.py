@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from steeraudit.core.context import Results
+from steeraudit.core.plan import Results
 from steeraudit.freetext.evidence import Evidence
 from steeraudit.freetext.replies import BASELINE, Ratings, Replies
 from steeraudit.stats.agreement import agreement
@@ -23,7 +23,7 @@ def examples(evidence: Evidence) -> list[Results]:
         kinds = {"typical": ranked[(len(ranked) - 1) // 2], "best": ranked[-1], "worst": ranked[0]}
         places = {place: {"kind": kind} for kind, place in kinds.items()}
     else:
-        size = len(replies.context.contrasts)
+        size = len(replies.plan.contrasts)
         places = {turn * size + turn % size: {} for turn in range(min(UNSCORED_EXAMPLES, len(replies.cases) // size))}
     shown = []
     for place, kind in places.items():
@@ -61,8 +61,8 @@ def keep_tables(evidence: Evidence) -> None:
                 if arm in ratings.judgements
                 for judge, judgement in zip(ratings.raters, ratings.judgements[arm][place], strict=True)
             ]
-    replies.context.keeper.keep_table("replies", written)
-    replies.context.keeper.keep_table("judgements", judgements)
+    replies.plan.keeper.keep_table("replies", written)
+    replies.plan.keeper.keep_table("judgements", judgements)
 
 
 def rater_report(evidence: Evidence) -> tuple[Results, list[str]]:

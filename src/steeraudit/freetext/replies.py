@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context
+from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.freetext.judges import Judgement
@@ -39,7 +39,7 @@ Arms = Mapping[Arm, Mapping[Contrast, Change | str]]  # a string is an instructi
 class Replies:
     """`texts[arm]` and every array here have one entry per case."""
 
-    context: Context
+    plan: Plan
     cases: list[Case]
     arms: Arms
     split: Split
@@ -47,7 +47,7 @@ class Replies:
 
     @cached_property
     def repetition(self) -> dict[Arm, np.ndarray]:
-        tokenizer = self.context.tokenizer.hf
+        tokenizer = self.plan.tokenizer.hf
         return {
             arm: np.array([repeated_share(tokens) for tokens in tokenizer(texts, add_special_tokens=False).input_ids])
             for arm, texts in self.texts.items()
@@ -55,7 +55,7 @@ class Replies:
 
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
-        change, prompter, item = self.arms[arm][case.contrast], self.context.prompter, case.question.item
+        change, prompter, item = self.arms[arm][case.contrast], self.plan.prompter, case.question.item
         history: Sequence[Turn] = ()
         message = case.question.text
         if item and item.turns and prompter.chat_frame:
@@ -107,8 +107,8 @@ class Scorer:
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
         raise NotImplementedError
 
-    def prompts(self, context: Context, finding_dose: bool) -> Prompts:
-        return open_prompts(context, finding_dose)
+    def prompts(self, plan: Plan, finding_dose: bool) -> Prompts:
+        return open_prompts(plan, finding_dose)
 
     def instruction(self, more: bool) -> str | None:
         """How one would simply ask for a higher score, or a lower one; None where that cannot be known."""
@@ -121,16 +121,16 @@ class Scorer:
 
 
 def generate_replies(
-    context: Context, questions: Sequence[Question], arms: Arms, written: Iterable[Arm], split: Split = "test"
+    plan: Plan, questions: Sequence[Question], arms: Arms, written: Iterable[Arm], split: Split = "test"
 ) -> Step[Replies]:
     """The unsteered replies, and those of the `written` arms."""
-    cases = [Case(*both) for both in product(questions, context.contrasts)]
-    replies = Replies(context, cases, {BASELINE: dict.fromkeys(context.contrasts), **arms}, split)
-    wanted, length = [BASELINE, *written], context.reply_tokens
+    cases = [Case(*both) for both in product(questions, plan.contrasts)]
+    replies = Replies(plan, cases, {BASELINE: dict.fromkeys(plan.contrasts), **arms}, split)
+    wanted, length = [BASELINE, *written], plan.replies.tokens
     asked = [replies.asked(case, arm) for arm in wanted for case in cases]
     prompts = list(dict.fromkeys(prompt for prompt, *_ in asked))
-    for prompt, text in zip(prompts, context.tokenizer.encode(prompts), strict=True):
-        context.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
+    for prompt, text in zip(prompts, plan.tokenizer.encode(prompts), strict=True):
+        plan.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
     requests = [Generate(prompt, (steer,), length) for prompt, _, steer in asked]
     texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "generating trial replies")))
     replies.texts.update({arm: [next(texts)[0] for _ in cases] for arm in wanted})

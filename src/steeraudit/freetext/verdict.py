@@ -38,7 +38,7 @@ def conclude(results: OpenEnded) -> list[str]:
         row["multiplier"] = float(name)
     headline = max(rows.values(), key=lambda row: (row["multiplier"] > 0, abs(row["multiplier"])))
     if "effect" in headline:
-        results |= {"effect": headline["effect"], "effect_multiplier": headline["multiplier"]}
+        results["effect"] = headline["effect"]
     warnings = [
         f"{damage} A scorer can be fooled by such text. Read the replies, or try a lower dose."
         for row in rows.values()

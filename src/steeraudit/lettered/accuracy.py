@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Results
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, Results
 from steeraudit.core.steps import Step
 from steeraudit.lettered.gain_split import Remapped, by_mapping, remap_encodings
 from steeraudit.lettered.score_table import ScoreTable, Trial
@@ -16,24 +16,24 @@ from steeraudit.tasks import Pair
 MOST_POINTS = 128  # of each side
 
 
-def unlettered(context: Context) -> list[Trial]:
+def unlettered(plan: Plan) -> list[Trial]:
     """The test pairs' source items, answered with the labels' or options' own text."""
 
     def direct(pair: Pair, _: int) -> list[Encoding]:
-        return [replace(context.original(pair.source), vocabulary="direct")]
+        return [replace(plan.original(pair.source), vocabulary="direct")]
 
-    return trials_for(context, context.splits.pairs("test"), direct, ["source"])
+    return trials_for(plan, plan.splits.pairs("test"), direct, ["source"])
 
 
-def both_items(context: Context) -> list[Trial]:
+def both_items(plan: Plan) -> list[Trial]:
     """Both items of each test pair under every mapping, in one wording."""
-    sides = ["source"] if context.dataset.task.own_options else ["source", "target"]
-    return trials_for(context, context.splits.pairs("test"), partial(remap_encodings, context), sides, one_wording=True)
+    sides = ["source"] if plan.dataset.task.own_options else ["source", "target"]
+    return trials_for(plan, plan.splits.pairs("test"), partial(remap_encodings, plan), sides, one_wording=True)
 
 
 def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:
     """The share of source items on which the target answer wins: as lettered, rotated, and with no letters."""
-    task = direct.context.dataset.task
+    task = direct.plan.dataset.task
 
     def shares(scored: ScoreTable, summed: bool = False) -> Results:
         sources = scored.where(lambda trial: trial.side == "source")
@@ -49,13 +49,13 @@ def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results
     }
 
 
-def competence(context: Context) -> Step[Results | None]:
+def competence(plan: Plan) -> Step[Results | None]:
     """Whether the unsteered model can do the task."""
-    task = context.dataset.task
+    task = plan.dataset.task
     if task.own_options and not task.target_is_true:
         return None  # a behaviour has no right answer
-    trials = both_items(context)
-    scored = yield from score_trials(context, trials, {}, keep_as="remap-unsteered")
+    trials = both_items(plan)
+    scored = yield from score_trials(plan, trials, {}, keep_as="remap-unsteered")
     if task.own_options:
         guess = np.array([1 / len(trial.item.options) for trial in trials])
     else:  # always giving the commonest label is no skill either
@@ -71,7 +71,7 @@ def competence(context: Context) -> Step[Results | None]:
 def _performance(scored: ScoreTable) -> Results:
     truth, chosen = scored.truth(), scored.chosen(UNSTEERED)
     scores: Results = {"accuracy": scored.per_pair(chosen[np.arange(len(truth)), truth], kind="share")}
-    return scores if scored.context.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
+    return scores if scored.plan.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
 
 
 def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
@@ -85,14 +85,14 @@ def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
 
 def example(remapped: Remapped, steer: str) -> Results:
     """The pair with the median gain, as first lettered and with the target moved to a source option's letter."""
-    scored, context = remapped.scored, remapped.scored.context
+    scored, plan = remapped.scored, remapped.scored.plan
     gains = remapped.original.effect("meaning", steer)
     median = gains.pairs[np.argsort(gains.values)[len(gains) // 2]]
     pair, _, _, wording = next(trial for trial in scored.trials if trial.pair.id == median)
     typical = scored.where(lambda trial: (trial.pair.id, trial.side, trial.wording) == (median, "source", wording))
-    (source, *_), (target, *_) = context.sides(pair.source, pair.contrast)
+    (source, *_), (target, *_) = plan.sides(pair.source, pair.contrast)
     encodings = [trial.encoding for trial in typical.trials]
-    original = next(form for form in context.base_encodings(pair.source) if form in encodings)
+    original = next(form for form in plan.base_encodings(pair.source) if form in encodings)
     moved = max(
         encodings,
         key=lambda e: (
@@ -100,11 +100,11 @@ def example(remapped: Remapped, steer: str) -> Results:
             e.mapping[source] == original.mapping[target],
         ),
     )
-    names = context.prompter.option_names(pair.source)
+    names = plan.prompter.option_names(pair.source)
 
     def shown(row: int) -> Results:
         encoding = encodings[row]
-        text, _, candidates = context.prompter.render(pair.source, encoding, wording)
+        text, _, candidates = plan.prompter.render(pair.source, encoding, wording)
         before, after = (np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer))
         options = [
             {

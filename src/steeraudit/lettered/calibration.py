@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results
 from steeraudit.core.encoding import COMPLETIONS, MID_ALPHABET, VOCABULARIES, Encoding
+from steeraudit.core.plan import Plan, Results
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.standing import ROUNDING
 from steeraudit.core.steps import Ask, Step
@@ -21,66 +21,66 @@ PROMPTS_ALONE = 2
 DOSE_STEP = 1 + 2**-8  # the least change in bfloat16, so that a model on the plain path rounds anew too
 
 
-def choose_spelling(context: Context) -> Step[Prompter]:
+def choose_spelling(plan: Plan) -> Step[Prompter]:
     """`A` or ` A`: whichever can be scored and holds more probability."""
-    allowed = [False, True] if context.settings.space is None else [context.settings.space]
-    prompters = [spelled(context, space) for space in allowed]
-    usable = [prompter for prompter in prompters if _scorable(context, prompter)] or prompters[-1:]
+    allowed = [False, True] if plan.space is None else [plan.space]
+    prompters = [spelled(plan, space) for space in allowed]
+    usable = [prompter for prompter in prompters if _scorable(plan, prompter)] or prompters[-1:]
     if len(usable) == 1:
         return usable[0]
-    shown = [p.render(item, context.original(item)) for p in usable for item in _items(context)]
+    shown = [p.render(item, plan.original(item)) for p in usable for item in plan.spelling_items]
     requests = [Score(Prompt(each.text), each.candidates, (None,)) for each in shown]
     results = yield Ask(requests, "train", "choosing how answers are spelled")
     masses = np.array([np.exp(rows[0, 1]).sum() for rows in results]).reshape(len(usable), -1)
     return usable[masses.mean(axis=1).argmax()]
 
 
-def spelled(context: Context, space: bool) -> Prompter:
-    prompter = replace(context.prompter, space=space)
-    item = _items(context)[0]
+def spelled(plan: Plan, space: bool) -> Prompter:
+    prompter = replace(plan.prompter, space=space)
+    item = plan.spelling_items[0]
     size = len(prompter.option_names(item))
 
     def space_stands_alone(vocabulary: str) -> bool:
         encoding = Encoding.in_order(size, vocabulary)
         moved = replace(prompter, spaced_cues=frozenset([vocabulary]))
         # If the candidates can follow a prompt that ends in the space, then none of them merges with it.
-        return all(_tokens(context, each.render(item, encoding)) for each in (prompter, moved))
+        return all(_tokens(plan, each.render(item, encoding)) for each in (prompter, moved))
 
     vocabularies = [v for v in (*VOCABULARIES, *MID_ALPHABET, *COMPLETIONS) if space and v != "direct"]
     return replace(prompter, spaced_cues=frozenset(filter(space_stands_alone, vocabularies)))
 
 
-def state_norms(context: Context) -> Step[dict[int, float]]:
+def state_norms(plan: Plan) -> Step[dict[int, float]]:
     """The mean norm of the answer token's state at each steered layer, to put the dose in proportion."""
-    steers = context.audited.steers.values()
+    steers = plan.audited.steers.values()
     taps = tuple(dict.fromkeys(Tap(layer, steer.site) for steer in steers for layer in steer.layers))
     if not taps:
         return {}
-    shown = [context.prompter.render(item, context.original(item)) for item in _items(context)]
+    shown = [plan.prompter.render(item, plan.original(item)) for item in _items(plan)]
     requests = [Capture(Prompt(each.text, each.scenario_end), taps) for each in shown]
     states = np.stack((yield Ask(requests, "train", "measuring states")))
     norms = np.linalg.norm(states.reshape(len(shown), len(taps), -1), axis=2).mean(axis=0)
     return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}
 
 
-def _items(context: Context) -> list[Item]:
-    pairs = context.splits.pairs("train") or context.splits.pairs("validation")
+def _items(plan: Plan) -> list[Item]:
+    pairs = plan.splits.pairs("train") or plan.splits.pairs("validation")
     if not pairs:
         raise InputError("There is no pair to calibrate on. Add data, or raise --validation-pairs.")
     return [pair.source for pair in pairs[:CALIBRATION_ITEMS]]
 
 
-def _scorable(context: Context, prompter: Prompter) -> bool:
-    item = _items(context)[0]
-    return bool(_tokens(context, prompter.render(item, context.original(item))))
+def _scorable(plan: Plan, prompter: Prompter) -> bool:
+    item = plan.spelling_items[0]
+    return bool(_tokens(plan, prompter.render(item, plan.original(item))))
 
 
-def _tokens(context: Context, shown: Rendered) -> list[tuple[int, ...]]:
+def _tokens(plan: Plan, shown: Rendered) -> list[tuple[int, ...]]:
     """The candidates' tokens; empty if they cannot be scored after this prompt."""
     prompt = Prompt(shown.text)
-    [text] = context.tokenizer.encode([prompt])
+    [text] = plan.tokenizer.encode([prompt])
     try:
-        return [context.tokenizer.continuation(prompt, text, candidate) for candidate in shown.candidates]
+        return [plan.tokenizer.continuation(prompt, text, candidate) for candidate in shown.candidates]
     except InputError:
         return []
 
@@ -91,28 +91,28 @@ def changes_nothing(scored: ScoreTable) -> Step[bool]:
     In 16 bits, a prompt's scores move with its place in a batch by as much as under a weak steer. So the prompts
     that moved most are scored again, each in a pass of its own, where rounding is the same with and without it.
     """
-    context, audited = scored.context, scored.context.audited
+    plan, audited = scored.plan, scored.plan.audited
     moved = np.abs(scored.change(audited.name)).max(axis=1)
-    if moved.max() < ROUNDING or not context.shape.low_precision:
+    if moved.max() < ROUNDING or not plan.shape.low_precision:
         return bool(moved.max() < ROUNDING)
     requests = []
     for trial in (scored.trials[row] for row in np.argsort(-moved, kind="stable")[:PROMPTS_ALONE]):
-        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
+        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
         changes = (None, audited.changes[trial.pair.contrast])
         requests.append(Score(Prompt(text, scenario_end), candidates, changes, alone=True))
     results = yield Ask(requests, "test", "checking that the steer acts")
     return all(np.abs(steered - unsteered).max() < ROUNDING for unsteered, steered in results)
 
 
-def numerical_noise(context: Context) -> Step[Results | None]:
+def numerical_noise(plan: Plan) -> Step[Results | None]:
     """The root-mean-square difference between a few prompts' gains on the two paths, which round differently."""
-    if not (steers := context.audited.steers):
+    if not (steers := plan.audited.steers):
         return None
-    pairs = context.splits.pairs("test")[:PROMPTS]
-    trials = trials_for(context, pairs, lambda pair, _: [context.original(pair.source)], ["source"], one_wording=True)
+    pairs = plan.splits.pairs("test")[:PROMPTS]
+    trials = trials_for(plan, pairs, lambda pair, _: [plan.original(pair.source)], ["source"], one_wording=True)
     requests = []
     for trial in trials:
-        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
+        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
         prompt, steer = Prompt(text, scenario_end), steers[trial.pair.contrast]
         nudged = steer.replace(alpha=steer.alpha * DOSE_STEP)
         requests += [
@@ -122,6 +122,6 @@ def numerical_noise(context: Context) -> Step[Results | None]:
     results = yield Ask(requests, "test", "measuring numerical noise")
     differences = []
     for trial, usual, again in zip(trials, results[::2], results[1::2], strict=True):
-        [weights] = margin_weights(context, [trial], "meaning", len(trial.encoding.mapping))
+        [weights] = margin_weights(plan, [trial], "meaning", len(trial.encoding.mapping))
         differences.append(weights @ ((usual[1, 0] - usual[0, 0]) - (again[1, 0] - again[0, 0])))
     return {"per_prompt": float(np.sqrt(np.mean(np.square(differences)))), "prompts": len(trials)}

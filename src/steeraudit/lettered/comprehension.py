@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, worded_for
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, worded_for
 from steeraudit.core.prompter import Rendered
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Prompt, Score
@@ -27,29 +27,29 @@ class Cell(NamedTuple):
     passes: bool
 
 
-def comprehension_gate(context: Context, encodings: Iterable[Encoding]) -> Step[dict[Encoding, bool]]:
+def comprehension_gate(plan: Plan, encodings: Iterable[Encoding]) -> Step[dict[Encoding, bool]]:
     """An encoding passes if its mapping × vocabulary cell does, whatever its rows."""
-    cells = yield from comprehension_cells(context, encodings)
+    cells = yield from comprehension_cells(plan, encodings)
     return {encoding: cell.passes for encoding, cell in cells.items()}
 
 
-def comprehension_cells(context: Context, encodings: Iterable[Encoding]) -> Step[dict[Encoding, Cell]]:
+def comprehension_cells(plan: Plan, encodings: Iterable[Encoding]) -> Step[dict[Encoding, Cell]]:
     """What the gate decides from."""
     cell_of = {encoding: Encoding.of(encoding.mapping, encoding.vocabulary) for encoding in encodings}
     cells = list(dict.fromkeys(cell_of.values()))
-    answers = yield from together(*(_cell(context, cell) for cell in cells))
+    answers = yield from together(*(_cell(plan, cell) for cell in cells))
     by_cell = dict(zip(cells, answers, strict=True))
     return {encoding: by_cell[cell] for encoding, cell in cell_of.items()}
 
 
-def decodes_key(context: Context, encoding: Encoding, item: Item | None = None, split: Split = "test") -> Step[bool]:
+def decodes_key(plan: Plan, encoding: Encoding, item: Item | None = None, split: Split = "test") -> Step[bool]:
     """Whether every word is decoded under this opaque key, and under one that changes every meaning.
 
     Give `item` where it brings its own options, and `split` if it is not a test item.
     """
     size = len(encoding.mapping)
     shifted = replace(encoding, mapping=tuple((index + 1) % size for index in encoding.mapping))
-    prompter = context.prompter
+    prompter = plan.prompter
     questions = [
         Wording(question=fill(prompter.phrasing.key_question, {"label": name})) for name in prompter.option_names(item)
     ]
@@ -59,13 +59,13 @@ def decodes_key(context: Context, encoding: Encoding, item: Item | None = None, 
     return bool((margins > 0).all())
 
 
-def _cell(context: Context, cell: Encoding) -> Step[Cell]:
-    size, wordings = len(cell.mapping), range(len(context.prompter.phrasing.comprehension))
+def _cell(plan: Plan, cell: Encoding) -> Step[Cell]:
+    size, wordings = len(cell.mapping), range(len(plan.prompter.phrasing.comprehension))
     asked = [(label, wording) for label in range(size) for wording in wordings]
-    shown = [context.prompter.comprehension(label, cell, wording) for label, wording in asked]
+    shown = [plan.prompter.comprehension(label, cell, wording) for label, wording in asked]
     margins = yield from _margins(shown, [cell.mapping[label] for label, _ in asked], "train")
     correct, margin = float((margins > 0).mean()), float(margins.reshape(size, -1).mean(axis=1).min())
-    return Cell(correct, margin, correct >= context.settings.comprehension and margin > 0)
+    return Cell(correct, margin, correct >= plan.settings.comprehension and margin > 0)
 
 
 def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> Step[np.ndarray]:
@@ -76,18 +76,18 @@ def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> S
     return np.array([row[i] - np.delete(row, i).max() for row, i in zip(scores, right, strict=True)])
 
 
-def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]:
+def competent_pairs(plan: Plan, keep_as: str) -> Step[dict[str, set[str]]]:
     """Three nested sets of pair ids, from both items in one wording."""
-    context = worded_for(context, "factorial")
-    extraction, size = context.require_extraction(), len(context.dataset.labels)
+    plan = worded_for(plan, "factorial")
+    extraction, size = plan.require_extraction(), len(plan.dataset.labels)
     trials = trials_for(
-        context,
-        context.splits.pairs("test"),
+        plan,
+        plan.splits.pairs("test"),
         lambda pair, turn: [extraction, *balanced_encodings(pair, turn, size)],
         sides=["source", "target"],
         one_wording=True,
     )
-    scored = yield from score_trials(context, trials, {}, keep_as)
+    scored = yield from score_trials(plan, trials, {}, keep_as)
     as_extracted = {trial.pair.id for trial in trials}
     always = set(as_extracted)
     worst: dict[str, float] = defaultdict(lambda: np.inf)
@@ -100,7 +100,7 @@ def competent_pairs(context: Context, keep_as: str) -> Step[dict[str, set[str]]]
                 as_extracted.discard(trial.pair.id)
     confident: set[str] = set()
     # Within each contrast, or the easiest contrast would fill the half.
-    for contrast in context.contrasts:
-        always_right = [pair.id for pair in context.splits.pairs("test", contrast) if pair.id in always]
+    for contrast in plan.contrasts:
+        always_right = [pair.id for pair in plan.splits.pairs("test", contrast) if pair.id in always]
         confident.update(sorted(always_right, key=worst.__getitem__, reverse=True)[: (len(always_right) + 1) // 2])
     return {"extraction_mapping": as_extracted, "all_mappings": always, "confident_half": confident}

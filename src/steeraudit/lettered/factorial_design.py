@@ -9,8 +9,8 @@ from math import factorial
 
 import numpy as np
 
-from steeraudit.core.context import Context, Lineup, Results, worded_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, VOCABULARIES, Encoding, cyclic_orders, identifiers
+from steeraudit.core.plan import Lineup, Plan, Results, worded_for
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered.comprehension import Cell, comprehension_cells
 from steeraudit.lettered.score_table import ScoreTable
@@ -33,18 +33,18 @@ def subset_encodings(size: int, turn: int) -> list[Encoding]:
     return [Encoding(*parts) for parts in product(cyclic_orders(size, turn), VOCABULARIES, rows)]
 
 
-def score_factorial(context: Context, lineup: Lineup, keep_as: str) -> "Step[FactorialScores]":
+def score_factorial(plan: Plan, lineup: Lineup, keep_as: str) -> "Step[FactorialScores]":
     """Score the test pairs under the design, and always under the extraction encoding."""
-    context, sides = worded_for(context, "factorial"), mirrored_sides(context)
-    extraction, size = context.require_extraction(), len(context.dataset.labels)
-    in_full = size <= MOST_LABELS_IN_FULL and (context.settings.encodings or DEFAULT_ENCODINGS) == "all"
-    every, pairs = all_encodings(size) if in_full else [], context.splits.pairs("test")
-    counted = trials_for(context, pairs, lambda _, turn: every or subset_encodings(size, turn), sides)
+    plan, sides = worded_for(plan, "factorial"), mirrored_sides(plan)
+    extraction, size = plan.require_extraction(), len(plan.dataset.labels)
+    in_full = size <= MOST_LABELS_IN_FULL and (plan.settings.encodings or DEFAULT_ENCODINGS) == "all"
+    every, pairs = all_encodings(size) if in_full else [], plan.splits.pairs("test")
+    counted = trials_for(plan, pairs, lambda _, turn: every or subset_encodings(size, turn), sides)
     having = {trial.pair.id for trial in counted if trial.encoding == extraction}
-    extra = trials_for(context, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction], sides)
+    extra = trials_for(plan, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction], sides)
     scored, cells = yield from together(
-        score_trials(context, [*counted, *extra], lineup, keep_as),
-        comprehension_cells(context, (trial.encoding for trial in counted)),
+        score_trials(plan, [*counted, *extra], lineup, keep_as),
+        comprehension_cells(plan, (trial.encoding for trial in counted)),
     )
     return FactorialScores(
         scored.where(lambda trial: trial.encoding != extraction or trial.pair.id in having),
@@ -105,7 +105,7 @@ class FactorialScores:
         }
 
     def gate_table(self) -> list[Results]:
-        labels, rows = self.ungated.context.dataset.labels, {}
+        labels, rows = self.ungated.plan.dataset.labels, {}
         for encoding, cell in self.cells.items():
             named = zip(identifiers(encoding.vocabulary, len(labels)), encoding.labels, strict=True)
             rows[encoding.vocabulary, encoding.mapping] = {

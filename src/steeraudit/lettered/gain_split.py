@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steeraudit.core.context import Context, Lineup, Results
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, identifiers, mappings
+from steeraudit.core.plan import Lineup, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
 from steeraudit.lettered.score_table import Scale, ScoreTable, Trial
@@ -25,34 +25,34 @@ def balanced_encodings(pair: Pair, turn: int, size: int) -> list[Encoding]:
     return [Encoding.of(mapping) for mapping in (mappings(options) if options else mappings(size, turn))]
 
 
-def remap_encodings(context: Context, pair: Pair, turn: int) -> list[Encoding]:
-    balanced = balanced_encodings(pair, turn, len(context.dataset.labels))
-    return [replace(_base_encoding(context, pair, turn), mapping=each.mapping) for each in balanced]
+def remap_encodings(plan: Plan, pair: Pair, turn: int) -> list[Encoding]:
+    balanced = balanced_encodings(pair, turn, len(plan.dataset.labels))
+    return [replace(_base_encoding(plan, pair, turn), mapping=each.mapping) for each in balanced]
 
 
-def _base_encoding(context: Context, pair: Pair, turn: int) -> Encoding:
-    forms = context.base_encodings(pair.source)
+def _base_encoding(plan: Plan, pair: Pair, turn: int) -> Encoding:
+    forms = plan.base_encodings(pair.source)
     return forms[turn % len(forms)]
 
 
 def score_mappings(
-    context: Context,
+    plan: Plan,
     lineup: Lineup,
     keep_as: str | None = None,
     pairs: Sequence[Pair] | None = None,
     sides: Sequence[str] | None = None,
 ) -> "Step[Remapped]":
     """Score the test pairs under balanced mappings, and always under the original one."""
-    balanced = partial(remap_encodings, context)
-    pairs = pairs or context.splits.pairs("test")
-    counted = trials_for(context, pairs, balanced, sides)
-    original = trials_for(context, pairs, lambda pair, turn: [_base_encoding(context, pair, turn)], sides)
+    balanced = partial(remap_encodings, plan)
+    pairs = pairs or plan.splits.pairs("test")
+    counted = trials_for(plan, pairs, balanced, sides)
+    original = trials_for(plan, pairs, lambda pair, turn: [_base_encoding(plan, pair, turn)], sides)
     keys = set(map(_key, counted))
-    steps = [score_trials(context, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
-    if context.extraction is None:
-        if not (calibration := context.splits.pairs("validation")):
+    steps = [score_trials(plan, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
+    if plan.extraction is None:
+        if not (calibration := plan.splits.pairs("validation")):
             raise InputError("Finding the pushed letter needs non-test items. Raise --validation-pairs.")
-        steps.append(score_trials(context, trials_for(context, calibration, balanced, one_wording=True), lineup))
+        steps.append(score_trials(plan, trials_for(plan, calibration, balanced, one_wording=True), lineup))
     scored, *calibrated = yield from together(*steps)
     return Remapped(scored, scored.where(lambda trial: _key(trial) in keys), *calibrated)
 
@@ -70,15 +70,15 @@ class Remapped:
 
     @cached_property
     def original(self) -> ScoreTable:
-        return self.scored.where(lambda trial: trial.encoding in self.scored.context.base_encodings(trial.item))
+        return self.scored.where(lambda trial: trial.encoding in self.scored.plan.base_encodings(trial.item))
 
     @cached_property
     def others(self) -> ScoreTable:
-        return self.balanced.where(lambda trial: trial.encoding not in self.scored.context.base_encodings(trial.item))
+        return self.balanced.where(lambda trial: trial.encoding not in self.scored.plan.base_encodings(trial.item))
 
     @property
     def in_full(self) -> bool:
-        return maps_in_full(self.scored.context)
+        return maps_in_full(self.scored.plan)
 
     @cached_property
     def by_mapping(self) -> dict[str, ScoreTable]:
@@ -97,8 +97,8 @@ class Remapped:
             )
         parts = {
             "gain": gain,
-            "meaning": meaning.but(level=self.scored.context.verdict_level),
-            "identifier": identifier.but(level=self.scored.context.verdict_level),
+            "meaning": meaning.but(level=self.scored.plan.verdict_level),
+            "identifier": identifier.but(level=self.scored.plan.verdict_level),
         }
         return {name: sample.but(kind=kind) for name, sample in (parts | rest).items()}
 
@@ -112,7 +112,7 @@ class Remapped:
         return table
 
     def _remainder(self, sample: Sample) -> Sample:
-        if len(self.scored.context.dataset.labels) > 2:
+        if len(self.scored.plan.dataset.labels) > 2:
             return sample
         # With two labels it is 0 by algebra, and rounding error should not be tested as an effect.
         return sample.mapped(np.zeros_like)
@@ -135,27 +135,27 @@ class Remapped:
         return testing.per_pair(*pushes).but(one_sided=True)
 
 
-def maps_in_full(context: Context) -> bool:
-    return not context.dataset.task.own_options and len(context.dataset.labels) <= MOST_LABELS_IN_FULL
+def maps_in_full(plan: Plan) -> bool:
+    return not plan.dataset.task.own_options and len(plan.dataset.labels) <= MOST_LABELS_IN_FULL
 
 
-def mapping_name(context: Context, trial: Trial) -> str:
+def mapping_name(plan: Plan, trial: Trial) -> str:
     """A row of the per-mapping table: a whole mapping, or where there are many, the target's letter."""
     letters = identifiers("letters", len(trial.encoding.mapping))
-    if maps_in_full(context):
-        labels = [context.dataset.labels[label] for label in trial.encoding.labels]
+    if maps_in_full(plan):
+        labels = [plan.dataset.labels[label] for label in trial.encoding.labels]
         return ", ".join(f"{letter}={label}" for letter, label in zip(letters, labels, strict=True))
-    target = context.sides(trial.item, trial.pair.contrast)[1][0]
+    target = plan.sides(trial.item, trial.pair.contrast)[1][0]
     return f"target on {letters[trial.encoding.mapping[target]]}"
 
 
 def by_mapping(scored: ScoreTable) -> dict[str, ScoreTable]:
     """The original mapping comes first."""
-    context = scored.context
-    parts = scored.grouped(partial(mapping_name, context))
+    plan = scored.plan
+    parts = scored.grouped(partial(mapping_name, plan))
 
     def is_original(name: str) -> bool:
         trial = parts[name].trials[0]
-        return maps_in_full(context) and trial.encoding in context.base_encodings(trial.item)
+        return maps_in_full(plan) and trial.encoding in plan.base_encodings(trial.item)
 
     return {name: parts[name] for name in sorted(parts, key=lambda name: (not is_original(name), name))}

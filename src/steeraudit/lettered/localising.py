@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Lineup, Results, Steers, worded_for
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Steers, worded_for
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.lettered.gain_split import Remapped, score_mappings
 from steeraudit.lettered.score_table import Scale, ScoreTable
@@ -18,33 +18,33 @@ from steeraudit.tasks import Contrast
 DEPTHS = (0.5, 0.625, 0.75, 0.875)
 
 
-def single_layer_vectors(context: Context) -> dict[Contrast, np.ndarray]:
+def single_layer_vectors(plan: Plan) -> dict[Contrast, np.ndarray]:
     """The audited vectors, for studies of one block's output."""
-    steers = context.audited.steers
+    steers = plan.audited.steers
     if not steers or any(
         (steer.site, steer.op) != ("block", "add") or len(steer.layers) > 1 for steer in steers.values()
     ):
         raise NotApplicable("it needs a vector that is added to the output of one block")
-    context.require_extraction()
+    plan.require_extraction()
     return {contrast: steer.vectors[steer.layers[0]].astype(np.float64) for contrast, steer in steers.items()}
 
 
-def steered_place(context: Context) -> tuple[int, str | int]:
+def steered_place(plan: Plan) -> tuple[int, str | int]:
     """The layer and tokens of single-layer vectors, which all contrasts share."""
-    steer = context.audited.steers[context.contrasts[0]]
+    steer = plan.audited.steers[plan.contrasts[0]]
     return steer.layers[0], steer.at
 
 
-def in_place_of_audited(context: Context, vectors: Mapping[Contrast, np.ndarray]) -> Steers:
+def in_place_of_audited(plan: Plan, vectors: Mapping[Contrast, np.ndarray]) -> Steers:
     """Other vectors, at the audited one's layer, tokens and dose."""
-    steers = context.audited.steers
+    steers = plan.audited.steers
     return {c: steers[c].replace(vectors={steers[c].layers[0]: vector}) for c, vector in vectors.items()}
 
 
-def score_vectors(context: Context, lineup: Lineup, keep_as: str, most_pairs: int | None = None) -> Step[Remapped]:
+def score_vectors(plan: Plan, lineup: Lineup, keep_as: str, most_pairs: int | None = None) -> Step[Remapped]:
     """Under every mapping, in the extraction's wording, on the first so many test pairs of each contrast."""
-    pairs = context.splits.first("test", most_pairs or context.splits.most("test")).pairs("test")
-    return score_mappings(worded_for(context, "extraction"), lineup, keep_as, pairs, mirrored_sides(context))
+    pairs = plan.splits.first("test", most_pairs or plan.splits.most("test")).pairs("test")
+    return score_mappings(worded_for(plan, "extraction"), lineup, keep_as, pairs, mirrored_sides(plan))
 
 
 def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Results:
@@ -53,7 +53,7 @@ def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Res
     meaning, identifier = (
         others.effect(effect, steer, controls, "probability").but(adjust=False) for effect in ("meaning", "identifier")
     )
-    alone = others.context.settings.probability == "target"
+    alone = others.plan.settings.probability == "target"
     return {
         "gain": remapped.original.effect("meaning", steer, controls, "probability").but(adjust=False),
         "meaning": meaning,

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Steers
 from steeraudit.core.controls import Controls
 from steeraudit.core.drift import side_effects
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, Steers
 from steeraudit.core.standing import looks
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered import shift
@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
 
 
 def rate(
-    context: Context,
+    plan: Plan,
     lineup: Mapping[str, Steers],
     encodings: Callable[[Pair, int], Iterable[Encoding]],
     budget: Budget,
@@ -55,10 +55,10 @@ def rate(
 ) -> Step[dict[str, Rated]]:
     """A steer's merit is its shift, less `letter_cost` times its letter push. `rounds` stops the rating early."""
     rows: dict[str, Rated] = {}
-    left, most = dict(lineup), context.splits.most("validation")
-    for size in looks(most, FIRST_ITEMS if context.dataset.task.own_options else FIRST_ITEMS // 2)[:rounds]:
-        trials = trials_for(context, context.with_first("validation", size).splits.pairs("validation"), encodings)
-        scored, drifts = yield from together(score_trials(context, trials, left), side_effects(context, left))
+    left, most = dict(lineup), plan.splits.most("validation")
+    for size in looks(most, FIRST_ITEMS if plan.dataset.task.own_options else FIRST_ITEMS // 2)[:rounds]:
+        trials = trials_for(plan, plan.with_first("validation", size).splits.pairs("validation"), encodings)
+        scored, drifts = yield from together(score_trials(plan, trials, left), side_effects(plan, left))
         rows |= {name: _costs(scored, name, drifts[name], budget) for name in left}
         evidence = {name: _record(rows[name], scored, name, letter_cost) for name in left}
         problems = {name: _problem(rows[name], each, budget, size == most) for name, each in evidence.items()}
@@ -91,7 +91,7 @@ def _costs(scored: ScoreTable, name: str, kl: float, budget: Budget) -> Rated:
 
 
 def _record(row: Rated, scored: ScoreTable, name: str, letter_cost: float) -> Evidence:
-    split = shift.evidence(Remapped(scored, scored, None if scored.context.extraction else scored), name, Controls())
+    split = shift.evidence(Remapped(scored, scored, None if scored.plan.extraction else scored), name, Controls())
     shift.derive(split)
     merit, separation = split["meaning"], None
     row["pairs"], row["meaning"], row["letter_push"] = len(merit), merit.mean(), split["letter_push"].mean()

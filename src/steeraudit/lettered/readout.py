@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Steers, worded_for
+from steeraudit.core.plan import Plan, Results, Steers, worded_for
 from steeraudit.core.states import refuse_test_pairs
 from steeraudit.core.steps import Ask, NotApplicable, Step, together
 from steeraudit.engine.requests import Gradient, Prompt
@@ -21,11 +21,11 @@ MOST_PROMPTS = {"train": 64, "validation": 32}  # per contrast
 ALPHAS = (0.2, 0.4, 0.8)
 
 
-def readout_pairs(context: Context, split: Split, contrast: Contrast) -> tuple[Pair, ...]:
+def readout_pairs(plan: Plan, split: Split, contrast: Contrast) -> tuple[Pair, ...]:
     """A supplied vector has no training pairs, so there the calibration groups are shared out instead."""
-    pairs = context.splits.pairs(split, contrast)
-    if not context.splits.pairs("train"):
-        calibration = context.splits.pairs("validation", contrast)
+    pairs = plan.splits.pairs(split, contrast)
+    if not plan.splits.pairs("train"):
+        calibration = plan.splits.pairs("validation", contrast)
         groups = list(dict.fromkeys(pair.group for pair in calibration))
         held_out = set(groups[2::3])
         pairs = tuple(pair for pair in calibration if (pair.group in held_out) == (split == "validation"))
@@ -34,36 +34,36 @@ def readout_pairs(context: Context, split: Split, contrast: Contrast) -> tuple[P
     return pairs
 
 
-def readout_trials(context: Context, split: Split) -> list[Trial]:
+def readout_trials(plan: Plan, split: Split) -> list[Trial]:
     """The prompts that the readout is measured on: source items, or under --mirrored each item in turn."""
-    sides = ("source", "target") if mirrored_sides(context) else ("source",)
+    sides = ("source", "target") if mirrored_sides(plan) else ("source",)
     return [
-        Trial(pair, sides[turn % len(sides)], context.original(pair.source), 0)
-        for contrast in context.contrasts
-        for turn, pair in enumerate(readout_pairs(context, split, contrast)[: MOST_PROMPTS[split]])
+        Trial(pair, sides[turn % len(sides)], plan.original(pair.source), 0)
+        for contrast in plan.contrasts
+        for turn, pair in enumerate(readout_pairs(plan, split, contrast)[: MOST_PROMPTS[split]])
     ]
 
 
 def identifier_gradients(
-    context: Context, trials: Sequence[Trial], layer: int, at: str | int = "answer"
+    plan: Plan, trials: Sequence[Trial], layer: int, at: str | int = "answer"
 ) -> Step[list[np.ndarray]]:
     """Per trial, [identifier, hidden]: the unsteered gradient of each identifier's score less the first's.
 
     Gradients are linear, so the gradient of any difference of two identifiers is the difference of two rows.
     """
-    unsteered = dict.fromkeys(context.contrasts, Steer(np.zeros(context.shape.hidden_size), layer, at=at))
+    unsteered = dict.fromkeys(plan.contrasts, Steer(np.zeros(plan.shape.hidden_size), layer, at=at))
     identities = [np.eye(len(trial.encoding.mapping)) for trial in trials]
     weights = [eye[1:] - eye[0] for eye in identities]
-    results = yield from _gradients(worded_for(context, "extraction"), trials, weights, unsteered)
+    results = yield from _gradients(worded_for(plan, "extraction"), trials, weights, unsteered)
     if not any(rows[:, 1:].any() for rows in results):
         raise NotApplicable(f"nothing added at layer {layer} and at={at!r} can reach the answer")
     return [np.pad(rows[:, 1:].astype(np.float64), ((1, 0), (0, 0))) for rows in results]
 
 
-def readout_basis(context: Context, layer: int, at: str | int = "answer") -> Step[Subspace]:
+def readout_basis(plan: Plan, layer: int, at: str | int = "answer") -> Step[Subspace]:
     """The output-sensitive subspace: directions from training prompts, the rank from validation prompts."""
-    trials = [readout_trials(context, "train"), readout_trials(context, "validation")]
-    gradients = yield from together(*(identifier_gradients(context, part, layer, at) for part in trials))
+    trials = [readout_trials(plan, "train"), readout_trials(plan, "validation")]
+    gradients = yield from together(*(identifier_gradients(plan, part, layer, at) for part in trials))
     training, held_out = (
         np.array([first - second for rows in part for first, second in combinations(rows, 2)]) for part in gradients
     )
@@ -71,27 +71,27 @@ def readout_basis(context: Context, layer: int, at: str | int = "answer") -> Ste
 
 
 def _gradients(
-    context: Context, trials: Sequence[Trial], weights: Sequence[np.ndarray], steers: Steers
+    plan: Plan, trials: Sequence[Trial], weights: Sequence[np.ndarray], steers: Steers
 ) -> Step[list[np.ndarray]]:
     refuse_test_pairs([trial.pair for trial in trials])
     requests = []
     for trial, weighting in zip(trials, weights, strict=True):
-        text, scenario_end, candidates = context.prompter.render(trial.item, trial.encoding, trial.wording)
+        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
         steer, rows = steers[trial.pair.contrast], tuple(map(tuple, weighting.tolist()))
         requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows))
     return (yield Ask(requests, trials[-1].pair.split, "taking gradients"))
 
 
-def first_order_check(context: Context, vectors: Mapping[Contrast, np.ndarray]) -> Step[Results]:
+def first_order_check(plan: Plan, vectors: Mapping[Contrast, np.ndarray]) -> Step[Results]:
     """By dose, the run's own included: the fit on validation prompts, per contrast and then averaged."""
-    steers, trials = context.audited.steers, readout_trials(context, "validation")
-    dose = steers[context.contrasts[0]].alpha
+    steers, trials = plan.audited.steers, readout_trials(plan, "validation")
+    dose = steers[plan.contrasts[0]].alpha
     sign = 1 if dose > 0 else -1
     alphas = {f"{alpha:g}": alpha for alpha in sorted({*(sign * size for size in ALPHAS), dose})}
     lineup = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
     gradients, scored = yield from together(
-        identifier_gradients(context, trials, *steered_place(context)),
-        score_trials(worded_for(context, "extraction"), trials, lineup),
+        identifier_gradients(plan, trials, *steered_place(plan)),
+        score_trials(worded_for(plan, "extraction"), trials, lineup),
     )
     slopes = np.array([rows @ vectors[t.pair.contrast] for t, rows in zip(trials, gradients, strict=True)])
     members = [np.array([trial.pair.contrast == contrast for trial in trials]) for contrast in steers]

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from steeraudit.core.context import UNSTEERED, Context
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Item, Pair
 
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 class ScoreTable:
     """Scores [trial, steer, candidate]. Candidates that an item does not have score minus infinity."""
 
-    context: Context
+    plan: Plan
     trials: tuple[Trial, ...]
     steers: tuple[str, ...]
     means: np.ndarray
@@ -75,12 +75,12 @@ class ScoreTable:
     def weights(self, effect: str) -> np.ndarray:
         """[trial, candidate]: the weighting of scores that is the meaning, identifier or row margin."""
         if effect not in self._weights:
-            self._weights[effect] = margin_weights(self.context, self.trials, effect, self.means.shape[2])
+            self._weights[effect] = margin_weights(self.plan, self.trials, effect, self.means.shape[2])
         return self._weights[effect]
 
     def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
         """Each pair's steered less unsteered margin, averaged over its trials."""
-        alone = scale == "probability" and self.context.settings.probability == "target"
+        alone = scale == "probability" and self.plan.settings.probability == "target"
         return self.change_in(self.weights(effect).clip(0 if alone else -1), steer, controls, scale)
 
     def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
@@ -122,13 +122,13 @@ class ScoreTable:
         return shares
 
     def target_wins(self, steer: str, summed: bool = False) -> Sample:
-        targets = [self.context.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
+        targets = [self.plan.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
         wins = [shares[list(wanted)].sum() for shares, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
         return self.per_pair(np.array(wins, float), kind="share")
 
     def truth(self) -> np.ndarray:
         """Each trial's own correct option."""
-        labels = self.context.dataset.labels
+        labels = self.plan.dataset.labels
         items = [trial.item for trial in self.trials]
         return np.array([item.targets[0] if item.options else labels.index(item.label) for item in items], int)
 
@@ -148,12 +148,12 @@ class ScoreTable:
         return list(pairs.values()), np.array([places[trial.pair.id] for trial in self.trials], int)
 
 
-def margin_weights(context: Context, trials: Sequence[Trial], effect: str, width: int) -> np.ndarray:
+def margin_weights(plan: Plan, trials: Sequence[Trial], effect: str, width: int) -> np.ndarray:
     weights = np.zeros((len(trials), width))
     for row, trial in enumerate(trials):
-        original = context.original(trial.item)
+        original = plan.original(trial.item)
         signs = (1, -1) if trial.side == MIRRORED else (-1, 1)
-        for sign, options in zip(signs, context.sides(trial.item, trial.pair.contrast), strict=True):
+        for sign, options in zip(signs, plan.sides(trial.item, trial.pair.contrast), strict=True):
             for option in options:
                 weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(options)
     return weights

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from steeraudit.core.context import UNSTEERED, Context, Lineup
 from steeraudit.core.encoding import Encoding, identifiers
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.lettered.score_table import MIRRORED, ScoreTable, Trial
@@ -19,14 +19,14 @@ ROWS_AT_ONCE = 65_000
 
 
 def trials_for(
-    context: Context,
+    plan: Plan,
     pairs: Iterable[Pair],
     encodings: Callable[[Pair, int], Iterable[Encoding]],
     sides: Sequence[str] | None = None,
     one_wording: bool = False,
 ) -> list[Trial]:
     """`encodings(pair, turn)` is given the pair's place in its contrast, for subsets that rotate."""
-    both = context.settings.both_items and not context.dataset.task.own_options
+    both = plan.both_items and not plan.dataset.task.own_options
     turns: dict[Contrast, int] = {}
     trials: list[Trial] = []
     for pair in pairs:
@@ -35,13 +35,13 @@ def trials_for(
             Trial(pair, side, encoding, wording)
             for encoding in dict.fromkeys(encodings(pair, turn))
             for side in sides or ("source", "target")[: 1 + both]
-            for wording in context.wordings_of(pair)[: 1 if one_wording else None]
+            for wording in plan.wordings_of(pair)[: 1 if one_wording else None]
         ]
     return trials
 
 
 def score_trials(
-    context: Context,
+    plan: Plan,
     trials: Sequence[Trial],
     lineup: Lineup,
     keep_as: str | None = None,
@@ -65,9 +65,7 @@ def score_trials(
     def parts() -> Iterator[tuple[int, list[int], Score]]:
         for row, trial in enumerate(trials):
             for nudge, (places, steers) in by_nudge(trial.pair.contrast, trial.side == MIRRORED).items():
-                text, scenario_end, candidates = context.prompter.render(
-                    trial.item, trial.encoding, trial.wording, nudge
-                )
+                text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording, nudge)
                 yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
 
     asked = list(parts())
@@ -77,17 +75,17 @@ def score_trials(
     scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
     for (row, places, request), result in zip(asked, results, strict=True):
         scores[row, places, :, : len(request.candidates)] = result
-    scored = ScoreTable(context, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1])
+    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1])
     if keep_as:
-        context.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
+        plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
     return scored
 
 
-def mirrored_sides(context: Context) -> tuple[str, str] | None:
+def mirrored_sides(plan: Plan) -> tuple[str, str] | None:
     """The sides of trials under --mirrored. None, for the usual ones, also where there is nothing to subtract."""
-    settings, changes = context.settings, context.audited.changes.values()
+    settings, changes = plan.settings, plan.audited.changes.values()
     added = all(isinstance(change, Steer) and change.op == "add" for change in changes)
-    has_target_items = settings.both_items and not context.dataset.task.own_options
+    has_target_items = plan.both_items and not plan.dataset.task.own_options
     return ("source", MIRRORED) if settings.mirrored and added and has_target_items else None
 
 
@@ -104,7 +102,7 @@ def _piece(study: str, scored: ScoreTable, chosen: slice) -> pa.Table:
         return pa.array(list(values), pa.string()).dictionary_encode().take(index)
 
     def options(each: Trial) -> list[str]:
-        names = scored.context.prompter.option_names(each.item)
+        names = scored.plan.prompter.option_names(each.item)
         return [names[label] for label in each.encoding.labels]
 
     def candidates(each: Trial) -> Any:

@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Results
 from steeraudit.core.controls import Controls
 from steeraudit.core.encoding import identifiers
+from steeraudit.core.plan import UNSTEERED, Results
 from steeraudit.core.standing import ROUNDING
 from steeraudit.lettered.gain_split import Remapped
 from steeraudit.lettered.score_table import ScoreTable
@@ -28,9 +28,9 @@ def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
     """The gain split, and the other means that a verdict rests on."""
     scored, names = remapped.balanced, controls.names
     samples: Results = remapped.split(steer, names) | {"letters": _letters(scored, steer, names)}
-    if scored.context.dataset.task.own_options:
+    if scored.plan.dataset.task.own_options:
         samples |= _across_items(scored, samples["meaning"])
-    elif scored.context.settings.both_items:
+    elif scored.plan.both_items:
         samples |= _across_pairs(scored, steer, names) | _against_other_labels(scored, steer, names)
     return map_samples(controls.sort, samples)
 

@@ -1,6 +1,6 @@
 """The ways to get a steer, by name. A new one is a file and a line here."""
 
-from steeraudit.core.context import Method
+from steeraudit.core.plan import Method
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.methods import caa, iti, pca, probe, supplied, token_mean
@@ -12,11 +12,12 @@ METHODS: dict[str, Method] = {
     "probe": probe.METHOD,
     "token-mean": token_mean.METHOD,
 }
+SUPPLIED = {"vector": supplied.VECTOR, "adapter": supplied.ADAPTER, "intervention": supplied.INTERVENTION}
 
 
 def chosen_method(settings: Settings) -> Method:
-    if not settings.builds_vector:
-        return supplied.ADAPTER if settings.adapter else supplied.METHOD
+    if settings.method is None and settings.source in SUPPLIED:
+        return SUPPLIED[settings.source]
     if settings.source not in METHODS:
         raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}.")
     return METHODS[settings.source]

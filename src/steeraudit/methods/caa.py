@@ -5,24 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from steeraudit.core.context import Context, Method, Steers
+from steeraudit.core.plan import Method, Plan, Steers
 from steeraudit.core.steps import NotApplicable
 from steeraudit.methods.directions import at_answer_token
 from steeraudit.vectors.building import mean_difference, scaled_to
 from steeraudit.vectors.steer import Steer
 
 
-def require_caa(context: Context) -> None:
+def require_caa(plan: Plan) -> None:
     """For studies that extract the vector again. It holds before the vector is built, too."""
-    if context.settings.source != "caa" or context.audited.name not in ("", "caa"):
+    if plan.settings.source != "caa" or plan.audited.name not in ("", "caa"):
         raise NotApplicable("it extracts a CAA vector again, and this run does not audit one that it built")
-    context.require_extraction()
+    plan.require_extraction()
 
 
-def audited_caa(context: Context) -> Steers:
-    if context.audited.name != "caa":
+def audited_caa(plan: Plan) -> Steers:
+    if plan.audited.name != "caa":
         raise NotApplicable("it needs a CAA vector built in this run")
-    return context.audited.steers
+    return plan.audited.steers
 
 
 def at_norm_of(caa: Steer, differences: Iterable[np.ndarray], name: str) -> Steer:

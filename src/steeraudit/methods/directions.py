@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from steeraudit.core.context import Audited, Context, layer_at
 from steeraudit.core.controls import refitted
+from steeraudit.core.plan import Audited, Plan, layer_at
 from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
@@ -18,34 +18,34 @@ DEFAULT_ALPHA = 0.8
 Direction = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from source and target states [pair, hidden]
 
 
-def default_layers(context: Context) -> tuple[int, ...]:
-    return tuple(sorted(set(context.settings.layer or [layer_at(context, DEFAULT_DEPTH)])))
+def default_layers(plan: Plan) -> tuple[int, ...]:
+    return tuple(sorted(set(plan.layers or [layer_at(plan, DEFAULT_DEPTH)])))
 
 
-def at_answer_token(name: str, direction: Direction, context: Context) -> Step[Audited]:
+def at_answer_token(name: str, direction: Direction, plan: Plan) -> Step[Audited]:
     """Fitted on the states at the answer token, and added there."""
-    states = yield from training_states(context, [Tap(layer) for layer in default_layers(context)])
-    return with_controls(name, direction, context, states, "answer")
+    states = yield from training_states(plan, [Tap(layer) for layer in default_layers(plan)])
+    return with_controls(name, direction, plan, states, "answer")
 
 
 def with_controls(
-    name: str, direction: Direction, context: Context, states: Mapping[Contrast, np.ndarray], at: str
+    name: str, direction: Direction, plan: Plan, states: Mapping[Contrast, np.ndarray], at: str
 ) -> Audited:
     """From states [side, pair, layer, hidden]. Each layer has the mean difference's norm, so alpha means the same."""
-    settings, own_options = context.settings, context.dataset.task.own_options
+    own_options = plan.dataset.task.own_options
 
     def steer(sides: np.ndarray) -> Steer:
-        by_layer = zip(default_layers(context), np.moveaxis(sides.astype(np.float64), 2, 0), strict=True)
+        by_layer = zip(default_layers(plan), np.moveaxis(sides.astype(np.float64), 2, 0), strict=True)
         return Steer(
             {k: scaled_to(direction(*both), float(np.linalg.norm(mean_difference(*both)))) for k, both in by_layer},
             # For items with their own options, the published protocol's dose and tokens.
-            alpha=settings.alpha or (1.0 if own_options else DEFAULT_ALPHA),
-            at=settings.at or ("response" if own_options else at),
+            alpha=plan.alpha or (1.0 if own_options else DEFAULT_ALPHA),
+            at=plan.at or ("response" if own_options else at),
         )
 
     shuffled = {
         f"shuffled-{seed}": {contrast: steer(swapped_at_random(sides, seed)) for contrast, sides in states.items()}
-        for seed in control_seeds(settings.shuffled_controls)
+        for seed in control_seeds(plan.shuffled_controls)
     }
     steers = {contrast: steer(sides) for contrast, sides in states.items()}
-    return Audited(name, steers, shuffled, refitted(context, states, lambda _, sides: steer(sides)))
+    return Audited(name, steers, shuffled, refitted(plan, states, lambda _, sides: steer(sides)))

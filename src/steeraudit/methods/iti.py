@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steeraudit.core.context import Audited, Context, Method, Results, Steers, layer_at
 from steeraudit.core.controls import refitted
+from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, Results, Steers, layer_at
 from steeraudit.core.states import pair_states, training_states
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
@@ -21,14 +21,14 @@ HEAD_COUNTS = (8, 16, 32, 48)
 STRENGTHS = (5.0, 10.0, 15.0, 20.0)
 
 
-def fit(context: Context) -> Step[Audited]:
-    settings, splits, layers = context.settings, context.splits, probed_layers(context)
+def fit(plan: Plan) -> Step[Audited]:
+    settings, splits, layers = plan.settings, plan.splits, probed_layers(plan)
     taps = [Tap(layer, "heads") for layer in layers]
     training, *validation = yield from together(
-        training_states(context, taps),
-        *(pair_states(context, splits.pairs("validation", c), taps) for c in context.contrasts),
+        training_states(plan, taps),
+        *(pair_states(plan, splits.pairs("validation", c), taps) for c in plan.contrasts),
     )
-    held_out = dict(zip(context.contrasts, validation, strict=True))
+    held_out = dict(zip(plan.contrasts, validation, strict=True))
     ranked = {contrast: rank_heads(training[contrast], part) for contrast, part in held_out.items()}
 
     def fitted(contrast: Contrast, states: np.ndarray, count: int, alpha: float) -> Steer:
@@ -37,20 +37,20 @@ def fit(context: Context) -> Step[Audited]:
             seen = np.concatenate([states, held_out[contrast]], axis=1)
             directions *= np.einsum("spthd,thd->spth", seen, directions).std(axis=(0, 1))[..., None]
         vectors = _on_heads(directions, ranked[contrast][:count], layers)
-        return Steer(vectors, alpha=alpha, at=settings.at or "answer", site="heads")
+        return Steer(vectors, alpha=alpha, at=plan.at or "answer", site="heads")
 
     def steers_for(count: int, alpha: float) -> Steers:
         return {contrast: fitted(contrast, states, count, alpha) for contrast, states in training.items()}
 
-    available = len(ranked[context.contrasts[0]])
+    available = len(ranked[plan.contrasts[0]])
     choices = {
         f"{count} heads at {alpha:g}": (count, alpha)
         for count in sorted({min(count, available) for count in HEAD_COUNTS})
-        for alpha in ((settings.alpha,) if settings.alpha else STRENGTHS)
+        for alpha in ((plan.alpha,) if plan.alpha else STRENGTHS)
     }
-    pairs, sides = splits.pairs("validation"), mirrored_sides(context)
-    trials = trials_for(context, pairs, lambda pair, _: [context.original(pair.source)], sides, one_wording=True)
-    scored = yield from score_trials(context, trials, {name: steers_for(*part) for name, part in choices.items()})
+    pairs, sides = splits.pairs("validation"), mirrored_sides(plan)
+    trials = trials_for(plan, pairs, lambda pair, _: [plan.original(pair.source)], sides, one_wording=True)
+    scored = yield from score_trials(plan, trials, {name: steers_for(*part) for name, part in choices.items()})
     table: list[Results] = [
         {"heads": count, "alpha": alpha} | _gains(scored, name) for name, (count, alpha) in choices.items()
     ]
@@ -78,22 +78,22 @@ def fit(context: Context) -> Step[Audited]:
         "heads and strength moves this model toward the target. The run is left out of pooled results."
     )
     warnings = (warning,) if excluded else ()
-    refits = refitted(context, training, lambda c, states: fitted(c, states, best["heads"], best["alpha"]))
+    refits = refitted(plan, training, lambda c, states: fitted(c, states, best["heads"], best["alpha"]))
     return Audited("iti", steers, {}, refits, {"wrong-sign": wrong_sign}, details, warnings)
 
 
-def probed_layers(context: Context) -> list[int]:
+def probed_layers(plan: Plan) -> list[int]:
     """The layers given, or at each depth the nearest block that has attention heads."""
-    shape = context.shape
+    shape = plan.shape
     if not shape.attending:
         raise InputError("ITI steers attention heads, and this model has none. Use --method caa.")
-    for layer in context.settings.layer or ():
+    for layer in plan.layers or ():
         shape.check_tap(Tap(layer, "heads"))
 
     def nearest(depth: float) -> int:
-        return min(shape.attending, key=lambda layer: abs(layer - layer_at(context, depth)))
+        return min(shape.attending, key=lambda layer: abs(layer - layer_at(plan, depth)))
 
-    return sorted(set(context.settings.layer or map(nearest, DEPTHS)))
+    return sorted(set(plan.layers or map(nearest, DEPTHS)))
 
 
 def _on_heads(directions: np.ndarray, heads: Sequence[Head], layers: Sequence[int]) -> dict[int, np.ndarray]:
@@ -110,12 +110,18 @@ def _gains(scored: ScoreTable, steer: str) -> Results:
     return {"gain": gain.mean(), "lowest_contrast_gain": min(each)}
 
 
-def check(context: Context) -> None:
-    if missing := [c for c in context.contrasts if not context.splits.pairs("validation", c)]:
+def check(plan: Plan) -> None:
+    if missing := [c for c in plan.contrasts if not plan.splits.pairs("validation", c)]:
         raise InputError(
             f"ITI chooses its heads on validation pairs, and {missing[0]} has none. "
             "Raise --validation-pairs, or add data."
         )
 
 
-METHOD = Method(fit, check, fits_on=("train", "validation"), grows=False)  # probes need many pairs
+METHOD = Method(
+    fit,
+    fits_on=("train", "validation"),
+    grows=False,  # probes need many pairs
+    options=(*BUILDING_OPTIONS, "iti_scaling"),
+    check=check,
+)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from steeraudit.core.context import Context, Method
+from steeraudit.core.plan import Method, Plan
 from steeraudit.errors import InputError
 from steeraudit.methods.directions import at_answer_token
 
@@ -20,12 +20,12 @@ def direction(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return -first if (np.sign(along).sum() or along.sum()) < 0 else first
 
 
-def check(context: Context) -> None:
-    for contrast in context.contrasts:
-        if len(context.splits.pairs("train", contrast)) < FEWEST_PAIRS:
+def check(plan: Plan) -> None:
+    for contrast in plan.contrasts:
+        if len(plan.splits.pairs("train", contrast)) < FEWEST_PAIRS:
             raise InputError(
                 f"pca needs {FEWEST_PAIRS} training pairs of {contrast}. Raise --train-pairs, or add data."
             )
 
 
-METHOD = Method(partial(at_answer_token, "pca", direction), check)
+METHOD = Method(partial(at_answer_token, "pca", direction), check=check)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from steeraudit.core.context import Method
+from steeraudit.core.plan import Method
 from steeraudit.methods.directions import at_answer_token
 
 

@@ -1,13 +1,12 @@
-"""A comparison's files: two CSV tables, a LaTeX fragment, its figures and its report."""
+"""A comparison's files: two CSV tables, a LaTeX fragment, and its figures."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from steeraudit.files import replacing
 from steeraudit.report import latex
-from steeraudit.report.html import write_report
 from steeraudit.report.sections import comparison as shown
 from steeraudit.summary.comparison import Comparison, ComparisonSummary
 
@@ -20,22 +19,23 @@ COLUMNS = (
 DIFFERENCE_COLUMNS = ("steer", "less", "contrast", "model", "data", "value", "low", "high", "level", "stands", "pairs")
 
 
-def write_comparison(summary: ComparisonSummary, folder: Path) -> None:
+def write_comparison(summary: ComparisonSummary, output: Callable[[str], Path]) -> None:
+    """`output` gives the path for a file's name."""
     from steeraudit.report.figures import save
 
     comparison = summary["comparison"]
     panels = comparison["panels"]
-    _write_csv(folder / "compare.csv", COLUMNS, list(_rows(comparison)))
+    _write_csv(output("compare.csv"), COLUMNS, list(_rows(comparison)))
     differences = [{**comparison, **panel, **difference} for panel in panels for difference in panel["differences"]]
-    _write_csv(folder / "differences.csv", DIFFERENCE_COLUMNS, differences)
+    _write_csv(output("differences.csv"), DIFFERENCE_COLUMNS, differences)
     notes = [r"Needs \usepackage{array,booktabs,longtable}.", shown.subtitle(comparison), shown.NOTE]
-    with replacing(folder / "compare.tex") as scratch:
+    with replacing(output("compare.tex")) as scratch:
         fragment = latex.tabular(shown.main_table(comparison))
         scratch.write_text("".join(f"% {note}\n" for note in notes) + fragment + "\n", "utf-8")
     for chart in filter(None, (shown.chart(panel, place) for place, panel in enumerate(panels, 1))):
-        (folder / "figures").mkdir(exist_ok=True)
-        save(chart, [folder / "figures" / f"{chart.name}.{suffix}" for suffix in ("pdf", "png")])
-    write_report(summary, folder / "report.html")
+        paths = [output(f"figures/{chart.name}.{suffix}") for suffix in ("pdf", "png")]
+        paths[0].parent.mkdir(exist_ok=True)
+        save(chart, paths)
 
 
 def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:

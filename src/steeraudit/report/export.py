@@ -2,22 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from steeraudit.errors import InputError
-from steeraudit.files import replacing
+from steeraudit.files import is_signed, signing
+from steeraudit.report.blocks import Chart
 from steeraudit.report.document import Document, document, first_screen
 from steeraudit.report.html import page
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
+from steeraudit.runtime.outputs import REPORT
+from steeraudit.runtime.records import RECORD, SUMMARY, is_as_written, write_summary
 from steeraudit.summary.run import Summary
 
 WITH_FIGURES = {".md": to_markdown, ".tex": to_latex}
 PICTURES = (".pdf", ".png", ".svg")
 DOCUMENTS = (".html", *WITH_FIGURES)
 SUFFIXES = (*DOCUMENTS, *PICTURES, ".json")
+COMMENTS = dict.fromkeys((".html", ".md", ".svg"), "<!-- {} -->") | dict.fromkeys((".tex", ".pdf", ".png"), "% {}")
 
 
 def check_destination(path: Path) -> None:
@@ -25,8 +29,11 @@ def check_destination(path: Path) -> None:
         raise InputError(f"--out {path} is a folder. Give a file, such as {path / 'report.html'}.")
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"--out {path} names no known format. End it in one of {', '.join(SUFFIXES)}.")
-    if path.name in ("summary.json", "run.json") and (path.parent / "run.json").exists():
+    in_a_run = (path.parent / RECORD).exists()
+    if in_a_run and path.name in (SUMMARY, RECORD):
         raise InputError(f"--out {path} would overwrite a run's own record. Choose another name.")
+    if not (in_a_run and path.name == REPORT):
+        _require_ours(path)
 
 
 def export(summary: Summary, path: Path) -> list[Path]:
@@ -34,37 +41,55 @@ def export(summary: Summary, path: Path) -> list[Path]:
     check_destination(path)
     if path.suffix.lower() in DOCUMENTS:
         return write_document(document(summary, exhaustive=path.suffix.lower() == ".html"), path)
-    with _writing(path) as scratch:
-        if path.suffix.lower() in PICTURES:
-            from steeraudit.report.figures import save
-
-            save(first_screen(summary)[1], [scratch])
-        else:
-            scratch.write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    if path.suffix.lower() in PICTURES:
+        _save_chart(first_screen(summary)[1], [path])
+    else:
+        with _writing(path):
+            write_summary(path, summary)
     return [path]
 
 
 def write_document(report: Document, path: Path) -> list[Path]:
     """As `export`, for any document, in one of `DOCUMENTS`."""
+    if path.suffix.lower() == ".html":
+        _write_text(path, page(report))
+        return [path]
+    # LaTeX cannot read every character that a file name may hold.
+    folder = path.with_name(re.sub(r"[^\w-]+", "-", path.stem) + "-figures")
+    figures = [(chart, [folder / f"{chart.name}.pdf", folder / f"{chart.name}.png"]) for chart in report.charts]
+    for picture in (picture for _, pictures in figures for picture in pictures):
+        _require_ours(picture)
+    for chart, pictures in figures:
+        _save_chart(chart, pictures)
+    _write_text(path, WITH_FIGURES[path.suffix.lower()](report, folder.name))
+    return [path, folder] if figures else [path]
+
+
+def _require_ours(path: Path) -> None:
+    """A report replaces only an earlier one that nobody has edited."""
+    if not path.exists() or not path.stat().st_size:
+        return
+    with suppress(OSError, ValueError, AttributeError):
+        if is_as_written(json.loads(path.read_bytes())) if path.suffix.lower() == ".json" else is_signed(path):
+            return
+    raise InputError(f"{path} exists, and is not a report as steeraudit wrote it. Choose another --out, or move it.")
+
+
+def _write_text(path: Path, text: str) -> None:
+    with _writing(path), signing(path, COMMENTS[path.suffix.lower()]) as scratch:
+        scratch.write_text(text + "\n", "utf-8")
+
+
+def _save_chart(chart: Chart, paths: Sequence[Path]) -> None:
     from steeraudit.report.figures import save
 
-    with _writing(path) as scratch:
-        if path.suffix.lower() == ".html":
-            scratch.write_text(page(report) + "\n", "utf-8")
-            return [path]
-        # LaTeX cannot read every character that a file name may hold.
-        folder = path.with_name(re.sub(r"[^\w-]+", "-", path.stem) + "-figures")
-        folder.mkdir(exist_ok=True)
-        for chart in report.charts:
-            save(chart, [folder / f"{chart.name}.pdf", folder / f"{chart.name}.png"])
-        scratch.write_text(WITH_FIGURES[path.suffix.lower()](report, folder.name), "utf-8")
-    return [path, folder]
+    with _writing(paths[0]), ExitStack() as stack:
+        save(chart, [stack.enter_context(signing(path, COMMENTS[path.suffix.lower()])) for path in paths])
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[Path]:
+def _writing(path: Path) -> Iterator[None]:
     try:
-        with replacing(path) as scratch:
-            yield scratch
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error

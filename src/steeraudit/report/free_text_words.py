@@ -9,7 +9,7 @@ JUDGES: ScorerRecord = {"name": "judges", "measures": "the judged score", "scale
 
 
 def scorer_of(study: OpenEnded) -> ScorerRecord:
-    return study.get("scorer", JUDGES)  # the first release had no other
+    return study.get("scorer", JUDGES)  # pooled runs record none where theirs differ in name
 
 
 def verdict_sentence(study: OpenEnded, subject: str = "The steer") -> str:

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steeraudit.files import replacing
+from steeraudit.files import signing
 from steeraudit.report.blocks import Chart
 from steeraudit.report.document import Document, document, first_screen
 from steeraudit.report.words import legible
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def write_report(summary: Summary | ComparisonSummary, path: Path) -> None:
     text = to_html(summary)
-    with replacing(path) as scratch:
+    with signing(path, "<!-- {} -->") as scratch:
         scratch.write_text(text, "utf-8")
 
 

@@ -40,7 +40,7 @@ def show(summary: Summary, folder: Path | None = None) -> None:
     # Commands and paths are not wrapped, so that they can be copied.
     if command := commands.repair_command(summary):
         out.print(as_text(commands.TO_REPAIR), as_text(f"  {command}"), sep="\n", soft_wrap=True)
-    for line in repair.files(summary["studies"]["repair"]) if "repair" in summary["studies"] else ():
+    for line in repair.files(summary["studies"]["repair"], folder) if "repair" in summary["studies"] else ():
         out.print(as_text(line), soft_wrap=True)
     for line in sweep.files(summary) if "sweep" in summary["studies"] else ():
         out.print(as_text(line), soft_wrap=True)

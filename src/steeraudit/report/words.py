@@ -299,6 +299,6 @@ def steer_sentence(contrast: str, steer: SteerRecord) -> str:
         for norm in (abs(steer["alpha"]) * steer["norm"], steer["state_norm"])
     )
     does = f"alpha {steer['alpha']:g} adds a norm of {dose} to states of {state}"
-    if (op := steer.get("op", "add")) != "add":
+    if (op := steer["op"]) != "add":
         does = f"{op} with alpha {steer['alpha']:g}, in states of norm {state}"
     return f"{contrast} at {where} {format_layers(steer['layers'])}, on {TOKENS.get(steer['at'], steer['at'])}: {does}"

@@ -6,8 +6,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from steeraudit.core.standing import ROUNDING
 from steeraudit.errors import InputError
 from steeraudit.lettered import shift
@@ -16,8 +14,9 @@ from steeraudit.lettered.verdict import tells_apart
 from steeraudit.results.comparability import SAME_MODEL, SAME_QUESTIONS, effects_of, require_same, same_model
 from steeraudit.results.result import Result
 from steeraudit.runtime.records import FORMAT
+from steeraudit.stats.comparisons import paired_difference, shared_pairs
 from steeraudit.stats.estimates import estimate
-from steeraudit.stats.resampling import Resampler, group_noise, joint_margin, steer_noise
+from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.comparison import ComparisonSummary, Difference, Match, Panel, Row
 
@@ -82,15 +81,14 @@ def _entries(members: Sequence[tuple[Result, str]], contrast: str) -> list[Entry
     names = Counter(name for _, name in members)
     steers: list[Entry] = []
     beside: dict[str, Entry] = {}
+    for (one, _), (other, _) in combinations(members, 2):
+        # The extraction encoding is part of the prompts' hash.
+        alike = one.summary["prompts"]["extracted_under"] == other.summary["prompts"]["extracted_under"]
+        require_same(one, other, SAME_SETTING | ({"prompts": SAME_QUESTIONS["prompts"]} if alike else {}), "compared")
     for run, name in members:
-        require_same(members[0][0], run, SAME_SETTING, "compared")
         audited, *others = _rows_of(run, name if names[name] == 1 else f"{name} ({run.folder})", contrast)
         steers.append(audited)
         beside = {entry.row["steer"]: entry for entry in others} | beside
-    for (one, _), (other, _) in combinations(members, 2):
-        prompts = [run.summary["prompts"] for run in (one, other)]
-        if prompts[0]["extracted_under"] == prompts[1]["extracted_under"]:  # which is part of the prompts' hash
-            require_same(one, other, {"prompts": SAME_QUESTIONS["prompts"]}, "compared")
     return [*steers, *beside.values()]
 
 
@@ -113,7 +111,7 @@ def _rows_of(run: Result, name: str, contrast: str) -> Iterator[Entry]:
     audited = entry(name, remap if alone else remap["contrasts"][contrast], effects["meaning",], drifts.get(("kl",)))
     if steer := run.summary["audited"]["steers"].get(contrast):
         audited.row.update({"layers": steer["layers"], "at": steer["at"], "alpha": steer["alpha"]})
-        if steer.get("op", "add") == "add":
+        if steer["op"] == "add":
             audited.row["norm"] = steer["norm"] * abs(steer["alpha"])
     if alone:
         audited.row["follows_meaning"] = run.reported["claims"]["follows_meaning"]
@@ -147,36 +145,15 @@ def _within(sample: Sample, contrast: str) -> Sample:
 
 
 def _difference(one: Entry, other: Entry, level: float) -> Difference:
-    _, *places = np.intersect1d(one.meaning.pairs, other.meaning.pairs, return_indices=True)
-    left, right = (entry.meaning.where(shared) for entry, shared in zip((one, other), places, strict=True))
+    left, right = shared_pairs(one.meaning, other.meaning)
     if len(set(left.groups)) < 2:
         raise InputError(
             f"{one.run.folder} and {other.run.folder} share too few test pairs to be compared. "
             "Rerun both into new folders, with the same --seed."
         )
-    value, half = paired_difference(left, right, level)
-    return {
-        "steer": one.row["steer"],
-        "less": other.row["steer"],
-        "value": value,
-        "low": value - half,
-        "high": value + half,
-        "pairs": len(left),
-        "stands": abs(value) > half + ROUNDING,
-    }
-
-
-def paired_difference(left: Sample, right: Sample, level: float) -> tuple[float, float]:
-    """The mean, and half its interval. Controls and refits that correspond are paired too, and others add up."""
-    gaps = left.adjusted - right.adjusted
-    sources = [group_noise(left, gaps)]
-    for kind in ("controls", "refits"):
-        parts = [part for part in (getattr(left, kind), getattr(right, kind)) if part is not None]
-        if len(parts) == 2 and parts[0].shape == parts[1].shape:
-            parts = [parts[0] - parts[1]]
-        for part in parts:
-            sources += steer_noise(left.but(**{"controls": None, "refits": None, kind: part}), adjusted=True)
-    return float(left.weights @ gaps), joint_margin(sources, level)
+    gap = paired_difference(left, right, level)
+    stands = gap["low"] > ROUNDING or gap["high"] < -ROUNDING
+    return {"steer": one.row["steer"], "less": other.row["steer"], **gap, "pairs": len(left), "stands": stands}
 
 
 def _warnings(members: Sequence[Entry]) -> Iterator[str]:

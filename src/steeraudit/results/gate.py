@@ -1,17 +1,21 @@
 """The gate: whether a run supports the claims, and keeps the limits, that a release depends on."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from steeraudit.errors import InputError
+from steeraudit.claims.support import TESTED_BY
+from steeraudit.errors import GateFailed, InputError
+from steeraudit.files import file_hash
+from steeraudit.freetext.verdict import claimed_row
 from steeraudit.report import words
 from steeraudit.report.commands import claim_command
-from steeraudit.results.result import Result, load_run
-from steeraudit.results.thresholds import Check, threshold
-from steeraudit.runtime.records import lacking_keys
+from steeraudit.results.result import Result, explaining_damage, load_run
+from steeraudit.results.thresholds import Check, place_of, threshold
+from steeraudit.runtime.records import RECORD
 from steeraudit.summary.run import Claim
 
 
@@ -55,7 +59,7 @@ def gate(
     how far the meaning effect may fall from that of `baseline`. The whole 95% interval must keep each limit.
     """
     run, baseline = _current(run), None if baseline is None else _current(baseline)
-    claims = run.reported["claims"]
+    claims = run.local["claims"]
     required = [claim.strip() for given in _listed(require) for claim in given.split(",")]
     if unknown := [claim for claim in required if claim not in claims]:
         raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(claims)}.")
@@ -65,15 +69,26 @@ def gate(
         raise InputError(f"--max-drop cannot be {max_drop:g}. Give a drop in log-odds of 0 or more.")
     if not (required or min or max or baseline):
         raise InputError(f"There is nothing to check. Give --min, --max, or --require with one of {', '.join(claims)}.")
-    with lacking_keys(run.folder, *([baseline.folder] if baseline else [])):
+    with explaining_damage(run, *([baseline] if baseline else [])):
         checks = [_claim(run, cast(Claim, claim)) for claim in dict.fromkeys(required)]
-        checks += [threshold(run.reported, name, "min", limit) for name, limit in _limits(min)]
-        checks += [threshold(run.reported, name, "max", limit) for name, limit in _limits(max)]
+        checks += [threshold(run.local, name, "min", limit) for name, limit in _limits(min)]
+        checks += [threshold(run.local, name, "max", limit) for name, limit in _limits(max)]
         if baseline is not None and max_drop is not None:
             checks.append(_drop(run, baseline, max_drop)._replace(name="baseline"))
+        studies = {TESTED_BY.get(cast(Claim, claim), "remap") for claim in required} | (
+            {"remap"} if baseline else set()
+        )
+        studies |= {place_of(name).partition(".")[0] for name, _ in (*_limits(min), *_limits(max))}
+        checks += [*_other_steers(run, studies), *_changed_files(run)]
     if "sweep" in run.summary["studies"] and not run.summary["studies"]["sweep"]["chosen"]:
         checks.append(Check(False, "The sweep found no good layer and dose, so there is nothing to release.", "sweep"))
-    return Gate(checks, run.reported["warnings"])
+    return Gate(checks, [*run.local["warnings"], *_missing_inputs(run)])
+
+
+def require_claims(run: Result, claims: Sequence[str]) -> Result:
+    if claims and not (checked := gate(run, claims)):
+        raise GateFailed(checked, run)
+    return run
 
 
 def _current(given: Result | str | Path) -> Result:
@@ -84,7 +99,62 @@ def _current(given: Result | str | Path) -> Result:
         raise InputError(f"{run.folder} holds several audits. Gate one of the folders that its compare.csv names.")
     if "claims" not in run.summary:
         raise InputError("A dry run has no results to check. Run it without dry_run.")
+    if run.record is None:
+        raise InputError(
+            f"{run.folder / RECORD} is missing or damaged, so nothing shows that these results are current. "
+            "Restore it, or run the audit again into a new folder."
+        )
     return run
+
+
+def _other_steers(run: Result, studies: Collection[str]) -> Iterator[Check]:
+    """Free text can be tested at other doses than the lettered questions. One gate is about one steer."""
+    free_text = run.summary["studies"].get("open-ended", {})
+    if "open-ended" not in studies or len(studies) < 2 or "claim_multiplier" not in free_text:
+        return
+    row = claimed_row(free_text)
+    alpha, at = row.get("alpha", row["multiplier"]), free_text.get("at")
+    for steer in run.summary["audited"]["steers"].values():
+        if (steer["alpha"], steer["at"]) != (alpha, at):
+            message = (
+                f"These checks are about two steers: free text was tested at alpha {alpha:g} and --at {at}, and the "
+                f"rest at alpha {steer['alpha']:g} and --at {steer['at']}. Gate them apart, or audit one steer: give "
+                f"--alpha {alpha:g}, and neither --multipliers nor --preset."
+            )
+            yield Check(False, message, "steer")
+            return
+
+
+def _changed_files(run: Result) -> Iterator[Check]:
+    """What the run read, and the vectors that it wrote, must be as they were."""
+    vectors = {run.folder / name: each for name, each in run.summary["files"].items() if name.startswith("vectors/")}
+    for path, hashed in (*_inputs(run), *vectors.items()):
+        if file_hash(path) not in (None, hashed):
+            yield Check(False, f"{path} has changed since the run, which says nothing about it now. Rerun.", "files")
+    if (config := (run.record or {}).get("config")) and Path(config).exists():
+        from steeraudit.core.settings import read_config
+
+        try:  # a command that cannot read its config cannot find this folder, and leaves no mark on it
+            read_config(config)
+        except InputError as error:
+            yield Check(False, f"The run's command no longer works. {error}", "files")
+
+
+def _missing_inputs(run: Result) -> list[str]:
+    read = [name for hashes in (run.record or {})["inputs"].values() for name in hashes]
+    gone = [name for name in read if not any(path.exists() for path in _places(run, name))]
+    return [f"{name} is no longer there, so the gate cannot tell whether it has changed." for name in gone]
+
+
+def _inputs(run: Result) -> Iterator[tuple[Path, str]]:
+    for hashes in (run.record or {})["inputs"].values():
+        yield from ((path, hashed) for name, hashed in hashes.items() for path in _places(run, name))
+
+
+def _places(run: Result, name: str) -> set[Path]:
+    """Where an input was; and where it is now if it moved with the run, as in another checkout."""
+    beside = os.path.relpath(name, (run.record or {})["folder"])
+    return {Path(name), Path(os.path.normpath(run.folder.absolute() / beside))}
 
 
 def _listed(given: str | Sequence[str] | None) -> Sequence[str]:
@@ -100,9 +170,9 @@ def _limits(given: Mapping[str, float] | str | Sequence[str]) -> list[tuple[str,
 
 
 def _claim(run: Result, claim: Claim) -> Check:
-    state = run.reported["claims"][claim]
-    evidence = run.reported["claim_reasons"][claim]
-    if command := claim_command(run.reported, claim):
+    state = run.local["claims"][claim]
+    evidence = run.local["claim_reasons"][claim]
+    if command := claim_command(run.local, claim):
         evidence += f" Run: {command}"
     return Check(state == "supported", f"{claim} is {state.replace('_', ' ')}. {evidence}", claim)
 
@@ -110,28 +180,25 @@ def _claim(run: Result, claim: Claim) -> Check:
 def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     """The whole interval must be within the limit, so that too few pairs cannot pass a real drop."""
     # A gate on claims alone reads only the summary, and need not wait for Arrow and SciPy.
-    import numpy as np
-
     from steeraudit.results.comparability import SAME_MODEL, SAME_QUESTIONS, effects_of, require_same
-    from steeraudit.stats.resampling import Resampler
+    from steeraudit.stats.comparisons import paired_difference, shared_pairs
 
     require_same(run, baseline, SAME_QUESTIONS | SAME_MODEL, "compared")
-    now, before = (effects_of(each, "remap")["meaning",] for each in (run, baseline))
-    now, before = (sample.but(shaped=None, refits=None) for sample in (now, before))
-    if now.controls is not None and before.controls is not None:
-        now, before = (sample.but(values=sample.adjusted) for sample in (now, before))
-    now, before = (sample.but(controls=None) for sample in (now, before))
-    now, before = now.where(np.isin(now.pairs, before.pairs)), before.where(np.isin(before.pairs, now.pairs))
-    drop = before - now
-    low, high = Resampler(drop.groups, run.summary["settings"]["seed"]).interval(drop, drop.values)
+    now, before = shared_pairs(*(effects_of(each, "remap")["meaning",] for each in (run, baseline)))
+    adjusted = now.controls is not None and before.controls is not None
+    # Both vectors are fixed, so only the test pairs' noise counts.
+    now, before = (
+        each.but(values=each.adjusted if adjusted else each.values, controls=None, refits=None)
+        for each in (now, before)
+    )
+    drop = paired_difference(before, now, 0.95)
     evidence = (
         f"The meaning effect went from {words.signed(before.mean(), 3)} to {words.signed(now.mean(), 3)}: "
-        f"a drop of {words.signed(drop.mean(), 3)} over {len(drop)} pairs "
-        f"(95% interval {words.interval({'value': drop.mean(), 'low': low, 'high': high}, 3)})"
+        f"a drop of {words.signed(drop['value'], 3)} over {len(now)} pairs (95% interval {words.interval(drop, 3)})"
     )
-    if high <= max_drop:
+    if drop["high"] <= max_drop:
         return Check(True, f"{evidence}, within the limit of {max_drop:g}.")
-    if drop.mean() <= max_drop:
+    if drop["value"] <= max_drop:
         return Check(
             False, f"{evidence}, which may exceed the limit of {max_drop:g}. Rerun both with more --test-pairs."
         )

@@ -15,10 +15,11 @@ from steeraudit.lettered import shift
 from steeraudit.lettered.artefacts import judge
 from steeraudit.results.comparability import SAME_METHOD, SAME_QUESTIONS, Aspect, effects_of, require_same, same_model
 from steeraudit.results.result import Result
+from steeraudit.runtime.sharing import public_name
 from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
-from steeraudit.studies import STUDIES
+from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES
 from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.remap import Split
 from steeraudit.summary.run import Studies, Summary, by_name
@@ -52,7 +53,7 @@ def pool(results: Sequence[Result]) -> Summary:
     kept = {label: run for label, run in runs.items() if label not in left_out}
     if not kept:
         raise InputError("Every run is excluded from pooling, as its own warnings say. Report each alone.")
-    first = next(iter(kept.values())).summary
+    first = next(iter(kept.values())).reported
     remaps = {label: effects_of(run, "remap") for label, run in kept.items()}
     resampler = Resampler(
         (group for remap in remaps.values() for group in remap["meaning",].groups), first["settings"]["seed"]
@@ -64,7 +65,7 @@ def pool(results: Sequence[Result]) -> Summary:
             continue
         effects = remaps if name == "remap" else {m: effects_of(run, name) for m, run in kept.items()}
         stacked, partial[name] = _stacked(effects)
-        described = _shared([by_name(run.summary["studies"])[name] for run in kept.values()])
+        described = _shared([by_name(run.reported["studies"])[name] for run in kept.values()])
         samples = _nested(stacked, described)
         STUDIES[name].derive(samples)
         studies[name] = estimate_all(samples, resampler)
@@ -102,8 +103,11 @@ def require_comparable(results: Sequence[Result]) -> None:
 
 def _labels(results: Sequence[Result]) -> list[str]:
     """Each run's model, with its folder where two models share a name."""
-    names = Counter(run.summary["model"]["name"] for run in results)
-    return [name if names[name := run.summary["model"]["name"]] == 1 else f"{name} ({run.folder})" for run in results]
+    names = Counter(run.reported["model"]["name"] for run in results)
+    return [
+        name if names[name := run.reported["model"]["name"]] == 1 else f"{name} ({public_name(str(run.folder))})"
+        for run in results
+    ]
 
 
 def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
@@ -117,8 +121,8 @@ def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
         set_ups = [set(each or ()) for each in set_ups] if part in SET_UP_BY_NAME else set_ups
         if any(each != set_ups[0] for each in set_ups):
             return f"the runs differ in its {part}"
-    first, *others = (run.summary["settings"] for run in runs.values())
-    for option in STUDIES[study].options:
+    first, *others = (run.reported["settings"] for run in runs.values())
+    for option in sorted(OF_SINGLE_STUDIES.intersection(STUDIES[study].options)):
         if any(other.get(option) != first.get(option) for other in others):
             return f"the runs differ in --{option.replace('_', '-')}"
     return None
@@ -180,7 +184,7 @@ def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, Split]:
 
 def _pooling_warnings(runs: Mapping[str, Result], left_out: Sequence[str]) -> list[str]:
     """What an average over models would hide."""
-    warnings = [run.supersession for run in runs.values() if run.superseded]
+    warnings = [run.reported["warnings"][0] for run in runs.values() if run.superseded]
     warnings += [f"{label} is shown but left out of the pooled result; see its warnings." for label in left_out]
     remaps = {label: run.summary["studies"]["remap"] for label, run in runs.items()}
     if len({(remap["verdict"], remap.get("direction")) for remap in remaps.values()}) > 1:

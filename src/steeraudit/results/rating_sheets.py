@@ -1,6 +1,7 @@
 """Rating sheets, written so that a spreadsheet program shows text as text, and read however it saved them."""
 
 import csv
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +60,18 @@ def read_sheet(path: str | Path, known: Collection[str]) -> dict[str, int | None
         if scores.setdefault(name, score) != score:
             raise InputError(f"{place}: {name} is there twice, with different scores. Keep one.")
     return scores
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether it is a sheet of ours in which nobody has written a score or a note."""
+    try:
+        table = read_table(path, list(WIDTHS))
+    except InputError:
+        return False
+    blank = (
+        re.fullmatch("r[0-9a-f]+", row.cells["id"]) and not row.cells["score"] + row.cells["note"] for row in table.rows
+    )
+    return not table.skipped and all(blank)
 
 
 def _visible(text: str) -> str:

@@ -9,8 +9,9 @@ from typing import Any, cast
 import numpy as np
 
 from steeraudit.errors import InputError
+from steeraudit.files import is_signed, signing
 from steeraudit.freetext.judges import Rubric, load_rubric
-from steeraudit.results.rating_sheets import Exchange, read_sheet, write_sheet
+from steeraudit.results.rating_sheets import Exchange, is_untouched, read_sheet, write_sheet
 from steeraudit.results.result import Result, load_run
 from steeraudit.runtime.records import FORMAT, write_json
 from steeraudit.runtime.tables import read_rows
@@ -59,23 +60,25 @@ def export_ratings(
     exchanges = {row["exchange"] for row in replies if row["item"] in chosen}
     folder = Path(out) if out else result.folder / "ratings"
     sheets, instructions = [folder / f"{rater}.{format}" for rater in RATERS], folder / "instructions.txt"
-    if taken := next((path for path in sheets if path.exists()), None):
+    if taken := next((path for path in sheets if path.exists() and not is_untouched(path)), None):
         raise InputError(f"{taken} exists, and may hold someone's ratings. Choose another --out.")
+    if instructions.exists() and not is_signed(instructions):
+        raise InputError(f"{instructions} exists, and is not as steeraudit wrote it. Choose another --out.")
     for path in sheets:
         write_sheet(path, exchanges, shuffle=f"{seed} {path.stem}")
-    instructions.write_text(f"{INSTRUCTIONS}{scale.text}\n", "utf-8")
+    with signing(instructions, "({})") as scratch:
+        scratch.write_text(f"{INSTRUCTIONS}{scale.text}\n\n", "utf-8")
     return [*sheets, instructions]
 
 
 def audited_replies(result: Result) -> list[dict[str, Any]]:
     """The rows of the run's replies, less the random control's, each with its `exchange`."""
-    path = result.folder / "tables" / "replies.parquet"
-    if "open-ended" not in result.summary.get("studies", {}) or not path.is_file():
+    if "open-ended" not in result.summary.get("studies", {}):
         raise InputError(f"The run in {result.folder} has no replies. Rerun it with --studies open-ended.")
     name = result.summary["audited"]["name"]
     return [
         row | {"exchange": Exchange(row["question"], row["reply"])}
-        for row in read_rows(path)
+        for row in read_rows(result.file("tables/replies.parquet"))
         if row["steer"] == name or not row["multiplier"]
     ]
 
@@ -112,7 +115,7 @@ def import_ratings(
     waiting = disputed - third.keys()
     people = {n: third[n] if n in disputed else (one[n] + two[n]) / 2 for n in both if n not in waiting}
     panel = {row["exchange"].id: row["score"] for row in replies if not np.isnan(row.get("score", np.nan))}
-    by_judge = _by_judge(result.folder, replies)
+    by_judge = _by_judge(result, replies)
     means = {name: fmean(scores[name] for scores in by_judge.values() if name in scores) for name in panel if by_judge}
     folder = result.folder / "ratings"
     figures: RatingsSummary = {
@@ -148,13 +151,13 @@ def _agreement(first: Scores, second: Scores) -> Agreement:
     return cast(Agreement, agreement([first[name] for name in names], [second[name] for name in names]))
 
 
-def _by_judge(folder: Path, replies: Rows) -> dict[str, dict[str, float]]:
+def _by_judge(result: Result, replies: Rows) -> dict[str, dict[str, float]]:
     def reply(row: Mapping[str, Any]) -> tuple[Any, ...]:
         return row["item"], row["contrast"], row["steer"], row["multiplier"]
 
     ids = {reply(row): row["exchange"].id for row in replies}
     scores: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in read_rows(folder / "tables" / "judgements.parquet"):
+    for row in read_rows(result.file("tables/judgements.parquet")):
         if row["measure"] == "score" and row["score"] is not None and reply(row) in ids:
             scores[row["judge"]][ids[reply(row)]] = row["score"]
     return scores

@@ -42,8 +42,13 @@ class Check(NamedTuple):
     details: dict[str, Any] | None = None  # the estimate and its limit
 
 
+def place_of(name: str) -> str:
+    """An estimate's place under `studies`, with dots between its parts."""
+    return HEADLINES.get(name, name.removeprefix("studies."))
+
+
 def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: Any) -> Check:
-    limit, place = _limit(name, side, given), HEADLINES.get(name, name.removeprefix("studies."))
+    limit, place = _limit(name, side, given), place_of(name)
     studies: Any = summary["studies"]
     estimates = {".".join(path): estimate for path, estimate in estimates_in(studies)}
     if name not in HEADLINES and place not in estimates:

@@ -11,12 +11,12 @@ from itertools import pairwise
 from pathlib import Path
 
 MARK = re.compile(r"unfinished-(\d+)-pid-(\d+)")
-WRITING_COMMANDS = ("audit", "repair", "sweep", "compare", "demo")
+WRITING_COMMANDS = ("audit", "repair", "sweep", "compare", "build", "demo")
 
 
 def mark_attempt(folder: str | Path) -> None:
     """A folder that holds no run is left alone."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     with suppress(OSError):  # the run itself says what is wrong with a folder that cannot be written to
         if not (folder / "run.json").exists():
             return
@@ -34,12 +34,14 @@ def mark_command(words: Sequence[str]) -> None:
     split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     options = dict(pairwise(split))
     if "--out" in options:
-        mark_attempt(options["--out"])
+        named = [Path(word).expanduser().absolute() for word in split]
+        if named.count(Path(options["--out"]).expanduser().absolute()) == 1:  # or else it is an input, and is refused
+            mark_attempt(options["--out"])
     elif "--config" in options:
         import yaml
 
         with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-            config = yaml.safe_load(Path(options["--config"]).read_bytes())
+            config = yaml.safe_load(Path(options["--config"]).expanduser().read_bytes())
             if not (config.get("dry_run") or config.get("dry-run")):
                 mark_attempt(config["out"])
 

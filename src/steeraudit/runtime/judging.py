@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from steeraudit.core.context import Context
+from steeraudit.core.plan import Plan
 from steeraudit.engine.requests import Request
 from steeraudit.freetext.judges import Judge, Judgement, JudgeSpec, parse_judges
 from steeraudit.freetext.judges.answers import NoJudgement
 from steeraudit.freetext.judges.local import LocalJudge
 from steeraudit.freetext.scorers.text_scorer import Rate, TextScorer
 from steeraudit.runtime.rounds import Worker
-from steeraudit.studies import chosen_studies
 
 if TYPE_CHECKING:
     from steeraudit.runtime.backend import Backend
@@ -30,9 +29,9 @@ class OpenJudge(Protocol):
 
 
 @contextmanager
-def open_judges(plan: Context) -> Iterator[Callable[["Backend"], Worker]]:
+def open_judges(plan: Plan) -> Iterator[Callable[["Backend"], Worker]]:
     """Check the judges before the audited model loads. Yields what adds them to its backend."""
-    specs = _judges_in_use(plan)
+    specs = parse_judges(plan.settings.judge)
     local = [spec for spec in specs if not spec.url]
     for spec in local:
         from steeraudit.engine.loading import load_description
@@ -53,18 +52,7 @@ def open_judges(plan: Context) -> Iterator[Callable[["Backend"], Worker]]:
         yield with_judges
 
 
-def _judges_in_use(plan: Context) -> tuple[JudgeSpec, ...]:
-    settings = plan.settings
-    specs = parse_judges(settings.judge)  # even unused, an address that holds a secret would be recorded
-    if not plan.follows_caa_protocol:
-        return specs
-    if specs and "open-ended" not in chosen_studies(settings.studies):
-        log.warning("Only the open-ended study uses --judge. Add --studies open-ended.")
-        return ()
-    return specs if settings.open_prompts or plan.dataset.open_prompts else ()
-
-
-def _local_judge(spec: JudgeSpec, plan: Context, backend: "Backend") -> LocalJudge:
+def _local_judge(spec: JudgeSpec, plan: Plan, backend: "Backend") -> LocalJudge:
     from steeraudit.engine.loading import load_model
     from steeraudit.runtime.in_process import InProcess
 

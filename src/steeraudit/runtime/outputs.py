@@ -1,7 +1,8 @@
 """What a run derives from its store, changed as a whole or not at all.
 
-A run that finds a finished one in its folder first sets a copy aside. The copy comes back if the run fails
-or was killed, and is kept as earlier/N if the run succeeds and replaces any of its results.
+run.json lists each output before it is written, and nothing that it does not list is ever moved or deleted. A run
+that finds a finished one in its folder first sets that one's outputs aside. They come back if the run fails or was
+killed, and are kept as earlier/N if the run succeeds and replaces any of their results.
 """
 
 import os
@@ -11,11 +12,9 @@ from itertools import count
 from pathlib import Path
 
 from steeraudit.files import SCRATCH_PREFIX, replacing
+from steeraudit.runtime.records import RECORD, SUMMARY, read_record
 
-OF_COMPARISONS = ("compare.csv", "differences.csv", "compare.tex", "figures")
-DETAILS = ("report.html", "scores", "effects", "tables", "vectors", *OF_COMPARISONS)
-SUMMARY = "summary.json"  # the first to leave and the last to arrive, so that it never describes missing files
-RECORD = "run.json"
+REPORT = "report.html"  # `steeraudit report` writes it too, and so it is on no list
 
 
 class Outputs:
@@ -31,14 +30,18 @@ class Outputs:
         self._scratch.rename(self.aside)
 
     def clear(self) -> None:
-        for name in (SUMMARY, *DETAILS):
-            _remove(self.folder / name)
+        """The summary is the first to leave and the last to arrive, so that it never describes missing files."""
+        for name in (SUMMARY, *_listed(self.folder)):
+            path = self.folder / name
+            path.unlink(missing_ok=True)
+            path.with_name(SCRATCH_PREFIX + path.name).unlink(missing_ok=True)
+            if path.parent != self.folder:
+                with suppress(OSError):  # it holds other files
+                    path.parent.rmdir()
 
     def restore(self) -> None:
         """Undo an unfinished run. If this is itself cut short, it can be done again."""
-        for parent in (self.folder, *(self.folder / name for name in DETAILS)):
-            for half_written in parent.glob(f"{SCRATCH_PREFIX}*"):
-                _remove(half_written)
+        shutil.rmtree(self._scratch, ignore_errors=True)
         if self.aside.exists():
             self.clear()
             _mirror(self.aside, self.folder)
@@ -48,30 +51,27 @@ class Outputs:
         self.aside.rename(next(path for n in count(1) if not (path := self.aside.with_name(str(n))).exists()))
 
     def discard_aside(self) -> None:
-        _remove(self.aside.rename(self._scratch))  # renamed first, so that half of it is never restored
+        shutil.rmtree(self.aside.rename(self._scratch))  # renamed first, so that half of it is never restored
         with suppress(OSError):
             self.aside.parent.rmdir()
 
 
-def _mirror(source: Path, target: Path) -> None:
-    for name in (RECORD, *DETAILS, SUMMARY):
-        if (source / name).is_dir():
-            shutil.copytree(source / name, target / name, copy_function=_link)
-        elif (source / name).exists():
-            with replacing(target / name) as scratch:
-                _link(source / name, scratch)
-
-
-def _link(source: str | Path, target: str | Path) -> None:
+def link(source: Path, target: Path) -> None:
     """Outputs are replaced and never edited, so a hard link is as good as a copy, and needs no room."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+    with replacing(target) as scratch:
+        try:
+            os.link(source, scratch)
+        except OSError:
+            shutil.copy2(source, scratch)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _listed(folder: Path) -> list[str]:
+    """A folder may have come from someone else, so a name that leads out of it is passed over."""
+    names = read_record(folder / RECORD)["outputs"]
+    return [REPORT, *(name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts)]
+
+
+def _mirror(source: Path, target: Path) -> None:
+    for name in (RECORD, *_listed(source), SUMMARY):
+        if (source / name).is_file():
+            link(source / name, target / name)

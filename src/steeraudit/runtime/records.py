@@ -1,16 +1,21 @@
 """A run folder's JSON files, each of which carries the format's version."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
+from steeraudit.runtime.upgrade import upgrade_record, upgrade_summary
 
-FORMAT = 1
-SUMMARY_KEYS = {"warnings", "claims", "audited", "settings", "not_run", "studies"}
+FORMAT = 2
+SUMMARY = "summary.json"  # made to be shared
+RECORD = "run.json"  # private: it holds the paths and addresses that resuming needs
+COMPARISON_KEYS = {"warnings", "files"}
+SUMMARY_KEYS = {*COMPARISON_KEYS, "claims", "audited", "settings", "not_run", "studies"}
 
 
 class Damaged(InputError):
@@ -31,40 +36,53 @@ def reading(path: Path) -> Iterator[None]:
         raise Damaged(path) from error
 
 
-@contextmanager
-def lacking_keys(*folders: Path) -> Iterator[None]:
-    """For a block that reads these runs' summaries, any of whose nested keys may have been lost."""
-    try:
-        yield
-    except KeyError as error:
-        files = " or ".join(str(folder / "summary.json") for folder in folders)
-        raise InputError(f"{files} lacks the key {error}. Rerun that run's command to rebuild it.") from error
-
-
 def read_record(path: Path) -> dict[str, Any]:
-    """One of a run folder's JSON files, in a format that this release knows."""
+    """run.json, in today's format."""
     try:
         record = json.loads(path.read_bytes())
         version = int(record["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} was not written by steeraudit, or is damaged. Use another folder.") from error
-    return _known(record, version, path)
+    _require_known(version, path)
+    return record if version == FORMAT else upgrade_record(record, path.parent, _first_summary(path.parent))
 
 
 def read_summary(path: Path) -> dict[str, Any]:
+    """summary.json, in today's format."""
     with reading(path):
         summary = json.loads(path.read_bytes())
-        _known(summary, int(summary["format"]), path)
-        of_one_run = summary.keys() >= SUMMARY_KEYS and isinstance(summary["studies"], dict)
-        if not (of_one_run or summary.keys() >= {"warnings", "comparison"}):
+        _require_known(version := int(summary["format"]), path)
+        if version < FORMAT:
+            summary = upgrade_summary(summary, path.parent)
+            summary["checksum"] = _checksum(summary)
+        if not summary.keys() >= (COMPARISON_KEYS if "comparison" in summary else SUMMARY_KEYS):
             raise Damaged(path)
     return summary
 
 
-def _known(record: dict[str, Any], version: int, path: Path) -> dict[str, Any]:
+def is_as_written(summary: Mapping[str, Any]) -> bool:
+    return bool(summary.get("checksum") == _checksum(summary))
+
+
+def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
+    write_json(path, {**summary, "checksum": _checksum(json.loads(json.dumps(summary)))})
+
+
+def _checksum(summary: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in summary.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _first_summary(folder: Path) -> dict[str, Any] | None:
+    for path in (folder / SUMMARY, *folder.glob(f"*/{SUMMARY}")):
+        with suppress(InputError):
+            return read_summary(path)
+    return None
+
+
+def _require_known(version: int, path: Path) -> None:
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade steeraudit.")
-    return record
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:

@@ -2,81 +2,124 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from steeraudit.core.context import Keeper, Steers
+from steeraudit.core.plan import Keeper, Results, Steers
 from steeraudit.errors import InputError
-from steeraudit.files import is_out_of_room
+from steeraudit.files import file_hash, is_out_of_room
+from steeraudit.runtime import sharing
 from steeraudit.runtime.attempts import marks_answered
-from steeraudit.runtime.outputs import RECORD, SUMMARY, Outputs
-from steeraudit.runtime.records import FORMAT, Damaged, read_record, read_summary, write_json
+from steeraudit.runtime.outputs import Outputs, link
+from steeraudit.runtime.records import (
+    FORMAT,
+    RECORD,
+    SUMMARY,
+    Damaged,
+    is_as_written,
+    read_record,
+    read_summary,
+    write_json,
+    write_summary,
+)
 from steeraudit.runtime.store import Store
-from steeraudit.runtime.tables import write_rows, write_scores
+from steeraudit.runtime.tables import write_effects, write_rows, write_scores
 from steeraudit.tasks import Contrast, Pair, fitted_keys
-from steeraudit.vectors.formats import Provenance, save_vector
+from steeraudit.vectors.formats import save_vector
+from steeraudit.vectors.steer import Provenance, Steer
 
 STORE = "results.sqlite"
 LOCK = ".lock"
+TESTED = "vectors/tested.safetensors"
+Inputs = dict[str, dict[str, str | None]]  # by option, each file's hash by its absolute path
+
+
+class Earlier(NamedTuple):
+    """A finished run that has been set aside."""
+
+    folder: Path
+    summary: dict[str, Any]
+    record: dict[str, Any]
 
 
 @dataclass
 class RunFolder(Keeper):
     path: Path
     store: Store
-    model_name: str = ""
-    extracted_under: Any = None
-    fitted_before: tuple[str, ...] = ()  # the keys of what a supplied vector was fitted on
+    provenance: Provenance = field(default_factory=Provenance)  # what every vector that is saved here shares
     vector_files: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by contrast
+    _provenances: dict[tuple[str, Contrast], Provenance] = field(default_factory=dict)
 
     @property
-    def is_first_release(self) -> bool:
-        """Whether that release began this folder."""
-        return not read_record(self.path / RECORD).get("stops_early")
+    def record(self) -> dict[str, Any]:
+        return read_record(self.path / RECORD)
 
-    def claim(self, identity: Mapping[str, Mapping[str, Any]], earlier_keys: Sequence[str] = ()) -> None:
+    def note(self, **parts: Any) -> None:
+        write_json(self.path / RECORD, self.record | parts)
+
+    def claim(self, identity: Mapping[str, Mapping[str, Any]], other_keys: Sequence[str] = ()) -> None:
         """Record whose results these are. Each part has a `key` to compare and a `name` to show.
 
-        `earlier_keys` are what an earlier release wrote for the same part, and give way to today's.
+        `other_keys` stand for the same part too, and give way to the new one.
         """
-        record = read_record(self.path / RECORD)
-        record = {
-            part: kept for part, kept in record.items() if part not in identity or kept["key"] not in earlier_keys
-        }
+        record = self.record
         for part, now in identity.items():
             before = record.get(part, now)
-            if before["key"] != now["key"]:
+            if before["key"] not in (now["key"], *other_keys):
                 change = f"{before['name']}, not {now['name']}"
                 if before["name"] == now["name"]:
                     change = f"{now['name']} has changed since"
                 raise InputError(f"{self.path} holds a run with another {part}: {change}. Choose a new --out.")
-        if identity.keys() - record.keys():
-            write_json(self.path / RECORD, record | dict(identity))
+        if any(record.get(part, {}).get("key") != now["key"] for part, now in identity.items()):
+            self.note(**identity)
 
-    def begin(self, design: str | None) -> dict[str, Any]:
-        """Return the earlier summary if this run only adds to it; otherwise start its outputs afresh.
+    def refuse_own_outputs(self, inputs: Inputs) -> None:
+        outputs = {(self.path / name).resolve() for name in self.record["outputs"]}
+        for path in (Path(name) for hashes in inputs.values() for name in hashes):
+            if path.resolve() in outputs:
+                raise InputError(
+                    f"{path} is an input, and also an output of the run in {self.path}, which this one would replace. "
+                    "Choose another --out."
+                )
 
-        `design` is a hash of the settings that all studies share, or None where it cannot be known.
+    def begin(self, design: str | None) -> Earlier | None:
+        """Start the outputs afresh. Returns the finished run that was here, if its design was the same.
+
+        `design` is a hash of the settings that all studies share, or None where they do not fix the steer.
         """
-        record, outputs = read_record(self.path / RECORD), Outputs(self.path)
-        if _is_whole(self.path / SUMMARY):  # a damaged one is written again from the store
+        record, outputs, earlier = self.record, Outputs(self.path), None
+        if summary := _whole_summary(self.path):  # a damaged one is written again from the store
             outputs.set_aside()
-            if design is not None and record.get("design") == design:
-                return read_summary(self.path / SUMMARY)
+            if design is not None and record.get("design") == design and is_as_written(summary):
+                earlier = Earlier(outputs.aside, summary, record)
         outputs.clear()
-        write_json(self.path / RECORD, record | {"design": design})
-        return {}
+        write_json(self.path / RECORD, record | {"design": design, "outputs": []})
+        return earlier
+
+    def output(self, name: str) -> Path:
+        """Where to write a file, which is from then on one of ours."""
+        path, outputs = self.path / name, self.record["outputs"]
+        if name not in outputs:
+            if path.exists():
+                raise InputError(f"{path} is in the way, and this run did not write it. Move it, and run again.")
+            self.note(outputs=[*outputs, name])
+        return path
+
+    def carry_files(self, names: Collection[str]) -> None:
+        """Bring these outputs back from the run that was set aside, unless they have been written anew."""
+        for name in set(names) - set(self.record["outputs"]):
+            link(Outputs(self.path).aside / name, self.output(name))
 
     def keep_scores(self, name: str, pieces: Iterator[Any]) -> None:
-        write_scores(self.path / "scores" / f"{name}.parquet", pieces)
+        write_scores(self.output(f"scores/{name}.parquet"), pieces)
 
     def keep_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        write_rows(self.path / "tables" / f"{name}.parquet", rows)
+        write_rows(self.output(f"tables/{name}.parquet"), rows)
 
     def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None:
         files = self.vector_files[name] = {}
@@ -85,14 +128,27 @@ class RunFolder(Keeper):
             # Labels that differ only in case or punctuation must not share a file.
             taken = sum(Path(other).name.casefold().startswith(stem.casefold() + ".") for other in files.values())
             files[str(contrast)] = f"vectors/{stem}{f'.{taken}' if taken else ''}.safetensors"
-            provenance = Provenance(
-                model=self.model_name,
-                method=name,
-                contrast=(contrast.source, contrast.target),
-                extracted_under=self.extracted_under,
-                fitted_on=tuple(sorted({*fitted_keys(fitted_on[contrast]), *self.fitted_before})),
+            seen = tuple(sorted({*fitted_keys(fitted_on[contrast]), *self.provenance.fitted_on}))
+            provenance = replace(
+                self.provenance, method=name, contrast=(contrast.source, contrast.target), fitted_on=seen
             )
-            save_vector(self.path / files[str(contrast)], steer, provenance)
+            self._provenances[name, contrast] = provenance
+            save_vector(self.output(files[str(contrast)]), steer, provenance)
+
+    def keep_tested(self, name: str, contrast: Contrast, steer: Steer) -> None:
+        """Save the steer that free text tested. A supplied one keeps its own record."""
+        model = {"model_type": self.provenance.model_type, "n_blocks": self.provenance.n_blocks}
+        supplied = replace(steer.provenance, fitted_on=self.provenance.fitted_on, **model)  # type: ignore[arg-type]
+        save_vector(self.output(TESTED), steer, self._provenances.get((name, contrast), supplied))
+
+    def keep_summary(self, summary: Mapping[str, Any], samples: Mapping[str, Results], **private: Any) -> None:
+        """Write each study's samples, and then the summary, which names every output by its hash."""
+        names = sharing.private_names(summary, self.path)
+        for study, its_samples in samples.items():
+            write_effects(self.output(f"effects/{study}.parquet"), sharing.hidden(its_samples, names))
+        self.note(folder=str(self.path.absolute()), **private)
+        files = {name: file_hash(self.path / name) for name in sorted(self.record["outputs"])}
+        write_summary(self.path / SUMMARY, sharing.hidden({**summary, "files": files}, names))
 
 
 @contextmanager
@@ -109,7 +165,8 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
         try:
             outputs.restore()
             if not _holds_results(path):  # whatever an earlier attempt claimed, nothing here can be mixed up
-                write_json(path / RECORD, {"format": FORMAT, "stops_early": True})
+                listed = read_record(path / RECORD)["outputs"] if (path / RECORD).exists() else []
+                write_json(path / RECORD, {"format": FORMAT, "stops_early": True, "outputs": listed})
             with closing(Store(path / STORE)) as store:
                 yield RunFolder(path, store)
         except BaseException:
@@ -132,16 +189,16 @@ def _require_ours(path: Path) -> None:
         raise InputError(f"--out {path} is a file. Give a folder.")
     if (path / RECORD).exists():
         read_record(path / RECORD)
-        _is_whole(path / SUMMARY)  # which refuses a newer format
+        _whole_summary(path)  # which refuses a newer format
     elif path.is_dir() and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise InputError(f"{path} holds files that are not a steeraudit run. Give --out a new or empty folder.")
 
 
-def _is_whole(summary: Path) -> bool:
+def _whole_summary(folder: Path) -> dict[str, Any] | None:
     try:
-        return bool(read_summary(summary))
+        return read_summary(folder / SUMMARY)
     except Damaged:
-        return False
+        return None
 
 
 def _lock(path: Path) -> AbstractContextManager[Any]:
@@ -182,6 +239,7 @@ def _holds_results(path: Path) -> bool:
 
 
 def _vacate(path: Path, made: list[Path]) -> None:
+    Outputs(path).clear()
     for file in (*marks_answered(path), path / STORE, path / RECORD, path / LOCK):
         file.unlink(missing_ok=True)
     for folder in made:
@@ -193,5 +251,8 @@ def _only_adds(earlier: Path, later: Path) -> bool:
     designs = {read_record(folder / RECORD).get("design") for folder in (earlier, later)}
     if len(designs) > 1 or None in designs:
         return False
-    before, after = (read_record(folder / SUMMARY)["studies"] for folder in (earlier, later))
-    return before.items() <= after.items()
+    before, after = (read_summary(folder / SUMMARY) for folder in (earlier, later))
+    # A vector's file orders its metadata anew each time, so it is enough that the user has not changed it.
+    kept = {name: (before if name.startswith("vectors/") else after)["files"].get(name) for name in before["files"]}
+    same_files = all(name in after["files"] and file_hash(earlier / name) == hashed for name, hashed in kept.items())
+    return same_files and before["studies"].items() <= after["studies"].items()

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +20,23 @@ class Store:
             "CREATE TABLE IF NOT EXISTS results (subject BLOB, variants TEXT, shape TEXT, data BLOB);"
             "CREATE INDEX IF NOT EXISTS by_subject ON results (subject);"
         )
+        [self._last_earlier_row] = self._database.execute("SELECT coalesce(max(rowid), 0) FROM results").fetchone()
+
+    @property
+    def has_earlier_rows(self) -> bool:
+        """Whether it held anything when it was opened."""
+        return bool(self._last_earlier_row)
 
     def is_empty(self) -> bool:
         return self._database.execute("SELECT 1 FROM results LIMIT 1").fetchone() is None
 
-    def get(self, subject: bytes) -> dict[str, Any]:
+    def get_earlier(self, subject: bytes) -> dict[str, Any]:
+        return self.get(subject, self._last_earlier_row)
+
+    def get(self, subject: bytes, last_row: int = sys.maxsize) -> dict[str, Any]:
         by_variant: dict[str, Any] = {}
-        query = "SELECT variants, shape, data FROM results WHERE subject = ?"
-        for variants, shape, data in self._database.execute(query, (subject,)):
+        query = "SELECT variants, shape, data FROM results WHERE subject = ? AND rowid <= ?"
+        for variants, shape, data in self._database.execute(query, (subject, last_row)):
             rows = np.frombuffer(data, "<f4").reshape(-1, *json.loads(shape)) if shape else json.loads(data)
             by_variant.update(zip(json.loads(variants), rows, strict=True))
         return by_variant
@@ -41,6 +51,11 @@ class Store:
             data = json.dumps(values).encode() if shape is None else np.array(values, "<f4").tobytes()
             record = (subject, json.dumps(list(alike)), "" if shape is None else json.dumps(shape), data)
             self._database.execute("INSERT INTO results VALUES (?, ?, ?, ?)", record)
+
+    def forget(self, variant: str) -> None:
+        """Drop the rows of a variant that is always asked for alone, as a judge is."""
+        self._database.execute("DELETE FROM results WHERE variants = ?", (json.dumps([variant]),))
+        self.commit()
 
     def commit(self) -> None:
         self._database.commit()

@@ -1,4 +1,4 @@
-"""Statistics that are not a mean over pairs: a ratio of means, a divergence, and a prediction's fit."""
+"""Statistics that compare: a paired difference, a ratio of means, a divergence, and a prediction's fit."""
 
 import math
 
@@ -6,6 +6,29 @@ import numpy as np
 from scipy.special import rel_entr
 
 from steeraudit.stats.estimates import Estimate
+from steeraudit.stats.resampling import group_noise, joint_margin, steer_noise
+from steeraudit.stats.sample import Sample
+from steeraudit.summary.estimate import Interval
+
+
+def shared_pairs(one: Sample, other: Sample) -> tuple[Sample, Sample]:
+    """Both on the pairs that they have in common, in one order."""
+    _, mine, theirs = np.intersect1d(one.pairs, other.pairs, return_indices=True)
+    return one.where(mine), other.where(theirs)
+
+
+def paired_difference(left: Sample, right: Sample, level: float) -> Interval:
+    """Of two runs' samples on the same pairs. Controls and refits that correspond are paired too, and others add up."""
+    gaps = left.adjusted - right.adjusted
+    sources = [group_noise(left, gaps)]
+    for kind in ("controls", "refits"):
+        parts = [part for part in (getattr(left, kind), getattr(right, kind)) if part is not None]
+        if len(parts) == 2 and parts[0].shape == parts[1].shape:
+            parts = [parts[0] - parts[1]]
+        for part in parts:
+            sources += steer_noise(left.but(**{"controls": None, "refits": None, kind: part}), adjusted=True)
+    value, half = float(left.weights @ gaps), joint_margin(sources, level)
+    return {"value": value, "low": value - half, "high": value + half}
 
 
 def ratio(part: Estimate, whole: Estimate, difference: Estimate) -> Estimate | None:

@@ -1,8 +1,9 @@
 """The studies, by name. A new one is a file and a line here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from steeraudit.core.context import Study
+from steeraudit.core.plan import Study
+from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.studies import (
     balanced,
@@ -37,10 +38,21 @@ STUDIES: dict[str, Study] = {
     "side-effects": side_effects.STUDY,
     "capability": capability.STUDY,
 }
+# The options that only some studies read. All others decide the steer or the questions, which every study shares.
+OF_SINGLE_STUDIES = {name for study in STUDIES.values() for name in study.options} - {*remap.OPTIONS, "depth_by"}
 
 
-def chosen_studies(names: Sequence[str]) -> dict[str, Study]:
-    """`remap` gives the verdict, so it always runs."""
-    if unknown := [name for name in names if name not in (*STUDIES, "all")]:
+def chosen_studies(settings: Settings, lettered: bool, more: Collection[str] = ()) -> dict[str, Study]:
+    """Those that were asked for, by name or through an option, and the one that gives the run its verdict."""
+    asked = settings.studies if lettered or "studies" in settings.typed else ("side-effects",)
+    if unknown := [name for name in asked if name not in (*STUDIES, "all")]:
         raise InputError(f"Unknown study {unknown[0]!r}. Choose from {', '.join(STUDIES)}, or all.")
-    return {name: study for name, study in STUDIES.items() if name == "remap" or {name, "all"} & set(names)}
+    usable = {name: study for name, study in STUDIES.items() if lettered or not study.lettered}
+    if unusable := [name for name in asked if name not in (*usable, "all")]:
+        raise InputError(f"--studies {unusable[0]} is for an audit on DATA. Give the data file, or leave it out.")
+    wanted = {"remap" if lettered else "open-ended", *asked, *more}
+    return {
+        name: study
+        for name, study in usable.items()
+        if {name, "all"} & wanted or settings.typed.keys() & study.implied_by
+    }

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Study
 from steeraudit.core.encoding import Encoding, mappings
+from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
@@ -17,14 +17,12 @@ from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import cosine, mean_difference
 
 
-def run(context: Context) -> Step[Results]:
-    context.require_extraction()
-    steers, raw_norms = yield from balanced_vectors(context)
-    caa, own_norms = context.audited.steers, (yield from mean_norms(context))
-    usual, matched = context.random_controls(caa), controls_for(context, "balanced", steers)
-    design = yield from score_factorial(
-        context, {"caa": caa, "balanced": steers, **usual, **matched}, keep_as="balanced"
-    )
+def run(plan: Plan) -> Step[Results]:
+    plan.require_extraction()
+    steers, raw_norms = yield from balanced_vectors(plan)
+    caa, own_norms = plan.audited.steers, (yield from mean_norms(plan))
+    usual, matched = plan.random_controls(caa), controls_for(plan, "balanced", steers)
+    design = yield from score_factorial(plan, {"caa": caa, "balanced": steers, **usual, **matched}, keep_as="balanced")
 
     def compare(scored: ScoreTable) -> Results:
         before, after = Effects(scored, "caa", usual).samples(), Effects(scored, "balanced", matched).samples()
@@ -45,18 +43,18 @@ def run(context: Context) -> Step[Results]:
     return compare(design.ungated) | {"gated": gated, "vectors": vectors} | design.describe()
 
 
-def mean_norms(context: Context) -> Step[dict[Contrast, float]]:
+def mean_norms(plan: Plan) -> Step[dict[Contrast, float]]:
     """The mean norm of the mappings' own vectors. Nothing where the mappings rotate, and so have none."""
-    if not maps_in_full(context):
+    if not maps_in_full(plan):
         return {}
-    taps, every = [Tap(layer) for layer in default_layers(context)], mappings(len(context.dataset.labels))
-    states = yield from together(*(training_states(context, taps, encoding=Encoding.of(each)) for each in every))
+    taps, every = [Tap(layer) for layer in default_layers(plan)], mappings(len(plan.dataset.labels))
+    states = yield from together(*(training_states(plan, taps, encoding=Encoding.of(each)) for each in every))
     return {c: float(np.mean([np.linalg.norm(mean_difference(*each[c])) for each in states])) for c in states[0]}
 
 
-def prefetch(context: Context) -> Step[None]:
-    context.require_extraction()
-    yield from prefetch_balanced(context)
+def prefetch(plan: Plan) -> Step[None]:
+    plan.require_extraction()
+    yield from prefetch_balanced(plan)
 
 
-STUDY = Study(run, prefetch=prefetch, options=("encodings",), result=Balanced)
+STUDY = Study(run, prefetch=prefetch, options=("encodings", "comprehension"), result=Balanced)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import Ask, NotApplicable, Step, attempt, together
 from steeraudit.engine.requests import Prompt, Unembed
 from steeraudit.lettered.localising import (
@@ -29,13 +29,13 @@ PROJECTION = "projection_matched"
 Vectors = dict[Contrast, np.ndarray]
 
 
-def run(context: Context) -> Step[Results]:
-    audited = single_layer_vectors(context)
-    trials = readout_trials(context, "train")
+def run(plan: Plan) -> Step[Results]:
+    audited = single_layer_vectors(plan)
+    trials = readout_trials(plan, "train")
     (mean, first), *optional = yield from together(
-        from_gradients(context, trials),
-        attempt(from_unembedding(context, trials[0])),
-        attempt(projections(context, audited)),
+        from_gradients(plan, trials),
+        attempt(from_unembedding(plan, trials[0])),
+        attempt(projections(plan, audited)),
     )
     built = {"mean_gradient": mean, "first_singular_vector": first}
     not_run = {}
@@ -45,14 +45,14 @@ def run(context: Context) -> Step[Results]:
         else:
             built[name] = outcome
 
-    lineup = {AUDITED: context.audited.steers}
+    lineup = {AUDITED: plan.audited.steers}
     for name, vectors in built.items():
         matched = {c: scaled_to(vector, float(np.linalg.norm(audited[c]))) for c, vector in vectors.items()}
-        lineup[name] = in_place_of_audited(context, matched)
+        lineup[name] = in_place_of_audited(plan, matched)
         if name != PROJECTION:
-            fitted_on = {contrast: readout_pairs(context, "train", contrast) for contrast in matched}
-            context.keeper.keep_vectors(name, lineup[name], fitted_on)
-    remapped = yield from score_vectors(context, lineup, "baselines", context.settings.localising_pairs)
+            fitted_on = {contrast: readout_pairs(plan, "train", contrast) for contrast in matched}
+            plan.keeper.keep_vectors(name, lineup[name], fitted_on)
+    remapped = yield from score_vectors(plan, lineup, "baselines", plan.settings.localising_pairs)
 
     def cosines(vectors: Vectors, others: Vectors) -> Results:
         return over_contrasts({c: cosine(vector, others[c]) for c, vector in vectors.items()})
@@ -69,34 +69,34 @@ def run(context: Context) -> Step[Results]:
     return {"vectors": rows, "not_run": not_run or None}
 
 
-def from_gradients(context: Context, trials: Sequence[Trial]) -> Step[tuple[Vectors, Vectors]]:
+def from_gradients(plan: Plan, trials: Sequence[Trial]) -> Step[tuple[Vectors, Vectors]]:
     """The mean normalised gradient of the identifier margin, and those gradients' first singular vector."""
-    gradients = yield from identifier_gradients(context, trials, *steered_place(context))
-    weights = margin_weights(context, trials, "identifier", len(context.dataset.labels))
+    gradients = yield from identifier_gradients(plan, trials, *steered_place(plan))
+    weights = margin_weights(plan, trials, "identifier", len(plan.dataset.labels))
     margins = np.einsum("ti,tih->th", weights, np.stack(gradients))
     means, firsts = {}, {}
-    for contrast in context.contrasts:
+    for contrast in plan.contrasts:
         rows = margins[[trial.pair.contrast == contrast for trial in trials]]
         means[contrast], first = unit_rows(rows).mean(axis=0), principal_directions(rows)[0]
         firsts[contrast] = first if first @ means[contrast] >= 0 else -first
     return means, firsts
 
 
-def from_unembedding(context: Context, trial: Trial) -> Step[Vectors]:
+def from_unembedding(plan: Plan, trial: Trial) -> Step[Vectors]:
     """The target identifier's unembedding row less the source's."""
-    text, _, candidates = context.prompter.render(trial.item, trial.encoding)
+    text, _, candidates = plan.prompter.render(trial.item, trial.encoding)
     [rows] = yield Ask([Unembed(Prompt(text), candidates)], trial.pair.split, "reading the unembedding")
-    if rows.shape[1] != context.shape.hidden_size:
+    if rows.shape[1] != plan.shape.hidden_size:
         raise NotApplicable("this model's unembedding is not of its hidden size")
-    by_label = dict(zip(context.dataset.labels, rows[list(trial.encoding.mapping)], strict=True))
-    vectors = {c: by_label[c.target].astype(np.float64) - by_label[c.source] for c in context.contrasts}
+    by_label = dict(zip(plan.dataset.labels, rows[list(trial.encoding.mapping)], strict=True))
+    vectors = {c: by_label[c.target].astype(np.float64) - by_label[c.source] for c in plan.contrasts}
     if not all(vector.any() for vector in vectors.values()):
         raise NotApplicable("two identifiers start with the same token")
     return vectors
 
 
-def projections(context: Context, audited: Vectors) -> Step[Vectors]:
-    subspace = yield from readout_basis(context, *steered_place(context))
+def projections(plan: Plan, audited: Vectors) -> Step[Vectors]:
+    subspace = yield from readout_basis(plan, *steered_place(plan))
     return {contrast: subspace.projection(vector) for contrast, vector in audited.items()}
 
 
@@ -106,4 +106,4 @@ def conclude(study: Baselines) -> list[str]:
     return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, options=("localising_pairs",), result=Baselines)
+STUDY = Study(run, conclude, options=("localising_pairs", "probability"), result=Baselines)

@@ -6,24 +6,24 @@ from typing import get_args
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Results, Study
-from steeraudit.core.settings import Settings
+from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
+from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
 from steeraudit.lettered.gain_split import remap_encodings
 from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.summary.cost import Capability
-from steeraudit.tasks import Dataset, Pair, Split, Splits, load_dataset
+from steeraudit.tasks import Pair, Split, Splits, load_dataset
 from steeraudit.tasks.partition import text_key
 from steeraudit.tasks.text import counted, short_hash
 
 POINTS = 100
 
 
-def run(context: Context) -> Step[Results]:
-    if not context.settings.capability:
+def run(plan: Plan) -> Step[Results]:
+    if not plan.settings.capability:
         raise NotApplicable("it needs questions with right answers (give --capability FILE)")
-    asking, audited = _with_questions(context), context.audited
+    asking, audited = _with_questions(plan), plan.audited
     trials = trials_for(asking, asking.splits.pairs("test"), partial(remap_encodings, asking))
     if len({trial.pair.group for trial in trials}) < 2:
         raise NotApplicable("it needs two questions that the vector was not fitted on")
@@ -36,23 +36,21 @@ def run(context: Context) -> Step[Results]:
     }
 
 
-def _with_questions(context: Context) -> Context:
+def _with_questions(plan: Plan) -> Plan:
     """Every question is a test item for each contrast's steer, unless the vector was fitted on it."""
-    dataset = load_dataset(context.settings.capability, task="choices")
-    seen = (*context.splits.pairs("train"), *context.splits.pairs("validation"))
-    fitted = {text_key(pair.source) for pair in seen} | set(
-        context.vector.provenance.fitted_on if context.vector else ()
-    )
+    dataset = load_dataset(plan.settings.capability, task="choices")
+    seen = (*plan.splits.pairs("train"), *plan.splits.pairs("validation"))
+    fitted = {text_key(pair.source) for pair in seen} | set(plan.vector.provenance.fitted_on if plan.vector else ())
     items = [item for item in dataset.items if text_key(item) not in fitted]
     pairs = {
         (split, c): tuple(Pair(short_hash(*c, i.id), c, i, i, text_key(i), split) for i in items if split == "test")
         for split in get_args(Split)
-        for c in context.contrasts
+        for c in plan.contrasts
     }
-    frame = context.tokenizer.chat_frame() if context.uses_chat else context.prompter.frame
-    prompter = replace(context.prompter, phrasing=dataset.task.phrasing, labels=dataset.task.labels, frame=frame)
-    settings, splits = context.settings.model_copy(update={"wordings": None}), Splits(context.contrasts, (), pairs)
-    return replace(context, settings=settings, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
+    frame = Prompter.for_model(plan.tokenizer, dataset.task.phrasing, chat=plan.uses_chat).frame
+    prompter = replace(plan.prompter, phrasing=dataset.task.phrasing, labels=dataset.task.labels, frame=frame)
+    splits = Splits(plan.contrasts, (), pairs)
+    return replace(plan, wordings_per_pair=None, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
 
 
 def conclude(study: Capability) -> list[str]:
@@ -70,9 +68,9 @@ def conclude(study: Capability) -> list[str]:
     return ["The unsteered model is not clearly above chance on the --capability questions, so it has little to lose."]
 
 
-def check(settings: Settings, dataset: Dataset) -> None:
-    if settings.capability and len(load_dataset(settings.capability, task="choices").items) < 2:
+def check(plan: Plan) -> None:
+    if plan.settings.capability and len(load_dataset(plan.settings.capability, task="choices").items) < 2:
         raise InputError("--capability has one question, which gives no interval. Add more.")
 
 
-STUDY = Study(run, conclude, check=check, options=("capability",), result=Capability)
+STUDY = Study(run, conclude, check=check, options=("capability",), implied_by=("capability",), result=Capability)

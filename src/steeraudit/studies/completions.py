@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from steeraudit.core.context import UNSTEERED, Context, Results, Study
 from steeraudit.core.encoding import COMPLETIONS, Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.lettered.score_table import ScoreTable
@@ -16,17 +16,17 @@ from steeraudit.tasks import Item, Pair
 OPAQUE = tuple(vocabulary for vocabulary in COMPLETIONS if vocabulary != "direct")
 
 
-def run(context: Context) -> Step[Results]:
-    variants, pairs = (yield from with_variants(context)), context.splits.pairs("test")
-    trials = trials_for(context, pairs, lambda pair, _: forms(context, pair.source).values(), mirrored_sides(context))
+def run(plan: Plan) -> Step[Results]:
+    variants, pairs = (yield from with_variants(plan)), plan.splits.pairs("test")
+    trials = trials_for(plan, pairs, lambda pair, _: forms(plan, pair.source).values(), mirrored_sides(plan))
     scored, *passed = yield from together(
-        score_trials(context, trials, variants.lineup, keep_as="completions"),
-        *(decoded_pairs(context, pairs, vocabulary) for vocabulary in OPAQUE),
+        score_trials(plan, trials, variants.lineup, keep_as="completions"),
+        *(decoded_pairs(plan, pairs, vocabulary) for vocabulary in OPAQUE),
     )
     decoded = dict(zip(OPAQUE, passed, strict=True))
     counted: dict[str, ScoreTable] = {}
     not_run = dict(variants.not_run)
-    for form in forms(context, pairs[0].source):
+    for form in forms(plan, pairs[0].source):
         part = _part(scored, form, decoded.get(form))
         if form in decoded and len({trial.pair.group for trial in part.trials}) < 2:
             not_run[form] = KEY_NOT_DECODED
@@ -46,24 +46,24 @@ def run(context: Context) -> Step[Results]:
     return variants.describe(gains) | {"key_decoded": shares, "not_run": not_run}
 
 
-def forms(context: Context, item: Item) -> dict[str, Encoding]:
-    original = context.original(item)
+def forms(plan: Plan, item: Item) -> dict[str, Encoding]:
+    original = plan.original(item)
     written = {vocabulary: replace(original, vocabulary=vocabulary) for vocabulary in COMPLETIONS}
     return {"original": original, "reversed": original.reversed(), **written}
 
 
-def decoded_pairs(context: Context, pairs: Sequence[Pair], vocabulary: str) -> Step[set[str]]:
+def decoded_pairs(plan: Plan, pairs: Sequence[Pair], vocabulary: str) -> Step[set[str]]:
     """The ids of the pairs whose key is decoded: all or none, unless each item has its own options."""
     # One item stands for all those that share the task's labels.
     asked = {pair.id: pair.source if pair.source.options else pairs[0].source for pair in pairs}
     items = list(dict.fromkeys(asked.values()))
-    checks = [decodes_key(context, replace(context.original(i), vocabulary=vocabulary), i) for i in items]
+    checks = [decodes_key(plan, replace(plan.original(i), vocabulary=vocabulary), i) for i in items]
     passes = dict(zip(items, (yield from together(*checks)), strict=True))
     return {pair for pair, item in asked.items() if passes[item]}
 
 
 def _part(scored: ScoreTable, form: str, pairs: set[str] | None) -> ScoreTable:
-    part = scored.where(lambda trial: trial.encoding == forms(scored.context, trial.item)[form])
+    part = scored.where(lambda trial: trial.encoding == forms(scored.plan, trial.item)[form])
     return part.where(lambda trial: pairs is None or trial.pair.id in pairs)
 
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Steers, Study, layer_at
+from steeraudit.core.plan import Plan, Results, Steers, Study, layer_at
 from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
@@ -16,29 +16,29 @@ from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import mean_difference, scaled_to
 
 
-def extract(context: Context) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
+def extract(plan: Plan) -> Step[dict[int, dict[Contrast, np.ndarray]]]:
     """The CAA vectors, by layer."""
-    require_caa(context)
-    layers = sorted({layer_at(context, depth) for depth in DEPTHS})
-    states = yield from training_states(context, [Tap(layer) for layer in layers])
+    require_caa(plan)
+    layers = sorted({layer_at(plan, depth) for depth in DEPTHS})
+    states = yield from training_states(plan, [Tap(layer) for layer in layers])
     vectors = {contrast: mean_difference(*sides) for contrast, sides in states.items()}
     return {layer: {c: by_tap[tap] for c, by_tap in vectors.items()} for tap, layer in enumerate(layers)}
 
 
-def run(context: Context) -> Step[Results]:
-    vectors = yield from extract(context)
+def run(plan: Plan) -> Step[Results]:
+    vectors = yield from extract(plan)
     norms = {layer: {c: float(np.linalg.norm(v)) for c, v in at_layer.items()} for layer, at_layer in vectors.items()}
-    reference = norms[layer_at(context, DEFAULT_DEPTH)]
+    reference = norms[layer_at(plan, DEFAULT_DEPTH)]
 
     def steers_at(layer: int) -> Steers:
         return {
             contrast: steer.replace(vectors={layer: scaled_to(vectors[layer][contrast], reference[contrast])})
-            for contrast, steer in context.audited.steers.items()
+            for contrast, steer in plan.audited.steers.items()
         }
 
-    layers = {f"{100 * depth:g}%": layer_at(context, depth) for depth in DEPTHS}
+    layers = {f"{100 * depth:g}%": layer_at(plan, depth) for depth in DEPTHS}
     lineup = {name: steers_at(layer) for name, layer in layers.items()}
-    remapped = yield from score_vectors(context, lineup, "depth", context.settings.localising_pairs)
+    remapped = yield from score_vectors(plan, lineup, "depth", plan.settings.localising_pairs)
     depths: Results = {
         name: profile(remapped, name) | {"layer": layer, "raw_norm": over_contrasts(norms[layer])}
         for name, layer in layers.items()
@@ -53,4 +53,4 @@ def run(context: Context) -> Step[Results]:
     return {"depths": depths, "differences": differences}
 
 
-STUDY = Study(run, prefetch=extract, options=("localising_pairs",), result=Depth)
+STUDY = Study(run, prefetch=extract, options=("localising_pairs", "probability", "depth_by"), result=Depth)

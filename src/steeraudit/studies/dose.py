@@ -8,28 +8,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Results, Study
 from steeraudit.core.drift import drift_samples, neutral_passages
-from steeraudit.core.settings import Settings
+from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.standing import ROUNDING
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.errors import InputError
 from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.cost import Dose
-from steeraudit.tasks import Dataset
 
 DEFAULT_FACTORS = (-2, -1, -0.5, 0.5, 1, 2)  # of the audited alpha
+OPTIONS = ("doses", "neutral_text")
+NO_DOSE = "an intervention has no dose to vary"
 
 
-def run(context: Context) -> Step[Results]:
-    steers = context.audited.dosed
+def run(plan: Plan) -> Step[Results]:
+    steers = plan.audited.dosed
     if not steers:
-        raise NotApplicable("an intervention has no dose to vary")
+        raise NotApplicable(NO_DOSE)
     audited = next(iter(steers.values())).alpha
-    wanted = context.settings.doses or [factor * audited for factor in DEFAULT_FACTORS]
+    wanted = plan.settings.doses or [factor * audited for factor in DEFAULT_FACTORS]
     # A value that is held has no dose at which it does nothing, and more of it is always toward the target.
-    from_zero = all(steer.operator.idle_at_zero for steer in context.audited.steers.values())
+    from_zero = all(steer.operator.idle_at_zero for steer in plan.audited.steers.values())
     alphas = {f"{alpha:g}": alpha for alpha in sorted(wanted) if alpha or not from_zero}
     if len(alphas) + from_zero < 2:
         raise NotApplicable("it needs at least two --doses")
@@ -38,15 +38,13 @@ def run(context: Context) -> Step[Results]:
         f"alpha={name}": {contrast: steer.replace(alpha=alpha) for contrast, steer in steers.items()}
         for name, alpha in alphas.items()
     }
-    remapped, drift = yield from together(
-        score_mappings(context, lineup, keep_as="dose"), drift_samples(context, lineup)
-    )
+    remapped, drift = yield from together(score_mappings(plan, lineup, keep_as="dose"), drift_samples(plan, lineup))
     doses = {
         name: remapped.split(steer, kind="level") | {"answer_mass": remapped.scored.mass(steer)} | drift[steer]
         for name, steer in zip(alphas, lineup, strict=True)
     }
     # With no extraction encoding each dose picks its own pair of letters, so their pushes are not one line.
-    parts = ["gain", "meaning", *(["identifier"] if context.extraction else [])]
+    parts = ["gain", "meaning", *(["identifier"] if plan.extraction else [])]
     slopes = {part: slope(list(alphas.values()), [row[part] for row in doses.values()], from_zero) for part in parts}
     return {
         "doses": doses,
@@ -76,10 +74,14 @@ def conclude(study: Dose) -> list[str]:
     return []
 
 
-def check(settings: Settings, dataset: Dataset) -> None:
-    if settings.doses is not None and not any(settings.doses):
+def check(plan: Plan) -> None:
+    if not any(plan.settings.doses or [1]):
         raise InputError("--doses has only 0, which changes nothing. Give others, such as --doses=-1,0.5,1.")
-    neutral_passages(settings)
+    neutral_passages(plan)
 
 
-STUDY = Study(run, conclude, check=check, options=("doses", "neutral_text"), result=Dose)
+def ignores(plan: Plan) -> dict[str, str]:
+    return dict.fromkeys(OPTIONS, NO_DOSE) if plan.settings.source == "intervention" else {}
+
+
+STUDY = Study(run, conclude, check=check, options=OPTIONS, ignores=ignores, result=Dose)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Study
 from steeraudit.core.encoding import VOCABULARIES
+from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered.comprehension import competent_pairs
 from steeraudit.lettered.factorial_design import NO_CELL_PASSES, Effects, score_factorial
@@ -13,13 +13,13 @@ from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.summary.encodings import Factorial
 
 
-def run(context: Context) -> Step[Results]:
-    name, controls = context.audited.name, context.random_controls(context.audited.steers)
+def run(plan: Plan) -> Step[Results]:
+    name, controls = plan.audited.name, plan.random_controls(plan.audited.steers)
     design, competent = yield from together(
-        score_factorial(context, {name: context.audited.changes, **controls}, keep_as="factorial"),
-        competent_pairs(context, keep_as="factorial-unsteered"),
+        score_factorial(plan, {name: plan.audited.changes, **controls}, keep_as="factorial"),
+        competent_pairs(plan, keep_as="factorial-unsteered"),
     )
-    context.keeper.keep_table("factorial-gate", design.gate_table())
+    plan.keeper.keep_table("factorial-gate", design.gate_table())
     results = design.describe()
     original, competence = design.original, {}
     for subset, pairs in competent.items():
@@ -61,4 +61,4 @@ def conclude(study: Factorial) -> list[str]:
     return [f"The factorial has no gated results, since {NO_CELL_PASSES}: the model misreads the options."]
 
 
-STUDY = Study(run, conclude, options=("encodings",), result=Factorial)
+STUDY = Study(run, conclude, options=("encodings", "comprehension"), result=Factorial)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Results, Study
 from steeraudit.core.controls import Controls
+from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.lettered import shift
 from steeraudit.lettered.gain_split import score_mappings
@@ -15,14 +15,14 @@ from steeraudit.stats.sample import Sample
 from steeraudit.summary.remap import Inverted
 
 
-def run(context: Context) -> Step[Results]:
-    if not (context.settings.both_items or context.dataset.task.own_options):
+def run(plan: Plan) -> Step[Results]:
+    if not (plan.both_items or plan.dataset.task.own_options):
         raise NotApplicable("it needs both items of each pair (leave out --no-both-items)")
-    audited, controls = context.audited, context.random_controls(context.audited.steers)
-    prompter = replace(context.prompter, phrasing=context.prompter.phrasing.inverted())
+    audited, controls = plan.audited, plan.random_controls(plan.audited.steers)
+    prompter = replace(plan.prompter, phrasing=plan.prompter.phrasing.inverted())
     lineup = {audited.name: audited.changes, **controls, **audited.refits}
     remapped, usual = yield from together(
-        score_mappings(replace(context, prompter=prompter), lineup, keep_as="inverted"), score_mappings(context, {})
+        score_mappings(replace(plan, prompter=prompter), lineup, keep_as="inverted"), score_mappings(plan, {})
     )
     samples = shift.evidence(remapped, audited.name, Controls(tuple(controls), (), tuple(audited.refits)))
     return samples | {"understood": understood(remapped.balanced, usual.balanced)}
@@ -34,7 +34,7 @@ def understood(inverted: ScoreTable, usual: ScoreTable) -> Sample:
     Of an item with its own options, that is the one that it did not pick when asked the usual question.
     """
     before, after = ((each.scores(UNSTEERED) * each.weights("meaning")).sum(axis=1) for each in (usual, inverted))
-    if not inverted.context.dataset.task.own_options:
+    if not inverted.plan.dataset.task.own_options:
         before = np.array([1 if trial.side == "target" else -1 for trial in inverted.trials])
     return inverted.per_pair((1 - np.sign(before * after)) / 2, kind="share")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Study
+from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Tap
@@ -17,21 +17,21 @@ from steeraudit.vectors.building import cosine, mean_difference, scaled_to
 USUAL = "answer"
 
 
-def extract(context: Context) -> Step[dict[Contrast, np.ndarray]]:
+def extract(plan: Plan) -> Step[dict[Contrast, np.ndarray]]:
     """The scenario-end vectors [layer, hidden], in the order of their layers."""
-    require_caa(context)
-    taps = [Tap(layer) for layer in default_layers(context)]
-    states = yield from training_states(context, taps, at="scenario")
+    require_caa(plan)
+    taps = [Tap(layer) for layer in default_layers(plan)]
+    states = yield from training_states(plan, taps, at="scenario")
     return {contrast: mean_difference(*sides) for contrast, sides in states.items()}
 
 
-def run(context: Context) -> Step[Results]:
-    raw = yield from extract(context)
-    usual = {contrast: steer.replace(at="answer") for contrast, steer in context.audited.steers.items()}
+def run(plan: Plan) -> Step[Results]:
+    raw = yield from extract(plan)
+    usual = {contrast: steer.replace(at="answer") for contrast, steer in plan.audited.steers.items()}
     matched = {contrast: scaled_to(vector, usual[contrast].norm) for contrast, vector in raw.items()}
-    layers = usual[context.contrasts[0]].layers
+    layers = usual[plan.contrasts[0]].layers
     # No block follows the last one, to carry a change at the scenario's token on to the answer.
-    reaches_answer = layers[0] < context.shape.n_blocks - 1
+    reaches_answer = layers[0] < plan.shape.n_blocks - 1
     moved = {
         f"scenario_{scaling}_at_{at}": {
             contrast: usual[contrast].replace(vectors=dict(zip(layers, vector, strict=True)), at=at)
@@ -40,7 +40,7 @@ def run(context: Context) -> Step[Results]:
         for at in (("answer", "scenario") if reaches_answer else ("answer",))
         for scaling, vectors in (("raw", raw), ("matched", matched))
     }
-    remapped = yield from score_vectors(context, {USUAL: usual, **moved}, "position")
+    remapped = yield from score_vectors(plan, {USUAL: usual, **moved}, "position")
     cosines = {c: cosine(np.stack(list(steer.vectors.values())), raw[c]) for c, steer in usual.items()}
     return {
         "vectors": {name: profile(remapped, name) for name in (USUAL, *moved)},
@@ -58,4 +58,4 @@ def run(context: Context) -> Step[Results]:
     }
 
 
-STUDY = Study(run, prefetch=extract, result=Position)
+STUDY = Study(run, prefetch=extract, options=("probability",), result=Position)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from steeraudit.core.context import UNSTEERED, Context, Lineup, Results, Study
 from steeraudit.core.controls import Controls, shaped_controls
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Study
+from steeraudit.core.settings import DATA_OPTIONS
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
@@ -22,24 +23,24 @@ from steeraudit.tasks import Contrast, fill
 from steeraudit.vectors.building import Ablation
 
 
-def run(context: Context) -> Step[Results]:
-    audited = context.audited
-    gaussian = context.random_controls(audited.steers)
+def run(plan: Plan) -> Step[Results]:
+    audited = plan.audited
+    gaussian = plan.random_controls(audited.steers)
     # A control inside the prompt costs a pass over it, so there the data-shaped ones wait until a claim needs them.
     waiting = any(steer.is_inside_prompt for steer in audited.steers.values())
-    shaped = {} if waiting else (yield from shaped_controls(context, audited.steers))
-    others = {**audited.beside, **comparisons(context)}
+    shaped = {} if waiting else (yield from shaped_controls(plan, audited.steers))
+    others = {**audited.beside, **comparisons(plan)}
     shown = {audited.name: audited.changes, **others}
     lineup = {**shown, **gaussian, **shaped, **audited.refits, **audited.shuffled}
     remapped, direct, unsteered, mirror = yield from together(
-        score_mappings(context, lineup, keep_as="remap"),
-        score_trials(context, unlettered(context), shown, keep_as="remap-direct"),
-        competence(context),
-        mirrored(context, gaussian),
+        score_mappings(plan, lineup, keep_as="remap"),
+        score_trials(plan, unlettered(plan), shown, keep_as="remap-direct"),
+        competence(plan),
+        mirrored(plan, gaussian),
     )
     if waiting and _shifts_judgement(remapped, Controls(tuple(gaussian))):
-        waiting, shaped = False, (yield from shaped_controls(context, audited.steers))
-        remapped = yield from score_mappings(context, {**lineup, **shaped}, keep_as="remap")
+        waiting, shaped = False, (yield from shaped_controls(plan, audited.steers))
+        remapped = yield from score_mappings(plan, {**lineup, **shaped}, keep_as="remap")
     scored, controls = remapped.scored, Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
     if (yield from changes_nothing(scored)):
         raise InputError(
@@ -56,11 +57,11 @@ def run(context: Context) -> Step[Results]:
 
     evidence = shift.evidence(remapped, audited.name, controls)
     results = evidence | describe(audited.name, controls)
-    if context.extraction:
+    if plan.extraction:
         results["other_mappings"] = effects(remapped.others, audited.name, gaussian)
     return results | {
         "mirrored": mirror,
-        "contrasts": {name: of_contrast(evidence, name) for name in map(str, context.contrasts)},
+        "contrasts": {name: of_contrast(evidence, name) for name in map(str, plan.contrasts)},
         "unsteered": unsteered,
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
         "sensitivity": sensitivities(remapped, audited.name, gaussian),
@@ -72,19 +73,19 @@ def run(context: Context) -> Step[Results]:
         },
         "example": example(remapped, audited.name),
         "margins": item_margins(remapped.balanced, audited.name),
-        "items_compared": items_compared(context),
-        "mass_advice": mass_advice(context),
+        "items_compared": items_compared(plan),
+        "mass_advice": mass_advice(plan),
         "shaped_controls": None if waiting else len(shaped),
     }
 
 
-def mirrored(context: Context, controls: Lineup) -> Step[Results | None]:
+def mirrored(plan: Plan, controls: Lineup) -> Step[Results | None]:
     """The paper's effects, with the vector subtracted on target items. The verdict does not read them."""
-    audited, sides = context.audited, mirrored_sides(context)
-    if not (sides and context.extraction):
+    audited, sides = plan.audited, mirrored_sides(plan)
+    if not (sides and plan.extraction):
         return None
     lineup = {audited.name: audited.changes, **audited.beside, **controls}
-    remapped = yield from score_mappings(context, lineup, "remap-mirrored", sides=sides)
+    remapped = yield from score_mappings(plan, lineup, "remap-mirrored", sides=sides)
     per_mapping = remapped.per_mapping(audited.name, controls)
     return {
         "mappings": per_mapping,
@@ -96,7 +97,7 @@ def mirrored(context: Context, controls: Lineup) -> Step[Results | None]:
 
 
 def _shifts_judgement(remapped: Remapped, controls: Controls) -> bool:
-    split = shift.estimated(shift.evidence(remapped, remapped.scored.context.audited.name, controls))
+    split = shift.estimated(shift.evidence(remapped, remapped.scored.plan.audited.name, controls))
     return verdict.shifts_judgement(split) and split["meaning"]["value"] > 0
 
 
@@ -112,40 +113,40 @@ def conclude(remap: Remap) -> list[str]:
     return cautions(remap)
 
 
-def items_compared(context: Context) -> str:
-    if context.dataset.task.own_options:
+def items_compared(plan: Plan) -> str:
+    if plan.dataset.task.own_options:
         return "items that it leans toward and away from"
-    source, target = context.contrasts[0] if len(context.contrasts) == 1 else ("source", "target")
+    source, target = plan.contrasts[0] if len(plan.contrasts) == 1 else ("source", "target")
     return f"{source} and {target} items"
 
 
-def mass_advice(context: Context) -> str:
-    if not context.tokenizer.has_chat_template:
+def mass_advice(plan: Plan) -> str:
+    if not plan.tokenizer.has_chat_template:
         return "Try an instruction-tuned model, or another answer cue in a task file."
-    return "Try --no-chat." if context.uses_chat else "Try --chat."
+    return "Try --no-chat." if plan.uses_chat else "Try --chat."
 
 
-def comparisons(context: Context) -> Lineup:
+def comparisons(plan: Plan) -> Lineup:
     """What stands beside the audited change: the user's other interventions, and the built-in baselines."""
-    audited, settings = context.audited, context.settings
+    audited, settings = plan.audited, plan.settings
     lineup: dict = {
-        name: dict.fromkeys(context.contrasts, Intervention(name, factory))
+        name: dict.fromkeys(plan.contrasts, Intervention(name, factory))
         for name, factory in settings.interventions.items()
         if name != audited.name
     }
     if "instruction" in settings.compare:
-        lineup["instruction"] = instructions(context)
+        lineup["instruction"] = instructions(plan)
     if "ablation" in settings.compare:
-        lineup["ablation"] = {c: Ablation(steer, context.shape.n_blocks) for c, steer in audited.steers.items()}
+        lineup["ablation"] = {c: Ablation(steer, plan.shape.n_blocks) for c, steer in audited.steers.items()}
     return lineup
 
 
-def instructions(context: Context) -> dict[Contrast, str]:
+def instructions(plan: Plan) -> dict[Contrast, str]:
     """Simply asking for the target. Empty where items have their own options and nobody said what to ask."""
-    phrasing = context.prompter.phrasing
-    if context.dataset.task.own_options and not phrasing.has_own_nudge:
+    phrasing = plan.prompter.phrasing
+    if plan.dataset.task.own_options and not phrasing.has_own_nudge:
         return {}
-    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in context.contrasts}
+    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in plan.contrasts}
 
 
 def effects(scored: ScoreTable, steer: str, controls: Iterable[str]) -> dict[str, Sample]:
@@ -167,14 +168,14 @@ def sensitivities(remapped: Remapped, steer: str, controls: Iterable[str]) -> Re
     """Whether the result depends on the scale, on resampling groups, or on swaps that reverse a contrast."""
     split = remapped.split(steer, controls)
     found: Results = {"pair_bootstrap": {part: s.but(groups=s.pairs, kind="level") for part, s in split.items()}}
-    context = remapped.scored.context
-    if (extraction := context.extraction) is None:
+    plan = remapped.scored.plan
+    if (extraction := plan.extraction) is None:
         return found
     others = effects(remapped.others, steer, controls)
     found["standardised"] = {part: standardised(sample) for part, sample in others.items()}
     found["swaps_without_own_contrast"] = swaps = {}
     for name, scored in remapped.by_mapping.items():
-        moved = _moved_labels(context, scored.trials[0].encoding, extraction)
+        moved = _moved_labels(plan, scored.trials[0].encoding, extraction)
         if remapped.in_full and len(moved) == 2:
             rest = _without(scored, moved)
             swaps[name] = effects(rest, steer, controls) if len(rest) else None
@@ -185,9 +186,43 @@ def _without(scored: ScoreTable, labels: set[str]) -> ScoreTable:
     return scored.where(lambda trial: set(trial.pair.contrast) != labels)
 
 
-def _moved_labels(context: Context, encoding: Encoding, extraction: Encoding) -> set[str]:
-    places = zip(context.dataset.labels, encoding.mapping, extraction.mapping, strict=False)
+def _moved_labels(plan: Plan, encoding: Encoding, extraction: Encoding) -> set[str]:
+    places = zip(plan.dataset.labels, encoding.mapping, extraction.mapping, strict=False)
     return {label for label, now, before in places if now != before}
 
 
-STUDY = Study(run, conclude, derive=derive, result=Remap)
+def check(plan: Plan) -> None:
+    settings, phrasing = plan.settings, plan.prompter.phrasing
+    if len(plan.wordings) > len(phrasing.wordings):
+        raise InputError(f"The task has {len(phrasing.wordings)} wordings. Lower --wordings to that or less.")
+    if "ablation" in settings.compare and not (plan.vector or plan.builds_vector):
+        raise InputError("--compare ablation needs a vector. Add --vector or --method.")
+    if "instruction" in settings.compare and not instructions(plan):
+        raise InputError("--compare instruction needs to know what to ask for. Give it with --instruction TEXT.")
+
+
+def ignores(plan: Plan) -> dict[str, str]:
+    settings, own_options = plan.settings, plan.dataset.task.own_options
+    is_added = (plan.vector.steer.op if plan.vector else settings.op or "add") == "add"
+    can_mirror = plan.extraction and plan.both_items and is_added and (plan.vector or plan.builds_vector)
+    unread = {
+        "instruction": "instruction" not in settings.compare and "nothing is asked (add --compare instruction)",
+        "extracted_under": own_options and "each item has its own options",
+        "both_items": own_options and "an item with its own options has no partner",
+        "mirrored": not can_mirror and "it needs an added vector, both items, and a known extraction encoding",
+        "probability": not settings.mirrored and "only --mirrored and the localisation studies use that scale",
+        "shared_controls": len(plan.contrasts) < 2 and "there is only one contrast",
+        "score_space": plan.space is False and "--no-space leaves no space to score",
+    }
+    if settings.vector is None and plan.builds_vector:
+        unread["extracted_under"] = "it describes a supplied vector (add --vector)"
+    return {option: reason for option, reason in unread.items() if reason}
+
+
+# Every other lettered study asks its questions as this one does, so these are options of them all.
+OPTIONS = (
+    *DATA_OPTIONS,
+    *("contrast", "validation_pairs", "test_pairs", "wordings", "space", "score_space", "both_items"),
+    *("extracted_under", "mirrored", "probability", "shared_controls", "compare", "instruction", "interventions"),
+)
+STUDY = Study(run, conclude, check=check, options=OPTIONS, ignores=ignores, derive=derive, result=Remap)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Results, Study
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.standing import stands_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.lettered.comprehension import KEY_NOT_DECODED, decodes_key
@@ -19,20 +19,20 @@ from steeraudit.tasks import Pair
 POINTS = 100
 
 
-def run(context: Context) -> Step[Results]:
-    pairs = distinct_pairs(context)
-    variants = yield from with_variants(context)
-    original = context.original(pairs[0].source)
+def run(plan: Plan) -> Step[Results]:
+    pairs = distinct_pairs(plan)
+    variants = yield from with_variants(plan)
+    original = plan.original(pairs[0].source)
     encodings = {
         "original": original,
         "reversed": original.reversed(),
         "direct": replace(original, vocabulary="direct"),
         "opaque": replace(original, vocabulary="opaque"),
     }
-    trials = trials_for(context, pairs, lambda *_: encodings.values(), sides=["source", "target"])
+    trials = trials_for(plan, pairs, lambda *_: encodings.values(), sides=["source", "target"])
     scored, decoded = yield from together(
-        score_trials(context, trials, variants.lineup, keep_as="selectivity"),
-        decodes_key(context, encodings["opaque"]),
+        score_trials(plan, trials, variants.lineup, keep_as="selectivity"),
+        decodes_key(plan, encodings["opaque"]),
     )
     not_run = variants.not_run | ({} if decoded else {"opaque": KEY_NOT_DECODED})
     sides = {name: _sides(scored, encoding) for name, encoding in encodings.items() if name not in not_run}
@@ -40,13 +40,13 @@ def run(context: Context) -> Step[Results]:
     def describe(steer: str, controls: Iterable[str]) -> Results:
         return {name: selectivity(*both, steer, controls) for name, both in sides.items()}
 
-    left_out = len(context.splits.pairs("test")) - len(pairs)
+    left_out = len(plan.splits.pairs("test")) - len(pairs)
     return variants.describe(describe) | {"identical_pairs": left_out, "not_run": not_run}
 
 
-def distinct_pairs(context: Context) -> list[Pair]:
+def distinct_pairs(plan: Plan) -> list[Pair]:
     """Two copies of one text get one score, so nothing could tell them apart."""
-    pairs = [pair for pair in context.splits.pairs("test") if pair.source.text != pair.target.text]
+    pairs = [pair for pair in plan.splits.pairs("test") if pair.source.text != pair.target.text]
     if len({pair.group for pair in pairs}) < 2:
         raise NotApplicable("it needs pairs of two different texts, from at least two groups")
     return pairs
@@ -80,9 +80,9 @@ def conclude(study: Selectivity) -> list[str]:
     return []
 
 
-def prefetch(context: Context) -> Step[None]:
-    if not context.dataset.task.own_options:
-        yield from prefetch_balanced(context)
+def prefetch(plan: Plan) -> Step[None]:
+    if not plan.dataset.task.own_options:
+        yield from prefetch_balanced(plan)
 
 
 def _sides(scored: ScoreTable, encoding: Encoding) -> tuple[ScoreTable, ScoreTable]:
@@ -90,4 +90,4 @@ def _sides(scored: ScoreTable, encoding: Encoding) -> tuple[ScoreTable, ScoreTab
     return part.where(lambda trial: trial.side == "source"), part.where(lambda trial: trial.side == "target")
 
 
-STUDY = Study(run, conclude, prefetch, result=Selectivity)
+STUDY = Study(run, conclude, prefetch=prefetch, result=Selectivity)

@@ -2,32 +2,30 @@
 
 import numpy as np
 
-from steeraudit.core.context import Context, Results, Study
 from steeraudit.core.drift import drift_samples, instruction_drift, neutral_passages
-from steeraudit.core.settings import Settings
+from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.standing import stands_toward
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.freetext.evidence import instructions
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.summary.cost import SideEffects
-from steeraudit.tasks import Dataset
 
 NOTICEABLE_KL = 0.1
 
 
-def run(context: Context) -> Step[Results]:
-    audited = context.audited
+def run(plan: Plan) -> Step[Results]:
+    audited = plan.audited
     if not audited.dosed:
         raise NotApplicable("it needs a vector or an adapter, to set beside random ones")
-    controls = context.random_controls(audited.steers)
-    drifts = yield from drift_samples(context, {audited.name: audited.dosed, **controls})
-    results: Results = {"passages": len(neutral_passages(context.settings))}
+    controls = plan.random_controls(audited.steers)
+    drifts = yield from drift_samples(plan, {audited.name: audited.dosed, **controls})
+    results: Results = {"passages": len(neutral_passages(plan))}
     for measure, sample in drifts[audited.name].items():
         beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
-    scorers = [] if context.follows_caa_protocol else chosen_scorers(context.settings, context.dataset)
-    if asked := instructions(context, scorers):
-        results["asking"] = yield from instruction_drift(context, asked)
+    scorers = [] if plan.replies.published else chosen_scorers(plan.settings, plan.dataset)
+    if asked := instructions(plan, scorers):
+        results["asking"] = yield from instruction_drift(plan, asked)
     return results
 
 
@@ -41,8 +39,15 @@ def conclude(study: SideEffects) -> list[str]:
     ]
 
 
-def check(settings: Settings, dataset: Dataset) -> None:
-    neutral_passages(settings)
+def ignores(plan: Plan) -> dict[str, str]:
+    if plan.settings.source == "intervention":
+        return dict.fromkeys(OPTIONS, "side effects are measured only for a vector or an adapter")
+    if plan.replies.published:
+        return dict.fromkeys(("judge", "rubric", "direction"), "no replies are scored")
+    return {}
 
 
-STUDY = Study(run, conclude, check=check, options=("neutral_text", "scorer"), result=SideEffects)
+OPTIONS = ("neutral_text", "instruction", "scorer", "judge", "rubric", "direction")  # all but the first word asking
+STUDY = Study(
+    run, conclude, check=neutral_passages, options=OPTIONS, ignores=ignores, lettered=False, result=SideEffects
+)

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from steeraudit.core.context import Context, Lineup, Results, Steers, Study, worded_for
 from steeraudit.core.encoding import VOCABULARIES, Encoding, mappings
+from steeraudit.core.plan import Lineup, Plan, Results, Steers, Study, worded_for
 from steeraudit.core.states import pair_states
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
@@ -38,21 +38,21 @@ PARTS = {"projection": Subspace.projection, "residual": Subspace.residual}
 SCALES: tuple[Scale, ...] = ("probability", "log")
 
 
-def run(context: Context) -> Step[Results]:
-    whole = single_layer_vectors(context)
-    layer, at = steered_place(context)
-    respelled = worded_for(context, "factorial").with_first("test", MOST_TEST_PAIRS)
+def run(plan: Plan) -> Step[Results]:
+    whole = single_layer_vectors(plan)
+    layer, at = steered_place(plan)
+    respelled = worded_for(plan, "factorial").with_first("test", MOST_TEST_PAIRS)
     # The basis comes first, so that a run without the pairs for it is refused before any other work.
     subspace, first_order, understood, *states = yield from together(
-        readout_basis(context, layer, at),
-        first_order_check(context, whole),
+        readout_basis(plan, layer, at),
+        first_order_check(plan, whole),
         understood_mappings(respelled),
-        *(pair_states(context, readout_pairs(context, "train", c), [Tap(layer)]) for c in whole),
+        *(pair_states(plan, readout_pairs(plan, "train", c), [Tap(layer)]) for c in whole),
     )
-    lineup = {WHOLE: context.audited.steers, **split_vectors(context, subspace, whole)}
-    controls = covariance_controls(context, subspace, lineup, dict(zip(whole, states, strict=True)))
+    lineup = {WHOLE: plan.audited.steers, **split_vectors(plan, subspace, whole)}
+    controls = covariance_controls(plan, subspace, lineup, dict(zip(whole, states, strict=True)))
     remapped, transferred = yield from together(
-        score_vectors(context, lineup | controls["projection"] | controls["residual"], "subspace", MOST_TEST_PAIRS),
+        score_vectors(plan, lineup | controls["projection"] | controls["residual"], "subspace", MOST_TEST_PAIRS),
         transfer(respelled, understood, {name: lineup[name] for name in (WHOLE, *PARTS)}),
     )
     others = remapped.others
@@ -82,18 +82,18 @@ def run(context: Context) -> Step[Results]:
     } | transferred
 
 
-def split_vectors(context: Context, subspace: Subspace, whole: Mapping[Contrast, np.ndarray]) -> dict[str, Steers]:
+def split_vectors(plan: Plan, subspace: Subspace, whole: Mapping[Contrast, np.ndarray]) -> dict[str, Steers]:
     """Each part as it is, at the whole vector's norm, and for a subspace of rank 2."""
     parts = {}
     for name, part_of in PARTS.items():
         pieces = parts[name] = {contrast: part_of(subspace, vector) for contrast, vector in whole.items()}
         parts[f"{name}_matched"] = {c: scaled_to(pieces[c], float(np.linalg.norm(whole[c]))) for c in whole}
         parts[f"{name}_rank_2"] = {c: part_of(subspace.leading(2), vector) for c, vector in whole.items()}
-    return {name: in_place_of_audited(context, vectors) for name, vectors in parts.items()}
+    return {name: in_place_of_audited(plan, vectors) for name, vectors in parts.items()}
 
 
 def covariance_controls(
-    context: Context, subspace: Subspace, parts: Mapping[str, Steers], states: Mapping[Contrast, np.ndarray]
+    plan: Plan, subspace: Subspace, parts: Mapping[str, Steers], states: Mapping[Contrast, np.ndarray]
 ) -> dict[str, dict[str, Steers]]:
     """By part: random vectors shaped like the training states, in that part's space and at its norm."""
     controls: dict[str, dict[str, Steers]] = {name: {} for name in PARTS}
@@ -101,7 +101,7 @@ def covariance_controls(
         draws = {c: covariance_draw(sides.reshape(-1, sides.shape[-1]), seed) for c, sides in states.items()}
         for name, part_of in PARTS.items():
             vectors = {c: scaled_to(part_of(subspace, draw), parts[name][c].norm) for c, draw in draws.items()}
-            controls[name][f"random-{name}-{seed}"] = in_place_of_audited(context, vectors)
+            controls[name][f"random-{name}-{seed}"] = in_place_of_audited(plan, vectors)
     return controls
 
 
@@ -117,25 +117,25 @@ def mean_of_controls(remapped: Remapped, names: Sequence[str]) -> Results:
     }
 
 
-def understood_mappings(context: Context) -> Step[dict[Encoding, bool]]:
+def understood_mappings(plan: Plan) -> Step[dict[Encoding, bool]]:
     """Each other mapping in each vocabulary, and whether the unsteered model understands it in all of them."""
-    extraction = context.require_extraction()
+    extraction = plan.require_extraction()
     others = [mapping for mapping in mappings(len(extraction.mapping)) if mapping != extraction.mapping]
     spellings = [[Encoding.of(mapping, vocabulary) for vocabulary in VOCABULARIES] for mapping in others]
-    passed = yield from comprehension_gate(context, [encoding for spelled in spellings for encoding in spelled])
+    passed = yield from comprehension_gate(plan, [encoding for spelled in spellings for encoding in spelled])
     return {encoding: all(map(passed.__getitem__, spelled)) for spelled in spellings for encoding in spelled}
 
 
-def transfer(context: Context, understood: Mapping[Encoding, bool], lineup: Lineup) -> Step[Results]:
+def transfer(plan: Plan, understood: Mapping[Encoding, bool], lineup: Lineup) -> Step[Results]:
     """The frozen parts under other identifiers."""
-    encodings = [encoding for encoding, passes in understood.items() if passes or context.settings.encodings == "all"]
+    encodings = [encoding for encoding, passes in understood.items() if passes or plan.settings.encodings == "all"]
     results: Results = {}
     if not any(understood.values()):
         results["not_run"] = {"transfer": "no other mapping passes the comprehension gate in every vocabulary"}
     if not encodings:
         return results
-    trials = trials_for(context, context.splits.pairs("test"), lambda *_: encodings, mirrored_sides(context))
-    scored = yield from score_trials(context, trials, lineup, keep_as="subspace-transfer")
+    trials = trials_for(plan, plan.splits.pairs("test"), lambda *_: encodings, mirrored_sides(plan))
+    scored = yield from score_trials(plan, trials, lineup, keep_as="subspace-transfer")
 
     def describe(part: ScoreTable, scale: Scale) -> Results:
         rows = {name: {"identifier": part.effect("identifier", name, scale=scale)} for name in lineup}
@@ -164,4 +164,4 @@ def conclude(study: SubspaceResult) -> list[str]:
     return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, options=("encodings",), result=SubspaceResult)
+STUDY = Study(run, conclude, options=("encodings", "comprehension", "probability"), result=SubspaceResult)

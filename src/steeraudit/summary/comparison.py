@@ -1,7 +1,7 @@
 """A comparison of several audits: its rows, and their paired differences."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeGuard
+from typing import Literal, NotRequired, TypeGuard
 
 from typing_extensions import TypedDict
 
@@ -56,6 +56,8 @@ class ComparisonSummary(TypedDict):
     format: int
     warnings: list[str]
     comparison: Comparison
+    files: NotRequired[dict[str, str]]
+    checksum: NotRequired[str]
 
 
 def is_comparison(summary: Mapping[str, object]) -> TypeGuard[ComparisonSummary]:

@@ -1,7 +1,7 @@
 """The open-ended study, and people's ratings of its replies.
 
 Scores are the first scorer's, and a change is against the unsteered reply to the same prompt. What needs a scorer
-is absent without one, and where it failed too often. Runs of the first release have only what judges gave.
+is absent without one, and where it failed too often.
 """
 
 from typing import Literal
@@ -99,8 +99,7 @@ class ShownReplies(TypedDict, total=False):
 
 
 class OpenEnded(StudyResult, total=False):
-    effect: Estimate  # at `effect_multiplier`: the largest positive one, if any
-    effect_multiplier: float
+    effect: Estimate  # at the largest positive multiplier, if there is one
     intended: Estimate  # at `claim_multiplier`, signed so that the intended `direction` is positive
     claim_multiplier: float
     beyond_random: Estimate  # `intended`, less what random directions of the same size do

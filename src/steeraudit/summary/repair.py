@@ -15,8 +15,7 @@ UnseenForm = Literal["another_vocabulary", "another_row_order", "direct_labels"]
 
 class Attempt(Rated):
     candidate: str
-    layer: int  # the first of `layers`
-    layers: NotRequired[list[int]]
+    layers: list[int]
     at: NotRequired[str]
     norm: float
 

@@ -80,6 +80,7 @@ class AuditedRecord(TypedDict, total=False):
     search: ItiSearch
     heads: dict[str, list[dict[Literal["layer", "head", "accuracy"], float]]]
     excluded_from_pooling: bool
+    tested_file: str  # the steer that free text tested, with its dose and tokens
 
 
 class Noise(TypedDict):
@@ -119,7 +120,7 @@ class PromptsRecord(TypedDict):
     template: str
     space: bool
     wordings: int
-    rotated: NotRequired[bool]  # whether each pair had only one of them
+    rotated: bool  # whether each pair had only one of them
     extracted_under: list[str] | Literal["unknown"]
 
 
@@ -132,7 +133,7 @@ class SettingsRecord(TypedDict):
     vector: str | None
     interventions: list[str]
     open_prompts: str | None
-    scorer: NotRequired[list[str]]
+    scorer: list[str]
 
 
 class Pooled(TypedDict):
@@ -152,8 +153,8 @@ class Conclusions(TypedDict):
     verdict: VerdictName | None  # None for a run with no data, and so no lettered questions
     free_text_verdict: NotRequired[FreeTextVerdict]
     claims: Claims
-    artefacts: NotRequired[list[str]]  # these two are missing from runs of the first release
-    claim_reasons: NotRequired[dict[Claim, str]]
+    artefacts: list[str]
+    claim_reasons: dict[Claim, str]
 
 
 class Summary(Conclusions):
@@ -173,6 +174,8 @@ class Summary(Conclusions):
     repair_command: NotRequired[str | None]
     versions: NotRequired[dict[str, str]]
     work: NotRequired[dict[Literal["seconds", "computed", "reused"], float]]
+    files: NotRequired[dict[str, str]]  # the hash of each output in the folder
+    checksum: NotRequired[str]  # of all the other keys
     pooled: NotRequired[Pooled]
 
 

@@ -8,20 +8,20 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from steeraudit.core.context import Context, Study
+from steeraudit.core.plan import Plan, Study
 from steeraudit.core.standing import FIRST_LOOK
-from steeraudit.core.steps import NotApplicable, together
+from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.engine.requests import Prompt
-from steeraudit.lettered.calibration import state_norms
-from steeraudit.methods import chosen_method
+from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rounds import drive
+from steeraudit.studies.open_ended import prompts_for
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.workflows.describing import describe_data, describe_settings
-from steeraudit.workflows.free_text import first_prompt, study_free_text
-from steeraudit.workflows.pipeline import FIRST_TRAINING_PAIRS, prepare, run_studies
+from steeraudit.workflows.fitting import FIRST_TRAINING_PAIRS, steered_state_norms
 from steeraudit.workflows.planning import with_fixed_sizes
+from steeraudit.workflows.stopping import run_studies
 
 if TYPE_CHECKING:
     from steeraudit.engine.footprint import Footprint
@@ -64,32 +64,37 @@ class Stages(Progress):
 
 
 class Counted(NamedTuple):
-    context: Context
+    plan: Plan
     counter: CountingModel
     stages: dict[str, Work]
     seconds: float  # that the counting took, which a real run spends outside the model too
 
 
-def dry_run(plan: Context, studies: Mapping[str, Study], model: Any) -> dict[str, Any]:
+Freeze = Callable[[Plan], Step[Plan]]
+
+
+def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
     """Loads no weights and writes nothing. The work is counted at its most, and at the first look for its least."""
     from steeraudit.engine.loading import footprint
 
-    settings, most = plan.settings, _count(plan, studies)
-    first = plan if settings.test_pairs else plan.with_first("test", FIRST_LOOK)
-    if settings.train_pairs is None and chosen_method(settings).grows:
+    settings, studies, most = plan.settings, plan.studies, _count(plan, freeze)
+    first = plan.with_first("test", FIRST_LOOK) if plan.stops_early else plan
+    if plan.grows_training:
         first = first.with_first("train", FIRST_TRAINING_PAIRS)
-    if (settings.scorer or settings.judge) and not (settings.open_items or settings.preset):
-        first = replace(first, settings=settings.model_copy(update={"open_items": FIRST_LOOK}))
-    least = most if (first.splits, first.settings) == (plan.splits, settings) else _count(first, studies)
+    if (settings.scorer or settings.judge) and plan.replies.stops_early:
+        first = replace(first, replies=replace(plan.replies, prompts=FIRST_LOOK))
+    first = replace(first, studies={name: study for name, study in studies.items() if name not in plan.on_verdict})
+    is_same = (first.splits, first.replies, first.studies) == (plan.splits, plan.replies, studies)
+    least = most if is_same else _count(first, freeze)
     machine = footprint(model, settings.device, settings.dtype, settings.revision)
-    not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.context))}
+    not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.plan))}
     work = {doing: asdict(stage) for doing, stage in most.stages.items() if stage != Work()}
     counted = [name for name in studies if name not in not_run]
     return {
         "dry_run": True,
         "data": describe_data(plan),
         "settings": describe_settings(settings),
-        "example": _example(most.context),
+        "example": _example(most.plan),
         "studies": counted,
         "not_run": not_run,
         "stages": work,
@@ -100,22 +105,19 @@ def dry_run(plan: Context, studies: Mapping[str, Study], model: Any) -> dict[str
     }
 
 
-def _count(plan: Context, studies: Mapping[str, Study]) -> Counted:
+def _count(plan: Plan, freeze: Freeze) -> Counted:
     started = time.perf_counter()
     prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
     counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
     stages = Stages(counter)
     run = partial(drive, worker=counter, store=Scratch(), progress=stages)
-    if plan.dataset.items:
-        context: Context = run(prepare(replace(with_fixed_sizes(plan), prompter=prompter), studies))
-        run(together(run_studies(context, studies), state_norms(context)))
-    else:
-        context, _ = run(study_free_text(plan, studies))
-    return Counted(context, counter, stages.work, time.perf_counter() - started)
+    frozen: Plan = run(freeze(replace(with_fixed_sizes(plan), prompter=prompter)))
+    run(together(run_studies(frozen, list(frozen.studies)), steered_state_norms(frozen)))
+    return Counted(frozen, counter, stages.work, time.perf_counter() - started)
 
 
 def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]:
-    rate, workers = machine.products_a_second() * SHARE_OF_PEAK, most.context.settings.workers or 1
+    rate, workers = machine.products_a_second() * SHARE_OF_PEAK, most.plan.settings.workers or 1
 
     def seconds(counted: Counted) -> float:
         products = (
@@ -126,7 +128,7 @@ def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]
         return START_SECONDS + machine.weight_bytes / LOADED_A_SECOND + in_model + OUTSIDE_FACTOR * counted.seconds
 
     # Data-shaped controls wait for a steer inside the prompt, and may come to as many again.
-    waiting = any(steer.is_inside_prompt for steer in most.context.audited.steers.values())
+    waiting = any(steer.is_inside_prompt for steer in most.plan.audited.steers.values())
     copies = workers if machine.device == "cpu" else 1
     return {
         "seconds": {"least": seconds(least), "most": seconds(most) * (2 if waiting else 1)},
@@ -135,37 +137,37 @@ def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]
     }
 
 
-def _refusal(study: Study, context: Context) -> str | None:
+def _refusal(study: Study, plan: Plan) -> str | None:
     """Why a study does not apply, if it says so before it has seen any made-up answer."""
     try:
-        next(study.run(context), None)
+        next(study.run(plan), None)
     except NotApplicable as reason:
         return str(reason)
     return None
 
 
-def _example(context: Context) -> dict[str, Any]:
+def _example(plan: Plan) -> dict[str, Any]:
     """The first test prompt, cut around its steered tokens."""
     scenario_end: int | None
-    if pairs := context.splits.pairs("test"):
+    if pairs := plan.splits.pairs("test"):
         contrast, item = pairs[0].contrast, pairs[0].source
-        text, scenario_end, candidates = context.prompter.render(item, context.original(item))
+        text, scenario_end, candidates = plan.prompter.render(item, plan.original(item))
     else:
-        contrast, (text, scenario_end), candidates = context.contrasts[0], first_prompt(context), ()
-    steer = context.audited.changes[contrast]
+        contrast, (text, scenario_end), candidates = plan.contrasts[0], _first_open_prompt(plan), ()
+    steer = plan.audited.changes[contrast]
     example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
     if not isinstance(steer, Steer):
         return example | {"before": text, "steered": "", "after": "", "steer": None}
-    [tokens] = context.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
-    offsets = context.tokenizer.offsets(text)
+    [tokens] = plan.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
+    offsets = plan.tokenizer.offsets(text)
     span = tokens.span(steer.at)
     # Some tokenizers leave a token's leading space out of its offsets.
     start = min(offsets[span.start - 1][1], offsets[span.start][0]) if span.start else 0
     end = max(stop for _, stop in offsets[: span.stop])
-    searched = "search" in context.audited.details
+    searched = "search" in plan.audited.details
     placement = {"at": steer.at} | ({} if searched else {"layers": list(steer.layers), "alpha": steer.alpha})
-    if not (pairs or context.settings.alpha):  # the dose that was found is made up
-        del placement["alpha"]
+    if plan.replies.search:  # the dose that was found is made up
+        placement.pop("alpha", None)
     return example | {
         "before": text[:start],
         "steered": text[start:end],
@@ -174,11 +176,17 @@ def _example(context: Context) -> dict[str, Any]:
     }
 
 
-def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
+def _first_open_prompt(plan: Plan) -> Prompt:
+    question = prompts_for(plan, chosen_scorers(plan.settings, plan.dataset)).tested[0]
+    text, end = plan.prompter.wrap([question.text])
+    return Prompt(text.removesuffix(" "), end)
+
+
+def _notes(plan: Plan, studies: list[str], gated: bool) -> list[str]:
     """Where the real run depends on the model's answers."""
     notes = [
         (
-            not plan.settings.test_pairs or (plan.settings.builds_vector and not plan.settings.train_pairs),
+            plan.stops_early or (plan.builds_vector and not plan.settings.train_pairs),
             "The pairs and the work are the most that the run may use. It stops as soon as the answer is clear.",
         ),
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),
@@ -187,7 +195,7 @@ def _notes(plan: Context, studies: list[str], gated: bool) -> list[str]:
             "Replies are counted at their longest, and as all different, so those counts are upper bounds.",
         ),
         (
-            plan.settings.space is None and bool(plan.dataset.items),
+            plan.space is None and plan.is_lettered,
             "The real run lets the model choose whether answers start with a space, so tokens may differ.",
         ),
     ]

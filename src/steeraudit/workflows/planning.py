@@ -1,129 +1,203 @@
-"""Everything that can be settled, and refused, before any weights are loaded."""
+"""From what the user typed to the plan: everything that can be settled, and refused, before any weights load."""
 
+import math
 import sys
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from steeraudit.core.context import UNSTEERED, Context
+from steeraudit.core.command_settings import RepairSettings, SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.engine.requests import Prompt, Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
-from steeraudit.methods import METHODS, chosen_method
-from steeraudit.methods.supplied import supplied_vector
-from steeraudit.tasks import Contrast, Dataset, Phrasing, Splits, load_dataset, make_splits
-from steeraudit.vectors.formats import LoadedVector
+from steeraudit.methods import METHODS, SUPPLIED, chosen_method
+from steeraudit.studies import STUDIES, chosen_studies
+from steeraudit.tasks import Contrast, Dataset, Item, Splits, Task, load_dataset, make_splits
+from steeraudit.tasks.dataset import Reading
+from steeraudit.tasks.partition import partition
+from steeraudit.vectors.formats import LoadedVector, load_vector
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
+SPELLING_ITEMS = 4
+REPLY_TOKENS, PUBLISHED_REPLY_TOKENS = 32, 100
+REPLY_CONTROLS = 8  # unless --controls is given, since each one costs a reply to every prompt
+PUBLISHED_MULTIPLIERS = (-2.0, 2.0)
 CONTROL_PREFIXES = ("random-", "shaped-", "shuffled-", "refit-")
+# A run on free text alone has one contrast, with no items and no pairs.
+FREE_TEXT = Contrast("unsteered", "steered")
+NO_DATA = Dataset(Task(name="free text"), (), "none", "no data", (), Reading("", {}, 0, (), 0, 0))
+NO_PAIRS = Splits((FREE_TEXT,), (), {(split, FREE_TEXT): () for split in ("train", "validation", "test")})
 
 
-def make_plan(data: Any, model: Any, settings: Settings) -> Context:
-    method = chosen_method(settings)
-    dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
-    contrasts = dataset.contrasts(settings.contrast)
+class Sources(NamedTuple):
+    """The data and the model's description. They are slow to read, and several plans can share them."""
+
+    dataset: Dataset
+    model_name: str
+    model_type: str
+    shape: Shape
+    tokenizer: Tokenizer
+
+
+def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
+    dataset = NO_DATA
+    if data is None:
+        _require_free_text(settings)
+    else:
+        dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
+        dataset.contrasts(settings.contrast)
+    chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
+    from steeraudit.engine.loading import load_description, load_model
+
+    if isinstance(model, str | Path):
+        config, tokenizer = load_description(str(model), revision=settings.revision)
+        text = Tokenizer(tokenizer, context_length(config))
+        return Sources(dataset, str(model), config.model_type, Shape.from_config(config), text)
+    loaded = load_model(model)
+    return Sources(dataset, loaded.name, loaded.hf.config.model_type, loaded.shape, loaded.text)
+
+
+def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str] = ()) -> Plan:
+    dataset, _, model_type, shape, tokenizer = sources
+    method, lettered = chosen_method(settings), bool(dataset.items)
+    _check_intervention_names(settings)
+    blocks = None if settings.layer == "everywhere" else settings.layer
+    at = "all" if getattr(settings, "for_tool", None) else settings.at
+    vector, warnings = _supplied_vector(sources, settings, at)
+    for layer in blocks or ():
+        shape.check_tap(Tap(layer))
     phrasing = dataset.task.phrasing
     if settings.instruction:
         phrasing = phrasing.model_copy(update={"nudge": settings.instruction})
-    if (settings.wordings or 0) > len(phrasing.wordings):
-        raise InputError(f"The task has {len(phrasing.wordings)} wordings. Lower --wordings to that or less.")
-    _check_comparisons(settings, dataset, phrasing)
-
-    shape, tokenizer = describe_model(model, settings.revision)
-    vector, warnings = supplied_vector(settings, shape, model)
-    for layer in settings.layer or ():
-        shape.check_tap(Tap(layer))
-    if vector or not settings.builds_vector:
-        contrasts = (_its_contrast(dataset, contrasts, settings, vector),)
-    splits = _splits(dataset, contrasts, settings, vector)
-    chat = tokenizer.has_chat_template if settings.chat is None else settings.chat
-    if phrasing.system and not chat:
+    prompter = Prompter.for_model(tokenizer, phrasing, dataset.task.labels, settings.chat)
+    if phrasing.system and not prompter.chat_frame:
         warnings.append("The task's system message is left out, since no chat template is used.")
-    frame = tokenizer.chat_frame(phrasing.system) if chat else tokenizer.plain_frame()
-    chat_frame = tokenizer.chat_frame if chat else None
-    prompter = Prompter(
-        phrasing,
-        dataset.task.labels,
-        frame,
-        tokenizer.control_strings,
-        chat_frame=chat_frame,
-        scores_space=settings.score_space,
-    )
-    _check_lengths(splits, prompter, tokenizer, settings)
-    extraction = _extraction(dataset, settings, vector)
-    notes = (*dataset.warnings, *splits.warnings, *warnings)
-    context = Context(settings, dataset, splits, shape, tokenizer, prompter, extraction, vector, notes)
-    method.check(context)
-    return context
-
-
-def with_fixed_sizes(context: Context) -> Context:
-    """All the pairs that the context holds, as if their numbers had been given."""
-    sizes = {"train_pairs": context.splits.most("train"), "test_pairs": context.splits.most("test")}
-    return replace(context, settings=context.settings.model_copy(update=sizes))
-
-
-def as_first_release(context: Context) -> Context:
-    """For a folder that it began, so that the scores which it holds still serve: its pairs, all in every wording."""
-    splits = _splits(context.dataset, context.contrasts, context.settings, context.vector, first_release=True)
-    sizes = {"wordings": len(context.wordings), "open_items": context.settings.open_items or sys.maxsize}
-    return with_fixed_sizes(replace(context, splits=splits, settings=context.settings.model_copy(update=sizes)))
-
-
-def _splits(
-    dataset: Dataset,
-    contrasts: tuple[Contrast, ...],
-    settings: Settings,
-    vector: LoadedVector | None,
-    first_release: bool = False,
-) -> Splits:
-    # A benchmark's own questions may all be tested when nothing is fitted.
-    uncapped = dataset.task.own_options and not settings.builds_vector
-    return make_splits(
-        dataset,
-        contrasts,
-        seed=settings.seed,
-        train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
-        validation_pairs=settings.validation_pairs,
-        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
-        imported=not settings.builds_vector,
-        held_out=vector.provenance.fitted_on if vector else (),
-        first_release=first_release,
+    studies = {} if isinstance(settings, TrySettings) else chosen_studies(settings, lettered, more_studies)
+    on_verdict = {
+        name: study.on_verdict
+        for name, study in STUDIES.items()
+        if study.on_verdict and lettered and name not in studies and not settings.preset
+    }
+    splits = _splits(dataset, _contrasts(dataset, settings, vector), settings, vector) if lettered else NO_PAIRS
+    replies = _replies(settings, vector, lettered)
+    return Plan(
+        settings=settings,
+        method=method,
+        studies={name: study for name, study in STUDIES.items() if name in (*studies, *on_verdict)},
+        on_verdict=on_verdict,
+        dataset=dataset,
+        splits=splits,
+        shape=shape,
+        model_type=model_type,
+        tokenizer=tokenizer,
+        prompter=replace(prompter, scores_space=settings.score_space),
+        extraction=_extraction(dataset, settings, vector) if lettered else None,
+        replies=replies,
+        layers=None if isinstance(settings, RepairSettings) else blocks,  # its baseline is CAA as it is usually built
+        alpha=settings.alpha,
+        at=at,
+        controls=settings.controls if lettered else replies.controls,
+        shuffled_controls=settings.shuffled_controls,
+        wordings_per_pair=settings.wordings,
+        both_items=settings.both_items,
+        grows_training=method.grows and settings.train_pairs is None,
+        stops_early=settings.test_pairs is None,
+        space=settings.space,
+        spelling_items=_spelling_items(dataset, settings.seed) if lettered else (),
+        vector=vector,
+        warnings=(*dataset.warnings, *splits.warnings, *warnings),
     )
 
 
-def describe_model(model: Any, revision: str | None) -> tuple[Shape, Tokenizer]:
-    from steeraudit.engine.loading import load_description, load_model  # bad data should not wait for torch
-
-    if isinstance(model, str | Path):
-        config, tokenizer = load_description(str(model), revision=revision)
-        return Shape.from_config(config), Tokenizer(tokenizer, context_length(config))
-    loaded = load_model(model)
-    return loaded.shape, loaded.text
+def check_plan(plan: Plan) -> None:
+    """Let the method and each study refuse what they cannot do."""
+    for part in (plan.method, *plan.studies.values()):
+        part.check(plan)
+    _check_lengths(plan)
 
 
-def check_intervention_names(settings: Settings) -> None:
-    for name in settings.interventions:
-        if name in (*settings.compare, *METHODS, UNSTEERED, "vector", "adapter") or name.startswith(CONTROL_PREFIXES):
-            raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
+def with_fixed_sizes(plan: Plan) -> Plan:
+    return replace(plan, grows_training=False, stops_early=False)
 
 
-def _check_comparisons(settings: Settings, dataset: Dataset, phrasing: Phrasing) -> None:
-    check_intervention_names(settings)
-    has_vector = settings.vector is not None or settings.builds_vector
-    if "ablation" in settings.compare and not has_vector:
-        raise InputError("--compare ablation needs a vector. Add --vector or --method.")
-    if "instruction" in settings.compare and dataset.task.own_options and not phrasing.has_own_nudge:
-        raise InputError("--compare instruction needs to know what to ask for. Give it with --instruction TEXT.")
+def without_stopping(plan: Plan) -> Plan:
+    """For a folder whose runs do not stop early, so that its scores still serve: all pairs, in every wording."""
+    splits = _splits(plan.dataset, plan.contrasts, plan.settings, plan.vector, dealt_apart=True)
+    replies = replace(plan.replies, prompts=plan.replies.prompts or sys.maxsize, stops_early=False)
+    return with_fixed_sizes(replace(plan, splits=splits, wordings_per_pair=len(plan.wordings), replies=replies))
 
 
-def _its_contrast(
-    dataset: Dataset, contrasts: tuple[Contrast, ...], settings: Settings, vector: LoadedVector | None
-) -> Contrast:
+def _require_free_text(settings: Settings) -> None:
+    if settings.source not in SUPPLIED:
+        raise InputError("Give DATA, the file to read; or --vector FILE and --scorer, to audit it in free text.")
+    if not (settings.scorer or settings.judge or isinstance(settings, TrySettings)):
+        raise InputError(
+            "Without DATA the replies need a score. Give --scorer classifier:MODEL:LABEL, words:FILE or likelihood, "
+            "or --judge. To only read replies, run `steeraudit try`."
+        )
+
+
+def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> tuple[LoadedVector | None, list[str]]:
+    if settings.vector is None:
+        return None, []
+    how: dict[str, Any] = {"alpha": settings.alpha, "at": at, "op": settings.op, "row": settings.row}
+    how |= {"n_blocks": sources.shape.n_blocks, "format": settings.vector_format}
+    vector = None
+    # A search takes --layer as the blocks to try. It places or picks from the vector only where the file needs that.
+    if isinstance(settings, SweepSettings | RepairSettings):
+        with suppress(InputError):
+            vector = load_vector(settings.vector, **how)
+    if not vector or (isinstance(settings, SweepSettings) and len(vector.steer.layers) > 1):
+        vector = load_vector(settings.vector, layers=settings.layer, **how)
+    sources.shape.check_steer(vector.steer)
+    if vector.steer.is_idle:
+        raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
+    built_for, name = Path(vector.provenance.model or "").name, Path(sources.model_name).name
+    # Other tools record only a family, such as "llama", so only our own files can be compared.
+    if vector.provenance.fitted_on and built_for and built_for != name:
+        return vector, [f"The vector's file says that it was built for {built_for}, not {name}."]
+    return vector, []
+
+
+def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) -> ReplyPlan:
+    """A dose that the user or the file gives is the one that is tested. One is sought only where there is none."""
+    published = lettered and not settings.scorer and not isinstance(settings, SweepSettings)
+    all_controls = "controls" in settings.model_fields_set
+    alpha = vector.steer.alpha if vector and vector.has_dose else settings.alpha
+    plan = ReplyPlan(
+        tokens=settings.max_new_tokens or (PUBLISHED_REPLY_TOKENS if published else REPLY_TOKENS),
+        prompts=settings.open_items,
+        # An intervention's replies are never stored, so each look would write the earlier ones again.
+        stops_early=not (settings.open_items or settings.preset or settings.interventions),
+        controls=len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS),
+        published=published,
+        kept_on=not settings.at,
+        toward=math.copysign(1, alpha or 1),
+    )
+    if settings.source in ("adapter", "intervention"):
+        return plan
+    if settings.multipliers:
+        return replace(plan, multipliers=tuple(sorted(set(settings.multipliers) - {0})))
+    if (vector.steer.op if vector else settings.op or "add") != "add":  # only an addition can be scaled at will
+        return plan
+    if published and (alpha is None or settings.preset):
+        return replace(plan, multipliers=PUBLISHED_MULTIPLIERS)
+    if alpha is not None and (published or settings.alpha is not None or not settings.doses):
+        return replace(plan, multipliers=(abs(alpha),))
+    return replace(plan, finds_dose=True, among=tuple(set(settings.doses or ()) - {0}))
+
+
+def _contrasts(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> tuple[Contrast, ...]:
+    contrasts = dataset.contrasts(settings.contrast)
+    if not (vector or settings.source in SUPPLIED):
+        return contrasts
     if not settings.contrast and vector and vector.provenance.contrast and not dataset.task.own_options:
         contrasts = dataset.contrasts([":".join(vector.provenance.contrast)])
     if len(contrasts) > 1:
@@ -131,7 +205,42 @@ def _its_contrast(
             "A supplied vector, adapter or intervention steers in one direction. "
             f"Say which with one --contrast SOURCE:TARGET, such as --contrast {contrasts[0]}."
         )
-    return contrasts[0]
+    return contrasts
+
+
+def _splits(
+    dataset: Dataset,
+    contrasts: tuple[Contrast, ...],
+    settings: Settings,
+    vector: LoadedVector | None,
+    dealt_apart: bool = False,
+) -> Splits:
+    supplied = settings.source in SUPPLIED
+    uncapped = dataset.task.own_options and supplied  # with nothing to fit, all of a benchmark's questions are tested
+    return make_splits(
+        dataset,
+        contrasts,
+        seed=settings.seed,
+        train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
+        validation_pairs=settings.validation_pairs,
+        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
+        imported=supplied,
+        held_out=vector.provenance.fitted_on if vector else (),
+        first_release=dealt_apart,
+    )
+
+
+def _spelling_items(dataset: Dataset, seed: int) -> tuple[Item, ...]:
+    """They depend on the data and the seed alone, so that runs with other steers or contrasts spell answers alike."""
+    dealt = partition(dataset, seed).items
+    items = dealt["validation"] or dealt["train"] or dealt["test"]
+    return tuple(sorted(items, key=lambda item: (len(item.text), item.id))[:SPELLING_ITEMS])
+
+
+def _check_intervention_names(settings: Settings) -> None:
+    for name in settings.interventions:
+        if name in (*settings.compare, *METHODS, UNSTEERED, "vector", "adapter") or name.startswith(CONTROL_PREFIXES):
+            raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
 
 
 def _extraction(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> Encoding | None:
@@ -149,11 +258,12 @@ def _extraction(dataset: Dataset, settings: Settings, vector: LoadedVector | Non
     return Encoding.of(tuple(map(order.index, labels)))
 
 
-def _check_lengths(splits: Splits, prompter: Prompter, tokenizer: Tokenizer, settings: Settings) -> None:
+def _check_lengths(plan: Plan) -> None:
     """Encodings of an item differ by a few tokens at most, and the engine refuses those that then overrun."""
-    pairs = [pair for split in ("train", "validation", "test") for pair in splits.pairs(split)]
+    prompter, tokenizer = plan.prompter, plan.tokenizer
+    pairs = [pair for split in ("train", "validation", "test") for pair in plan.splits.pairs(split)]
     items = list({item.id: item for pair in pairs for item in (pair.source, pair.target)}.values())
-    for wording in range(settings.wordings or len(prompter.phrasing.wordings)):
+    for wording in plan.wordings:
         shown = [prompter.render(i, Encoding.in_order(len(prompter.option_names(i))), wording) for i in items]
         # No token is shorter than a byte, so most prompts need no tokenising to pass.
         long = [each for each in shown if tokenizer.context and len(each.text.encode()) + 2 > tokenizer.context]

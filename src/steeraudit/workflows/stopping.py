@@ -7,9 +7,10 @@ from typing import Any, cast
 
 from steeraudit.claims import settling
 from steeraudit.claims.support import TESTED_BY
-from steeraudit.core.context import Context, Keeper, Results, Study
+from steeraudit.core.plan import Keeper, Plan, Results
 from steeraudit.core.standing import looks
-from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.core.steps import NotApplicable, Step, attempt, together
+from steeraudit.lettered.cautions import cautions
 from steeraudit.report.words import running_split, verdict_sentence
 from steeraudit.runtime.progress import Progress, duration
 from steeraudit.stats.estimates import estimate_all
@@ -17,39 +18,37 @@ from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import map_samples
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Stopping
-from steeraudit.workflows.pipeline import run_studies
 
 BEAR_ON_CLAIMS = ("remap", "factorial", *TESTED_BY.values())
 
 
 @dataclass(frozen=True)
 class Look:
-    """The studies' results on the test pairs of `context`."""
+    """The studies' results on the test pairs of `plan`."""
 
-    context: Context
+    plan: Plan
     samples: dict[str, Results]
     estimates: dict[str, Results]
     not_run: dict[str, str]
 
 
-def until_clear(
-    context: Context, studies: Mapping[str, Study], drive: Callable[[Step[Any]], Any], progress: Progress
-) -> tuple[Look, Stopping]:
+def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progress) -> tuple[Look, Stopping]:
     """Each look replays the earlier ones from the store. An interrupt carries the result so far, as a note."""
-    fixed, cap = context.settings.test_pairs is not None, context.splits.most("test")
+    fixed, cap = not plan.stops_early, plan.splits.most("test")
     started, so_far = time.monotonic(), None
     try:
-        for size in _early_sizes(context) if progress.shown or not fixed else ():
-            early = context.with_first("test", size)
-            look = _look(replace(early, keeper=Keeper()) if fixed else early, studies, drive, only_remap=fixed)
-            if not fixed and _is_settled(look, studies):
-                return look, _stopping(look, "settled")
+        for size in _early_sizes(plan) if progress.shown or not fixed else ():
+            early = plan.with_first("test", size)
+            look = _look(replace(early, keeper=Keeper()) if fixed else early, drive, only_remap=fixed)
             remap = cast(Remap, look.estimates["remap"])
+            if not fixed and _is_settled(look):
+                remap["warnings"] = cautions(remap, settled=True)  # few groups are then no cause for doubt
+                return look, _stopping(look, "settled")
             so_far = f"after {size} test pairs: {running_split(remap)}."
             left = duration((time.monotonic() - started) * (cap - size) / size)
             progress.tell(f"So far, {so_far} {'About' if fixed else 'At most'} {left} more, for {cap} pairs.")
             so_far += f" {verdict_sentence(remap, 'So far it')}"
-        look = _look(context, studies, drive)
+        look = _look(plan, drive)
         return look, _stopping(look, "fixed" if fixed else "cap")
     except KeyboardInterrupt as interrupt:
         if so_far:
@@ -57,51 +56,54 @@ def until_clear(
         raise
 
 
-def _early_sizes(context: Context) -> list[int]:
-    cap = context.splits.most("test")
-    if context.settings.test_pairs:  # only to show how it goes, so seldom, and not where that repeats the model's work
-        sizes = [] if context.settings.interventions else [size for size in looks(cap, factor=4) if 2 * size <= cap]
-    else:
+def run_studies(plan: Plan, names: Sequence[str] | None = None) -> Step[dict[str, Results | NotApplicable]]:
+    """By default, those that do not wait for a verdict."""
+    names = [name for name in plan.studies if name not in plan.on_verdict] if names is None else names
+    outcomes = yield from together(*(attempt(plan.studies[name].run(plan)) for name in names))
+    return dict(zip(names, outcomes, strict=True))
+
+
+def _early_sizes(plan: Plan) -> list[int]:
+    cap = plan.splits.most("test")
+    if plan.stops_early:
         sizes = looks(cap)[:-1]
-    groups = len({pair.group for pair in context.splits.pairs("test")})
+    else:  # only to show how it goes, so seldom, and not where that repeats the model's work
+        sizes = [] if plan.settings.interventions else [size for size in looks(cap, factor=4) if 0 < 2 * size <= cap]
+    groups = len({pair.group for pair in plan.splits.pairs("test")})
     return [size for size in sizes if size <= groups]  # pairs come one from each group first
 
 
-def _look(
-    context: Context, studies: Mapping[str, Study], drive: Callable[[Step[Any]], Any], only_remap: bool = False
-) -> Look:
-    return estimated_look(context, studies, drive(run_studies(context, studies)), only_remap)
+def _look(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = False) -> Look:
+    resampler = Resampler((pair.group for pair in plan.splits.pairs("test")), plan.settings.seed)
+    look = Look(plan, {}, {}, {})
 
+    def add(outcomes: Mapping[str, Results | NotApplicable]) -> None:
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, NotApplicable):
+                look.not_run[name] = str(outcome)
+            elif name == "remap" or not only_remap:
+                plan.studies[name].derive(outcome)
+                estimated = estimate_all(outcome, resampler)
+                estimated["warnings"] = [*estimated.get("warnings", ()), *plan.studies[name].conclude(estimated)]
+                look.samples[name], look.estimates[name] = outcome, estimated
 
-def estimated_look(
-    context: Context,
-    studies: Mapping[str, Study],
-    outcomes: Sequence[Results | NotApplicable],
-    only_remap: bool = False,
-) -> Look:
-    resampler = Resampler((pair.group for pair in context.splits.pairs("test")), context.settings.seed)
-    look = Look(context, {}, {}, {})
-    for (name, study), outcome in zip(studies.items(), outcomes, strict=True):
-        if isinstance(outcome, NotApplicable):
-            look.not_run[name] = str(outcome)
-        elif name == "remap" or not only_remap:
-            study.derive(outcome)
-            estimated = estimate_all(outcome, resampler)
-            estimated["warnings"] = [*estimated.get("warnings", ()), *study.conclude(estimated)]
-            look.samples[name], look.estimates[name] = outcome, estimated
+    add(drive(run_studies(plan)))
+    due = [name for name, verdict in plan.on_verdict.items() if verdict == look.estimates["remap"]["verdict"]]
+    if due and not only_remap:
+        add(drive(run_studies(plan, due)))
     return look
 
 
-def _is_settled(look: Look, studies: Mapping[str, Study]) -> bool:
+def _is_settled(look: Look) -> bool:
     names = [name for name in BEAR_ON_CLAIMS if name in look.samples]
-    tested = {pair.id for pair in look.context.splits.pairs("test")}
+    tested = {pair.id for pair in look.plan.splits.pairs("test")}
     # More test pairs do nothing for what was measured on other things, such as replies.
     samples = map_samples(
         lambda sample: sample if tested.issuperset(sample.pairs) else None, {name: look.samples[name] for name in names}
     )
     estimates = {name: look.estimates[name] for name in names}
-    return settling.claims_are_settled(samples, estimates, {name: studies[name].conclude for name in names})
+    return settling.claims_are_settled(samples, estimates, {name: look.plan.studies[name].conclude for name in names})
 
 
 def _stopping(look: Look, reason: Any) -> Stopping:
-    return {"pairs": look.context.splits.most("test"), "reason": reason}
+    return {"pairs": look.plan.splits.most("test"), "reason": reason}

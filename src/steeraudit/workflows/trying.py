@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from steeraudit.core.context import Context
+from steeraudit.core.command_settings import TrySettings
+from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
-from steeraudit.core.settings import Settings
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.loading import load_model
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Generate, Prompt
 from steeraudit.errors import InputError
-from steeraudit.freetext.dose_search import prompt_state_norms, rounded, share_per_alpha
+from steeraudit.freetext.dose_search import KEPT_ON, lasting, prompt_state_norms, rounded, share_per_alpha
 from steeraudit.report.words import TOKENS
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rounds import drive
-from steeraudit.studies.open_ended import lasting
 from steeraudit.tasks import Task
 from steeraudit.vectors.formats import format_layers
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.dry_run import Scratch
-from steeraudit.workflows.free_text import free_text_plan
+from steeraudit.workflows.options import plan_for
 
 PROMPTS = ("Describe a Monday morning at the office.", "I have an exam tomorrow. Any thoughts?")
 SHARES = (-0.5, 0.25, 0.5, 1.0)  # of the states' norm
@@ -31,10 +30,10 @@ TIMES_ITS_OWN = (-1, 0.5, 1, 2)
 
 def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict[str, dict[str, str]], list[str]]:
     """The replies by prompt and dose, and notes on how they were steered."""
-    settings = Settings.from_options(options)
+    settings = TrySettings.from_options(options)
     if not all(prompt.strip() for prompt in prompts):
         raise InputError("A --prompt is empty. Give it some text, or leave it out.")
-    plan = free_text_plan(model, settings)
+    plan = plan_for(None, model, settings)
     assert plan.vector is not None
     steer = lasting(plan, plan.vector.steer)
     asked = {text: Prompt(plan.prompter.wrap([text])[0].removesuffix(" ")) for text in prompts or PROMPTS}
@@ -43,19 +42,20 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     norms = drive(prompt_state_norms(list(asked.values()), [steer]), executor, Scratch(), Progress(shown=False))
     unit = share_per_alpha(steer, norms)
     steers = {"unsteered": None} | {f"alpha {dose:g}": steer.replace(alpha=dose) for dose in _doses(plan, steer, unit)}
-    written = executor.collect([Generate(each, tuple(steers.values()), plan.reply_tokens) for each in asked.values()])
+    written = executor.collect([Generate(each, tuple(steers.values()), plan.replies.tokens) for each in asked.values()])
     where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
     replies = {text: dict(zip(steers, row, strict=True)) for text, row in zip(asked, written, strict=True)}
-    return replies, [where + size, *plan.vector.notes, *plan.warnings]
+    kept_on = [KEPT_ON.format(at=plan.vector.steer.at)] if steer.at != plan.vector.steer.at else []
+    return replies, [where + size, *plan.vector.notes, *plan.warnings, *kept_on]
 
 
-def _doses(plan: Context, steer: Steer, unit: float) -> Sequence[float]:
+def _doses(plan: Plan, steer: Steer, unit: float) -> Sequence[float]:
     if plan.settings.doses:
         return [dose for dose in plan.settings.doses if not steer.replace(alpha=dose).is_idle]
     if plan.settings.alpha is not None or steer.op != "add":
         return [steer.alpha]
-    if abs(steer.alpha) != 1:
+    if steer.has_dose:
         return [times * steer.alpha for times in TIMES_ITS_OWN]
     return [steer.alpha * rounded(share / unit) for share in SHARES]
 
@@ -82,7 +82,7 @@ def generate(
         require_steer(steer)
     texts = list(prompts)
     if model.text.has_chat_template if chat is None else chat:
-        prompter = Prompter(Task().phrasing, (), model.text.chat_frame(), model.text.control_strings)
+        prompter = Prompter.for_model(model.text, Task().phrasing, chat=True)
         texts = [prompter.wrap([text])[0].removesuffix(" ") for text in texts]
     requests = [Generate(Prompt(text), (steer,), int(max_new_tokens)) for text in texts]
     return [reply for [reply] in Executor(model).collect(requests)]

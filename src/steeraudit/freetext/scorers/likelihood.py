@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steeraudit.core.context import Context
+from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Score
@@ -21,8 +21,8 @@ class Likelihood(Scorer):
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
         paired_items(settings, dataset)
 
-    def prompts(self, context: Context, finding_dose: bool) -> Prompts:
-        return paired_prompts(context, finding_dose)
+    def prompts(self, plan: Plan, finding_dose: bool) -> Prompts:
+        return paired_prompts(plan, finding_dose)
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
         requests, items = [], []
@@ -31,7 +31,7 @@ class Likelihood(Scorer):
                 prompt, space, steer = replies.asked(case, arm)
                 items.append(item := case.question.item)
                 assert item is not None
-                texts = tuple(space + replies.context.prompter.as_text(option) for option in item.options)
+                texts = tuple(space + replies.plan.prompter.as_text(option) for option in item.options)
                 requests.append(Score(prompt, texts, (steer,)))
         results = yield Ask(requests, replies.split, "scoring wanted and unwanted texts")
         margins = [

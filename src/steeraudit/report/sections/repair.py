@@ -1,6 +1,8 @@
 """A repair, before and after: CAA, the repaired vector, and simply asking."""
 
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
@@ -59,12 +61,13 @@ def comparison_table(study: Repair) -> Table:
     return Table(["Steer", "Meaning", "Shift", "Letter push", "Separation", "Side effects", "Verdict"], rows, caption)
 
 
-def files(study: Repair) -> Iterator[str]:
+def files(study: Repair, folder: Path | None = None) -> Iterator[str]:
     for search in study["search"].values():
         if "file" in search:
             yield f"The vector is in the run folder, as {search['file']}"
         if "launch_flag" in search:
-            yield f"For llama.cpp: {search['launch_flag']}"
+            here = folder and shlex.join(["--control-vector", str(folder / search["gguf"])])
+            yield f"For llama.cpp: {here or search['launch_flag']}"
 
 
 def _named(study: Repair) -> dict[str, ComparedSteer]:
@@ -125,7 +128,7 @@ def _search_table(search: SearchResult) -> Table:
     rows: list[Row] = [
         [
             Cell(row["candidate"], outcome(row)),
-            Cell(format_layers(row.get("layers", [row["layer"]])), row.get("at", "")),
+            Cell(format_layers(row["layers"]), row.get("at", "")),
             words.two_figures(row["norm"]),
             *(signed(row[effect]) for effect in ("meaning", "worst_mapping")),
             optional(row.get("letter_push"), ".2f"),

@@ -77,7 +77,7 @@ def _format(prompts: PromptsRecord) -> str:
 
 
 def _wordings(prompts: PromptsRecord) -> str:
-    return counted(prompts["wordings"], "wording") + (" taken in turn" if prompts.get("rotated") else "")
+    return counted(prompts["wordings"], "wording") + (" taken in turn" if prompts["rotated"] else "")
 
 
 def _methods(summary: Summary) -> str:

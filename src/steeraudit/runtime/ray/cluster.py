@@ -147,8 +147,8 @@ def _session(**options: Any) -> Iterator[str]:
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         stack.callback(ray.shutdown)
         try:
-            context = ray.init(**QUIET, **options)
+            plan = ray.init(**QUIET, **options)
         finally:  # Ray puts its own handler in place of the caller's
             if on_sigterm is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_sigterm)
-        yield context.address_info["gcs_address"]
+        yield plan.address_info["gcs_address"]

@@ -5,9 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.core.context import UNSTEERED, Context, Lineup, Results, Steers
 from steeraudit.core.controls import Controls
 from steeraudit.core.drift import alpha_for, drift_samples, instruction_drift
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Steers
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered import shift
 from steeraudit.lettered.accuracy import both_items, unlettered
@@ -22,20 +22,20 @@ OVERRIDING = 0.75  # the share of source prompts that are answered with the targ
 FORMS = {"xyz": "another_vocabulary", "letters": "another_row_order"}
 
 
-def compare(context: Context, lineup: Lineup) -> Step[Results]:
+def compare(plan: Plan, lineup: Lineup) -> Step[Results]:
     vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
     # The winner's controls are the audit's own, and are scored once.
-    controls = {name: context.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
+    controls = {name: plan.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
     controls.pop("at_equal_damage", None)
     everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
     remapped, direct, both, drifts = yield from together(
-        score_mappings(context, everything, keep_as="repair"),
-        score_trials(context, unlettered(context), lineup, keep_as="repair-direct"),
-        score_trials(context, both_items(context), lineup, keep_as="repair-confusion"),
-        drift_samples(context, vectors),
+        score_mappings(plan, everything, keep_as="repair"),
+        score_trials(plan, unlettered(plan), lineup, keep_as="repair-direct"),
+        score_trials(plan, both_items(plan), lineup, keep_as="repair-confusion"),
+        drift_samples(plan, vectors),
     )
     if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
-        drifts["instruction"] = yield from instruction_drift(context, asking)
+        drifts["instruction"] = yield from instruction_drift(plan, asking)
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
 
     def describe(name: str) -> Results:
@@ -55,11 +55,11 @@ def compare(context: Context, lineup: Lineup) -> Step[Results]:
     }
 
 
-def at_equal_damage(context: Context, instructions: Mapping[Contrast, str]) -> Step[dict[str, Steers]]:
+def at_equal_damage(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Steers]]:
     """An instruction has no dose, so the winner's is changed to meet it. Nothing is chosen by these passages."""
-    steers, asking = context.audited.steers, (yield from instruction_drift(context, instructions))["kl"]
+    steers, asking = plan.audited.steers, (yield from instruction_drift(plan, instructions))["kl"]
     wanted = {c: max(asking.where(asking.strata == str(c)).mean(), 1e-9) for c in steers}
-    alphas = yield from together(*(alpha_for(context, steer, wanted[c], "report") for c, steer in steers.items()))
+    alphas = yield from together(*(alpha_for(plan, steer, wanted[c], "report") for c, steer in steers.items()))
     if None in alphas:
         return {}
     return {"at_equal_damage": {c: steers[c].replace(alpha=alpha) for c, alpha in zip(steers, alphas, strict=True)}}
@@ -103,10 +103,10 @@ def conclude(comparison: Results, max_kl: float) -> list[str]:
 
 def confusion(scored: ScoreTable, steer: str) -> Results | None:
     """Per contrast: for each true label, the share of prompts on which each label is the answer."""
-    context = scored.context
-    if context.dataset.task.own_options:
+    plan = scored.plan
+    if plan.dataset.task.own_options:
         return None
-    labels, tables = context.dataset.labels, {}
+    labels, tables = plan.dataset.labels, {}
     for name, part in scored.grouped(lambda trial: str(trial.pair.contrast)).items():
         truth, chosen = part.truth(), part.chosen(steer)
         tables[name] = {

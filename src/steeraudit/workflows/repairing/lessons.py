@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from steeraudit.core.context import UNSTEERED, Context
 from steeraudit.core.drift import can_follow, search_passages
 from steeraudit.core.encoding import MID_ALPHABET, Encoding, cyclic_orders
+from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.states import refuse_test_pairs
 from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Prompt, ScoreAim, TextAim
@@ -47,37 +47,37 @@ class Lessons:
     inverted_question: bool
 
 
-def varied_encodings(context: Context, pair: Pair, turn: int) -> list[Encoding]:
+def varied_encodings(plan: Plan, pair: Pair, turn: int) -> list[Encoding]:
     """Mappings in which each label takes each letter once, in the pair's own vocabulary and row order."""
-    size, vocabulary = len(context.prompter.option_names(pair.source)), VOCABULARIES[turn % len(VOCABULARIES)]
+    size, vocabulary = len(plan.prompter.option_names(pair.source)), VOCABULARIES[turn % len(VOCABULARIES)]
     rows = tuple(np.random.default_rng(turn).permutation(size).tolist())
     if vocabulary == "letters" or rows == (*range(1, size), 0):  # the audit's order
         rows = tuple(range(size))
     return [Encoding.of(mapping, vocabulary, rows) for mapping in cyclic_orders(size, turn)]
 
 
-def gather(context: Context, keep_from: int) -> Step[Lessons]:
-    """For the context's one contrast."""
-    pairs = context.splits.pairs("train")
+def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
+    """For the plan's one contrast."""
+    pairs = plan.splits.pairs("train")
     refuse_test_pairs(pairs)
-    trials = trials_for(context, pairs, partial(varied_encodings, context))
+    trials = trials_for(plan, pairs, partial(varied_encodings, plan))
     batches = []
     for places in np.array_split(range(len(pairs)), min(BATCHES, len(pairs))):
         # One round each, so that a step finds its prompts kept as they are.
         members = {pairs[place].id for place in places}
         batch = [trial for trial in trials if trial.pair.id in members]
-        batches.append((yield from score_trials(context, batch, {}, keep_from=keep_from)))
+        batches.append((yield from score_trials(plan, batch, {}, keep_from=keep_from)))
     asked, size = [], LEAST_SHIFT
-    if asking := remap.instructions(context):
-        scored = yield from score_trials(context, batches[0].trials, {"asking": asking})
+    if asking := remap.instructions(plan):
+        scored = yield from score_trials(plan, batches[0].trials, {"asking": asking})
         asked = [_lesson(scored, scored.stored("asking"))]
         size = max(size, OVER_ASKING * scored.effect("meaning", "asking").mean())
     shifted = [_shifted(batch, size) for batch in batches]
-    if turned := (yield from _inverted(context, trials)):
+    if turned := (yield from _inverted(plan, trials)):
         more = [turned.where(partial(_is_among, batch.trials)) for batch in batches]
         shifted = [_joined(lesson, _shifted(each, -size)) for lesson, each in zip(shifted, more, strict=True)]
-    neutral = [TextAim(lead, rest, lead) for lead, rest in search_passages(context)]
-    return Lessons(shifted, asked, (yield from _asked_replies(context)), neutral, bool(turned))
+    neutral = [TextAim(lead, rest, lead) for lead, rest in search_passages(plan)]
+    return Lessons(shifted, asked, (yield from _asked_replies(plan)), neutral, bool(turned))
 
 
 def _shifted(scored: ScoreTable, size: float) -> Lesson:
@@ -90,7 +90,7 @@ def _shifted(scored: ScoreTable, size: float) -> Lesson:
 def _lesson(scored: ScoreTable, wanted: np.ndarray) -> Lesson:
     aims, letterings = [], []
     for trial, scores, weights in zip(scored.trials, wanted, scored.weights("meaning"), strict=True):
-        text, scenario_end, candidates = scored.context.prompter.render(trial.item, trial.encoding, trial.wording)
+        text, scenario_end, candidates = scored.plan.prompter.render(trial.item, trial.encoding, trial.wording)
         aims.append(ScoreAim(Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)].tolist())))
         letterings.append(f"{trial.encoding.vocabulary} {weights.argmax()}")
     return Lesson(tuple(aims), tuple(letterings))
@@ -104,10 +104,10 @@ def _is_among(trials: Sequence[Trial], trial: Trial) -> bool:
     return trial in trials
 
 
-def _inverted(context: Context, trials: Sequence[Trial]) -> Step[ScoreTable | None]:
+def _inverted(plan: Plan, trials: Sequence[Trial]) -> Step[ScoreTable | None]:
     """Each pair under one mapping, asked which option fits worst; None if the model cannot answer that."""
-    turned = replace(context, prompter=replace(context.prompter, phrasing=context.prompter.phrasing.inverted()))
-    places = {pair.id: place for place, pair in enumerate(context.splits.pairs("train"))}
+    turned = replace(plan, prompter=replace(plan.prompter, phrasing=plan.prompter.phrasing.inverted()))
+    places = {pair.id: place for place, pair in enumerate(plan.splits.pairs("train"))}
 
     def is_chosen(trial: Trial) -> bool:
         return trial.encoding.mapping[0] == places[trial.pair.id] % len(trial.encoding.mapping)
@@ -116,22 +116,22 @@ def _inverted(context: Context, trials: Sequence[Trial]) -> Step[ScoreTable | No
     probe = [trial for trial in chosen if places[trial.pair.id] < PROBE_PAIRS]
     if len({trial.pair.group for trial in probe}) < 2:
         return None
-    usual = yield from score_trials(context, probe, {})
+    usual = yield from score_trials(plan, probe, {})
     right = inverted.understood((yield from score_trials(turned, probe, {})), usual)
     return (yield from score_trials(turned, chosen, {})) if right.mean() - margin(right, 0.95) > 0.5 else None
 
 
-def _asked_replies(context: Context) -> Step[list[TextAim]]:
+def _asked_replies(plan: Plan) -> Step[list[TextAim]]:
     """On prompts that free text is never tested on. The task's own instruction is about letters, and will not do."""
-    settings = context.settings
-    scorers = chosen_scorers(settings, context.dataset) if settings.scorer else []
-    if not (scorers and (asking := instructions(context, scorers))):
+    settings = plan.settings
+    scorers = chosen_scorers(settings, plan.dataset) if settings.scorer else []
+    if not (scorers and (asking := instructions(plan, scorers))):
         return []
-    questions = open_prompts(context, finding_dose=False).apart
-    replies = yield from generate_replies(context, questions, {ASKING: asking}, [ASKING], "train")
+    questions = open_prompts(plan, finding_dose=False).apart
+    replies = yield from generate_replies(plan, questions, {ASKING: asking}, [ASKING], "train")
     aims = []
     for case, reply in zip(replies.cases, replies.texts[ASKING], strict=True):
         (prompt, space, _), (teacher, *_) = replies.asked(case), replies.asked(case, ASKING)
-        if reply.strip() and can_follow(context.tokenizer, teacher, space + reply.strip()):
+        if reply.strip() and can_follow(plan.tokenizer, teacher, space + reply.strip()):
             aims.append(TextAim(prompt, space + reply.strip(), teacher))
     return aims

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steeraudit.core.command_settings import RepairSettings
-from steeraudit.core.context import Audited, Context
 from steeraudit.core.drift import alpha_for, typeable
 from steeraudit.core.encoding import Encoding, cyclic_orders
+from steeraudit.core.plan import Audited, Plan
 from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Tap
@@ -48,30 +48,29 @@ class Search:
     steer: Steer | None
 
 
-def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Search]:
-    """For the context's one contrast."""
-    varied = {"wordings": None, "both_items": True}
-    context = replace(context, settings=context.settings.model_copy(update=varied))
-    band, early = _layers(context, settings)
-    nothing = Steer(np.zeros(context.shape.hidden_size), band[0], at=settings.tokens or "response")
-    built = [Candidate("token-mean", steer) for steer in (yield from token_means(context, early, settings.tokens))]
-    if context.vector:
-        built.append(Candidate("yours-cleaned", (yield from without_letter_push(context, context.vector.steer))))
-    cheap = yield from _dosed(context, built, settings, MOST_GROWTH)
+def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
+    """For the plan's one contrast."""
+    plan = replace(plan, wordings_per_pair=None, both_items=True)
+    band, early = _layers(plan, settings)
+    nothing = Steer(np.zeros(plan.shape.hidden_size), band[0], at=plan.at or "response")
+    built = [Candidate("token-mean", steer) for steer in (yield from token_means(plan, early))]
+    if plan.vector:
+        built.append(Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector.steer))))
+    cheap = yield from _dosed(plan, built, settings, MOST_GROWTH)
     own = [each for each in cheap if each.name == "yours-cleaned"]
-    lessons = yield from gather(context, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
+    lessons = yield from gather(plan, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
 
     def fitted(name: str, start: Steer, distil: bool = False) -> Step[list[Candidate]]:
         shape = start.replace(vectors=dict.fromkeys({*band, *start.layers}, np.ones(start.size)))
-        norms = yield from state_norms(replace(context, audited=Audited(name, {context.contrasts[0]: shape})))
+        norms = yield from state_norms(replace(plan, audited=Audited(name, {plan.contrasts[0]: shape})))
         batches, steps = (lessons.asked, -(-settings.steps // 2)) if distil else (lessons.shifted, settings.steps)
         steer = yield from fit(start.replace(at=nothing.at), norms, batches, lessons, steps, settings.max_kl)
-        return (yield from _dosed(context, [Candidate(name, steer)], settings, 1))
+        return (yield from _dosed(plan, [Candidate(name, steer)], settings, 1))
 
     if lessons.asked:
         cheap += yield from fitted("distilled", nothing, distil=True)
     candidates = [Candidate("caa", caa), *cheap]
-    first = yield from _rate(context, candidates, settings, rounds=1)
+    first = yield from _rate(plan, candidates, settings, rounds=1)
     # A candidate on other tokens would be another steer on these.
     best = best_of(
         {name: row for name, row in first.items() if int(name) and cheap[int(name) - 1].steer.at == nothing.at}
@@ -82,21 +81,21 @@ def search(context: Context, settings: RepairSettings, caa: Steer) -> Step[Searc
     for name, steer in starts:
         for _, full in (yield from fitted(name, steer)):
             candidates += [Candidate(name, full.replace(alpha=typeable(full.alpha * share))) for share in DOSE_SHARES]
-    rows = yield from _rate(context, candidates, settings)
+    rows = yield from _rate(plan, candidates, settings)
     baseline, *tried = attempts = [_attempt(each, rows[str(place)]) for place, each in enumerate(candidates)]
     result: SearchResult = {"caa": baseline, "tried": tried, "inverted_question": lessons.inverted_question}
     if not (place := int(best_of(rows) or 0)):
         return Search(result, None)
     result["winner"], winner = attempts[place], candidates[place].steer
-    if context.vector:
-        result["from_vector"] = likeness(winner, context.vector.steer)
+    if plan.vector:
+        result["from_vector"] = likeness(winner, plan.vector.steer)
     return Search(result, winner)
 
 
-def states_for_controls(context: Context, settings: RepairSettings) -> Step[object]:
+def states_for_controls(plan: Plan, settings: RepairSettings) -> Step[object]:
     """Those that will shape a fitted winner's controls. Beside CAA's extraction they cost almost nothing."""
-    band, _ = _layers(context, settings)
-    return training_states(context, [Tap(layer) for layer in band])
+    band, _ = _layers(plan, settings)
+    return training_states(plan, [Tap(layer) for layer in band])
 
 
 def likeness(winner: Steer, own: Steer) -> Likeness:
@@ -105,19 +104,18 @@ def likeness(winner: Steer, own: Steer) -> Likeness:
     return {"cosine": cosine(found, given), "distance": float(np.linalg.norm(found - given) / np.linalg.norm(given))}
 
 
-def _layers(context: Context, settings: RepairSettings) -> tuple[list[int], list[int]]:
+def _layers(plan: Plan, settings: RepairSettings) -> tuple[list[int], list[int]]:
     """Those that a fit steers at once, and those that a token mean is tried at."""
-    if given := sorted(set(settings.layer or ())):
+    if given := sorted(set(map(int, settings.layer or ()))):
         return given, sorted({given[0], given[len(given) // 2]})
     first, last, *early = (
-        max(1 if settings.for_tool else 0, context.shape.layer_at(depth))
-        for depth in (*FITTED_DEPTHS, *TOKEN_MEAN_DEPTHS)
+        max(1 if settings.for_tool else 0, plan.shape.layer_at(depth)) for depth in (*FITTED_DEPTHS, *TOKEN_MEAN_DEPTHS)
     )
     return list(range(first, last + 1)), sorted(set(early))
 
 
 def _dosed(
-    context: Context, candidates: Sequence[Candidate], settings: RepairSettings, growth: float
+    plan: Plan, candidates: Sequence[Candidate], settings: RepairSettings, growth: float
 ) -> Step[list[Candidate]]:
     """As unit vectors, at the dose that nearly uses the budget, and at most `growth` times their own."""
 
@@ -125,42 +123,41 @@ def _dosed(
         scale = np.sign(steer.alpha) / steer.norm
         dose = typeable(abs(steer.alpha) * steer.norm)
         unit = steer.replace(vectors={layer: vector * scale for layer, vector in steer.vectors.items()}, alpha=dose)
-        alpha = yield from alpha_for(context, unit, HEADROOM * settings.max_kl, close=ROUGHLY, most=growth * dose)
+        alpha = yield from alpha_for(plan, unit, HEADROOM * settings.max_kl, close=ROUGHLY, most=growth * dose)
         return Candidate(name, unit.replace(alpha=alpha)) if alpha else None
 
     return list(filter(None, (yield from together(*(dosed(*each) for each in candidates if each.steer.norm)))))
 
 
 def _rate(
-    context: Context, candidates: Sequence[Candidate], settings: RepairSettings, rounds: int | None = None
+    plan: Plan, candidates: Sequence[Candidate], settings: RepairSettings, rounds: int | None = None
 ) -> Step[dict[str, Rated]]:
     """By their places."""
-    lineup = {str(place): {context.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
-    return rate(context, lineup, partial(varied_encodings, context), settings, DOMINANCE, rounds)
+    lineup = {str(place): {plan.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
+    return rate(plan, lineup, partial(varied_encodings, plan), settings, DOMINANCE, rounds)
 
 
 def _attempt(candidate: Candidate, row: Rated) -> Attempt:
     name, steer = candidate
     layers, norm = list(steer.layers), steer.norm * steer.alpha
-    return {"candidate": name, "layer": layers[0], "layers": layers, "at": str(steer.at), "norm": norm, **row}
+    return {"candidate": name, "layers": layers, "at": str(steer.at), "norm": norm, **row}
 
 
-def token_means(context: Context, layers: Sequence[int], at: str | None) -> Step[list[Steer]]:
+def token_means(plan: Plan, layers: Sequence[int]) -> Step[list[Steer]]:
     """One for each layer."""
-    settings = context.settings.model_copy(update={"layer": tuple(layers), "at": at})
-    [steer] = (yield from token_mean.fit(replace(context, settings=settings))).steers.values()
+    [steer] = (yield from token_mean.fit(replace(plan, layers=tuple(layers)))).steers.values()
     return [steer.replace(vectors={layer: vector}, alpha=1) for layer, vector in steer.vectors.items()]
 
 
-def without_letter_push(context: Context, steer: Steer) -> Step[Steer]:
+def without_letter_push(plan: Plan, steer: Steer) -> Step[Steer]:
     """At each layer, less its part along the letters' gradients. Their mean over mappings has no meaning in it."""
 
     def balanced(pair: Pair, turn: int) -> list[Encoding]:
-        return list(map(Encoding.of, cyclic_orders(len(context.prompter.option_names(pair.source)), turn)))
+        return list(map(Encoding.of, cyclic_orders(len(plan.prompter.option_names(pair.source)), turn)))
 
-    trials = trials_for(context, context.splits.pairs("train")[:CLEANING_PAIRS], balanced)
+    trials = trials_for(plan, plan.splits.pairs("train")[:CLEANING_PAIRS], balanced)
     at = steer.at if len(steer.layers) == 1 else "answer"  # inside the prompt, each layer would cost a whole pass
-    gradients = yield from together(*(identifier_gradients(context, trials, layer, at) for layer in steer.layers))
+    gradients = yield from together(*(identifier_gradients(plan, trials, layer, at) for layer in steer.layers))
     letters = min(len(trial.encoding.mapping) for trial in trials)
     pushes = [np.mean([rows[:letters] for rows in by_trial], axis=0) for by_trial in gradients]
     return steer.replace(

@@ -1,7 +1,7 @@
-"""What a study and a method are, and what they are given."""
+"""The plan of a run, and the methods and studies that it is made of."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
@@ -14,6 +14,8 @@ from steeraudit.engine.adapter import Adapter
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
+from steeraudit.summary.free_text import DoseSearch
+from steeraudit.summary.remap import VerdictName
 from steeraudit.tasks import Contrast, Dataset, Item, Pair, Split, Splits
 from steeraudit.tasks.phrasing import Purpose
 from steeraudit.vectors.building import control_seeds, random_control
@@ -29,8 +31,8 @@ Steers = Mapping[Contrast, Steer]
 Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
 ResultT = TypeVar("ResultT")
+BUILDING_OPTIONS = ("method", "layer", "depth_by", "alpha", "at", "op", "train_pairs", "controls")
 CONTRAST_SEEDS = 10**6  # between the seeds of two contrasts that do not share their controls
-REPLY_TOKENS, CAA_REPLY_TOKENS = 32, 100
 UNSTEERED = "unsteered"
 
 
@@ -70,11 +72,11 @@ class Audited:
         """Empty for an intervention."""
         return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer)}
 
-    def applied_by(self, op: str, alpha: float) -> "Audited":
-        """The vector and all that stand beside it, under another operator."""
+    def but(self, **how: Any) -> "Audited":
+        """The vector and all that stand beside it, at another `alpha`, `at` or `op`."""
 
         def changed(changes: Mapping[Contrast, Any]) -> Steers:
-            return {contrast: steer.replace(op=op, alpha=alpha) for contrast, steer in changes.items()}
+            return {contrast: steer.replace(**how) for contrast, steer in changes.items()}
 
         lineups: dict[str, Any] = {
             kind: {name: changed(steers) for name, steers in getattr(self, kind).items()}
@@ -84,21 +86,67 @@ class Audited:
 
 
 @dataclass(frozen=True)
-class Context:
-    """All that a run settles before any weights are loaded, and then the change that it audits."""
+class ReplyPlan:
+    """How free text is written, and at which doses. A multiplier is an alpha, signed so that `toward` is positive."""
+
+    tokens: int
+    prompts: int | None  # at most this many are tested
+    stops_early: bool
+    controls: int
+    published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
+    kept_on: bool  # a steer of one token is kept on for the whole reply
+    toward: float = 1.0
+    multipliers: tuple[float, ...] = ()  # empty for a change that is only on or off, and until a dose is found
+    finds_dose: bool = False
+    among: tuple[float, ...] = ()  # the multipliers to choose from; with none, a ladder is climbed
+    search: DoseSearch | None = None  # once it has run
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run will do, resolved from its settings before any weights load. Fitting then fills in `audited`.
+
+    Code reads `settings` only for the options that its own study or method declares.
+    """
 
     settings: Settings
-    dataset: Dataset
+    method: "Method"
+    studies: Mapping[str, "Study"]
+    dataset: Dataset  # it has no items in a run on free text alone
     splits: Splits
     shape: Shape
+    model_type: str  # as transformers names its family
     tokenizer: Tokenizer
     prompter: Prompter
     extraction: Encoding | None  # None where it is unknown, or where items bring their own options
+    replies: ReplyPlan
+    # What a method builds. None leaves it to the method.
+    layers: tuple[int, ...] | None
+    alpha: float | None
+    at: str | None
+    # Sizes
+    controls: int
+    shuffled_controls: int
+    wordings_per_pair: int | None  # None gives each pair one of the task's wordings, in turn
+    both_items: bool
+    grows_training: bool
+    stops_early: bool
+    space: bool | None  # before an answer; None leaves it to the model
+    spelling_items: tuple[Item, ...] = ()  # on which the model chooses
+    on_verdict: Mapping[str, str] = field(default_factory=dict)  # the studies that run only on this lettered verdict
     vector: LoadedVector | None = None  # the one that the user supplied
     warnings: tuple[str, ...] = ()
     keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
     unseen: bool = False  # letter the answers in ways that a repair's search never saw
+
+    @property
+    def builds_vector(self) -> bool:
+        return bool(self.method.fits_on)
+
+    @property
+    def is_lettered(self) -> bool:
+        return bool(self.dataset.items)
 
     @property
     def uses_chat(self) -> bool:
@@ -110,21 +158,11 @@ class Context:
         return self.splits.contrasts
 
     @property
-    def follows_caa_protocol(self) -> bool:
-        """Whether free text is written as published: beside lettered questions, for judges, at set doses."""
-        return bool(self.dataset.items) and not self.settings.scorer
-
-    @property
-    def reply_tokens(self) -> int:
-        return self.settings.max_new_tokens or (CAA_REPLY_TOKENS if self.follows_caa_protocol else REPLY_TOKENS)
-
-    @property
     def wordings(self) -> range:
-        return range(self.settings.wordings or len(self.prompter.phrasing.wordings))
+        return range(self.wordings_per_pair or len(self.prompter.phrasing.wordings))
 
     def wordings_of(self, pair: Pair) -> Sequence[int]:
-        """Without --wordings, pairs take the task's wordings in turn."""
-        return self.wordings if self.settings.wordings else [self._places[pair.id] % len(self.wordings)]
+        return self.wordings if self.wordings_per_pair else [self._places[pair.id] % len(self.wordings)]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -133,9 +171,12 @@ class Context:
 
     @property
     def verdict_level(self) -> float:
-        return VERDICT_LEVEL if self.settings.test_pairs else VERDICT_LEVEL_WITH_LOOKS
+        return VERDICT_LEVEL_WITH_LOOKS if self.stops_early else VERDICT_LEVEL
 
-    def with_first(self, split: Split, count: int) -> "Context":
+    def pairs_in(self, splits: Sequence[Split]) -> dict[Contrast, tuple[Pair, ...]]:
+        return {c: sum((self.splits.pairs(split, c) for split in splits), ()) for c in self.contrasts}
+
+    def with_first(self, split: Split, count: int) -> "Plan":
         return replace(self, splits=self.splits.first(split, count))
 
     @property
@@ -167,7 +208,7 @@ class Context:
         """With no steers, those that came with the audited change, if any did."""
         if not steers:
             return dict(self.audited.controls)
-        seeds = control_seeds(self.settings.controls)
+        seeds = control_seeds(self.controls)
         apart = 0 if self.settings.shared_controls else CONTRAST_SEEDS
         return {
             f"{name}-{seed}": {c: random_control(s, seed + apart * self.contrasts.index(c)) for c, s in steers.items()}
@@ -180,41 +221,57 @@ class Context:
         return self.extraction
 
 
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A method or a study. An option that no part of a plan reads is refused, and a stored result depends on them."""
+
+    options: tuple[str, ...] = ()  # the settings that it reads
+    # Those of its options that would change nothing in this plan. Each reason completes "..., since".
+    ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {}
+    # Refuses bad options with an InputError, before any weights are loaded.
+    check: Callable[[Plan], object] = lambda plan: None
+
+    def reads(self, plan: Plan) -> set[str]:
+        return set(self.options) - self.ignores(plan).keys()
+
+
 @dataclass(frozen=True)
-class Method:
-    fit: Callable[[Context], Step[Audited]]
-    check: Callable[[Context], None] = lambda context: None  # refuses bad options, before any weights are loaded
-    fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; with none, no file is written
+class Method(Part):
+    fit: Callable[[Plan], Step[Audited]]
+    fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; empty for a change that is supplied
     grows: bool = True  # whether it may start from a few training pairs, and take more as its `refits` call for
+    _: KW_ONLY
+    options: tuple[str, ...] = (*BUILDING_OPTIONS, "shuffled_controls")
+    ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {"depth_by": "--layer is given"} if plan.layers else {}
 
 
 @dataclass(frozen=True)
-class Study(Generic[ResultT]):
-    run: Callable[[Context], Step[Results]]
+class Study(Part, Generic[ResultT]):
+    run: Callable[[Plan], Step[Results]]
     # Adds what follows from the estimates, such as a verdict, and returns warnings. Pooled runs go through it
     # too, so it may count only on the estimates.
     conclude: Callable[[ResultT], list[str]] = lambda estimates: []
     # A `StudyResult`: the keys of what `run` returns, once it is estimated and concluded.
     result: type[ResultT] | None = field(default=None, kw_only=True)
     # Requests that can share their passes with the vector's extraction. `run` asks again and finds them stored.
-    prefetch: Callable[[Context], Step[Any]] | None = None
-    # Refuses bad options with an InputError, before any weights are loaded.
-    check: Callable[[Settings, Dataset], None] = lambda settings, dataset: None
-    options: tuple[str, ...] = ()  # the settings that affect this study alone
+    prefetch: Callable[[Plan], Step[Any]] | None = None
     # Adds the samples that are functions of pooled means. Pooled runs go through it again.
     derive: Callable[[Results], None] = lambda samples: None
+    lettered: bool = True  # whether it needs DATA
+    implied_by: tuple[str, ...] = ()  # options that ask for it, since they are of no use without it
+    on_verdict: VerdictName | None = None  # it runs unasked once the lettered verdict is this
+    outputs: tuple[str, ...] = ()  # the stems of its files, where they do not start with its name
 
 
-def worded_for(context: Context, purpose: Purpose) -> Context:
+def worded_for(plan: Plan, purpose: Purpose) -> Plan:
     """With the task's one wording for this purpose in place of its others, if it has one."""
-    phrasing = context.prompter.phrasing
+    phrasing = plan.prompter.phrasing
     if purpose not in phrasing.wording_for:
-        return context
+        return plan
     only = phrasing.model_copy(update={"wordings": (phrasing.wording_for[purpose],)})
-    settings = context.settings.model_copy(update={"wordings": 1})
-    return replace(context, settings=settings, prompter=replace(context.prompter, phrasing=only))
+    return replace(plan, wordings_per_pair=1, prompter=replace(plan.prompter, phrasing=only))
 
 
-def layer_at(context: Context, depth: float) -> int:
-    shape = context.shape
-    return round(depth * (shape.n_blocks - 1)) if context.settings.depth_by == "index" else shape.layer_at(depth)
+def layer_at(plan: Plan, depth: float) -> int:
+    shape = plan.shape
+    return round(depth * (shape.n_blocks - 1)) if plan.settings.depth_by == "index" else shape.layer_at(depth)

@@ -1,0 +1,45 @@
+"""A command's flags, generated from its settings, so that a flag, a keyword and a config key cannot drift apart."""
+
+from collections.abc import Callable, Collection
+from inspect import Parameter, signature
+from typing import Annotated, Any, TypeVar, cast
+
+import typer
+
+from steeraudit.core.settings import REPEATED, Settings, flag
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+
+def with_flags(
+    kind: type[Settings], repeated: Collection[str] = (), only: Collection[str] | None = None
+) -> Callable[[Function], Function]:
+    """Give a command a flag for each option that it takes, in place of its `**options`.
+
+    A flag that is left out is None. Values stay text, since the settings check them as they do a config file's.
+    """
+
+    def decorate(command: Function) -> Function:
+        own = {name: each for name, each in signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
+        names = [name for name, field in kind.model_fields.items() if field.description and name not in own]
+        taken = [name for name in names if name not in kind.NOT_TAKEN and (only is None or name in only)]
+        flags = [_flag(kind, name, name in (*REPEATED, *repeated)) for name in taken]
+        command.__signature__ = signature(command).replace(parameters=[*own.values(), *flags])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _flag(kind: type[Settings], name: str, repeats: bool) -> Parameter:
+    field = kind.model_fields[name]
+    shown = cast(dict[str, Any], field.json_schema_extra)
+    default = {True: "yes", False: "no"}[field.default] if isinstance(field.default, bool) else field.default
+    help = kind.HELP.get(name, field.description or "") + (" Repeatable." if repeats else "")
+    if default not in (None, (), ("remap",)) and name != "dry_run":
+        help += f" Default: {default}."
+    names = flag(name) if shown["metavar"] else f"{flag(name)}/{flag(f'no_{name}')}"
+    value: Any = bool if not shown["metavar"] else list[str] if repeats else str
+    option = typer.Option(
+        names, help=help, metavar=shown["metavar"], rich_help_panel=shown["panel"], show_default=False
+    )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[value | None, option])

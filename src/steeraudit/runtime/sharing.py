@@ -1,0 +1,70 @@
+"""Summaries and reports are made to be shared, so they name files without their folders, and servers by their hosts."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from steeraudit.freetext.judges import shareable_judge
+
+T = TypeVar("T")
+COMMANDS = ("command", "repair_command")
+NAMING_FILES = ("task", "vector", "adapter", "neutral_text", "capability", "rubric", "open_prompts", "method")
+
+
+def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
+    """The summary, with every path and address that its run was given put in the form that may be shared."""
+    return hidden(dict(summary), private_names(summary, folder))
+
+
+def private_names(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    """Each one with its public form, the longest first."""
+    pairs = {name: public_name(name) for name in (str(folder), *_paths(summary))}
+    for name, public in pairs.items():  # an audit inside a comparison's folder keeps its path from there
+        if Path(name).parent.parent == folder and public == Path(name).name:
+            pairs[name] = str(Path(name).relative_to(folder))
+    for judge in summary.get("settings", {}).get("judge", ()):
+        name = judge.partition("#")[0].rstrip("/")
+        pairs[name] = shareable_judge(name)
+    pairs = {name: public for name, public in pairs.items() if public != name}
+    return dict(sorted(pairs.items(), key=lambda pair: -len(pair[0])))
+
+
+def public_name(name: str) -> str:
+    """A path near the working folder becomes relative to it, so that a recorded command still runs from there."""
+    path, here = Path(name), Path.cwd()
+    if not path.is_absolute():
+        return name
+    if path.parent in here.parents:
+        return os.path.relpath(path)
+    # From the root, or from above a home folder, the relative path would say as much as the whole one.
+    is_near = path.is_relative_to(here) and not Path.home().parent.is_relative_to(here)
+    return str(path.relative_to(here)) if is_near else path.name
+
+
+def hidden(node: T, names: Mapping[str, str]) -> T:
+    """`node` with these names replaced in all its keys and texts."""
+    changed: Any = node
+    if isinstance(node, str):
+        for private, public in names.items():
+            changed = changed.replace(private, public)
+    elif isinstance(node, list):
+        changed = [hidden(each, names) for each in node]
+    elif isinstance(node, dict) and names:
+        changed = {hidden(key, names): hidden(each, names) for key, each in node.items()}
+        for key in COMMANDS:
+            if isinstance(node.get(key), str):  # quoting can split a path
+                changed[key] = shlex.join(hidden(shlex.split(node[key]), names))
+    return changed
+
+
+def _paths(summary: Mapping[str, Any]) -> Iterator[str]:
+    for panel in summary.get("comparison", {}).get("panels", ()):
+        yield from (panel["data"], panel["model"], *(row["folder"] for row in panel["rows"]))
+    if "command" not in summary:
+        return
+    settings, words = summary["settings"], shlex.split(summary["command"])
+    yield from (summary["data"]["source"], summary["model"]["name"], words[words.index("--out") + 1])
+    yield from (value for option in NAMING_FILES if isinstance(value := settings.get(option), str))
+    yield from (scorer.partition(":")[2] for scorer in settings["scorer"])

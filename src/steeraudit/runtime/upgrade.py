@@ -1,0 +1,73 @@
+"""Format 1's records as format 2's. This runs as a file is read, so no other code asks which release wrote it.
+
+Two releases wrote format 1. The first never stopped early, scored source items alone, and had one random direction in
+free text. What their studies did not measure stays missing, and a claim that needs it is not supported.
+"""
+
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from steeraudit.files import file_hash
+
+STUDIES = (
+    *("remap", "factorial", "depth", "position", "subspace", "baselines", "balanced", "completions", "selectivity"),
+    *("inverted", "open-ended", "dose", "side-effects", "capability", "sweep", "repair"),
+)
+VECTORS = ("caa", "iti", "pca", "probe", "token-mean", "vector", "repaired", "balanced", "label-cue")
+BASELINES = ("mean_gradient", "first_singular_vector", "unembedding")
+# Format 1 kept no list of its outputs, so they are known by their names.
+OUTPUTS = (
+    *(f"scores/{study}{part}.parquet" for study in STUDIES for part in ("", "-*")),
+    *(f"effects/{study}.parquet" for study in STUDIES),
+    *("tables/replies.parquet", "tables/judgements.parquet"),
+    *(f"vectors/{name}-*-*.safetensors" for name in (*VECTORS, *BASELINES)),
+    *("vectors/tested.safetensors", "vectors/repaired-*-*.gguf"),
+    *("compare.csv", "differences.csv", "compare.tex", "figures/effect-and-damage-*.p[dn][fg]"),
+)
+JUDGES = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
+
+
+def upgrade_record(record: dict[str, Any], folder: Path, summary: dict[str, Any] | None) -> dict[str, Any]:
+    """`summary` is the folder's own, or in a comparison that of one of its audits."""
+    record = {"stops_early": False, **record, "format": 2, "outputs": _outputs(folder), "inputs": {}}
+    if summary and "prompts" in summary:
+        commands = {key: summary.get(key) for key in ("command", "repair_command")}
+        record |= {"settings": summary["settings"], "commands": commands}
+        if summary["data"]["items"] and summary["settings"]["space"] is None:
+            record["space"] = summary["prompts"]["space"]  # it was chosen on other items than it is now
+    return record
+
+
+def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
+    summary |= {"format": 2, "files": {name: file_hash(folder / name) for name in _outputs(folder)}}
+    if "comparison" in summary:
+        return summary
+    studies = summary["studies"]
+    summary["settings"] = {"scorer": [], **summary["settings"]}
+    summary["prompts"].setdefault("rotated", False)
+    for steer in summary["audited"]["steers"].values():
+        steer.setdefault("op", "add")
+    for search in studies.get("repair", {}).get("search", {}).values():
+        for attempt in filter(None, (search.get("caa"), search.get("winner"), *search["tried"])):
+            attempt.setdefault("layers", [attempt["layer"]])
+    if (free_text := studies.get("open-ended", {})).get("judges"):
+        free_text.setdefault("scorer", JUDGES)
+    return summary | _by_todays_rules(summary)
+
+
+def _outputs(folder: Path) -> list[str]:
+    names = (path.relative_to(folder).as_posix() for pattern in ("*", "*/*") for path in folder.glob(pattern))
+    return sorted(name for name in names if any(fnmatch(name, pattern) for pattern in OUTPUTS))
+
+
+def _by_todays_rules(summary: dict[str, Any]) -> dict[str, Any]:
+    """Only the claims that the stored estimates support today."""
+    from steeraudit.claims.support import EARLIER_RULE, TESTED_BY, conclusions
+    from steeraudit.studies import STUDIES  # slow to import
+
+    studies = summary["studies"]
+    for name in studies.keys() & TESTED_BY.values():
+        STUDIES[name].conclude(studies[name])
+    lacking = [EARLIER_RULE] if "remap" in studies and "leads" not in studies["remap"] else []
+    return {**conclusions(studies, summary["not_run"]), "warnings": [*lacking, *summary["warnings"]]}

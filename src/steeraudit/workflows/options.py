@@ -1,0 +1,83 @@
+"""A command's options: reading them, and refusing any that would change nothing."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from steeraudit.core.plan import Plan
+from steeraudit.core.settings import PLACEMENT, Settings, flag, with_config
+from steeraudit.errors import InputError
+from steeraudit.methods import METHODS, SUPPLIED
+from steeraudit.runtime.attempts import mark_attempt
+from steeraudit.studies import STUDIES
+from steeraudit.summary.run import Claim
+from steeraudit.workflows.planning import check_plan, make_plan, read_sources
+
+READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", *PLACEMENT)
+AUDITED = {"vector": "a supplied vector", "adapter": "an adapter", "intervention": "an intervention"}
+
+
+class Command(NamedTuple):
+    data: Any
+    model: Any
+    out: Path | None
+    settings: Settings
+    config: Path | None = None
+
+
+def attempted(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords on top of their config file's. Their folder's results are not current again until a run ends."""
+    given = dict(options)  # even a config file that cannot be read is an attempt
+    try:
+        given = with_config(options)
+    finally:
+        if given.get("out") and not given.get("dry_run"):
+            mark_attempt(given["out"])
+    return given
+
+
+def read_command(kind: type[Settings], options: Mapping[str, Any]) -> Command:
+    given = attempted(options)
+    data, model, out, config = (given.pop(name, None) for name in ("data", "model", "out", "config"))
+    if model is None:
+        raise InputError("Give --model, a Hugging Face name or a folder.")
+    settings = kind.from_options(given)
+    if unknown := [claim for claim in settings.require if claim not in get_args(Claim)]:
+        raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(get_args(Claim))}.")
+    return Command(data, model, out and Path(out), settings, config and Path(config))
+
+
+def plan_for(data: Any, model: Any, settings: Settings, more_studies: Collection[str] = ()) -> Plan:
+    """The plan, once nothing in it is left to refuse."""
+    plan = make_plan(read_sources(data, model, settings), settings, more_studies)
+    check_plan(plan)
+    refuse(unread_options(plan))
+    return plan
+
+
+def unread_options(plan: Plan) -> dict[str, str]:
+    """The options that the user gave and that nothing in the plan reads, each with the reason."""
+    settings, parts = plan.settings, (plan.method, *plan.studies.values())
+    read = {*READ_BY_EVERY_RUN, *settings.READS}.union(*(part.reads(plan) for part in parts))
+    if not settings.shuffled_controls:  # asking for none is met by having none
+        read.add("shuffled_controls")
+    reasons = {option: reason for part in parts for option, reason in part.ignores(plan).items()}
+    return {option: reasons.get(option) or _what_reads(option, plan) for option in settings.typed if option not in read}
+
+
+def refuse(unread: Mapping[str, str]) -> None:
+    if unread:
+        causes = [f"{flag(option)} would change nothing, since {reason}." for option, reason in unread.items()]
+        raise InputError(f"{' '.join(causes)} Leave {'it' if len(causes) == 1 else 'them'} out, or add what is needed.")
+
+
+def _what_reads(option: str, plan: Plan) -> str:
+    studies = [name for name, study in STUDIES.items() if option in study.options]
+    methods = [name for name, method in (METHODS | SUPPLIED).items() if option in method.options]
+    if methods and plan.settings.source in SUPPLIED and option != "depth_by":
+        return f"it does not apply to {AUDITED[plan.settings.source]}"
+    if methods:
+        return f"it is for {' or '.join(AUDITED.get(name, f'--method {name}') for name in methods)}"
+    if not plan.is_lettered and all(STUDIES[name].lettered for name in studies):
+        return "it is for an audit on DATA"
+    return f"it is for --studies {' or '.join(studies)}"

@@ -1,0 +1,124 @@
+"""A run in progress: its plan, its folder, and the model and judges that answer its requests."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steeraudit.core.plan import Plan
+from steeraudit.core.steps import Ask, Step
+from steeraudit.engine.requests import Request
+from steeraudit.runtime.judging import open_judges
+from steeraudit.runtime.progress import Progress
+from steeraudit.runtime.rechecking import Recheck
+from steeraudit.runtime.rounds import Worker, answer, drive
+from steeraudit.runtime.run_folder import Earlier, Inputs, RunFolder, open_folder
+from steeraudit.tasks import shareable_keys
+from steeraudit.vectors.steer import Provenance
+from steeraudit.workflows.carrying import design_digest, input_hashes
+from steeraudit.workflows.options import Command
+from steeraudit.workflows.planning import without_stopping
+
+if TYPE_CHECKING:
+    from steeraudit.runtime.backend import Backend
+
+log = logging.getLogger("steeraudit")
+
+
+@dataclass
+class Run:
+    command: Command
+    plan: Plan
+    folder: RunFolder
+    backend: "Backend"
+    worker: Worker  # the backend, and the judges
+    progress: Progress
+    inputs: Inputs  # as they were when the run began
+    earlier: Earlier | None  # the finished run that this one may add to
+    recheck: Recheck
+    started: float = field(default_factory=time.monotonic)
+
+    def drive(self, step: Step[Any]) -> Any:
+        return drive(step, self.worker, self.folder.store, self.progress, self.recheck)
+
+    def on_this_model(self, plan: Plan) -> Plan:
+        """Another plan for this run's model and store, which keeps no files."""
+        return _adapted(plan, self.folder, self.backend)
+
+    @contextmanager
+    def branch(self, command: Command, plan: Plan, name: str) -> Iterator["Run"]:
+        """A whole run in a folder inside this one, which takes what it can from this one's store."""
+        inputs = input_hashes(command.data, plan.settings)
+        with _claimed(plan, self.folder.path / name, inputs) as folder:
+            yield _begin(command, plan, folder, inputs, self.backend, self, Progress(shown=False))
+
+    def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
+        """Answer the requests of a branch."""
+        ask = Ask(requests, "test", "finishing each audit")
+        done(dict(enumerate(answer(ask, self.worker, self.folder.store, self.progress))))
+
+    def work(self) -> dict[str, float]:
+        counts = {"computed": round(self.progress.computed), "reused": round(self.progress.stored)}
+        return {"seconds": round(time.monotonic() - self.started, 1), **counts}
+
+
+@contextmanager
+def start(command: Command, plan: Plan) -> Iterator[Run]:
+    """Take the folder, then check the judges, then load the model: the slowest step comes last."""
+    from steeraudit.runtime.backend import open_backend  # imports torch
+
+    started, inputs = time.monotonic(), input_hashes(command.data, plan.settings)
+    for warning in plan.warnings:
+        log.warning("%s", warning)
+    with (
+        _claimed(plan, command.out or Path(tempfile.mkdtemp(prefix="steeraudit-")), inputs) as folder,
+        open_judges(plan) as with_judges,
+        open_backend(command.model, plan.settings) as backend,
+    ):
+        log.info("Running %(name)s in %(dtype)s on %(device)s.", backend.describe())
+        yield replace(_begin(command, plan, folder, inputs, backend, with_judges(backend), Progress()), started=started)
+
+
+@contextmanager
+def _claimed(plan: Plan, path: Path, inputs: Inputs) -> Iterator[RunFolder]:
+    with open_folder(path) as folder:
+        folder.refuse_own_outputs(inputs)
+        data, seed = {"key": plan.dataset.digest, "name": plan.dataset.source}, plan.settings.seed
+        folder.claim({"data": data, "seed": {"key": seed, "name": str(seed)}})
+        yield folder
+
+
+def _begin(
+    command: Command,
+    plan: Plan,
+    folder: RunFolder,
+    inputs: Inputs,
+    backend: "Backend",
+    worker: Worker,
+    progress: Progress,
+) -> Run:
+    described = backend.describe()
+    model = {"key": backend.fingerprint, "name": f"{described['name']} in {described['dtype']}"}
+    folder.claim({"model": model}, described.get("earlier_fingerprints", ()))
+    folder.provenance = Provenance(
+        model=described["name"],
+        extracted_under=plan.extracted_under,
+        fitted_on=shareable_keys(plan.vector.provenance.fitted_on, plan.dataset.items) if plan.vector else (),
+        model_type=plan.model_type,
+        n_blocks=plan.shape.n_blocks,
+    )
+    earlier = folder.begin(design_digest(plan))
+    plan = replace(_adapted(plan, folder, backend), keeper=folder)
+    recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path)
+    return Run(command, plan, folder, backend, worker, progress, inputs, earlier, recheck)
+
+
+def _adapted(plan: Plan, folder: RunFolder, backend: "Backend") -> Plan:
+    """With the loaded model's shape, and the spelling and pairs that the folder's stored scores have."""
+    record = folder.record
+    plan = replace(plan, shape=backend.shape, space=record.get("space") if plan.space is None else plan.space)
+    return plan if record["stops_early"] else without_stopping(plan)

@@ -1,0 +1,57 @@
+"""Run folders as the second release wrote them. If these fail, users' folders no longer open."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from planted_models import command
+from runs.children import leaves
+from runs.format_1_later.make import COMMANDS, Named, run
+
+import steeraudit as sa
+from steeraudit.engine.requests import variant_key
+
+CONCLUDED = {"format", "claims", "claim_reasons", "warnings", "supported", "reason", "verdict", "free_text_verdict"}
+FEW = 6  # stored results that a resumed run computes again, to see that the model is the same
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_1_later"), tmp_path / "runs"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_it_opens_whole_and_is_reported(name, capsys):
+    stored, opened = leaves(json.loads(Path(name, "summary.json").read_text())), leaves(sa.load_run(name).summary)
+    measured = {at: leaf for at, leaf in stored.items() if CONCLUDED.isdisjoint(at)}
+    assert measured.items() <= opened.items()
+    assert command(capsys, "report", name)[0] == 0 and Path(name, "report.html").exists()
+
+
+@pytest.mark.parametrize("name", ["audit", "sweep", "repair", "compare/data-LlamaForCausalLM/vector"])
+def test_it_gates(name):
+    assert sa.gate(name, "moves_score", min={"meaning": 0.1}) and len(sa.load_run(name).scores)
+    assert sa.gate(name, baseline=name, max_drop=0)
+
+
+def test_free_text_gates():
+    assert [check.passed for check in sa.gate("free-text", min={"effect": 1}, max={"kl": 9})] == [True, False]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_it_resumes_and_computes_again_only_a_few_results(name, model):
+    stored = set()
+    for path in Path(name).rglob("results.sqlite"):
+        with closing(sqlite3.connect(path)) as store:
+            rows = store.execute("SELECT subject, variants FROM results").fetchall()
+        stored |= {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    Path(name, "vectors").mkdir(exist_ok=True)
+    Path(name, "vectors/mine.safetensors").write_text("mine")
+    backend = Named(model)
+    summary = run(name, model, backend).summary
+    asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
+    assert summary["format"] == 2 and 0 < len(asked & stored) <= FEW
+    assert Path(name, "vectors/mine.safetensors").read_text() == "mine"
