@@ -4,13 +4,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 FLOORS := .venv/floors
 
-.PHONY: demo test test-floors lint benchmark gpu
+.PHONY: demo test test-families test-floors lint benchmark gpu
 
 demo: .venv/.installed
 	$(BIN)/steeraudit demo $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+# A tiny model of every causal family in the installed transformers, against naive forward passes.
+test-families: .venv/.installed-dev
+	$(BIN)/python tests/every_family.py $(ARGS)
 
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.
 test-floors: $(FLOORS)/.installed

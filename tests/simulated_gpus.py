@@ -18,11 +18,11 @@ def place_of(tensor):
 
 
 class SimulatedGpus(TorchFunctionMode):
-    """Inside it, "cuda:N" is a device. It counts the bytes that leave the host, and attention's shapes."""
+    """Inside it, "cuda:N" is a device. It counts the copies and bytes that leave the host, and attention's shapes."""
 
     def __init__(self):
         super().__init__()
-        self.uploaded, self.attention_shapes = 0, Counter()
+        self.uploads, self.uploaded, self.attention_shapes = 0, 0, Counter()
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -79,7 +79,9 @@ class SimulatedGpus(TorchFunctionMode):
     def _moved(self, tensor, place):
         if place == place_of(tensor):
             return tensor
-        self.uploaded += tensor.nbytes if place_of(tensor) == CPU else 0
+        if place_of(tensor) == CPU:
+            self.uploads += 1
+            self.uploaded += tensor.nbytes
         copy = tensor.clone()
         copy.place = place
         return copy
@@ -91,7 +93,8 @@ def spread(hf, gpus):
 
     first, last = torch.device("cuda:0"), torch.device("cuda", gpus - 1)
     blocks = hf.model.layers
-    later = [*blocks[len(blocks) // 2 :], hf.model.norm, hf.lm_head]
+    later = [*blocks[len(blocks) // 2 :], hf.lm_head]
+    later += [module for name, module in hf.model.named_children() if name.endswith("norm")]
     for module in (hf, *later):
         for tensor in (*module.parameters(), *module.buffers()):
             tensor.place = first if module is hf else last

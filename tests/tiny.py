@@ -1,5 +1,6 @@
 """Tiny random models of many families, and the naive forward passes that the engine is checked against."""
 
+import re
 from contextlib import ExitStack, suppress
 from unittest import mock
 
@@ -22,6 +23,7 @@ CORPUS = [
     "Premise Hypothesis user assistant the and was is it a of to in my good bad",
 ]
 VOCABULARY = 512
+OTHER_SENSES = re.compile("vision|visual|audio|image|vqmodel")
 
 
 def tiny_tokenizer(chat=True):
@@ -60,6 +62,14 @@ MODERN = {"intermediate_size": 48, "num_key_value_heads": 2, "max_position_embed
 WINDOW = MODERN | {"sliding_window": 16}
 ALTERNATING = {"layer_types": ["sliding_attention", "full_attention"] * 2}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+GEMMA4 = WINDOW | ALTERNATING | {"head_dim": 8, "global_head_dim": 16, "vocab_size_per_layer_input": VOCABULARY}
+LINEAR = {
+    "head_dim": 8,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+}
 LONGROPE = {
     "original_max_position_embeddings": 40,
     "rope_parameters": {
@@ -97,20 +107,22 @@ FAMILIES = {
         MODERN | {"head_dim": 8, "attention_chunk_size": 16, "num_local_experts": 2, "intermediate_size_mlp": 48},
     ),
     "lfm2": ("lfm2", MODERN | {"layer_types": ["conv", "full_attention"] * 2}),
-    "qwen3-next": (
-        "qwen3_next",
-        MODERN
-        | EXPERTS
-        | {"head_dim": 8, "shared_expert_intermediate_size": 16}
-        | {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
-        | {"linear_num_key_heads": 2, "linear_num_value_heads": 2},
-    ),
+    "qwen3-next": ("qwen3_next", MODERN | EXPERTS | LINEAR | {"shared_expert_intermediate_size": 16}),
     "gemma3n": (
         "gemma3n_text",
         WINDOW
         | ALTERNATING
         | {"head_dim": 8, "num_kv_shared_layers": 2, "laurel_rank": 4}
         | {"vocab_size_per_layer_input": VOCABULARY, "hidden_size_per_layer_input": 8},
+    ),
+    "gemma4": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True}),
+    "gemma4-e2b": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 8, "num_kv_shared_layers": 2}),
+    "qwen3.5": ("qwen3_5_text", MODERN | LINEAR | {"layer_types": ["linear_attention", "full_attention"] * 2}),
+    "qwen4": (
+        "qwen4_text",
+        MODERN
+        | LINEAR
+        | {"layer_types": ["linear_attention", "indexed_attention"] * 2, "hc_lowrank": 8, "indexer_head_dim": 8},
     ),
     "bloom": ("bloom", {}),
     "falcon-alibi": ("falcon", {"alibi": True}),
@@ -139,8 +151,10 @@ def multimodal_gemma():
 
 
 def blocks_of(hf):
-    names = ("layers", "h")
-    return next(m for name, m in hf.named_modules() if name.split(".")[-1] in names and "vision" not in name)
+    lists = [
+        m for name, m in hf.named_modules() if isinstance(m, torch.nn.ModuleList) and not OTHER_SENSES.search(name)
+    ]
+    return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
 
 
 # States [..., hidden] after each operator, as a textbook has it.
@@ -151,25 +165,44 @@ OPERATIONS = {
 }
 
 
+ATTENTIONS_AND_MLPS = (
+    *("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mixer", "mamba"),
+    *("mlp", "feed_forward", "fc2", "block_sparse_moe", "shared_mlp"),
+)
+
+
 def steering_hooks(hf, steer, tokens):
     """A textbook hook for each layer. `tokens(length)` slices the tokens to steer."""
     hooks = ExitStack()
-    for layer, vector in steer.vectors.items() if steer else ():
+    blocks = blocks_of(hf)
+    for layer, vector in steer.on_blocks(len(blocks)).vectors.items() if steer else ():
 
         def edit(state, vector=vector):
-            state, where = state.clone(), (..., tokens(state.shape[-2]), slice(None))
-            state[where] = OPERATIONS[steer.op](state[where], torch.tensor(vector).flatten().to(state), steer.alpha)
+            """Each of several residual streams is edited. Gemma 3n has them first, and other models last."""
+            direction, state = torch.tensor(vector).flatten().to(state), state.clone()
+            streams_first = state.ndim == 4 and len(state) > 1
+            batch = state.flatten(0, 1) if streams_first else state[None] if state.ndim == 2 else state
+            streams = batch.view(*batch.shape[:2], -1, len(direction))
+            where = (slice(None), tokens(batch.shape[1]))
+            streams[where] = OPERATIONS[steer.op](streams[where], direction, steer.alpha)
             return state
 
         def after(_, __, out, edit=edit):
-            return (edit(out[0]), *out[1:]) if isinstance(out, tuple) else edit(out)
+            return (edit(out[0]), *out[1:]) if isinstance(out, tuple | list) else edit(out)
 
-        block = blocks_of(hf)[layer]
-        hooks.enter_context(
-            block.register_forward_hook(after)
-            if steer.site == "block"
-            else block.self_attn.o_proj.register_forward_pre_hook(lambda _, args, edit=edit: edit(args[0]))
-        )
+        def before(_, args, edit=edit):
+            return (edit(args[0]), *args[1:])
+
+        block = blocks[layer]
+        if steer.site == "block":
+            hooks.enter_context(block.register_forward_hook(after))
+        elif steer.site == "heads":
+            hooks.enter_context(block.self_attn.o_proj.register_forward_pre_hook(before))
+        else:  # as refusal_direction ablates: each block's input, and the outputs of its attention and its MLP
+            hooks.enter_context(block.register_forward_pre_hook(before))
+            for name, part in block.named_children():
+                if name in ATTENTIONS_AND_MLPS:
+                    hooks.enter_context(part.register_forward_hook(after))
     return hooks
 
 
@@ -191,6 +224,28 @@ def naive_scores(hf, tokenizer, prompts, candidates, steers):
         table = naive_log_probabilities(hf, ids[:-1], last, steers[s])
         scores[p, s, c] = np.mean([table[i, ids[i + 1]].item() for i in range(last, len(ids) - 1)])
     return scores
+
+
+def naive_tokens(hf, tokenizer, prompt, steer, length, stops=(2,)):
+    """A greedy reply, with a whole forward pass for each token."""
+    ids = tokenizer(prompt).input_ids
+    last = len(ids) - 1
+    for _ in range(length):
+        token = int(naive_log_probabilities(hf, ids, last, steer)[-1].argmax())
+        if token in stops:
+            break
+        ids.append(token)
+    return ids[last + 1 :]
+
+
+def spelling_tokenizer(tokenizer):
+    """It writes each token as its number. Decoded as text, many of a random model's bytes would look alike."""
+
+    class Spelled(type(tokenizer)):
+        def decode(self, tokens, **_):
+            return " ".join(map(str, tokens))
+
+    return Spelled(tokenizer_object=tokenizer.backend_tokenizer, bos_token="<s>", eos_token="</s>")
 
 
 def random_vector(seed, size=32):

@@ -1,12 +1,17 @@
 """`apply` around transformers' own `generate`, and `sa.generate`, against one token at a time with a plain hook."""
 
+import copy
+from contextlib import nullcontext
+
 import pytest
 import torch
 import transformers
-from engine.test_generation import PROMPTS, naive_tokens
-from tiny import naive_log_probabilities, random_vector, steering_hooks, tiny_model, tiny_tokenizer
+from engine.test_generation import PROMPTS
+from tiny import naive_log_probabilities, naive_tokens, random_vector, steering_hooks, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
+from steeraudit.engine.executor import Executor
+from steeraudit.engine.requests import Capture, Prompt, Tap
 
 STEER = sa.Steer(random_vector(1), layer=1, alpha=2, at="response")
 GREEDY = {"max_new_tokens": 4, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
@@ -22,7 +27,8 @@ def expected(hf, tokenizer, steer, prompts=PROMPTS):
 
 def untouched(hf):
     return not any(
-        m._forward_hooks or m._forward_pre_hooks or {"forward", "generate"} & set(vars(m)) for m in hf.modules()
+        m._forward_hooks or m._forward_pre_hooks or {"forward", "generate", "init_continuous_batching"} & set(vars(m))
+        for m in hf.modules()
     )
 
 
@@ -39,7 +45,7 @@ def test_each_position_in_a_left_padded_batch(tokenizer, options):
     assert untouched(hf)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "mistral-window", "lfm2", "mamba"])
+@pytest.mark.parametrize("family", ["gpt2", "mistral-window", "lfm2", "mamba", "gemma4-e2b"])
 def test_other_kinds_of_cache(tokenizer, family):
     hf, steer, prompts = tiny_model(family), STEER.replace(at="answer", alpha=4), PROMPTS[1:2]
     with sa.apply(hf, steer):
@@ -71,6 +77,83 @@ def test_a_pipeline_beams_an_adapter_and_a_loop_of_ones_own(model, tokenizer):
     torch.testing.assert_close(
         torch.stack([first.logits[0, -1], second]).log_softmax(-1), table[-2:], atol=1e-4, rtol=0
     )
+
+
+@pytest.mark.parametrize("at", ["answer", "response", "all", -2])
+def test_gemma_4_is_steered_in_the_blocks_that_keep_only_the_last_token(tokenizer, at):
+    hf, steer = tiny_model("gemma4-e2b"), sa.Steer({0: random_vector(1), 2: random_vector(2)}, alpha=4, at=at)
+    with sa.apply(hf, steer):
+        written = hf.generate(**left_padded(tokenizer), **GREEDY)[:, -4:].tolist()
+    assert written == expected(hf, tokenizer, steer) != expected(hf, tokenizer, None)
+
+
+def test_ablating_everywhere(tokenizer):
+    hf, steer = tiny_model(), sa.Steer(random_vector(1), "everywhere")
+    with sa.apply(hf, steer):
+        written = hf.generate(**left_padded(tokenizer), **GREEDY)[:, -4:].tolist()
+    assert written == expected(hf, tokenizer, steer) != expected(hf, tokenizer, None)
+
+
+def test_states_that_are_captured_under_ablation_everywhere_lack_the_direction(model):
+    steer, taps = sa.Steer(random_vector(1), "everywhere"), (Tap(0), Tap(2, "everywhere"), Tap(2), Tap(3))
+    requests = [Capture(Prompt(PROMPTS[1]), taps)]
+    [unsteered] = Executor(model).collect(requests)
+    with sa.apply(model, steer):
+        [ablated] = Executor(model).collect(requests)
+    with steering_hooks(model.hf, steer, lambda _: slice(None)):
+        [hooked] = Executor(model).collect(requests)
+    assert ablated == pytest.approx(hooked, abs=1e-4)
+    assert abs(ablated @ steer.vectors[0]).max() < 1e-3 < abs(unsteered @ steer.vectors[0]).min()
+    assert (unsteered[1] == unsteered[2]).all()
+
+
+@pytest.mark.parametrize("at", ["answer", "response", 2])
+def test_a_model_that_drafts_for_itself_and_the_model_inside_the_model(tokenizer, at):
+    hf, steer, ids = tiny_model(), STEER.replace(at=at), left_padded(tokenizer, PROMPTS[:1]).input_ids
+    with sa.apply(hf, steer), torch.no_grad():
+        drafted = hf.generate(ids, **GREEDY, assistant_early_exit=2)[:, -4:].tolist()
+        inner = hf.lm_head(hf.model(ids).last_hidden_state)[0].log_softmax(-1)
+        with pytest.raises(sa.InputError, match="called alone"):
+            hf.model.layers[0](torch.ones(1, 3, 32))
+    assert drafted == expected(hf, tokenizer, steer, PROMPTS[:1])
+    table = naive_log_probabilities(hf, ids[0].tolist(), ids.shape[1] - 1, steer)
+    torch.testing.assert_close(inner, table, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("at", ["answer", "response", "all", 2])
+def test_a_prefix_cache_is_used_only_if_it_is_steered_as_the_whole_prompt_would_be(tokenizer, at, inside):
+    hf, steer, ids = tiny_model(), STEER.replace(at=at), left_padded(tokenizer, PROMPTS[1:2]).input_ids
+    with sa.apply(hf, steer) if inside else nullcontext(), torch.no_grad():
+        output = hf(ids[:, :5])
+    cached = {name: copy.deepcopy(output[name]) for name in output.keys() - {"logits"}}
+    right = inside == (at in ("all", 2))
+    with sa.apply(hf, steer), nullcontext() if right else pytest.raises(sa.InputError, match="cache holds tokens"):
+        written = hf.generate(ids, attention_mask=torch.ones_like(ids), **cached, **GREEDY)[:, -4:].tolist()
+        assert written == expected(tiny_model(), tokenizer, steer, PROMPTS[1:2])
+
+
+def test_a_forward_pass_after_an_unsteered_cache_ends_the_prompt(tokenizer):
+    hf, ids = tiny_model(), left_padded(tokenizer, PROMPTS[1:2]).input_ids
+    with torch.no_grad():
+        output = hf(ids[:, :5])
+        with sa.apply(hf, STEER):
+            logits = hf(ids[:, 5:], **{name: output[name] for name in output.keys() - {"logits"}}).logits
+    table = naive_log_probabilities(hf, ids[0].tolist(), ids.shape[1] - 1, STEER)
+    torch.testing.assert_close(logits[0].log_softmax(-1), table[5:], atol=1e-4, rtol=0)
+
+
+def test_calls_that_mix_sequences_are_refused(tokenizer):
+    hf, ids = tiny_model(), left_padded(tokenizer, PROMPTS[:1]).input_ids
+    for call in (
+        lambda: hf.generate_batch(ids.tolist()),
+        lambda: hf.generate(ids, **GREEDY, cache_implementation="paged"),
+        lambda: hf.generate(ids, **GREEDY, guidance_scale=2.0),
+        lambda: hf(ids[:, :4], position_ids=torch.tensor([[0, 1, 0, 1]])),
+    ):
+        with sa.apply(hf, STEER), pytest.raises(sa.InputError, match="cannot find the tokens at='response'"):
+            call()
+    assert untouched(hf)
 
 
 def test_nothing_is_left_behind_after_an_error_and_misuse_is_explained(model):
@@ -110,7 +193,7 @@ def test_generate_equals_transformers_under_a_plain_hook(model, tokenizer):
 def test_a_steer_goes_to_its_file_and_back(tmp_path, caplog):
     sa.save_vector(STEER, tmp_path / "mine.safetensors")
     assert sa.load_vector(tmp_path / "mine.safetensors").digest == STEER.digest
-    sa.save_vector(STEER, tmp_path / "mine.gguf")
+    sa.save_vector(STEER.replace(at="all"), tmp_path / "mine.gguf")
     assert "multiplied by 2" in caplog.text
     assert sa.load_vector(tmp_path / "mine.gguf", layer=1, alpha=3).vectors[1] == pytest.approx(2 * STEER.vectors[1])
     with pytest.raises(sa.InputError, match="a Steer and then a path"):

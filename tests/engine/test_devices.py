@@ -1,5 +1,7 @@
 """Placement on one simulated GPU and over two, offloaded weights, and compiled models."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -28,7 +30,8 @@ STEER = sa.Steer(random_vector(1), layer=1)
 STEERS = (
     STEER,
     sa.Steer({0: random_vector(2), 3: random_vector(3)}, at="all", op="clamp"),
-    sa.Steer(random_vector(4, (4, 8)), layer=2, at="response", site="heads"),
+    sa.Steer(random_vector(4, (4, 8)), layer=3, at="response", site="heads"),
+    sa.Steer(random_vector(5), "everywhere"),
 )
 
 
@@ -59,7 +62,12 @@ def everything(model):
 
 @pytest.mark.parametrize(
     ("family", "count", "dtype"),
-    [("llama", 1, torch.bfloat16), ("mistral-window", 2, torch.float32), ("llama4", 2, torch.float32)],
+    [
+        ("llama", 1, torch.bfloat16),
+        ("mistral-window", 2, torch.float32),
+        ("llama4", 2, torch.float32),
+        ("lfm2", 1, torch.float32),
+    ],
 )
 def test_every_request_gives_on_gpus_what_it_gives_on_the_cpu(tokenizer, gpus, family, count, dtype):
     on_cpu = sa.load_model(tiny_model(family).to(dtype), tokenizer)
@@ -68,7 +76,7 @@ def test_every_request_gives_on_gpus_what_it_gives_on_the_cpu(tokenizer, gpus, f
     with gpus:
         model = sa.load_model(hf, tokenizer)
         same_numbers, same_replies = everything(model)
-        assert (model.fallback, model.device) == (None, ", ".join(f"cuda:{n}" for n in range(count)))
+        assert (model.path, model.device) == (on_cpu.path, ", ".join(f"cuda:{n}" for n in range(count)))
         assert model.fingerprint() == on_cpu.fingerprint()
     np.testing.assert_allclose(same_numbers, numbers, atol=max(1e-4, 16 * torch.finfo(dtype).eps))
     assert same_replies == replies
@@ -96,6 +104,20 @@ def test_a_steer_on_every_token_is_sent_once_and_attention_keeps_to_few_shapes(t
             sa.score(model, prompts, [" A"], [steer])
     assert len(gpus.attention_shapes) == 1
     assert gpus.uploaded < tokens * 4 * 256 * 4 / 10  # a tenth of one vector for each token and layer
+
+
+@pytest.mark.parametrize("applied", [False, True])
+def test_a_longer_reply_uploads_no_more(tokenizer, gpus, applied):
+    hf, uploads = spread(tiny_model(), 1), []
+    steer = sa.Steer(dict.fromkeys(range(4), random_vector(1)), at="response")
+    with gpus:
+        model = sa.load_model(hf, tokenizer)
+        for length in (1, 3, 8):  # the first reply is preceded by a check
+            gpus.uploads = 0
+            with sa.apply(model, steer) if applied else nullcontext():
+                sa.generate(model, ["Is it good?"], None if applied else steer, length)
+            uploads.append(gpus.uploads)
+    assert uploads[1] == uploads[2] > 0
 
 
 def test_offloaded_weights_give_the_same_answers_to_every_request(model, model_folder, tmp_path):

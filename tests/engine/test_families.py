@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from shrinking import shrunk_model
 from tiny import COMMON, FAMILIES, MODERN, multimodal_gemma, naive_scores, random_vector, tiny_model
 
 import steeraudit as sa
+from steeraudit.engine.executor import Executor
+from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.engine.shape import Shape
 
-PLAIN = {"lfm2", "qwen3-next", "bloom", "falcon-alibi", "mamba", "gemma3n"}
+CACHED = {"lfm2", "qwen3-next", "qwen3.5", "qwen4", "bloom", "falcon-alibi", "mamba", "gemma3n"}
 # On both sides of the windows (16) and of the longrope switch (40).
 PROMPTS = [
     "Is it good? Answer:",
@@ -39,8 +43,8 @@ def assert_naive(hf, tokenizer, steers=STEERS):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_naive_passes(family, tokenizer, caplog):
     model = assert_naive(tiny_model(family), tokenizer)
-    assert (model.fallback is not None) == (family in PLAIN), model.fallback
-    assert ("plain path" in caplog.text) == (family in PLAIN)
+    assert model.path == ("cached" if family in CACHED else "shared"), model.fallback
+    assert "plain path" not in caplog.text
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2", "mistral-window"])
@@ -107,7 +111,7 @@ class Leaky(torch.nn.Module):
 
 
 @pytest.mark.parametrize("start", [0, 30])
-def test_unknown_family_falls_back_on_load_or_when_a_text_crosses_its_window(start, tokenizer):
+def test_unknown_family_falls_back_on_load_or_when_a_text_crosses_its_window(start, tokenizer, caplog):
     config = transformers.LlamaConfig(**COMMON, **MODERN, leak_window=30)
     torch.manual_seed(0)
     hf = transformers.LlamaForCausalLM(config).eval()
@@ -116,4 +120,38 @@ def test_unknown_family_falls_back_on_load_or_when_a_text_crosses_its_window(sta
     assert (model.fallback is None) == (start > 0)
     scores = sa.score(model, PROMPTS, CANDIDATES, STEERS)
     assert "off by" in model.fallback
+    assert model.path == "plain" and "plain path" in caplog.text
     np.testing.assert_allclose(scores, naive_scores(hf, tokenizer, PROMPTS, CANDIDATES, STEERS), atol=1e-4)
+
+
+def test_gemma_4_has_heads_of_two_sizes(tokenizer):
+    hf = tiny_model("gemma4", layer_types=["sliding_attention"] * 3 + ["full_attention"])
+    model = assert_naive(hf, tokenizer, [None, sa.Steer(random_vector(1, (4, 8)), layer=2, site="heads")])
+    assert model.shape == Shape.from_config(hf.config) == Shape(4, 32, 4, 8, (0, 1, 2))
+    with pytest.raises(sa.InputError, match=r"another size.*\[0, 1, 2\]"):
+        sa.score(model, PROMPTS, CANDIDATES, [sa.Steer(random_vector(1, (4, 16)), layer=3, site="heads")])
+
+
+def test_gemma_4_inside_its_wrapper_takes_the_shared_path(tokenizer):
+    assert assert_naive(shrunk_model("gemma4_unified"), tokenizer, STEERS[:2]).path == "shared"
+
+
+def test_streams_that_lie_side_by_side_are_read_as_their_mean(tokenizer):
+    model, seen = sa.load_model(tiny_model("qwen4"), tokenizer), []
+    assert model.shape.hidden_size == Shape.from_config(model.hf.config).hidden_size == 32
+    with model.hf.model.layers[1].register_forward_hook(lambda _, __, state: seen.append(state)), torch.no_grad():
+        model.hf(torch.tensor([tokenizer(PROMPTS[0]).input_ids]))
+    [[state]] = Executor(model).collect([Capture(Prompt(PROMPTS[0]), (Tap(1),))])
+    np.testing.assert_allclose(state, seen[0][0, -1].view(4, 32).mean(0), atol=1e-5)
+
+
+def test_a_model_that_looks_ahead_is_refused(tokenizer):
+    with pytest.raises(sa.InputError, match="depend on later tokens"):
+        sa.load_model(tiny_model("gemma3", use_bidirectional_attention=True), tokenizer)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "opt", "gemma2", "gpt-oss", "gemma4-e2b", "qwen3.5", "mamba"])
+def test_ablating_everywhere_equals_hooks_on_every_input_attention_and_mlp(family, tokenizer):
+    everywhere = sa.Steer(random_vector(1), "everywhere")
+    by_block = everywhere.replace(vectors={layer: random_vector(layer) for layer in range(4)}, alpha=0.5, at="response")
+    assert_naive(tiny_model(family), tokenizer, [None, everywhere, by_block])

@@ -12,6 +12,7 @@ from tiny import naive_scores, random_vector, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.model import SHARED
 from steeraudit.engine.requests import Capture, Gradient, Prompt, Score, Tap
 from steeraudit.engine.trie import Trie, packs, tile
 
@@ -75,6 +76,13 @@ def test_scores_are_not_renormalised_over_the_candidates(model):
     assert spaced + bare < 0.2
 
 
+def test_the_text_that_is_too_long_is_the_one_that_is_quoted(model):
+    long = "q " * 2048 + "its last words"
+    for prompt, candidate in [(Prompt(f"Why?\nA. {long}\nAnswer:", 4), " A"), (Prompt("Why?"), f" {long}")]:
+        with pytest.raises(sa.InputError, match="its last words"):
+            Executor(model).collect([Score(prompt, (candidate,), (None,))])
+
+
 def test_a_candidate_that_merges_with_the_prompt_is_refused(model):
     with pytest.raises(sa.InputError, match="merges with the prompt"):
         sa.score(model, ["Answer: "], ["A"])
@@ -110,6 +118,7 @@ def test_blocks_may_return_a_tuple_or_a_tensor(tokenizer):
     model = sa.load_model(hf, tokenizer)
     assert (model.fallback, model.anatomy.block_tuple_size) == (None, 2)
     np.testing.assert_allclose(sa.score(model, PROMPTS, CANDIDATES, [STEER]), expected, atol=1e-5)
+    assert model.anatomy.branches[0] == (hf.model.layers[0].block.self_attn, hf.model.layers[0].block.mlp)
 
 
 @pytest.mark.parametrize("family", ["qwen3", "lfm2"])
@@ -148,8 +157,8 @@ def test_gradients_match_finite_differences(tokenizer, family, at):
 
 def test_kept_prompts_are_not_computed_again_and_give_the_same_scores(model, monkeypatch):
     executor, prefills = Executor(model), []
-    prefill = executor._shared._prefill
-    monkeypatch.setattr(executor._shared, "_prefill", lambda *args: prefills.append(1) or prefill(*args))
+    prefill = executor._path(SHARED)._prefill
+    monkeypatch.setattr(executor._path(SHARED), "_prefill", lambda *args: prefills.append(1) or prefill(*args))
     for layer in (2, 1, 3):
         steers = (sa.Steer(random_vector(layer), layer=layer),)
         requests = [Score(Prompt(text), tuple(CANDIDATES), steers, keep_from=1) for text in PROMPTS]

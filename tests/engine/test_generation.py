@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tiny import naive_log_probabilities, random_vector, steering_hooks, tiny_model
+from shrinking import shrunk_model
+from tiny import naive_tokens, random_vector, spelling_tokenizer, steering_hooks, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.generation import Batching
 from steeraudit.engine.patching import wrapped
 from steeraudit.engine.requests import Generate, Intervention, Prompt
 from steeraudit.errors import InputError
@@ -16,17 +18,6 @@ from steeraudit.errors import InputError
 PROMPTS = ["Is it good?", "Which film was forgotten?", "Was it bad?"]
 STEER = sa.Steer(random_vector(1), layer=1, alpha=2, at="response")
 STEERS = (None, STEER, sa.Steer({0: random_vector(2), 2: random_vector(3)}, alpha=-1, at="all"))
-
-
-def naive_tokens(hf, tokenizer, prompt, steer, length, stops=(2,)):
-    ids = tokenizer(prompt).input_ids
-    last = len(ids) - 1
-    for _ in range(length):
-        token = int(naive_log_probabilities(hf, ids, last, steer)[-1].argmax())
-        if token in stops:
-            break
-        ids.append(token)
-    return ids[last + 1 :]
 
 
 def naive(hf, tokenizer, steers, length, prompts=PROMPTS, stops=(2,)):
@@ -40,27 +31,53 @@ def batched(model, steers, length, prompts=PROMPTS):
 
 @pytest.fixture(scope="module")
 def spelled(tokenizer):
-    """Writes each token as its number. Decoded as text, many of a random model's bytes would look alike."""
-
-    class Spelled(type(tokenizer)):
-        def decode(self, tokens, **_):
-            return " ".join(map(str, tokens))
-
-    return Spelled(tokenizer_object=tokenizer.backend_tokenizer, bos_token="<s>", eos_token="</s>")
+    return spelling_tokenizer(tokenizer)
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "opt", "qwen3-moe", "lfm2", "bloom", "mamba"])
+@pytest.mark.parametrize(
+    "family", ["llama", "gpt2", "gemma2", "opt", "qwen3-moe", "lfm2", "bloom", "mamba", "qwen3.5", "gemma4-e2b"]
+)
 def test_batches_equal_one_at_a_time(family, spelled):
-    hf = tiny_model(family)
-    replies = batched(sa.load_model(hf, spelled), STEERS, 6)
-    assert replies == naive(hf, spelled, STEERS, 6)
+    hf, fed = tiny_model(family), []
+    model, steers = sa.load_model(hf, spelled), (*STEERS, sa.Steer(random_vector(4), "everywhere"))
+    with wrapped(hf.get_input_embeddings(), lambda embed, tokens: fed.append(len(tokens)) or embed(tokens)):
+        replies = batched(model, steers, 4)
+    assert replies == naive(hf, spelled, steers, 4)
     assert any(len(set(row)) > 1 for row in replies)
+    assert fed[-1] == len(PROMPTS) * len(steers)  # prompts of three lengths are one batch
+
+
+@pytest.mark.parametrize(("family", "cached"), [("bart", True), ("roberta", False)])
+def test_a_model_that_gets_padding_or_its_cache_wrong_does_without(family, cached, spelled):
+    hf = shrunk_model(family)
+    model = sa.load_model(hf, spelled)
+    assert batched(model, STEERS, 3) == naive(hf, spelled, STEERS, 3)
+    assert model.batchings.left[0] == Batching(cached)
+
+
+def test_a_reply_that_passes_the_switch_of_longrope(spelled):
+    hf, prompts = tiny_model("phi3-longrope"), ["1" * 37, "2" * 45, "3"]
+    assert batched(sa.load_model(hf, spelled), STEERS, 6, prompts) == naive(hf, spelled, STEERS, 6, prompts)
+
+
+@pytest.mark.parametrize("after_reply", ["<turn>\n", ""])
+def test_a_reply_ends_at_the_templates_end_of_turn_though_it_is_no_eos(after_reply):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = (
+        "{% for m in messages %}<turn>{{ m.role }}: {{ m.content }}" + after_reply + "{% endfor %}"
+    )
+    model = sa.load_model(tiny_model(), tokenizer)
+    ending = sa.Steer(model.unembedding(tokenizer.convert_tokens_to_ids("<turn>")), layer=3, alpha=1000)
+    assert batched(model, [ending], 4) == [[""]] * 3
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }}\n\nUser:{% endfor %}"  # plain text ends no reply
+    assert sa.load_model(tiny_model(), tokenizer).text.end_of_turn is None
 
 
 def test_steers_share_the_part_of_a_prompt_that_they_leave_alone(spelled):
     model, fed = sa.load_model(tiny_model(), spelled), []
     prompts = [f"It was the text of the option in my text. {prompt}" for prompt in PROMPTS]
     steers = (*STEERS, STEER.replace(alpha=-2), STEER.replace(at=2), STEER.replace(at=-3))
+    batched(model, [None], 1)  # the model's first reply is preceded by a check of its cache
     with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(len(tokens)) or embed(tokens)):
         replies = batched(model, steers, 3, prompts)
     assert replies == naive(model.hf, spelled, steers, 3, prompts)

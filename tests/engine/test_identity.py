@@ -16,6 +16,16 @@ from steeraudit.results.comparability import same_model
 
 SMALL = {"task": "sentiment", "contrast": "negative:positive", "test_pairs": 2, "controls": 2, "wordings": 1}
 STEER = sa.Steer(random_vector(1), layer=1)
+LLAMA_SETTINGS = """
+{"output_hidden_states": false, "return_dict": true, "dtype": null, "chunk_size_feed_forward": 0,
+"is_encoder_decoder": false, "id2label": {"0": "LABEL_0", "1": "LABEL_1"}, "label2id": {"LABEL_0": 0, "LABEL_1": 1},
+"problem_type": null, "vocab_size": 512, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 4,
+"num_attention_heads": 4, "num_key_value_heads": 2, "hidden_act": "silu", "max_position_embeddings": 2048,
+"initializer_range": 0.2, "rms_norm_eps": 1e-06, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2,
+"pretraining_tp": 1, "tie_word_embeddings": false, "rope_parameters": {"rope_theta": 10000.0, "rope_type":
+"default"}, "attention_bias": false, "attention_dropout": 0.0, "mlp_bias": false, "head_dim": 8, "model_type":
+"llama", "output_attentions": false}
+"""
 
 
 def counted(family="llama", **overrides):
@@ -70,22 +80,29 @@ def test_offloaded_weights_count_as_they_would_in_memory(model, model_folder, tm
     assert fingerprint(same, model.tokenizer) == model.fingerprint() != fingerprint(different, model.tokenizer)
 
 
-@pytest.mark.skipif(transformers.__version__ != "5.27.1", reason="the first release's hash depends on this version")
+def test_the_first_releases_key_is_what_it_gave_these_weights_and_settings(tokenizer, monkeypatch):
+    """The settings are those that transformers 5.27.1 listed, so that the key is checked under every version."""
+    model = sa.load_model(counted(), tokenizer)
+    monkeypatch.setattr(type(model.hf.config), "to_dict", lambda _: json.loads(LLAMA_SETTINGS))
+    assert model.fingerprints().earlier == ("122a3bc2cbd81287",)
+
+
 def test_a_folder_of_the_first_release_resumes_with_its_model_alone(tokenizer, tmp_path):
-    """The key is what release 0.1.0 gave these weights."""
+    """The first release hashed every setting, so its key for a model moves with the version of transformers."""
+    [key] = sa.load_model(counted(), tokenizer).fingerprints().earlier
 
     def audit(hf):
         model = sa.load_model(hf, tokenizer)
         return sa.audit(sentences(12), model=model, out=tmp_path, vector=STEER, space=True, **SMALL).summary
 
     current, path = audit(counted())["model"]["fingerprint"], tmp_path / "run.json"
-    path.write_text(path.read_text().replace(current, "122a3bc2cbd81287"))
+    path.write_text(path.read_text().replace(current, key))
     with pytest.raises(sa.InputError, match="another model"):
         audit(counted(rms_norm_eps=0.1))
     resumed = audit(counted())
     assert resumed["work"]["computed"] == 0
     assert json.loads(path.read_text())["model"]["key"] == current
-    assert same_model(resumed, {"model": {"fingerprint": "122a3bc2cbd81287"}})
+    assert same_model(resumed, {"model": {"fingerprint": key}})
     assert not same_model(resumed, {"model": resumed["model"] | {"fingerprint": "another"}})
 
 

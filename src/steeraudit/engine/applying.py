@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from steeraudit.engine.anatomy import find_anatomy
 from steeraudit.engine.model import Model, shape_of
-from steeraudit.engine.passes import Edit, Instrument, Pass
-from steeraudit.engine.patching import evaluating, foreign_hooks, wrapped
-from steeraudit.engine.prefill import cache_among
+from steeraudit.engine.passes import Edit, Instrument, Pass, named_cache
+from steeraudit.engine.patching import evaluating, foreign_hooks, unwrapped, wrapped
 from steeraudit.engine.text import Text
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import Steer
 
 TOKEN_INPUTS = ("input_ids", "inputs", "inputs_embeds")
+OTHER_CACHES = ("state", "cache", "cache_params")
+HISTORY = "_steeraudit_history"  # the attribute in which a cache, and any copy of it, holds its `History` by steer
 
 
 @contextmanager
@@ -26,6 +28,8 @@ def apply(model: Any, steer: Steer) -> Iterator[None]:
 
     `model` is from `load_model`, or a transformers model. The prompt is what `generate` is given. In a forward pass
     of your own it is the whole input, and what you then feed through the same cache is the reply.
+
+    A call in which the steer's tokens cannot be found, or were already cached without it, raises `InputError`.
     """
     hf: Any = model.hf if isinstance(model, Model) else model
     if not (hasattr(hf, "register_forward_pre_hook") and hasattr(hf, "generate")):
@@ -38,14 +42,18 @@ def apply(model: Any, steer: Steer) -> Iterator[None]:
             anatomy = find_anatomy(hf)
     shape_of(hf, anatomy).check_steer(steer)
     instrument = Instrument(hf, anatomy)
-    applied = Applied(instrument, Edit.of(steer))
-    # Wrappers, such as an adapter's or torch.compile's, pass their calls on to this one.
-    owner = getattr(inspect.unwrap(hf.generate), "__self__", hf)
-    owner = owner.get_base_model() if hasattr(owner, "get_base_model") else owner
+    applied = Applied(instrument, steer.on_blocks(len(anatomy.blocks)))
+    owner = unwrapped(hf)
     with ExitStack() as undo:
         undo.enter_context(instrument.attached())
-        undo.enter_context(wrapped(owner, applied.forward))
+        for module in owner.modules():  # the model, and those inside it that a user may call, such as `.model`
+            if module is owner or (isinstance(module, PreTrainedModel) and anatomy.blocks[0] in module.modules()):
+                undo.enter_context(wrapped(module, applied.forward))
+        for block in anatomy.blocks:
+            undo.enter_context(wrapped(block, applied.block))
         undo.enter_context(wrapped(owner, applied.generate, "generate"))
+        if hasattr(owner, "init_continuous_batching"):
+            undo.enter_context(wrapped(owner, applied.batch_continuously, "init_continuous_batching"))
         undo.enter_context(owner.register_forward_pre_hook(applied))
         undo.enter_context(torch.compiler.set_stance("force_eager"))  # a graph compiled earlier would not be steered
         yield
@@ -72,58 +80,154 @@ class Span(NamedTuple):
     end: int
 
 
+class History(NamedTuple):
+    """What went through a cache under one steer."""
+
+    prompts: list[Span]
+    length: int  # in columns. A recurrent cache may keep no count of its own.
+
+
 class Applied:
     """Follows each call's place in its sequences, to tell the instrument which rows to edit."""
 
-    def __init__(self, instrument: Instrument, edit: Edit) -> None:
-        self.instrument, self.edit = instrument, edit
-        self.prompts: list[Span] = []
-        self.generating = False
-        self.fed = 0  # columns so far, for a recurrent cache, which keeps no count
+    def __init__(self, instrument: Instrument, steer: Steer) -> None:
+        self.instrument, self.edit, self.digest = instrument, Edit.of(steer), steer.digest
+        self.prompts: list[Span] | None = None  # of the `generate` that is running
+        self.prompts_are_masked = False
+        self.fed = 0  # columns that it has fed
+        self.in_forward = False
+        self.last_pass = Pass()
 
     def __call__(self, *_: Any) -> None:
         """As a hook it does nothing, but it tells our own engine that the model is changed."""
 
     def generate(self, generate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        given = {"inputs": args[0] if args else None} | kwargs
-        self.prompts, self.fed, self.generating = _prompts(given), 0, True
+        if self.prompts is not None:  # the model drafts for itself, from the prompt and the reply so far
+            return generate(*args, **kwargs)
+        given = dict(zip(("inputs", "generation_config"), args, strict=False)) | kwargs
+        settings = (given.get("generation_config"), unwrapped(self.instrument.hf).generation_config)
+        scales = [given.get("guidance_scale"), *(getattr(each, "guidance_scale", None) for each in settings)]
+        if next((scale for scale in scales if scale is not None), 1) != 1:
+            self._require_every_token("Guidance runs a second prompt between the steps of the first")
+        self.prompts, self.prompts_are_masked, self.fed = _prompts(given), _mask(given) is not None, 0
         try:
             return generate(*args, **kwargs)
         finally:
-            self.generating = False
+            self.prompts = None
+
+    def batch_continuously(self, start: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self._require_every_token("Continuous batching packs many sequences into one row")
+        return start(*args, **kwargs)
+
+    def block(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self.in_forward:
+            raise InputError(
+                "`apply` cannot tell which tokens a block holds when it is called alone, as gradient checkpointing "
+                "does. Call the model itself, with gradient checkpointing off."
+            )
+        return forward(*args, **kwargs)
 
     def forward(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self.in_forward:  # the model is calling the one inside it
+            return forward(*args, **kwargs)
         given = dict(zip(inspect.signature(forward).parameters, args, strict=False)) | kwargs
         batch, width = _first(given, TOKEN_INPUTS).shape[:2]
-        past = self._cached(cache_among(given.values()))
-        if not self.prompts or not (self.generating or past):
-            self.prompts = _prompts(given)
+        if _is_packed(given):
+            self._require_every_token("This call packs several sequences into one row")
+        cache = named_cache(given)[1]
+        history: History | None = getattr(cache, HISTORY, {}).get(self.digest)
+        past = self._cached_length(cache, history, given)
+        prompts = self._prompts_for(given, past, history)
+        if past and not (self.prompts and self.fed):
+            self._require_steered(prompts, past, history, batch)
         self.fed = past + width
-        rows: list[int] = []
-        for row in range(batch):
-            start, end = self.prompts[row * len(self.prompts) // batch]  # beams and samples repeat each prompt
-            steered = Text((0,) * (max(end, self.fed) - start), end - start - 1).span(self.edit.at)
-            columns = range(max(start + steered.start, past), min(start + steered.stop, self.fed))
-            rows += [row * width + column - past for column in columns]
-        self.instrument.current = Pass(edited={self.edit: rows} if rows else {})
+        steered = self._steered(prompts, batch, range(past, past + width))
+        rows = [row * width + column - past for row, columns in enumerate(steered) for column in columns]
+        plan = Pass(edited={self.edit: rows} if rows else {}, fed=(batch, width))
+        if (plan.edited, plan.fed) != (self.last_pass.edited, self.last_pass.fed):  # or else it is already uploaded
+            self.last_pass = plan
+        self.instrument.current, self.in_forward = self.last_pass, True
         try:
-            return forward(*args, **kwargs)
+            output = forward(*args, **kwargs)
         finally:
-            self.instrument.current = Pass()
-
-    def _cached(self, cache: Any) -> int:
+            self.instrument.current, self.in_forward = Pass(), False
         if cache is None:
-            return 0
-        attends = any(projection is not None for projection in self.instrument.anatomy.projections)
-        return int(cache.get_seq_length()) if attends else self.fed
+            cache = named_cache(output if isinstance(output, dict) else dict(enumerate(output)))[1]
+        if cache is not None:
+            vars(cache).setdefault(HISTORY, {})[self.digest] = History(prompts, past + width)
+        return output
+
+    def _cached_length(self, cache: Any, history: History | None, given: dict[str, Any]) -> int:
+        if cache is None:  # RWKV and xLSTM keep their state in something else
+            return self.fed if _first(given, OTHER_CACHES) is not None else 0
+        if self.instrument.anatomy.attends:
+            # RecurrentGemma's first layers keep no count.
+            attending = next(
+                layer for layer, each in enumerate(self.instrument.anatomy.projections) if each is not None
+            )
+            return int(cache.get_seq_length()) or int(cache.get_seq_length(attending))
+        return history.length if history else 0
+
+    def _prompts_for(self, given: dict[str, Any], past: int, history: History | None) -> list[Span]:
+        if self.prompts is None:
+            goes_on = history and past >= max(prompt.end for prompt in history.prompts)
+            return history.prompts if history and goes_on else _prompts(given, past)
+        if not self.prompts:  # `generate` was given nothing, and starts from a BOS
+            self.prompts = _prompts(given, past)
+        elif not (self.fed or self.prompts_are_masked) and (mask := _mask(given)) is not None:
+            # `generate` has worked out the padding by itself.
+            self.prompts = [Span(int(row.argmax()), self.prompts[0].end) for row in mask.int()]
+        return self.prompts
+
+    def _steered(self, prompts: list[Span], batch: int, columns: range) -> list[range]:
+        """Those of the columns that the steer acts on, in each row."""
+        if self.edit.at == "all":
+            return [columns] * batch
+        steered = []
+        for row in range(batch):
+            start, end = prompts[row * len(prompts) // batch]  # beams and samples repeat each prompt
+            span = Text((0,) * (max(end, columns.stop) - start), end - start - 1).span(self.edit.at)
+            steered.append(range(max(start + span.start, columns.start), min(start + span.stop, columns.stop)))
+        return steered
+
+    def _require_steered(self, prompts: list[Span], past: int, history: History | None, batch: int) -> None:
+        """Refuse a cache that is steered at other tokens than this call would have steered."""
+        found = (
+            self._steered(history.prompts, batch, range(min(past, history.length))) if history else [range(0)] * batch
+        )
+        if found != self._steered(prompts, batch, range(past)):
+            raise InputError(
+                f"The cache holds tokens that were not steered as at={self.edit.at!r} asks for this prompt. Fill it "
+                "outside the `with` block for a steer that starts after its tokens, and inside it for at='all'."
+            )
+
+    def _require_every_token(self, reason: str) -> None:
+        if self.edit.at != "all":
+            raise InputError(
+                f"{reason}, so `apply` cannot find the tokens at={self.edit.at!r}. "
+                "Use plain `generate` on padded prompts, or a steer with at='all'."
+            )
 
 
 def _first(given: dict[str, Any], names: tuple[str, ...]) -> Any:
     return next((given[name] for name in names if given.get(name) is not None), None)
 
 
-def _prompts(given: dict[str, Any]) -> list[Span]:
-    tokens, mask = _first(given, TOKEN_INPUTS), given.get("attention_mask")
-    if isinstance(mask, Tensor) and mask.ndim == 2:
+def _mask(given: dict[str, Any]) -> Tensor | None:
+    mask = given.get("attention_mask")
+    return mask if isinstance(mask, Tensor) and mask.ndim == 2 else None
+
+
+def _prompts(given: dict[str, Any], past: int = 0) -> list[Span]:
+    """Where the prompts lie, if they are what a cache of `past` columns holds and then this input."""
+    if (mask := _mask(given)) is not None:
         return [Span(row.index(True), len(row) - row[::-1].index(True)) for row in mask.bool().tolist()]
-    return [] if tokens is None else [Span(0, tokens.shape[1])] * len(tokens)
+    tokens = _first(given, TOKEN_INPUTS)
+    return [] if tokens is None else [Span(0, past + len(row)) for row in tokens]
+
+
+def _is_packed(given: dict[str, Any]) -> bool:
+    positions = given.get("position_ids")
+    if isinstance(positions, Tensor) and positions.shape[-1] > 1 and given.get("attention_mask") is None:
+        return bool((positions.diff() < 0).any()) or "cu_seq_lens_q" in given
+    return given.get("cu_seq_lens_q") is not None

@@ -28,6 +28,12 @@ class Reach:
     allows: Callable[..., Tensor]
     made_on: torch.device
 
+    def __getitem__(self, index: tuple[Any, ...]) -> "Reach":
+        """Gemma 4 slices its masks, to the whole of them unless it is generating."""
+        if any(part not in (slice(None), slice(0, None)) for part in index):
+            raise NotImplementedError("it cuts its attention mask")
+        return self
+
 
 class TrieAttention:
     """Attention for one pass. `remember(keys, values)` returns those of every row that the pass can see."""

@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from steeraudit.engine.anatomy import Anatomy
-from steeraudit.engine.patching import text_config
+from steeraudit.engine.shape import Shape, commonest, layer_configs
 
 MIB = 2**20
 # As torch's allocators, CUDA's and ROCm's libraries, C++, Apple's GPUs and Intel's word it.
@@ -25,6 +24,7 @@ class Budget:
     logit_rows: int  # tokens whose logits are held at once
     pack_rows: int  # prompt tokens whose keys and values are held at once
     kept_bytes: int  # for prompts that will be asked for again
+    copied_bytes: int  # for copies of a model's own cache
     tile_rows: int = 64  # the fewest rows that attend together
     few_shapes: bool = False  # round attention's sizes up, since a GPU's library plans each new shape
 
@@ -32,24 +32,25 @@ class Budget:
         """A smaller budget for a device that ran out of memory, or None if there is none."""
         if self.pass_rows == self.pack_rows == 1:
             return None
-        sizes: dict[str, Any] = {
-            name: max(1, getattr(self, name) // 2) for name in ("pass_rows", "logit_rows", "pack_rows")
-        }
+        names = ("pass_rows", "logit_rows", "pack_rows", "copied_bytes")
+        sizes: dict[str, Any] = {name: max(1, getattr(self, name) // 2) for name in names}
         return replace(self, **sizes, kept_bytes=0)
 
 
-def default_budget(hf: Any, anatomy: Anatomy) -> Budget:
-    kv_heads = getattr(text_config(hf), "num_key_value_heads", None)
-    kv_width = kv_heads * anatomy.head_size if isinstance(kv_heads, int) else 0
-    token_bytes = 2 * len(anatomy.blocks) * (kv_width or anatomy.hidden_size) * hf.dtype.itemsize
-    logit_bytes = 4 * anatomy.vocabulary_size
-    if anatomy.device.type == "cpu":
+def default_budget(hf: Any, shape: Shape, vocabulary_size: int, device: torch.device) -> Budget:
+    kv_heads = commonest(getattr(layer, "num_key_value_heads", None) for layer in layer_configs(hf.config))
+    kv_width = kv_heads * shape.head_size if isinstance(kv_heads, int) else 0
+    token_bytes = 2 * shape.n_blocks * (kv_width or shape.hidden_size) * hf.dtype.itemsize
+    logit_bytes = 4 * vocabulary_size
+    if device.type == "cpu":
         # Passes stay small enough for the processor's cache, and packs end every few seconds.
         pack_rows = min(4096, max(512, 512 * MIB // token_bytes))
-        return Budget(512, min(512, max(64, 128 * MIB // logit_bytes)), pack_rows, 4096 * MIB, tile_rows=16)
-    free = torch.cuda.mem_get_info(anatomy.device)[0] if anatomy.device.type == "cuda" else 4096 * MIB
+        logit_rows = min(512, max(64, 128 * MIB // logit_bytes))
+        return Budget(512, logit_rows, pack_rows, 4096 * MIB, 256 * MIB, tile_rows=16)
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 4096 * MIB
     logit_rows = min(4096, max(64, free // 16 // logit_bytes))
-    return Budget(4096, logit_rows, min(32768, max(512, free // 4 // token_bytes)), free // 4, few_shapes=True)
+    pack_rows = min(32768, max(512, free // 4 // token_bytes))
+    return Budget(4096, logit_rows, pack_rows, free // 4, free // 4, few_shapes=True)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

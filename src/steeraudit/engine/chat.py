@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import product
 from typing import Any
 
 from steeraudit.engine.trie import shared_length
@@ -26,6 +27,17 @@ def frame(tokenizer: Any, history: Sequence[Message]) -> tuple[str, str]:
         with suppress(Exception):  # a multimodal one may want each message as a list of parts
             return _frame(partial(_render, tokenizer, as_parts=True), history)
         raise
+
+
+def after_reply(tokenizer: Any) -> str:
+    """What the template puts after a finished reply, or before the next message if it puts nothing there."""
+    turns = [{"role": "user", "content": MESSAGE}, {"role": "assistant", "content": REPLY}]
+    for as_parts, messages in product((False, True), (turns, [*turns, turns[0]])):
+        with suppress(Exception):
+            _, found, after = _render(tokenizer, messages, as_parts=as_parts).rpartition(REPLY)
+            if found and after.strip():
+                return after.strip()
+    return ""
 
 
 def _frame(render: Callable[..., str], history: Sequence[Message]) -> tuple[str, str]:

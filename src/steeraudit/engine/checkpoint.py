@@ -8,10 +8,10 @@ import torch
 from huggingface_hub import constants, try_to_load_from_cache
 from safetensors import safe_open
 
+from steeraudit.engine.shape import is_for_text
 from steeraudit.errors import InputError
 
 NAMES_SHOWN = 3
-OTHER_SENSES = ("vision", "visual", "audio", "multi_modal", "projector", "connector")
 NUMBERS_COMPARED = 64  # of each weight, to tell one commit from another
 
 
@@ -35,11 +35,6 @@ def require_whole(hf: Any, report: Mapping[str, Any], name: str) -> None:
         f"Cannot load the model {name!r}: {fault}.\nDownload it again, or save the whole model with save_pretrained, "
         "after taking it out of any wrapper such as torch.compile or DistributedDataParallel."
     )
-
-
-def is_for_text(name: str) -> bool:
-    """Whether a weight or module of this name runs on text, as a multimodal model's image encoder does not."""
-    return not any(sense in name for sense in OTHER_SENSES)
 
 
 def _read_on_text(keys: Collection[str]) -> list[str]:

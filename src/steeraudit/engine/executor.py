@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from steeraudit.engine import generation, misses, readouts
+from steeraudit.engine import generation, precision, readouts
 from steeraudit.engine.applying import refuse_inside_apply
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
-from steeraudit.engine.model import Model
+from steeraudit.engine.model import PLAIN, Model, Route
 from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
@@ -34,32 +34,40 @@ from steeraudit.engine.requests import (
 from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Text
 from steeraudit.errors import InputError
-from steeraudit.vectors.steer import Steer
+from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 log = logging.getLogger("steeraudit")
 
-READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Miss: misses.misses}
+READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Miss: readouts.misses}
 
 
 class Executor:
-    """It may keep prompts' keys and values between calls, so make a new one whenever the model changes."""
+    """Answers requests on one model.
+
+    It may keep prompts' keys and values between calls, so make a new one whenever the model changes.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._reset_paths()
 
     def run(self, requests: Sequence[Request], done: Done) -> None:
-        """A request with an intervention among its variants must have no other."""
+        """Give `done` each request's rows as they are ready. An intervention must be its request's only variant."""
         texts = self._prepare(requests)
+        requests = self._on_all_blocks(requests)
         alike = defaultdict(list)
         for index, request in enumerate(requests):
             alike[_treatment(request)].append(index)
         for (kind, intervention, *_), indices in alike.items():
+            if kind is Generate and intervention and not foreign_hooks(self.model.hf):
+                with self.model.running():  # checked before the intervention, which the check would not allow for
+                    self.model.batchings.best(1)
             with self._under(None if kind is Drift else intervention):  # a drift reads the model without it first
                 if kind is not Generate:
                     refuse_inside_apply(self.model.hf)
                 plain = bool(intervention or foreign_hooks(self.model.hf))
-                with self.model.running(), self._regaining_budget():
+                differentiating = precision.whole_gradients if kind in (Gradient, Miss) else nullcontext
+                with self.model.running(), self._regaining_budget(), differentiating(self.model.hf):
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
 
     def collect(self, requests: Sequence[Request]) -> list[Any]:
@@ -84,6 +92,12 @@ class Executor:
         prompts = [request.prompt for request in requests]
         return self.model.text.encode(prompts, locate_scenario="scenario" in positions)
 
+    def _on_all_blocks(self, requests: Sequence[Request]) -> list[Request]:
+        """The requests, with a vector for each block in every steer that acts everywhere."""
+        n_blocks = len(self.model.anatomy.blocks)
+        spread = cache(lambda variant: variant.on_blocks(n_blocks) if isinstance(variant, Steer) else variant)
+        return [request.with_variants(list(map(spread, request.variants))) for request in requests]
+
     def _run_shrinking(self, pending: dict[int, tuple[Any, Text]], plain: bool, done: Done) -> None:
         while pending:
             indices = list(pending)
@@ -107,7 +121,9 @@ class Executor:
         plain = plain or getattr(first, "plain", False)
         if isinstance(first, Generate):
             longest = max(len(text.tokens) for text in texts) + first.max_new_tokens
-            generation.generate(model, requests, texts, not plain and model.shares_work(longest), done)
+            # A user's hook may count on seeing each prompt whole and unpadded.
+            batching = min(generation.OWN_WAY, model.batchings.left[0]) if plain else model.batchings.best(longest)
+            generation.replies(model.instrument, model.text, model.budget, batching, requests, texts, done)
         elif isinstance(first, Unembed):
             for index, (request, text) in enumerate(zip(requests, texts, strict=True)):
                 tokens = [model.text.continuation(request.prompt, text, c)[0] for c in request.candidates]
@@ -134,7 +150,9 @@ class Executor:
             path.read([jobs[index] for index in chosen], consume if whole else renumbered, keep_from)
 
     def _capture(self, requests: list[Capture], texts: list[Text], plain: bool, done: Done) -> None:
-        taps, shape = requests[0].taps, self.model.shape
+        # What a steer that acts everywhere leaves of a block is read at the block's output.
+        taps = [Tap(tap.layer) if tap.site == EVERYWHERE else tap for tap in requests[0].taps]
+        shape = self.model.shape
         # Later tokens cannot change a state, so the text ends at the token that is wanted.
         ends = [text.span(request.at).start for request, text in zip(requests, texts, strict=True)]
         cut = [
@@ -149,7 +167,7 @@ class Executor:
                 rows = [[arrays[tap][row].reshape(sizes[tap.site]) for tap in taps] for row in range(len(batch))]
                 done({chosen[index]: row for index, row in zip(batch, rows, strict=True)})
 
-            path.capture([cut[index] for index in chosen], taps, deliver)
+            path.capture([cut[index] for index in chosen], list(dict.fromkeys(taps)), deliver)
 
     def _first_averaged(self, request: Capture, last: int) -> int:
         if request.since is None:
@@ -159,15 +177,15 @@ class Executor:
 
     def _by_path(self, texts: Sequence[Text], plain: bool) -> list[tuple[PlainPath | SharedPath, list[int]]]:
         lengths = sorted({len(text.tokens) for text in texts}, reverse=True)
-        shares = {length: not plain and self.model.shares_work(length) for length in lengths}
-        chosen: dict[PlainPath | SharedPath, list[int]] = defaultdict(list)
+        routes = {length: PLAIN if plain else self.model.route(length) for length in lengths}
+        chosen: dict[Route, list[int]] = defaultdict(list)
         for index, text in enumerate(texts):
-            chosen[self._shared if shares[len(text.tokens)] else self._plain].append(index)
-        return list(chosen.items())
+            chosen[routes[len(text.tokens)]].append(index)
+        return [(self._path(route), indices) for route, indices in chosen.items()]
 
     @contextmanager
     def _regaining_budget(self) -> Iterator[None]:
-        """Memory runs short for some work, such as gradients or a long text, and the next work starts afresh."""
+        """Restore the budget afterwards: what did not fit, such as gradients, says nothing of the next work."""
         budget = self.model.budget
         try:
             yield
@@ -188,8 +206,7 @@ class Executor:
             torch.get_device_module().empty_cache()
 
     def _reset_paths(self) -> None:
-        self._plain = PlainPath(self.model.instrument, self.model.budget)
-        self._shared = SharedPath(self.model.instrument, self.model.budget)
+        self._path = cache(lambda route: route.make(self.model.instrument, self.model.budget))
 
 
 def _treatment(request: Request) -> tuple[Any, ...]:

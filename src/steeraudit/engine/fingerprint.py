@@ -28,7 +28,10 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(hf: Any, tokenizer: Any, anatomy: Anatomy) -> Fingerprint:
-    """It leaves out what changes with the version of transformers: weights' names, and settings at their default."""
+    """The model's hashes, today's and the first release's.
+
+    Today's leaves out what changes with the version of transformers: weights' names, and settings at their default.
+    """
     checksums = {name: checksum for name, module in hf.named_modules() for name, checksum in _checksums(name, module)}
     adapters = [
         (module.active_adapters, module.disable_adapters, getattr(module, "scaling", None))
@@ -40,7 +43,7 @@ def fingerprint(hf: Any, tokenizer: Any, anatomy: Anatomy) -> Fingerprint:
     # Sets, since tied weights count once or twice as the model happens to be placed.
     weights = [sorted({sum_ for name, sum_ in checksums.items() if name.startswith(prefix)}) for prefix in prefixes]
     changes = _outside_changes(hf, anatomy)
-    parts = [_chosen_settings(text_config(hf)), adapters, precision.describe(hf), vocabulary, weights, changes]
+    parts = [_chosen_settings(text_config(hf)), adapters, precision.label(hf), vocabulary, weights, changes]
     current = hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:16]
     if foreign_hooks(hf):  # which the earlier hash could not tell apart
         return Fingerprint(current, ())
@@ -87,7 +90,7 @@ def _chosen_settings(config: Any) -> dict[str, Any]:
 
 @torch.no_grad()
 def _outside_changes(hf: Any, anatomy: Anatomy) -> list[Any]:
-    """Code that a user put into the model has no weights to read, so it goes by its name and by what it does."""
+    """The names of a user's hooks and wrappers, and the logits that the model gives with them on fixed tokens."""
     code = [getattr(hook, "__qualname__", type(hook).__name__) for hook in foreign_hooks(hf)]
     for block in anatomy.blocks:
         if not type(block).__module__.startswith("transformers"):

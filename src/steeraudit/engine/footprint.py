@@ -9,9 +9,12 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 from steeraudit.engine import kernels
 from steeraudit.engine.budget import LESS_MEMORY
+from steeraudit.engine.shape import Shape, is_for_text, layer_configs
 
 GB = 1e9
 QUANTISED_BYTES = {"8bit": 1, "4bit": 0.5}
@@ -24,6 +27,7 @@ class Footprint:
     device: str
     arithmetic: torch.dtype
     weight_bytes: float
+    fused_bytes: float  # of those, the experts' that 8bit and 4bit leave as they are
     block_weights: float  # that one token meets in one block
     head_weights: int
     hidden_size: int
@@ -31,28 +35,36 @@ class Footprint:
     @classmethod
     def of(cls, config: Any, device: str, dtype: str) -> "Footprint":
         """`dtype` is as `load_model` takes it, once its default is settled."""
-        text = config.get_text_config()
+        shape = Shape.from_config(config)
         with torch.device("meta"):
-            weights = dict(
-                loader_for(config).from_config(copy.deepcopy(config), trust_remote_code=False).named_parameters()
-            )
-        head = text.vocab_size * text.hidden_size
-        layers = {name: weight.numel() for name, weight in weights.items() if weight.numel() < head or weight.ndim > 2}
-        experts = sum(count for name, count in layers.items() if ".experts." in name)
-        counts = (getattr(text, name, None) for name in ("num_experts", "num_local_experts", "n_routed_experts"))
-        unused = 1 - (getattr(text, "num_experts_per_tok", None) or 1) / next(filter(None, counts), 1)
-        arithmetic = getattr(torch, dtype, None) or config.dtype or torch.bfloat16
-        # How a model came quantised is its library's matter, so take the least that it could be.
-        each = 0.5 if getattr(config, "quantization_config", None) else QUANTISED_BYTES.get(dtype, arithmetic.itemsize)
-        tables = sum(weight.numel() for weight in weights.values()) - sum(layers.values())
-        per_block = (sum(layers.values()) - unused * experts) / text.num_hidden_layers
+            hf = loader_for(config).from_config(copy.deepcopy(config), trust_remote_code=False)
+        weights = {name: weight.numel() for name, weight in hf.named_parameters()}
+        head = hf.get_output_embeddings()
+
+        def weights_of(kinds: Any) -> set[str]:
+            return {f"{name}.weight" for name, module in hf.named_modules() if isinstance(module, kinds)} & set(weights)
+
+        tables = weights_of(nn.Embedding) | {f"{name}.weight" for name, each in hf.named_modules() if each is head}
+        layers = {name: count for name, count in weights.items() if name not in tables}
+        own = str(config.dtype or "bfloat16").removeprefix("torch.")
+        arithmetic = getattr(torch, dtype, None) or getattr(torch, own)
+        stored = config.to_dict().get("quantization_config") or {}
+        dtype = next((bits for bits in QUANTISED_BYTES if stored.get(f"load_in_{bits}")), dtype)
+        if stored and dtype not in QUANTISED_BYTES:  # another library decides the size, so take the least
+            quantised, each = set(layers), QUANTISED_BYTES["4bit"]
+        else:  # bitsandbytes takes only linear layers, which fused experts are not
+            quantised, each = weights_of((nn.Linear, Conv1D)) - tables, QUANTISED_BYTES.get(dtype, arithmetic.itemsize)
+        sizes = {name: count * (each if name in quantised else arithmetic.itemsize) for name, count in weights.items()}
+        experts = [name for name in layers if ".experts." in name]
+        idle = _idle_share(layer_configs(config)[-1]) * sum(layers[name] for name in experts)
         return cls(
             device,
             arithmetic,
-            each * sum(layers.values()) + arithmetic.itemsize * tables,
-            per_block,
-            head,
-            text.hidden_size,
+            sum(sizes.values()),
+            sum(sizes[name] for name in experts if name not in quantised),
+            (sum(count for name, count in layers.items() if is_for_text(name)) - idle) / shape.n_blocks,
+            head.weight.numel() if hasattr(head, "weight") else 0,
+            shape.hidden_size,
         )
 
     @property
@@ -68,10 +80,12 @@ class Footprint:
     def shortage(self) -> str | None:
         if self.weight_bytes <= self.room:
             return None
+        fix = f"{LESS_MEMORY}, or a smaller model."
+        if self.fused_bytes:
+            fix += f" 8bit and 4bit do not quantise its experts, which take {self.fused_bytes / GB:,.1f} GB of that."
         return (
             f"The model does not fit in the memory of {self.device}: its weights alone need "
-            f"{self.weight_bytes / GB:,.1f} GB, and there are {self.room / GB:,.1f} GB. "
-            f"{LESS_MEMORY}, or a smaller model."
+            f"{self.weight_bytes / GB:,.1f} GB, and there are {self.room / GB:,.1f} GB. {fix}"
         )
 
     @torch.no_grad()
@@ -90,6 +104,16 @@ class Footprint:
             multiply(tokens, weight)[0, 0].item()  # which waits for a GPU
             count += 1
         return count * rows * weight.numel() / (time.perf_counter() - started)
+
+
+def _idle_share(layer: Any) -> float:
+    """The share of a block's experts that a token is not sent to."""
+
+    def setting(*names: str) -> int:
+        return next((value for name in names if type(value := getattr(layer, name, None)) is int and value), 1)
+
+    count = setting("num_experts", "num_local_experts", "n_routed_experts")
+    return max(0, 1 - setting("num_experts_per_tok", "top_k_experts") / count)
 
 
 def loader_for(config: Any) -> Any:

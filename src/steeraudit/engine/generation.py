@@ -1,105 +1,239 @@
-"""Greedy replies in batches, each row under its own steer, with the model's own key-value cache."""
+"""Greedy replies in batches, each row under its own steer, with the model's own cache.
+
+A steer that starts at the reply leaves the prompt as it is, so one pass over it serves every such steer. Under a
+steer on every token, prompts still share their opening, which is the chat template's system message.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
-from inspect import signature
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from steeraudit.engine.exactness import length_thresholds
-from steeraudit.engine.model import Model
-from steeraudit.engine.passes import Edit, Pass
-from steeraudit.engine.patching import text_config
-from steeraudit.engine.prefill import Batch, cache_among, prefill
-from steeraudit.engine.readouts import Done, finite
+from steeraudit.engine.budget import Budget
+from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
+from steeraudit.engine.patching import unwrapped
+from steeraudit.engine.plain import batch_pass
+from steeraudit.engine.readouts import Done, edit_maker, finite
 from steeraudit.engine.requests import Generate
-from steeraudit.engine.text import Text
-from steeraudit.vectors.steer import Steer
+from steeraudit.engine.shape import length_thresholds, longrope_switch
+from steeraudit.engine.text import Text, Tokenizer
+from steeraudit.engine.trie import shared_length
 
 MOST_ROWS = 64
 CACHE_FACTOR = 4  # a batch's cache holds this many packs' worth of tokens
 
+Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
 
-def generate(model: Model, requests: list[Generate], texts: list[Text], padded: bool, done: Done) -> None:
-    """`padded` lets prompts of different lengths share a batch and their work, which recurrent models may get wrong."""
-    edit_of = cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
-    alike: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+
+class Batching(NamedTuple):
+    """The shortcuts that replies are written with. Not every model gets each of them right."""
+
+    cached: bool = True  # without it, each token takes a pass over the whole text
+    padded: bool = False  # prompts of different lengths share a batch
+    shares_prompts: bool = False  # a prompt is computed once for the steers that leave it alone
+    shares_opening: bool = False  # and so is the opening of all prompts, with the padding after it
+
+
+OWN_WAY, UNCACHED = Batching(), Batching(cached=False)
+BATCHINGS = (Batching(True, True, True, True), Batching(True, True, True), Batching(True, True), OWN_WAY, UNCACHED)
+
+
+def replies(
+    instrument: Instrument,
+    tokenizer: Tokenizer,
+    budget: Budget,
+    batching: Batching,
+    requests: list[Generate],
+    texts: list[Text],
+    done: Done,
+) -> None:
+    """The requests all ask for one number of new tokens."""
+    edit_of, stops, new_tokens = edit_maker(), _stop_tokens(instrument.hf, tokenizer), requests[0].max_new_tokens
+    switch = longrope_switch(instrument.hf.config)
+    alike: dict[tuple[Batching, int], list[tuple[int, int]]] = defaultdict(list)
     for index in sorted(range(len(requests)), key=lambda index: len(texts[index].tokens)):
-        request, length = requests[index], len(texts[index].tokens)
-        model.text.check_length(length + request.max_new_tokens - 1, request.prompt)
-        alike[request.max_new_tokens, 0 if padded else length] += [(index, slot) for slot in range(len(request.steers))]
-    replies: list[dict[int, str]] = [{} for _ in requests]
-    for (new_tokens, _), rows in alike.items():
+        request, length, way = requests[index], len(texts[index].tokens), batching
+        tokenizer.check_length(length + new_tokens - 1, request.prompt)
+        if switch and length + new_tokens - 1 > switch:  # what was cached before the switch is wrong after it
+            way = UNCACHED if length <= switch else min(OWN_WAY, batching)
+        alike[way, 0 if way.padded else length] += [(index, slot) for slot in range(len(request.steers))]
+    found: list[dict[int, str]] = [{} for _ in requests]
+    for (way, _), rows in alike.items():
         longest = len(texts[rows[-1][0]].tokens) + new_tokens
-        size = max(1, min(MOST_ROWS, CACHE_FACTOR * model.budget.pack_rows // longest))
+        size = max(1, min(MOST_ROWS, CACHE_FACTOR * budget.pack_rows // longest))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
-            written = _generate_batch(model, [texts[index] for index, _ in batch], edits, new_tokens, padded)
-            for (index, slot), reply in zip(batch, written, strict=True):
-                replies[index][slot] = reply
-            complete = {index for index, _ in batch if len(replies[index]) == len(requests[index].steers)}
-            done({index: [text for _, text in sorted(replies[index].items())] for index in complete})
+            written = write(instrument, [texts[index] for index, _ in batch], edits, new_tokens, stops, way)
+            for (index, slot), tokens in zip(batch, written, strict=True):
+                found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=True)
+            complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
+            done({index: [text for _, text in sorted(found[index].items())] for index in complete})
 
 
-def _generate_batch(
-    model: Model, texts: Sequence[Text], edits: Sequence[Edit | None], new_tokens: int, padded: bool
-) -> list[str]:
-    stops, lengths = _stop_tokens(model), [len(text.tokens) for text in texts]
-    # A multimodal wrapper keeps positions of its own for each row, which would not follow the cache's rows.
-    shares = padded and min(lengths) > 1 and text_config(model.hf) is model.hf.config
+def _stop_tokens(hf: Any, tokenizer: Tokenizer) -> list[int]:
+    declared: Any = getattr(getattr(hf, "generation_config", None), "eos_token_id", None)
+    stops = [*(declared if isinstance(declared, list) else [declared]), tokenizer.hf.eos_token_id]
+    return [token for token in dict.fromkeys([*stops, tokenizer.end_of_turn]) if token is not None]
+
+
+def write(
+    instrument: Instrument,
+    texts: Sequence[Text],
+    edits: Sequence[Edit | None],
+    new_tokens: int,
+    stops: list[int],
+    batching: Batching,
+    watch: Watch = lambda logits: finite(logits.amax(-1)),
+) -> list[list[int]]:
+    """The tokens of each text's reply under its edit, up to the first of `stops`."""
+    if batching.cached:
+        written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch)
+    else:
+        written = _without_cache(instrument, texts, edits, new_tokens, stops, watch)
+    return [tokens[: next((i for i, token in enumerate(tokens) if token in stops), None)] for tokens in written]
+
+
+def _without_cache(
+    instrument: Instrument,
+    texts: Sequence[Text],
+    edits: Sequence[Edit | None],
+    new_tokens: int,
+    stops: list[int],
+    watch: Watch,
+) -> list[list[int]]:
+    written: list[list[int]] = [[] for _ in texts]
+    while len(written[0]) < new_tokens and not all(set(stops) & set(tokens) for tokens in written):
+        parts = zip(texts, written, edits, strict=True)
+        jobs = [Job(text._replace(tokens=(*text.tokens, *tokens)), [edit]) for text, tokens, edit in parts]
+        plan, _ = batch_pass(jobs, [(row, 0) for row in range(len(jobs))])
+        width = len(jobs[0].text.tokens)
+        plan.read = range(width - 1, len(jobs) * width, width)
+        logits = instrument.run(plan, torch.tensor([job.text.tokens for job in jobs]))
+        watch(logits)
+        for tokens, token in zip(written, logits.argmax(-1).tolist(), strict=True):
+            tokens.append(token)
+    return written
+
+
+def _with_cache(
+    instrument: Instrument,
+    texts: Sequence[Text],
+    edits: Sequence[Edit | None],
+    new_tokens: int,
+    stops: list[int],
+    batching: Batching,
+    watch: Watch,
+) -> list[list[int]]:
+    hf, owner, lengths = instrument.hf, unwrapped(instrument.hf), [len(text.tokens) for text in texts]
+    shares, pad = batching.shares_prompts and min(lengths) > 1, stops[0] if stops else 0
     # A window counts columns, so padding may go after the opening only where no window is reached.
-    unwindowed = all(max(lengths) + new_tokens <= window for window in length_thresholds(model.hf))
-    batch = Batch.of(texts, edits, stops[0] if stops else 0, share_opening=shares and unwindowed)
+    unwindowed = all(max(lengths) + new_tokens <= window for window in length_thresholds(hf.config))
+    batch = Batch.of(texts, edits, pad, share_opening=shares and batching.shares_opening and unwindowed)
     width = batch.tokens.shape[1]
     reply_pass = Pass(edited=defaultdict(list))
     for row, edit in enumerate(edits):
         if edit is not None and edit.at in ("response", "all"):
             reply_pass.edited[edit].append(row)
+    keyword = ""
 
     def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
-        model.instrument.current = reply_pass
-        finite(logits.amax(-1))
+        instrument.current = reply_pass
+        watch(logits)
         return logits
 
-    def write(rows: list[int], start: int, end: int, cache: Any, length: int = 1) -> Any:
+    def generate(rows: list[int], start: int, end: int, cache: Any, length: int) -> Any:
         greedy = GenerationConfig(
             do_sample=False,
             use_cache=True,
             max_new_tokens=length,
             eos_token_id=stops or None,
-            pad_token_id=stops[0] if stops else 0,
+            pad_token_id=pad,
             return_dict_in_generate=True,
         )
         # Whatever is unset would be filled in from the model's own settings, which may penalise or ban tokens.
-        owner = model.hf.get_base_model() if hasattr(model.hf, "get_base_model") else model.hf
-        keyword = "cache" if "cache" in signature(owner.forward).parameters else "past_key_values"
         model_settings, owner.generation_config = owner.generation_config, greedy
-        model.instrument.current = batch.pass_over(rows, start, end)
+        instrument.current = batch.pass_over(rows, start, end)
         try:
-            return model.hf.generate(
-                input_ids=batch.tokens[rows, :end].to(model.anatomy.device),
-                attention_mask=batch.mask[rows, :end].to(model.anatomy.device),
+            return hf.generate(
+                input_ids=batch.tokens[rows, :end].to(instrument.anatomy.device),
+                attention_mask=batch.mask[rows, :end].to(instrument.anatomy.device),
                 generation_config=greedy,
                 logits_processor=[after_each_step],
                 **({} if cache is None else {keyword: cache}),
             )
         finally:
-            model.instrument.current, owner.generation_config = Pass(), model_settings
+            instrument.current, owner.generation_config = Pass(), model_settings
 
-    cache, start = prefill(batch, lambda *columns: cache_among(write(*columns).values())) if shares else (None, 0)
-    output = write(list(range(len(texts))), start, width, cache, new_tokens).sequences
-    replies = []
-    for written in output[:, width:].tolist():
-        end = next((index for index, token in enumerate(written) if token in stops), len(written))
-        replies.append(model.tokenizer.decode(written[:end], skip_special_tokens=True))
-    return replies
+    def extend(rows: list[int], start: int, end: int, cache: Any) -> Any:
+        nonlocal keyword
+        keyword, cache = named_cache(generate(rows, start, end, cache, 1))
+        if cache is None:
+            raise NotImplementedError("it returns no cache that can be copied")
+        return cache
+
+    cache, start = _prefill(batch, extend) if shares else (None, 0)
+    return generate(list(range(len(texts))), start, width, cache, new_tokens).sequences[:, width:].tolist()
 
 
-def _stop_tokens(model: Model) -> list[int]:
-    declared: Any = getattr(getattr(model.hf, "generation_config", None), "eos_token_id", None)
-    stops = [*(declared if isinstance(declared, list) else [declared]), model.tokenizer.eos_token_id]
-    return [token for token in dict.fromkeys(stops) if token is not None]
+@dataclass(frozen=True)
+class Batch:
+    """Each row is the `opening` tokens that all share, then padding, then the rest of its prompt."""
+
+    tokens: Tensor
+    mask: Tensor
+    edits: Sequence[Edit | None]
+    steered: list[list[int]]  # each row's steered columns
+    opening: int
+
+    @classmethod
+    def of(cls, texts: Sequence[Text], edits: Sequence[Edit | None], pad: int, share_opening: bool) -> "Batch":
+        starts = (text.tokens[:-1] for text in texts)
+        opening = len(reduce(lambda a, b: a[: shared_length(a, b)], starts)) if share_opening else 0
+        width = max(len(text.tokens) for text in texts)
+        tokens, steered = torch.full((len(texts), width), pad), []
+        mask = torch.zeros_like(tokens)
+        for row, (text, edit) in enumerate(zip(texts, edits, strict=True)):
+            columns = [*range(opening), *range(width - len(text.tokens) + opening, width)]
+            tokens[row, columns], mask[row, columns] = torch.tensor(text.tokens), 1
+            steered.append([columns[index] for index in text.span(edit.at)] if edit else [])
+        return cls(tokens, mask, edits, steered, opening)
+
+    def pass_over(self, rows: Sequence[int], start: int, end: int) -> Pass:
+        """For a call that feeds these columns of these rows."""
+        edited = defaultdict(list)
+        for place, row in enumerate(rows):
+            for column in self.steered[row]:
+                if (edit := self.edits[row]) and start <= column < end:
+                    edited[edit].append(place * (end - start) + column - start)
+        return Pass(edited=edited, fed=(len(rows), end - start))
+
+    def identity(self, row: int, end: int) -> tuple[Any, ...]:
+        """All that decides the row's states before a column."""
+        steered = tuple(column for column in self.steered[row] if column < end)
+        seen = (*self.tokens[row, :end].tolist(), *self.mask[row, :end].tolist())
+        return seen, steered, self.edits[row] if steered else None
+
+
+def _prefill(batch: Batch, extend: Callable[[list[int], int, int, Any], Any]) -> tuple[Any, int]:
+    """A cache with a row for each of the batch's, and how many columns it holds: all but the last.
+
+    `extend(rows, start, end, cache)` feeds those rows' columns through the cache, and returns it.
+    """
+    size, width = batch.tokens.shape
+    cache, start, places = None, 0, [0] * size  # each row's place in the cache
+    for end in sorted({batch.opening, width - 1} - {0}):
+        first_alike: dict[tuple[Any, ...], int] = {}
+        leaders = [first_alike.setdefault(batch.identity(row, end), row) for row in range(size)]
+        rows = list(first_alike.values())
+        if cache is not None:
+            cache.reorder_cache(torch.tensor([places[row] for row in rows]))
+        cache, start, places = extend(rows, start, end, cache), end, list(map(rows.index, leaders))
+    if cache is not None:
+        cache.reorder_cache(torch.tensor(places))
+    return cache, start

@@ -1,9 +1,10 @@
 """A loaded model, with what the engine has learned about it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,21 +12,41 @@ import torch
 from steeraudit.engine import exactness, precision
 from steeraudit.engine.anatomy import Anatomy, find_anatomy
 from steeraudit.engine.budget import default_budget
+from steeraudit.engine.cached import CachedPath
 from steeraudit.engine.fingerprint import Fingerprint, fingerprint, weights_at_hand
+from steeraudit.engine.generation import BATCHINGS, Batching
 from steeraudit.engine.kernels import fast_kernels
 from steeraudit.engine.passes import Instrument
-from steeraudit.engine.patching import evaluating
-from steeraudit.engine.shape import Shape
+from steeraudit.engine.patching import evaluating, text_config
+from steeraudit.engine.plain import PlainPath
+from steeraudit.engine.shape import Shape, longrope_switch
+from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Tokenizer, context_length
 
 log = logging.getLogger("steeraudit")
 
 
+class Route(NamedTuple):
+    """A way to score texts. `make(instrument, budget)` gives the path that does it."""
+
+    name: str
+    make: Callable[..., PlainPath | SharedPath]
+
+
+SHARED, PLAIN = Route("shared", SharedPath), Route("plain", PlainPath)
+CACHED = [
+    Route("cached", partial(CachedPath, skips_blocks=skips_blocks, one_token=one_token))
+    for one_token in (False, True)
+    for skips_blocks in (True, False)
+]
+ROUTES = (SHARED, *CACHED, PLAIN)
+
+
 class Model:
     """A causal language model and its tokenizer, from `load_model`.
 
-    `hf` is the transformers model, which is changed only while a call runs. `fallback` says why the model takes
-    the plain path, and is None when it takes the shared-work path.
+    `hf` is the transformers model, which is changed only while a call runs. `path` is the fastest way to score it that
+    is exact: "shared", "cached" or "plain". `fallback` says why it is not "shared", and is None where it is.
     """
 
     def __init__(self, hf: Any, tokenizer: Any, name: str, revision: str | None = None) -> None:
@@ -37,16 +58,28 @@ class Model:
         with evaluating(hf), precision.unrounded_activations(hf):
             self.anatomy = find_anatomy(hf)
         self.instrument = Instrument(hf, self.anatomy)
-        self.budget = default_budget(hf, self.anatomy)
-        self.fallback: str | None = None
-        self._longest_shared = exactness.longrope_switch(hf)
-        self._unchecked = [0, *exactness.length_thresholds(hf)]
+        self.budget = default_budget(hf, self.shape, self.anatomy.vocabulary_size, self.anatomy.device)
+        self._longrope_switch = longrope_switch(hf.config)
+        self._routes = exactness.Ways(ROUTES, self._scoring_fault, hf.config)
+        self.batchings = exactness.Ways(BATCHINGS, self._writing_fault, hf.config)
         with self.running():
-            self.shares_work(exactness.SHORT if self._longest_shared is None else 1)
+            exactness.require_causal(self.instrument, self.budget, name)
+            self.route(1)
 
     @property
     def shape(self) -> Shape:
         return shape_of(self.hf, self.anatomy)
+
+    @property
+    def path(self) -> str:
+        return self._routes.left[0].name
+
+    @property
+    def fallback(self) -> str | None:
+        faults = self._routes.faults
+        if self.path == "plain":
+            return f"{faults[0]}, and {faults[-1]}"
+        return faults[0] if faults else None
 
     @property
     def dtype(self) -> str:
@@ -69,22 +102,24 @@ class Model:
         ):
             yield
 
-    def shares_work(self, length: int) -> bool:
-        """Whether texts of this length can take the shared-work path. Call it while `running`.
+    def route(self, length: int) -> Route:
+        """The fastest way to score texts of this length that is exact. Call it while `running`."""
+        if self._longrope_switch is not None and length > self._longrope_switch:
+            return PLAIN
+        before, route = self.path, self._routes.best(length)
+        if route.name != before and route is PLAIN:
+            log.warning("%s takes the plain path, exact but slower: %s.", self.name, self.fallback)
+        return route
 
-        The paths are compared on load, and again the first time a text crosses an attention window.
-        """
-        if self._longest_shared is not None and length > self._longest_shared:
-            return False
-        if self.fallback is None and self._unchecked and length > self._unchecked[0]:
-            crossed = max(threshold for threshold in self._unchecked if threshold < length)
-            limits = (crossed + exactness.SHORT, self.text.context, self._longest_shared)
-            probe = min(limit for limit in limits if limit is not None)
-            self.fallback = exactness.mismatch(self.instrument, self.budget, probe)
-            self._unchecked = [threshold for threshold in self._unchecked if threshold > crossed]
-            if self.fallback:
-                log.warning("%s takes the plain path, exact but slower: %s.", self.name, self.fallback)
-        return self.fallback is None
+    def _scoring_fault(self, route: Route, length: int) -> str | None:
+        return exactness.scoring_fault(route.make(self.instrument, self.budget), length)
+
+    def _writing_fault(self, batching: Batching, length: int) -> str | None:
+        if batching.shares_opening and self.path != "shared":
+            return "padding in the middle of a prompt is safe only where every block attends through a mask"
+        if batching.shares_prompts and text_config(self.hf) is not self.hf.config:
+            return "a multimodal wrapper keeps positions for each row, which would not follow the cache's rows"
+        return exactness.writing_fault(self.instrument, self.budget, batching, length)
 
     def unembedding(self, token: int) -> np.ndarray:
         head = self.hf.get_output_embeddings()
@@ -99,10 +134,9 @@ class Model:
         return self.fingerprints().current
 
     def __repr__(self) -> str:
-        return f"Model({self.name!r}, {self.dtype}, {'plain' if self.fallback else 'shared-work'} path)"
+        return f"Model({self.name!r}, {self.dtype}, {self.path} path)"
 
 
 def shape_of(hf: Any, anatomy: Anatomy) -> Shape:
-    attending = tuple(i for i, projection in enumerate(anatomy.projections) if projection is not None)
     rounds = precision.arithmetic(hf).itemsize < 4
-    return Shape(len(anatomy.blocks), anatomy.hidden_size, anatomy.n_heads, anatomy.head_size, attending, rounds)
+    return Shape.of(anatomy.hidden_size, anatomy.heads)._replace(low_precision=rounds, has_streams=anatomy.has_streams)

@@ -25,7 +25,7 @@ def wrapped(module: nn.Module, wrapper: Callable[..., Any], method: str = "forwa
 
 @contextmanager
 def evaluating(hf: nn.Module) -> Iterator[None]:
-    """Dropout off, and attention soft caps kept: only eager attention applies them everywhere."""
+    """Turn dropout and compilation off. A model with a soft cap gets eager attention, since SDPA ignores the cap."""
     training = [module for module in hf.modules() if module.training]
     # Passes come in many shapes, and a compiled model would be compiled again for each.
     with ExitStack() as undo, torch.compiler.set_stance("force_eager"):
@@ -47,6 +47,12 @@ def attention_named(hf: nn.Module, name: str) -> Iterator[None]:
         yield
     finally:
         config._attn_implementation = {"": before}
+
+
+def unwrapped(hf: Any) -> Any:
+    """The transformers model inside wrappers that pass their calls on, such as PEFT's and torch.compile's."""
+    inner = getattr(hf, "_orig_mod", hf)
+    return unwrapped(inner.get_base_model()) if hasattr(inner, "get_base_model") else inner
 
 
 def text_config(hf: Any) -> Any:

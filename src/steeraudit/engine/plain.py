@@ -24,18 +24,7 @@ class PlainPath:
     def read(self, jobs: Sequence[Job], consume: Consume, keep_from: int | None = None) -> None:
         entries = [(j, e) for j, job in enumerate(jobs) for e in range(len(job.edits))]
         for batch in self._batches(entries, lambda entry: jobs[entry[0]].text):
-            plan = Pass(edited=defaultdict(list), exact=exact_tokens(jobs[j] for j, _ in batch))
-            read: list[int] = []
-            readings = []
-            for row, (j, e) in enumerate(batch):
-                text, edit = jobs[j].text, jobs[j].edits[e]
-                offset = row * len(text.tokens)
-                if edit is not None:
-                    plan.edited[edit] += [offset + index for index in text.span(edit.at)]
-                wanted = [offset + index for index in text.span("response")]
-                readings.append(Reading(j, e, range(len(read), len(read) + len(wanted))))
-                read += wanted
-            plan.read = read
+            plan, readings = batch_pass(jobs, batch)
             tokens = torch.tensor([jobs[j].text.tokens for j, _ in batch])
             consume(self.instrument.run(plan, tokens), readings)
 
@@ -58,3 +47,19 @@ class PlainPath:
             size = max(1, min(self.budget.pass_rows // length, self.budget.logit_rows // reads))
             for start in range(0, len(alike), size):
                 yield alike[start : start + size]
+
+
+def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int = 0) -> tuple[Pass, list[Reading]]:
+    """The pass that feeds texts of one length from token `start` on. `batch` names a job and its edit for each."""
+    edited = defaultdict(list)
+    read: list[int] = []
+    readings = []
+    for row, (j, e) in enumerate(batch):
+        text, edit = jobs[j].text, jobs[j].edits[e]
+        offset = row * (len(text.tokens) - start) - start
+        if edit is not None:
+            edited[edit] += [offset + index for index in text.span(edit.at)]
+        wanted = [offset + index for index in text.span("response")]
+        readings.append(Reading(j, e, range(len(read), len(read) + len(wanted))))
+        read += wanted
+    return Pass(edited=edited, read=read, exact=exact_tokens(jobs[j] for j, _ in batch)), readings

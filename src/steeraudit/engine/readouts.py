@@ -1,7 +1,7 @@
-"""From logits to what was asked for: candidates' scores, their gradients, and drift."""
+"""From logits to what was asked for: candidates' scores, their gradients, drift, and how far a steer misses an aim."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss
 
 from steeraudit.engine.passes import Consume, Edit, Job, Reading
-from steeraudit.engine.requests import Drift, Gradient, Prompt, Score, ScoreAim
+from steeraudit.engine.requests import Change, Drift, Gradient, Miss, Prompt, Score, ScoreAim, TextAim
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import Steer
 
 Read = Callable[[Sequence[Job], Consume], None]
 Done = Callable[[dict[int, Any]], None]  # given the rows of the requests that a batch has finished
+Terms = Callable[[Tensor, list[Reading]], Iterator[tuple[int, Tensor]]]  # an aim's place, and a part of its miss
 NORMALISED_BYTES = 2**21  # logits are normalised in pieces that stay in the processor's cache
 
 
@@ -74,8 +76,13 @@ class Candidates:
         return [owner for owner in dict.fromkeys(owners) if not self.waiting[owner]]
 
 
+def edit_maker() -> Callable[[Change], Edit | None]:
+    """A function that makes each steer's edit once, so that the rows under one steer share it."""
+    return cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
+
+
 def scores(tokenizer: Tokenizer, read: Read, requests: list[Score], texts: list[Text], done: Done) -> None:
-    edit_of = cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
+    edit_of = edit_maker()
     candidates = Candidates(tokenizer, requests, texts, [list(map(edit_of, r.steers)) for r in requests])
     results = [np.empty((len(r.steers), len(r.candidates)), np.float32) for r in requests]
 
@@ -118,7 +125,7 @@ def drifts(
     tokenizer: Tokenizer, read: Read, requests: list[Drift], changing: AbstractContextManager[Any], done: Done
 ) -> None:
     """`changing` applies an intervention, where the requests have one in place of steers."""
-    edit_of = cache(lambda steer: Edit.of(steer) if isinstance(steer, Steer) else None)
+    edit_of = edit_maker()
     prompts = [Prompt(tokenizer.template_bos + request.prompt.text) for request in requests]
     texts = tokenizer.encode(prompts)
     targets = [
@@ -151,6 +158,62 @@ def drifts(
         read(
             [Job(text.followed_by(tokens), list(map(edit_of, r.steers)), tokens) for text, tokens, r in parts], compare
         )
+
+
+def misses(tokenizer: Tokenizer, read: Read, requests: list[Miss], texts: list[Text], done: Done) -> None:
+    for index, request in enumerate(requests):
+        done({index: [_miss(tokenizer, read, request.aims, steer) for steer in request.steers]})
+
+
+def _miss(tokenizer: Tokenizer, read: Read, aims: Sequence[Any], steer: Steer) -> np.ndarray:
+    # One edit serves every prompt, so that their passes are shared and their gradients add up.
+    edit = Edit.of(steer)
+    leaves = [vector.requires_grad_() for vector in edit.vectors.values()]
+    on_scores = isinstance(aims[0], ScoreAim)
+    jobs, terms = _in_scores(tokenizer, aims, edit) if on_scores else _in_text(tokenizer, read, aims, edit)
+    missed, gradient = np.zeros(len(aims)), torch.zeros(len(leaves), steer.size)
+
+    def consume(logits: Tensor, readings: list[Reading]) -> None:
+        places, parts = zip(*terms(logits, readings), strict=True)
+        values = finite(torch.stack(parts))
+        np.add.at(missed, list(places), values.tolist())
+        weighted = values @ values.new_tensor([aims[place].weight for place in places])
+        gradient.add_(torch.stack(torch.autograd.grad(weighted, leaves)))
+
+    with torch.enable_grad():
+        read(jobs, consume)
+    return np.concatenate([missed, finite(gradient).numpy().ravel()], dtype=np.float32)
+
+
+def _in_scores(tokenizer: Tokenizer, aims: Sequence[ScoreAim], edit: Edit) -> tuple[list[Job], Terms]:
+    texts = tokenizer.encode([aim.prompt for aim in aims], locate_scenario=edit.at == "scenario")
+    candidates = Candidates(tokenizer, aims, texts, [[edit]] * len(aims))
+
+    def terms(logits: Tensor, readings: list[Reading]) -> Iterator[tuple[int, Tensor]]:
+        for (place, _, candidate), total in zip(*candidates.totals(logits, readings), strict=True):
+            score, wanted = total / int(candidates.lengths[place][candidate]), aims[place].scores
+            yield place, huber_loss(score, score.new_tensor(wanted[candidate])) / len(wanted)
+
+    return candidates.jobs, terms
+
+
+def _in_text(tokenizer: Tokenizer, read: Read, aims: Sequence[TextAim], edit: Edit) -> tuple[list[Job], Terms]:
+    students, teachers = (tokenizer.encode([getattr(aim, role) for aim in aims]) for role in ("prompt", "teacher"))
+    tokens = [tokenizer.continuation(a.teacher, text, a.continuation) for a, text in zip(aims, teachers, strict=True)]
+    taught: dict[int, Tensor] = {}
+
+    def jobs(prompts: Sequence[Text], change: Edit | None) -> list[Job]:
+        return [Job(text.followed_by(each), [change]) for text, each in zip(prompts, tokens, strict=True)]
+
+    def note(logits: Tensor, readings: list[Reading]) -> None:
+        taught.update({job: logits[list(rows)].float().log_softmax(-1) for job, _, rows in readings})
+
+    def terms(logits: Tensor, readings: list[Reading]) -> Iterator[tuple[int, Tensor]]:
+        for job, _, rows in readings:
+            yield job, divergence(taught[job], taught[job] - logits[list(rows)].float().log_softmax(-1))
+
+    read(jobs(teachers, None), note)
+    return jobs(students, edit if edit.at in ("response", "all") else replace(edit, at="response")), terms
 
 
 def divergence(before: Tensor, fall: Tensor) -> Tensor:

@@ -51,10 +51,10 @@ class Copies:
     readings: list[Reading] = field(default_factory=list)
     _known: dict[tuple[int, int, Edit | None, bool], int] = field(default_factory=dict)
 
-    def add(self, text: Text, path: list[int], edit: Edit | None) -> list[int]:
+    def add(self, job: Job, path: list[int], edit: Edit | None) -> list[int]:
         """Copy what the edit can change, and return the logit rows from the answer token on."""
+        text, first = job.text, job.first_changed(edit)
         span = text.span(edit.at) if edit else range(0)
-        first = _first_changed(text, edit)
         parent = path[first - 1] if first else -1
         rows = []
         for position in range(first, len(path)):
@@ -76,12 +76,13 @@ class SharedPath:
         self.instrument = instrument
         self.budget = budget
         self.last_block = len(instrument.anatomy.blocks) - 1
+        self.latest_start = instrument.anatomy.latest_start
         self._kept: dict[object, Prefill] = {}
         self._wanted: set[object] = set()  # the kept packs that the current call has asked for
 
     def read(self, jobs: Sequence[Job], consume: Consume, keep_from: int | None = None) -> None:
         rows = self.budget.pack_rows * (1 if keep_from is None else KEPT_PACK_FACTOR)
-        inside = max(sum(_first_changed(job.text, edit) < job.text.answer for edit in job.edits) for job in jobs)
+        inside = max(sum(job.first_changed(edit) < job.text.answer for edit in job.edits) for job in jobs)
         if inside and keep_from is None:  # each such edit reruns the pack, whose results all come at its end
             rows = min(rows, max(self.budget.pass_rows, rows // inside))
         self._wanted = set()
@@ -100,9 +101,9 @@ class SharedPath:
 
     def _read_pack(self, jobs: dict[int, Job], consume: Consume, keep_from: int | None) -> None:
         edits = dict.fromkeys(edit for job in jobs.values() for edit in job.edits)
-        starts = {edit: min(edit.first_block, self.last_block) for edit in edits if edit}
+        starts = {edit: min(edit.first_block, self.latest_start) for edit in edits if edit}
         # Unsteered tokens are copied too, so that they go through the same arithmetic as steered ones.
-        unsteered_start = max(starts.values(), default=self.last_block)
+        unsteered_start = max(starts.values(), default=self.latest_start)
         cohorts = defaultdict(list)
         places: dict[tuple[int, ...], int] = {}  # of each distinct text's path in the trie
         for j, job in jobs.items():
@@ -117,16 +118,16 @@ class SharedPath:
 
     def _prefill_for(self, jobs: list[Job], starts: set[int], keep_from: int | None) -> Prefill:
         firsts: dict[tuple[int, ...], int] = {}  # each distinct text's first token that any edit changes
-        for text, edits, _ in jobs:
-            first = min(_first_changed(text, edit) for edit in edits)
-            firsts[text.tokens] = min(first, firsts.get(text.tokens, first))
+        for job in jobs:
+            first = min(map(job.first_changed, job.edits))
+            firsts[job.text.tokens] = min(first, firsts.get(job.text.tokens, first))
         key = (tuple(firsts.items()), keep_from)
-        keep = keep_from is not None and min(starts) >= min(keep_from + 1, self.last_block)
+        keep = keep_from is not None and min(starts) >= min(keep_from + 1, self.latest_start)
         self._wanted.add(key)
         if keep and key in self._kept:
             return self._kept[key]
         if keep and keep_from is not None:
-            starts = set(range(min(keep_from + 1, self.last_block), self.last_block + 1))
+            starts = set(range(min(keep_from + 1, self.latest_start), self.latest_start + 1))
         trie = Trie(list(firsts))
         rows = {row for path, first in zip(trie.paths, firsts.values(), strict=True) for row in path[first:]}
         prefill = self._prefill(trie, rows, [Tap(start - 1) for start in starts if start])
@@ -136,7 +137,10 @@ class SharedPath:
         return prefill
 
     def _keep(self, key: object, prefill: Prefill) -> None:
-        """Only earlier calls' packs make way: evicting its own would turn a large round into all misses."""
+        """Keep a prefill if it fits, dropping only those of earlier calls.
+
+        If a call could drop its own, one that is larger than the budget would find none of them the next time.
+        """
 
         def fits() -> bool:
             return sum(each.nbytes for each in (prefill, *self._kept.values())) <= self.budget.kept_bytes
@@ -174,9 +178,9 @@ class SharedPath:
 
     def _copies(self, trie: Trie, jobs: dict[int, Job], entries: list[tuple[int, int, int]]) -> Iterator[Copies]:
         def order(entry: tuple[int, int, int]) -> int:
-            """Edits inside the prompt go one by one, since their copies are shared between prompts."""
+            """Keep each edit inside the prompt together, so that prompts with one opening share its copied rows."""
             _, j, e = entry
-            return e if _first_changed(jobs[j].text, jobs[j].edits[e]) < jobs[j].text.answer else -1
+            return e if jobs[j].first_changed(jobs[j].edits[e]) < jobs[j].text.answer else -1
 
         most_read = len(_even_runs(len(entries), self.budget.logit_rows)[0])
         copies = Copies(trie)
@@ -184,7 +188,7 @@ class SharedPath:
             if len(copies.twins) >= self.budget.pass_rows or len(copies.read) >= most_read:
                 yield copies
                 copies = Copies(trie)
-            rows = copies.add(jobs[j].text, trie.paths[place], jobs[j].edits[e])
+            rows = copies.add(jobs[j], trie.paths[place], jobs[j].edits[e])
             copies.readings.append(Reading(j, e, rows))
         yield copies
 
@@ -234,10 +238,6 @@ class SharedPath:
         if attended != list(range(plan.first_block, self.instrument.block + 1)):
             raise NotImplementedError("not every block attends once through transformers' attention interface")
         return logits
-
-
-def _first_changed(text: Text, edit: Edit | None) -> int:
-    return text.answer if edit is None or edit.at == "answer" else text.span(edit.at).start
 
 
 def _even_runs(count: int, most: int) -> list[range]:

@@ -1,4 +1,7 @@
-"""Text to tokens: one BOS at most, no EOS, and candidates that keep the prompt's tokens."""
+"""Turning prompts and candidates into tokens.
+
+A prompt gets one BOS at most and no EOS. A candidate must leave the prompt's own tokens as they are.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -82,15 +85,17 @@ class Tokenizer:
                 )
             self._continuations[key] = joined[len(text.tokens) :]
         tokens = self._continuations[key]
-        self.check_length(len(text.tokens) + len(tokens) - 1, prompt)
+        self.check_length(len(text.tokens) + len(tokens) - 1, prompt, candidate)
         return tokens
 
-    def check_length(self, length: int, prompt: Prompt) -> None:
+    def check_length(self, length: int, prompt: Prompt, candidate: str = "") -> None:
         if self.context is not None and length > self.context:
-            scenario = prompt.text[: prompt.scenario_end]
+            end = prompt.scenario_end
+            later_lines = prompt.text[end:].split("\n") if end else []
+            longest = max([prompt.text[:end], *later_lines, candidate], key=len)  # the item, an option or the reply
             raise InputError(
                 f"A prompt needs {length:,} tokens, but the model's context holds {self.context:,}. "
-                f"Shorten or remove the text ending in {scenario[-60:]!r}, or use a model with a longer context."
+                f"Shorten or remove the text ending in {longest[-60:]!r}, or use a model with a longer context."
             )
 
     def chat_frame(self, system: str = "", history: Sequence[chat.Message] = ()) -> tuple[str, str]:
@@ -124,6 +129,13 @@ class Tokenizer:
         # Some tokenizers give the name of BOS to the token that opens every turn.
         return bos if before.startswith(bos) and (before + after).count(bos) == 1 else ""
 
+    @cached_property
+    def end_of_turn(self) -> int | None:
+        """The control token that ends a reply in the chat template. A model's list of EOS tokens often lacks it."""
+        ending = chat.after_reply(self.hf) if self.has_chat_template else ""
+        added = {token.content: index for index, token in self.hf.added_tokens_decoder.items()}
+        return added.get(max(filter(ending.startswith, added), key=len, default=""))
+
     def offsets(self, prompt: str) -> list[tuple[int, int]]:
         """Where each of the prompt's tokens starts and ends, in characters."""
         encoded = self.hf(prompt, return_offsets_mapping=True, verbose=False)
@@ -136,7 +148,7 @@ class Tokenizer:
         return [tuple(row[self._kept(row)]) for row in rows]
 
     def _kept(self, tokens: list[int]) -> slice:
-        """All but a doubled BOS, and an EOS that the tokenizer appends: the answer comes right after the text."""
+        """The tokens to keep. A doubled BOS is dropped, and so is an appended EOS, which would precede the answer."""
         return slice(tokens[:2] == [self.hf.bos_token_id] * 2, len(tokens) - self._appended)
 
     @cached_property
