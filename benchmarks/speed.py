@@ -1,7 +1,9 @@
-"""steeraudit beside the loops that it replaces, and beside the limit that arithmetic sets.
+"""steeraudit beside the loops that it replaces.
 
     python benchmarks/speed.py [--full] [--model NAME] [--device cuda]
+    OMP_NUM_THREADS=1 python benchmarks/speed.py --hybrid     # a random Qwen3.5 of 135M parameters
 
+With one thread on a CPU, times are processor seconds, which other work on the machine hardly moves.
 The loops cost the same for every prompt, so they are timed on a sample of the prompts and scaled up; --full
 runs them on all. Their scores must agree with ours on every prompt that they ran.
 """
@@ -11,10 +13,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import limit
 import loops
 import numpy as np
 import torch
+import transformers
 import workload
 
 import steeraudit as sa
@@ -31,7 +33,8 @@ def plain_path(model: Model, prompts: list[str], candidates: list[str], steers: 
     return np.stack(Executor(model).collect(requests))[:, :, 0]
 
 
-OTHERS: dict[str, Callable[..., np.ndarray]] = {
+Loops = dict[str, Callable[..., np.ndarray]]
+OTHERS: Loops = {
     "steering-vectors, batched": loops.steering_vectors,
     "hook loop, batched": loops.hook_loop,
     "loop with a KV cache": loops.kv_cache_loop,
@@ -39,26 +42,40 @@ OTHERS: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
+def random_hybrid() -> Model:
+    """Qwen3.5's layout and head sizes at SmolLM2-135M's scale, with that model's tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(workload.MODEL)
+    config = transformers.Qwen3_5TextConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=512,
+        intermediate_size=1920,
+        num_hidden_layers=20,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        linear_num_key_heads=8,
+        linear_num_value_heads=8,
+        tie_word_embeddings=True,
+    )
+    torch.manual_seed(0)
+    return sa.load_model(transformers.Qwen3_5ForCausalLM(config).eval(), tokenizer)
+
+
 def timed(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return work(*args), time.perf_counter() - started
+    clock = time.process_time if torch.get_num_threads() == 1 and not torch.cuda.is_initialized() else time.perf_counter
+    started = clock()
+    return work(*args), clock() - started
 
 
-def compare(model: Model, items: int, encodings: list[Any], count: int, full: bool) -> None:
+def compare(model: Model, others: Loops, items: int, encodings: list[Any], count: int, full: bool) -> None:
     prompts, steers = workload.prompts(model, items, encodings), workload.steers(model, count)
     length = np.mean([len(tokens) for tokens in model.tokenizer(prompts).input_ids])
     print(f"\n{len(encodings)} encodings × {count} steers, {items} items, {length:.0f} tokens a prompt")
     runs = [timed(sa.score, model, prompts, workload.CANDIDATES, steers) for _ in range(3)]
     ours, seconds = runs[0][0], float(np.median([seconds for _, seconds in runs]))
     print(f"  {'steeraudit':<28}{seconds:8.2f} s   (median of 3)")
-    operations = limit.least_operations(model, prompts, count, model.shape.layer_at(0.75))
-    for kernel, rate in limit.matmul_rates(model).items():
-        least = operations / rate
-        reached = f"{least / seconds:.0%} of it reached, at {rate / 1e9:.0f} GFLOP/s"
-        print(f"  {'limit, ' + kernel:<28}{least:8.2f} s   {reached}")
     # One batch of neighbours: they have one length, so padding does not slow the loops down.
     sample = prompts if full else prompts[: loops.BATCH - 2]
-    for name, other in OTHERS.items():
+    for name, other in others.items():
         theirs, taken = timed(other, model, sample, workload.CANDIDATES, steers)
         scale = sum(map(len, model.tokenizer(prompts).input_ids)) / sum(map(len, model.tokenizer(sample).input_ids))
         gap = np.abs(theirs - ours[: len(sample)]).max()
@@ -86,18 +103,24 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--dtype")
     parser.add_argument("--full", action="store_true")
+    parser.add_argument("--hybrid", action="store_true", help="a random Qwen3.5, beside the hook loop alone")
     options = parser.parse_args()
-    model = sa.load_model(options.model, device=options.device, dtype=options.dtype)
+    if options.hybrid:
+        model, work = random_hybrid(), [(4, workload.MAPPINGS, 7), (4, workload.MAPPINGS, 40)]
+        others: Loops = {"hook loop, batched": loops.hook_loop}
+    else:
+        model, work, others = sa.load_model(options.model, device=options.device, dtype=options.dtype), WORK, OTHERS
+    print(f"{model.hf.num_parameters():,} parameters")
     print(f"{model!r} on {model.hf.device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
-    for warm_up in (sa.score, *OTHERS.values()):
+    for warm_up in (sa.score, *others.values()):
         warm_up(
             model,
             workload.prompts(model, 1, workload.MAPPINGS),
             workload.CANDIDATES,
             workload.steers(model, 2),
         )
-    for items, encodings, count in WORK:
-        compare(model, items, encodings, count, options.full)
+    for items, encodings, count in work:
+        compare(model, others, items, encodings, count, options.full)
     compare_generation(model)
 
 

@@ -90,7 +90,10 @@ def find_anatomy(hf: Any) -> Anatomy:
         blocks=blocks,
         branches=tuple(_branches(block, calls, hidden_size) for block in blocks),
         projections=projections,
-        heads=tuple(_heads(config, calls.get(each)) for config, each in zip(configs, projections, strict=True)),
+        heads=tuple(
+            _heads(config, calls[each]) if each is not None else None
+            for config, each in zip(configs, projections, strict=True)
+        ),
         head=head if head in calls else None,
         block_tuple_size=len(output) if isinstance(output, tuple | list) else None,
         batch_axis=axes.index((1, TRACE_TOKENS)),
@@ -184,9 +187,9 @@ def _is_matrix(module: nn.Module) -> bool:
     return getattr(getattr(module, "weight", None), "ndim", 0) == 2
 
 
-def _heads(config: Any, projection: Call | None) -> tuple[int, int] | None:
+def _heads(config: Any, projection: Call) -> tuple[int, int] | None:
     count = getattr(config, "num_attention_heads", None)
-    if projection is None or not isinstance(count, int):
+    if not isinstance(count, int):
         return None
     width = projection.inputs[0].shape[-1]
     return (count, width // count) if count and width % count == 0 else None

@@ -152,7 +152,8 @@ class Applied:
         finally:
             self.instrument.current, self.in_forward = Pass(), False
         if cache is None:
-            cache = named_cache(output if isinstance(output, dict) else dict(enumerate(output)))[1]
+            returned: dict[Any, Any] = output if isinstance(output, dict) else dict(enumerate(output))
+            cache = named_cache(returned)[1]
         if cache is not None:
             vars(cache).setdefault(HISTORY, {})[self.digest] = History(prompts, past + width)
         return output

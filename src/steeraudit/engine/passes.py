@@ -75,7 +75,7 @@ class Past(NamedTuple):
     keyword: str
 
 
-def named_cache(values: Mapping[str, Any]) -> tuple[str, Any]:
+def named_cache(values: Mapping[Any, Any]) -> tuple[str, Any]:
     """The cache among a model's inputs or outputs. Its name differs between models and versions of transformers."""
     return next(((name, value) for name, value in values.items() if isinstance(value, Cache)), ("", None))
 

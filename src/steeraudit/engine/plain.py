@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine.budget import Budget
-from steeraudit.engine.passes import Consume, Instrument, Job, Pass, Reading, exact_tokens
+from steeraudit.engine.passes import Consume, Edit, Instrument, Job, Pass, Reading, exact_tokens
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
 
@@ -51,7 +51,7 @@ class PlainPath:
 
 def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int = 0) -> tuple[Pass, list[Reading]]:
     """The pass that feeds texts of one length from token `start` on. `batch` names a job and its edit for each."""
-    edited = defaultdict(list)
+    edited: dict[Edit, list[int]] = defaultdict(list)
     read: list[int] = []
     readings = []
     for row, (j, e) in enumerate(batch):

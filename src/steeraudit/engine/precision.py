@@ -147,6 +147,6 @@ def _int8_forward(module: Any, forward: Callable[[Tensor], Tensor], x: Tensor) -
     return nn.functional.linear(x.to(weight.device), restored, None if module.bias is None else module.bias.to(x.dtype))
 
 
-def _layers(hf: nn.Module, kind: str) -> list[nn.Module]:
+def _layers(hf: nn.Module, kind: str) -> list[Any]:
     library = sys.modules.get("bitsandbytes.nn")  # no such layer exists unless it has been imported
     return [module for module in hf.modules() if isinstance(module, getattr(library, kind))] if library else []
