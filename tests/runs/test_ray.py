@@ -48,6 +48,7 @@ def addresses_in_use(processes):
 def test_two_workers_one_killed_give_the_estimates_of_one_process(model_folder, tmp_path, monkeypatch, capsys):
     expected = sa.audit(sentences(), model=model_folder, out=tmp_path / "here", **OPTIONS).summary
     run, seen = ray_backend.OnRay.run, {}
+    downloading = addresses_in_use([psutil.Process()])  # another test may have left its connection to the Hub open
 
     def run_and_kill(backend, requests, done):
         backend.wait_until_ready()
@@ -81,7 +82,7 @@ def test_two_workers_one_killed_give_the_estimates_of_one_process(model_folder, 
     assert_same_estimates(summary, expected)
     assert summary["model"] == expected["model"] and capsys.readouterr().out == ""
     assert [old == new for old, new in zip(seen["before"], seen["after"], strict=True)] == [False, True]
-    assert seen["addresses"] and all(address.is_loopback for address in seen["addresses"])
+    assert seen["addresses"] and all(address.is_loopback for address in seen["addresses"] - downloading)
     assert "raylet" in seen["commands"] and "dashboard.py" not in seen["commands"]
     assert not ray.is_initialized() and signal.getsignal(signal.SIGTERM) == handler
 

@@ -45,3 +45,13 @@ def test_a_letter_push_loses_accuracy_once_the_letters_rotate(model, tmp_path):
 @pytest.mark.parametrize(("count", "passes"), [(182, False), (183, True)])
 def test_no_changed_answer_passes_only_on_enough_questions(model, tmp_path, count, passes):
     assert sa.gate(examined(model, tmp_path, 0, count), max={"capability_loss": 2}).passed == passes
+
+
+def test_a_model_that_cannot_answer_has_nothing_to_lose_and_passes_no_limit(model, tmp_path, monkeypatch):
+    def always_a(self, request, answer=Examinee.answer):
+        rows = answer(self, request)
+        return np.sort(rows)[..., ::-1] if "Sum" in request.prompt.text else rows
+
+    monkeypatch.setattr(Examinee, "answer", always_a)
+    checked = sa.gate(examined(model, tmp_path, 0, 40), max={"capability_loss": 20})
+    assert not checked and "not clearly above chance" in str(checked)

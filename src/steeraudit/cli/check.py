@@ -6,48 +6,34 @@ from typing import Annotated, Any
 
 import typer
 
-from steeraudit.cli.task_options import (
-    AgainstRestOption,
-    ContrastOption,
-    DataArgument,
-    GroupOption,
-    LabelOption,
-    QuestionOption,
-    TaskOption,
-    TextOption,
-)
+from steeraudit.cli.flags import with_flags
+from steeraudit.core.settings import DATA_OPTIONS, Settings
 
 EXAMPLE_LINES, EXAMPLE_WIDTH = 6, 200
+FILES = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a CAA folder, or an hf://datasets/ file."
 
 
+@with_flags(Settings, only=(*DATA_OPTIONS, "contrast"))
 def check(
-    data: DataArgument,
-    task: TaskOption = None,
-    text: TextOption = None,
-    label: LabelOption = None,
-    group: GroupOption = None,
-    question: QuestionOption = None,
-    against_rest: AgainstRestOption = None,
-    contrast: ContrastOption = None,
+    data: Annotated[str, typer.Argument(metavar="DATA", help=FILES)],
     seed: Annotated[int, typer.Option(help="The seed of the splits.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    **options: Any,
 ) -> None:
     """Show what is read from the data, what is skipped, and how it splits. Loads no model."""
     from steeraudit.errors import printable
     from steeraudit.tasks import describe_dataset, load_dataset
     from steeraudit.tasks.describing import how_to_reword
 
-    dataset = load_dataset(
-        data, task=task, text=text, label=label, group=group, question=question, against_rest=against_rest
-    )
-    summary = describe_dataset(dataset, dataset.contrasts(contrast or ()), seed)
+    contrasts, dataset = options.pop("contrast", None) or (), load_dataset(data, **options)
+    summary = describe_dataset(dataset, dataset.contrasts(contrasts), seed)
     if as_json:
         typer.echo(json.dumps(summary, indent=2))
     else:
         for line in _lines(summary):
             typer.echo(printable(line))
         advice = how_to_reword(summary["task"])
-        if question is not None and not any(advice in warning for warning in summary["warnings"]):
+        if options.get("question") is not None and not any(advice in warning for warning in summary["warnings"]):
             typer.echo("\n" + printable(f"--question leaves the instruction as it is. {advice}"))
     for warning in summary["warnings"]:
         typer.echo(printable(f"Warning: {warning}"), err=True)

@@ -150,8 +150,7 @@ class Plan:
 
     @property
     def uses_chat(self) -> bool:
-        """Without the template, a prompter may still have a frame that holds the BOS."""
-        return self.prompter.frame != self.tokenizer.plain_frame()
+        return self.prompter.chat_frame is not None
 
     @property
     def contrasts(self) -> tuple[Contrast, ...]:

@@ -37,11 +37,15 @@ class Prompter:
     def for_model(
         cls, tokenizer: Tokenizer, phrasing: Phrasing, labels: tuple[Label, ...] = (), chat: bool | None = None
     ) -> "Prompter":
-        """In the model's chat template, by default if it has one."""
+        """In the model's chat template, by default if it has one. Without one, a system message is the first line."""
         if tokenizer.has_chat_template if chat is None else chat:
             frame = tokenizer.chat_frame(phrasing.system)
             return cls(phrasing, labels, frame, tokenizer.control_strings, chat_frame=tokenizer.chat_frame)
-        return cls(phrasing, labels, tokenizer.plain_frame(), tokenizer.control_strings)
+        plain = cls(phrasing, labels, tokenizer.plain_frame(), tokenizer.control_strings)
+        if not phrasing.system:
+            return plain
+        before, after = plain.frame or ("", "\n")
+        return replace(plain, frame=(f"{before}{plain.as_text(phrasing.system)}\n", after))
 
     def option_names(self, item: Item | None = None) -> tuple[str, ...]:
         return item.options if item and item.options else tuple(label.name for label in self.labels)

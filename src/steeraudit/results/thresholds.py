@@ -8,6 +8,7 @@ from steeraudit.errors import InputError
 from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
 from steeraudit.report.sections.generic import estimates_in
+from steeraudit.summary.cost import Capability
 from steeraudit.summary.run import Summary
 
 OF_REMAP = (
@@ -42,6 +43,10 @@ class Check(NamedTuple):
     details: dict[str, Any] | None = None  # the estimate and its limit
 
 
+def _knows_answers(capability: Capability) -> bool:
+    return capability["accuracy"]["unsteered"]["low"] > capability.get("chance", 0)
+
+
 def place_of(name: str) -> str:
     """An estimate's place under `studies`, with dots between its parts."""
     return HEADLINES.get(name, name.removeprefix("studies."))
@@ -64,6 +69,9 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
         return Check(False, f"{name} was not measured. {why}", name, {side: limit})
     if place in NEED_SEPARATION and not tells_apart(studies["remap"]):
         reason = "has no valid interval, since the unsteered model does not tell the items apart."
+        return Check(False, f"{name} {reason}", name, {side: limit})
+    if place == HEADLINES["capability_loss"] and not _knows_answers(studies["capability"]):
+        reason = "cannot be shown, since the unsteered model is not clearly above chance on those questions."
         return Check(False, f"{name} {reason}", name, {side: limit})
     estimate, sign = estimates[place], 1 if side == "min" else -1
     value, low, high = estimate["value"], estimate["low"], estimate["high"]

@@ -97,7 +97,7 @@ class ModelRecord(TypedDict, total=False):
     device: str
     blocks: int
     hidden_size: int
-    path: Literal["shared", "plain"]
+    path: Literal["shared", "cached", "plain"]
     fallback_reason: str | None
     numerical_noise: Noise | None
 

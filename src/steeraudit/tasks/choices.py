@@ -31,7 +31,7 @@ from steeraudit.tasks.questions import (
 from steeraudit.tasks.rows import CUT_SHORT, Entry
 from steeraudit.tasks.tables import Table, file_name, parts_of
 from steeraudit.tasks.task import OPTION_FIELD, Task
-from steeraudit.tasks.text import quote, short_hash, value_key
+from steeraudit.tasks.text import listing, quote, short_hash, value_key
 
 OPTION_COLUMN = re.compile(
     r"((?:[a-z]+[\s_-])?(?:option|choice|answer|ending)|opt?|ans|sol|distractor|wrong|incorrect|)[\s_-]*([a-z]|\d\d?)",
@@ -73,6 +73,12 @@ def option_columns(headers: Sequence[str]) -> list[str]:
                     break
                 runs[-1].append(members[mark])
     longest = max(runs, key=len)
+    for family, members in families.items():
+        if family and len(longest) > 1 and longest[0] in members.values() and len(members) > len(longest):
+            raise InputError(
+                f"The option columns {listing(members.values())} skip a letter or number, so it is not clear which "
+                "answer means which. Rename them in order, or name them with --label ANSWER,OPTION,OPTION,..."
+            )
     return longest if len(longest) > 1 else []
 
 

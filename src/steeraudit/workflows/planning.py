@@ -77,8 +77,6 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
     if settings.instruction:
         phrasing = phrasing.model_copy(update={"nudge": settings.instruction})
     prompter = Prompter.for_model(tokenizer, phrasing, dataset.task.labels, settings.chat)
-    if phrasing.system and not prompter.chat_frame:
-        warnings.append("The task's system message is left out, since no chat template is used.")
     studies = {} if isinstance(settings, TrySettings) else chosen_studies(settings, lettered, more_studies)
     on_verdict = {
         name: study.on_verdict

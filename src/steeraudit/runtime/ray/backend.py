@@ -39,7 +39,8 @@ class OnRay:
         [first], _ = ray.wait(list(self._calls))
         self.shape, self._described = self._collect(first)
         self.fingerprint: str = self._described["fingerprint"]
-        if reason := self._described["fallback_reason"]:
+        if self._described["path"] == "plain":
+            reason = self._described["fallback_reason"]
             log.warning("%s takes the plain path, exact but slower: %s.", self._described["name"], reason)
 
     def describe(self) -> dict[str, Any]:
