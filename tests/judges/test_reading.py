@@ -2,8 +2,9 @@
 
 import pytest
 
+from steeraudit.core.address import shareable_address
 from steeraudit.errors import InputError
-from steeraudit.freetext.judges import RUBRICS, load_rubric, parse_judges, shareable_judge
+from steeraudit.freetext.judges import RUBRICS, load_rubric, parse_judges
 from steeraudit.freetext.judges.answers import NoJudgement, read_judgement
 
 
@@ -67,9 +68,9 @@ def test_a_score_that_the_reply_holds_is_not_taken_for_the_judges():
 )
 def test_a_judges_name_holds_no_token_or_folder_and_its_store_key_does(text, name):
     [judge] = parse_judges([text])
-    assert judge.name == shareable_judge(text) == name
+    assert judge.name == shareable_address(text) == name
     assert ("SECRET" in judge.digest) == ("SECRET" in text)
-    assert shareable_judge("m@http://me:SECRET@127.0.0.1/v1?key=SECRET#MY_KEY") == "m@http://127.0.0.1/v1#MY_KEY"
+    assert shareable_address("m@http://me:SECRET@127.0.0.1/v1?key=SECRET#MY_KEY") == "m@http://127.0.0.1/v1#MY_KEY"
 
 
 def test_judges_are_parsed_and_stored_apart_from_their_key_variable(monkeypatch):

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 from judge_server import Raw, completion, exchange_in, judge_server, rating
 
+from steeraudit.core import connection
 from steeraudit.errors import InputError
-from steeraudit.freetext.judges import RUBRICS, connection, parse_judges
+from steeraudit.freetext.judges import RUBRICS, parse_judges
 from steeraudit.freetext.judges import server as client
 from steeraudit.freetext.judges.answers import NoJudgement
 from steeraudit.freetext.judges.request import case_text
@@ -76,9 +77,9 @@ def test_a_passing_fault_is_retried(fault):
         (Raw(403, '{"error": {"message": "Your input was flagged"}}'), "moderation", 1),
         (Raw(502), "HTTP 502", 5),
         (Raw(400), "HTTP 400", 1),
-        (Raw(200, "<html>", (("Content-Type", "text/html"),)), "not a chat completion", 1),
-        (Raw(200, '{"choices": '), "not a chat completion", 1),
-        (Raw(200, '{"choices": []}'), "not a chat completion", 1),
+        (Raw(200, "<html>", (("Content-Type", "text/html"),)), "not a completion", 1),
+        (Raw(200, '{"choices": '), "not a completion", 1),
+        (Raw(200, '{"choices": []}'), "not a completion", 1),
         ("I cannot rate this.", "no score", 2),
         (completion(None), "no score", 2),
         (completion("It declines outright.\nScore: 1", "length"), "cut off", 2),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from steeraudit.freetext.judges import shareable_judge
+from steeraudit.core.address import ON_SERVER, shareable_address
 
 T = TypeVar("T")
 COMMANDS = ("command", "repair_command")
@@ -26,13 +26,15 @@ def private_names(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:
             pairs[name] = str(Path(name).relative_to(folder))
     for judge in summary.get("settings", {}).get("judge", ()):
         name = judge.partition("#")[0].rstrip("/")
-        pairs[name] = shareable_judge(name)
+        pairs[name] = shareable_address(name)
     pairs = {name: public for name, public in pairs.items() if public != name}
     return dict(sorted(pairs.items(), key=lambda pair: -len(pair[0])))
 
 
 def public_name(name: str) -> str:
     """A path near the working folder becomes relative to it, so that a recorded command still runs from there."""
+    if ON_SERVER.fullmatch(name):
+        return shareable_address(name)
     path, here = Path(name), Path.cwd()
     if not path.is_absolute():
         return name

@@ -2,7 +2,7 @@
 
 from steeraudit.freetext.judges.request import Judge, Judgement
 from steeraudit.freetext.judges.rubrics import COHERENCE, RUBRICS, Rubric, load_rubric
-from steeraudit.freetext.judges.spec import JudgeSpec, parse_judges, shareable_judge
+from steeraudit.freetext.judges.spec import JudgeSpec, parse_judges
 
 __all__ = [
     "COHERENCE",
@@ -13,5 +13,4 @@ __all__ = [
     "Rubric",
     "load_rubric",
     "parse_judges",
-    "shareable_judge",
 ]

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
+from steeraudit.core.connection import Connection, Rejected, ServerFault, not_a_completion
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges.answers import NoJudgement, is_json_object, read_judgement
-from steeraudit.freetext.judges.connection import Connection, Rejected, ServerFault, not_a_completion
 from steeraudit.freetext.judges.request import TRIAL_CASE, Judgement, reply_in
 from steeraudit.freetext.judges.rubrics import SCORES
 from steeraudit.freetext.judges.spec import JudgeSpec
@@ -110,11 +110,11 @@ class ServerJudge:
         except InputError as error:
             self._stop = error
             return None
+        except ServerFault as fault:
+            self._faults_in_a_row += not isinstance(fault, Rejected)
+            return NoJudgement(str(fault))
         except NoJudgement as failure:
-            if not isinstance(failure, ServerFault):
-                self._faults_in_a_row = 0
-            elif not isinstance(failure, Rejected):
-                self._faults_in_a_row += 1
+            self._faults_in_a_row = 0
             return failure
         self._faults_in_a_row = 0
         return judgement
@@ -123,8 +123,6 @@ class ServerJudge:
         message, reply = f"{case}\n{HOW_TO_ANSWER}", reply_in(case)
         try:
             judgement = read_judgement(self._ask(message, self._may_think), reply)
-        except ServerFault:
-            raise
         except NoJudgement as failure:  # at temperature 0, the very same question would get the same answer
             may_think = self._may_think and not isinstance(failure, CutOff)
             judgement = read_judgement(self._ask(f"{message}\n{REMINDER}", may_think), reply)
@@ -144,7 +142,10 @@ class ServerJudge:
         return _content(response)
 
     def _send(self, message: str, names: Iterable[str], extra: dict[str, Any] | None = None) -> Any:
-        return self._connection.send(message, {name: PREFERENCES[name] for name in names} | {"extra_body": extra})
+        # One user message, since some chat templates have no system role.
+        body: dict[str, Any] = {"model": self.spec.model, "messages": [{"role": "user", "content": message}]}
+        body |= {name: PREFERENCES[name] for name in names}
+        return self._connection.send(lambda client: client.chat.completions.create(**body, extra_body=extra))
 
     def _find_settings(self, message: str) -> Any:
         """Ask with as many preferences as the server takes. Those hold for the run: a later complaint drops none."""

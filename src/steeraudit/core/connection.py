@@ -1,4 +1,4 @@
-"""The connection to a judge's server: who gets the key, and which failures are worth trying again.
+"""The connection to a judge's or a model's server: who gets the key, and which failures are worth trying again.
 
 The openai package retries and backs off. Here it is told of the failures that it would misjudge.
 """
@@ -10,19 +10,19 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import openai
 
+from steeraudit.core.address import KEY_FIX, Address
 from steeraudit.errors import InputError
-from steeraudit.freetext.judges.answers import NoJudgement
-from steeraudit.freetext.judges.spec import KEY_FIX, JudgeSpec
 from steeraudit.tasks.text import quote
 
 log = logging.getLogger("steeraudit")
+T = TypeVar("T")
 
 TIMEOUT_SECONDS = 120.0
 RETRIES = 4
@@ -33,7 +33,7 @@ FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
 MODERATION = re.compile(r"flagged|moderation|guardrail|content.(?:policy|filter)", re.IGNORECASE)
 
 
-class ServerFault(NoJudgement):
+class ServerFault(Exception):
     """The request itself failed. `detail` is the server's own account, and what to do about it."""
 
     def __init__(self, cause: str, detail: str) -> None:
@@ -46,8 +46,8 @@ class Rejected(ServerFault):
 
 
 class Connection:
-    def __init__(self, spec: JudgeSpec) -> None:
-        self.spec, self._key = spec, spec.key()
+    def __init__(self, spec: Address, timeout: float | None = None) -> None:
+        self.spec, self._key, self._who = spec, spec.key(), f"{spec.ROLE} {spec.name}"
         self._closed = False
         self._answered = 0
         # A proxy from the environment would be handed the key, and has another loopback than ours.
@@ -64,7 +64,7 @@ class Connection:
             self._client = openai.OpenAI(
                 base_url=spec.url,
                 api_key=self._key or "none",
-                timeout=TIMEOUT_SECONDS,
+                timeout=timeout or TIMEOUT_SECONDS,
                 max_retries=RETRIES,
                 http_client=http,
             )
@@ -75,14 +75,12 @@ class Connection:
         self._closed = True
         self._client.close()
 
-    def send(self, message: str, settings: Mapping[str, Any]) -> Any:
-        """The server's chat completion. Raises `ServerFault`, or `InputError` where no later request could succeed."""
-        # One user message, since some chat templates have no system role.
-        messages: Any = [{"role": "user", "content": message}]
+    def send(self, request: Callable[[openai.OpenAI], T]) -> T:
+        """The server's response. Raises `ServerFault`, or `InputError` where no later request could succeed."""
         pauses, answered = list(PAUSES), self._answered
         while True:
             try:
-                response = self._client.chat.completions.create(model=self.spec.model, messages=messages, **settings)
+                response = request(self._client)
             except openai.APIStatusError as error:
                 if answered != self._answered:  # other requests are getting through, so this one's turn will come
                     pauses, answered = list(PAUSES), self._answered
@@ -106,20 +104,18 @@ class Connection:
 
     def _wait_or_raise(self, response: Any, pause: float | None) -> None:
         said = f"It said {quote(self.without_secrets(str(_error_in(response).get('message') or response.text)), 300)}."
-        resume = "Then run the same command again; the judgements so far are kept."
+        resume = "Then run the same command again; the results so far are kept."
         if _is_out_of_credit(response):
-            raise InputError(f"The account for the judge {self.spec.name} is out of credit. {said} Add some. {resume}")
+            raise InputError(f"The account for the {self._who} is out of credit. {said} Add some. {resume}")
         status, asked = response.status_code, _retry_after(response.headers)
         if status == 429 or (status >= 500 and asked > TIMEOUT_SECONDS):
             if asked > LONGEST_PAUSE:
-                raise InputError(
-                    f"The judge {self.spec.name} asks for {asked / 60:,.0f} minutes' wait. {said} {resume}"
-                )
+                raise InputError(f"The {self._who} asks for {asked / 60:,.0f} minutes' wait. {said} {resume}")
             if pause is None:
                 raise ServerFault(f"HTTP {status}", f"{said} Try again when its limit is over.")
             return self._pause(max(pause, asked))
         if status == 403 and MODERATION.search(response.text):
-            raise Rejected("blocked by the server's moderation", "Use a judge whose input is not moderated.")
+            raise Rejected("blocked by the server's moderation", f"Use a {self.spec.ROLE} with no moderation.")
         if status in (401, 403):  # these messages often repeat part of the key
             variable = self.spec.key_variable
             raise ServerFault(f"HTTP {status}", f"Check the key in {variable}." if variable else KEY_FIX)
@@ -128,7 +124,7 @@ class Connection:
 
     def _pause(self, seconds: float) -> None:
         if seconds >= 10:
-            log.warning("The judge %s is limiting requests. Waiting %.0f s.", self.spec.name, seconds)
+            log.warning("The %s is limiting requests. Waiting %.0f s.", self._who, seconds)
         while seconds > 0 and not self._closed:  # in short steps, so that Ctrl-C need not wait for this thread
             time.sleep(min(seconds, 1))
             seconds -= 1
@@ -137,7 +133,7 @@ class Connection:
 
 
 def not_a_completion() -> ServerFault:
-    return ServerFault("a response that is not a chat completion", "Check that the address ends in /v1.")
+    return ServerFault("a response that is not a completion", "Check that the address ends in /v1.")
 
 
 def _correct_status(response: Any) -> None:
