@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,6 +48,11 @@ def is_signed(path: Path) -> bool:
 
 def _signature(content: bytes) -> str:
     return f"Written by steeraudit: {hashlib.sha256(content).hexdigest()[:16]}"
+
+
+def file_stem(*parts: str) -> str:
+    """A name made of these parts that any file system can hold."""
+    return "-".join(re.sub(r"[^\w.+-]+", "_", part)[:60] for part in parts)
 
 
 def file_hash(path: Path) -> str | None:

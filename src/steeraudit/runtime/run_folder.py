@@ -1,6 +1,5 @@
 """The run folder: who may write to it, and what goes where."""
 
-import re
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from steeraudit.core.plan import Keeper, Results, Steers
 from steeraudit.errors import InputError
-from steeraudit.files import file_hash, is_out_of_room
+from steeraudit.files import file_hash, file_stem, is_out_of_room
 from steeraudit.runtime import sharing
 from steeraudit.runtime.attempts import marks_answered
 from steeraudit.runtime.outputs import Outputs, link
@@ -124,7 +123,7 @@ class RunFolder(Keeper):
     def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None:
         files = self.vector_files[name] = {}
         for contrast, steer in steers.items():
-            stem = "-".join(re.sub(r"[^\w.+-]+", "_", part)[:60] for part in (name, *contrast))
+            stem = file_stem(name, *contrast)
             # Labels that differ only in case or punctuation must not share a file.
             taken = sum(Path(other).name.casefold().startswith(stem.casefold() + ".") for other in files.values())
             files[str(contrast)] = f"vectors/{stem}{f'.{taken}' if taken else ''}.safetensors"

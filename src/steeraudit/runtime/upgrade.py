@@ -4,25 +4,24 @@ Two releases wrote format 1. The first never stopped early, scored source items 
 free text. What their studies did not measure stays missing, and a claim that needs it is not supported.
 """
 
+import re
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from steeraudit.files import file_hash
+from steeraudit.errors import InputError
+from steeraudit.files import file_hash, file_stem
 
 STUDIES = (
     *("remap", "factorial", "depth", "position", "subspace", "baselines", "balanced", "completions", "selectivity"),
     *("inverted", "open-ended", "dose", "side-effects", "capability", "sweep", "repair"),
 )
-VECTORS = ("caa", "iti", "pca", "probe", "token-mean", "vector", "repaired", "balanced", "label-cue")
-BASELINES = ("mean_gradient", "first_singular_vector", "unembedding")
 # Format 1 kept no list of its outputs, so they are known by their names.
 OUTPUTS = (
     *(f"scores/{study}{part}.parquet" for study in STUDIES for part in ("", "-*")),
     *(f"effects/{study}.parquet" for study in STUDIES),
     *("tables/replies.parquet", "tables/judgements.parquet"),
-    *(f"vectors/{name}-*-*.safetensors" for name in (*VECTORS, *BASELINES)),
-    *("vectors/tested.safetensors", "vectors/repaired-*-*.gguf"),
+    "vectors/tested.safetensors",
     *("compare.csv", "differences.csv", "compare.tex", "figures/effect-and-damage-*.p[dn][fg]"),
 )
 JUDGES = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
@@ -58,7 +57,21 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _outputs(folder: Path) -> list[str]:
     names = (path.relative_to(folder).as_posix() for pattern in ("*", "*/*") for path in folder.glob(pattern))
-    return sorted(name for name in names if any(fnmatch(name, pattern) for pattern in OUTPUTS))
+    return sorted(name for name in names if any(fnmatch(name, each) for each in OUTPUTS) or _is_fitted(folder, name))
+
+
+def _is_fitted(folder: Path, name: str) -> bool:
+    """Whether this is a vector that a run fitted: those are named after the method and contrast that they record."""
+    if not name.startswith("vectors/"):
+        return False
+    from steeraudit.vectors.formats import load_vector
+
+    try:
+        recorded = load_vector(folder / name).provenance
+    except InputError:
+        return False
+    stem = file_stem(recorded.method or "", *recorded.contrast or ())
+    return bool(re.fullmatch(rf"vectors/{re.escape(stem)}(\.\d+)?\.(safetensors|gguf)", name))
 
 
 def _by_todays_rules(summary: dict[str, Any]) -> dict[str, Any]:
