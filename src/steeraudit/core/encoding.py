@@ -24,7 +24,7 @@ ROW = re.compile(r"^([ \t]*\(?)([A-Z])([.)][ \t]*)(\S.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Encoding:
-    """Candidates are always listed by identifier index, whatever the rows."""
+    """One way to write the answers. Its candidates are listed by identifier index, whatever the rows' order."""
 
     mapping: Order  # each label's identifier index
     vocabulary: str

@@ -64,12 +64,12 @@ class Audited:
 
     @property
     def dosed(self) -> Mapping[Contrast, Steer | Adapter]:
-        """Empty for a change that is only on or off."""
+        """The changes that have a dose: vectors and adapters, but no intervention."""
         return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer | Adapter)}
 
     @property
     def steers(self) -> Steers:
-        """Empty for an intervention."""
+        """The changes that are vectors, which leaves none for an adapter or an intervention."""
         return {contrast: change for contrast, change in self.changes.items() if isinstance(change, Steer)}
 
     def but(self, **how: Any) -> "Audited":
@@ -204,7 +204,7 @@ class Plan:
         return (labels.index(contrast.source),), (labels.index(contrast.target),)
 
     def random_controls(self, steers: Steers, name: str = "random") -> dict[str, Any]:
-        """With no steers, those that came with the audited change, if any did."""
+        """Random directions matched to these steers. A change that is no vector has only the controls it came with."""
         if not steers:
             return dict(self.audited.controls)
         seeds = control_seeds(self.controls)
@@ -263,7 +263,7 @@ class Study(Part, Generic[ResultT]):
 
 
 def worded_for(plan: Plan, purpose: Purpose) -> Plan:
-    """With the task's one wording for this purpose in place of its others, if it has one."""
+    """The plan with only the wording that the task keeps for this purpose, if the task has one."""
     phrasing = plan.prompter.phrasing
     if purpose not in phrasing.wording_for:
         return plan

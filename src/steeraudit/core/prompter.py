@@ -37,7 +37,7 @@ class Prompter:
     def for_model(
         cls, tokenizer: Tokenizer, phrasing: Phrasing, labels: tuple[Label, ...] = (), chat: bool | None = None
     ) -> "Prompter":
-        """In the model's chat template, by default if it has one. Without one, a system message is the first line."""
+        """A prompter that uses the model's chat template, if any. With none, a system message is the first line."""
         if tokenizer.has_chat_template if chat is None else chat:
             frame = tokenizer.chat_frame(phrasing.system)
             return cls(phrasing, labels, frame, tokenizer.control_strings, chat_frame=tokenizer.chat_frame)
@@ -51,12 +51,12 @@ class Prompter:
         return item.options if item and item.options else tuple(label.name for label in self.labels)
 
     def render(self, item: Item, encoding: Encoding, wording: int = 0, nudge: str = "") -> Rendered:
-        """`nudge` is one more instruction, put before the usual one."""
+        """The item's lettered question. `nudge` is one more instruction, put before the usual one."""
         words = self.phrasing.wordings[wording]
         return self.compose(item.text, words, encoding, item, nudge)
 
     def comprehension(self, label: int, encoding: Encoding, wording: int) -> Rendered:
-        """With no scenario: which identifier, or which word of the key, stands for this label?"""
+        """A prompt with no item, which asks what identifier or word of the key stands for this label."""
         lettered = encoding.vocabulary not in COMPLETIONS
         template = self.phrasing.comprehension[wording] if lettered else self.phrasing.key_question
         question = fill(template, {"label": self.labels[label].name})

@@ -317,7 +317,7 @@ def read_config(path: str | Path) -> dict[str, Any]:
 
 
 def _at_home(value: Any) -> Any:
-    """With each path's leading ~ expanded, which no shell does for a config file or for --out=~/runs."""
+    """Expand each path's leading ~, which no shell does for a config file or for --out=~/runs."""
     if type(value) is dict:
         return {name: _at_home(each) for name, each in value.items()}
     if type(value) is list:

@@ -13,7 +13,7 @@ from steeraudit.vectors.steer import Steer
 
 
 def require_caa(plan: Plan) -> None:
-    """For studies that extract the vector again. It holds before the vector is built, too."""
+    """Stop a study that extracts CAA again, unless this run builds CAA. It can be asked before the fit."""
     if plan.settings.source != "caa" or plan.audited.name not in ("", "caa"):
         raise NotApplicable("it extracts a CAA vector again, and this run does not audit one that it built")
     plan.require_extraction()
@@ -26,7 +26,7 @@ def audited_caa(plan: Plan) -> Steers:
 
 
 def at_norm_of(caa: Steer, differences: Iterable[np.ndarray], name: str) -> Steer:
-    """Layer by layer, so that no layer gets a larger dose than CAA gives it."""
+    """A steer from these differences at CAA's norm in each layer, so that no layer gets a larger dose."""
     layers = zip(caa.vectors.items(), differences, strict=True)
     steer = caa.replace(vectors={k: scaled_to(new, float(np.linalg.norm(old))) for (k, old), new in layers})
     if not steer.norm:

@@ -10,7 +10,7 @@ from steeraudit.methods.directions import at_answer_token
 
 
 def direction(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """On centred states, with no intercept, and scikit-learn's default penalty of |w|²/2."""
+    """The weights, fitted on centred states with no intercept and scikit-learn's default penalty of |w|²/2."""
     from scipy.optimize import minimize  # slow to import, and few runs need it
 
     centre = (sources + targets).mean(axis=0) / 2

@@ -68,7 +68,7 @@ def balanced_differences(plan: Plan, layers: Sequence[int]) -> Step[dict[Contras
 
 
 def balanced_vectors(plan: Plan) -> Step[Balanced]:
-    """At the audited CAA vector's layers and norm."""
+    """The mapping-balanced vectors, at the audited CAA vector's layers and norm."""
     caa = audited_caa(plan)
     differences = yield from balanced_differences(plan, default_layers(plan))
     steers = {c: at_norm_of(caa[c], differences[c], "mapping-balanced") for c in caa}

@@ -35,7 +35,7 @@ Samples = Mapping[str, Mapping[Path, Sample]]  # by model, then by place in the 
 
 
 def _setting(name: str) -> Aspect:
-    """A run from before the setting existed had its default."""
+    """Compare runs on one setting. A run that does not record it had its default."""
     return Aspect(lambda summary: summary["settings"].get(name, Settings.model_fields[name].default))
 
 
@@ -111,7 +111,7 @@ def _labels(results: Sequence[Result]) -> list[str]:
 
 
 def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
-    """Completes "Not pooled, since ..."."""
+    """Why a study cannot be pooled, to complete "Not pooled, since ...". None if it can."""
     if study not in STUDIES:
         return "it is a search that each model makes for itself"
     if missing := [label for label, run in runs.items() if study not in run.summary["studies"]]:
@@ -142,7 +142,7 @@ def _stacked(effects: Samples) -> tuple[dict[Path, Sample], list[str]]:
 
 
 def across_models(samples: Sequence[Sample], by_item: bool = False) -> Sample:
-    """Each model has the same say; or `by_item`, each item has, averaged over the models that have it."""
+    """Join the models' samples, weighing models equally. `by_item` weighs items equally instead."""
     if not by_item:
         return stack([sample.but(strata=np.char.add(f"{n}|", sample.strata)) for n, sample in enumerate(samples)])
     joined = stack(samples)

@@ -27,7 +27,7 @@ class Exchange(NamedTuple):
 
 
 def write_sheet(path: Path, exchanges: Collection[Exchange], shuffle: str) -> None:
-    """In an order that only `shuffle` decides. The suffix chooses xlsx or CSV."""
+    """Write a sheet, as xlsx or CSV by its suffix, in an order that only `shuffle` decides."""
     ordered = sorted(exchanges, key=lambda exchange: short_hash(shuffle, exchange.id))
     rows = [[exchange.id, *map(_visible, exchange)] for exchange in ordered]
     try:

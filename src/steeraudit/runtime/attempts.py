@@ -15,7 +15,7 @@ WRITING_COMMANDS = ("audit", "repair", "sweep", "compare", "build", "demo")
 
 
 def mark_attempt(folder: str | Path) -> None:
-    """A folder that holds no run is left alone."""
+    """Mark the run in this folder as out of date. A folder that holds no run is left alone."""
     folder = Path(folder).expanduser()
     with suppress(OSError):  # the run itself says what is wrong with a folder that cannot be written to
         if not (folder / "run.json").exists():
@@ -28,7 +28,7 @@ def mark_attempt(folder: str | Path) -> None:
 
 
 def mark_command(words: Sequence[str]) -> None:
-    """From a command line that has not been parsed yet, and may not parse."""
+    """Mark the --out folder of a command line that has not been parsed yet, and may not parse."""
     if not words or words[0] not in WRITING_COMMANDS or {"--dry-run", "--help"} & set(words):
         return
     split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]

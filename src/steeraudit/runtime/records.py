@@ -19,7 +19,7 @@ SUMMARY_KEYS = {*COMPARISON_KEYS, "claims", "audited", "settings", "not_run", "s
 
 
 class Damaged(InputError):
-    """A file that a rerun can write again."""
+    """The error for a damaged file that a rerun can write again."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} is missing, cut short or damaged. Rerun that run's command to rebuild it.")
@@ -27,7 +27,7 @@ class Damaged(InputError):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """For a block that reads one file's contents, and can fail only where they are not what was written."""
+    """Report any failure in the block as damage to this file, which is all that the block reads."""
     try:
         yield
     except InputError:

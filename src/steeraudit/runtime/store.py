@@ -42,7 +42,7 @@ class Store:
         return by_variant
 
     def put(self, subject: bytes, rows: Mapping[str, Any]) -> None:
-        """A row is a float32 array, or anything that JSON holds."""
+        """Store rows by variant. A row is a float32 array, or anything that JSON holds."""
         by_shape: dict[tuple[int, ...] | None, dict[str, Any]] = defaultdict(dict)
         for variant, row in rows.items():
             by_shape[getattr(row, "shape", None)][variant] = row

@@ -43,7 +43,7 @@ OF_SINGLE_STUDIES = {name for study in STUDIES.values() for name in study.option
 
 
 def chosen_studies(settings: Settings, lettered: bool, more: Collection[str] = ()) -> dict[str, Study]:
-    """Those that were asked for, by name or through an option, and the one that gives the run its verdict."""
+    """The studies that were asked for, by name or through an option, and the one that gives the verdict."""
     asked = settings.studies if lettered or "studies" in settings.typed else ("side-effects",)
     if unknown := [name for name in asked if name not in (*STUDIES, "all")]:
         raise InputError(f"Unknown study {unknown[0]!r}. Choose from {', '.join(STUDIES)}, or all.")

@@ -63,7 +63,7 @@ def slope(alphas: Sequence[float], changes: Sequence[Sample], from_zero: bool = 
 
 
 def _wrong_way(slopes: Sample, largest_dose: float) -> Sample:
-    """`largest_dose` has the sign that leads toward the target."""
+    """Whether each pair moves away from the target. `largest_dose` has the sign that leads toward it."""
     return slopes.but(values=(slopes.values * largest_dose < -ROUNDING).astype(float), kind="share")
 
 

@@ -45,7 +45,7 @@ def run(plan: Plan) -> Step[Results]:
 
 
 def distinct_pairs(plan: Plan) -> list[Pair]:
-    """Two copies of one text get one score, so nothing could tell them apart."""
+    """The test pairs whose two texts differ, since nothing could tell two copies of one text apart."""
     pairs = [pair for pair in plan.splits.pairs("test") if pair.source.text != pair.target.text]
     if len({pair.group for pair in pairs}) < 2:
         raise NotApplicable("it needs pairs of two different texts, from at least two groups")
@@ -53,7 +53,7 @@ def distinct_pairs(plan: Plan) -> list[Pair]:
 
 
 def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: Iterable[str]) -> Results:
-    """From the two items' tables, which hold the same pairs and wordings in the same order."""
+    """The change in separation and ranking. Both items' tables hold the same pairs, in the same order."""
 
     def gap(name: str) -> np.ndarray:
         source, target = ((side.scores(name) * side.weights("meaning")).sum(axis=1) for side in (sources, targets))

@@ -127,7 +127,7 @@ def understood_mappings(plan: Plan) -> Step[dict[Encoding, bool]]:
 
 
 def transfer(plan: Plan, understood: Mapping[Encoding, bool], lineup: Lineup) -> Step[Results]:
-    """The frozen parts under other identifiers."""
+    """Score the vector's frozen parts under identifiers other than A, B and C."""
     encodings = [encoding for encoding, passes in understood.items() if passes or plan.settings.encodings == "all"]
     results: Results = {}
     if not any(understood.values()):

@@ -139,7 +139,7 @@ class CountingModel:
 
 
 def _steers(request: Any) -> tuple[Any, ...]:
-    """One for each pass that reads logits."""
+    """A request's steers: one for each pass that reads logits."""
     if isinstance(request, Gradient):
         return (request.steer,) * len(request.weights)
     return (None, *request.steers) if isinstance(request, Drift) else getattr(request, "steers", ())

@@ -34,7 +34,7 @@ BESIDE_THE_WEIGHTS = {"least": 0.8e9, "most": 1.8e9}  # the libraries, then a pa
 
 
 class Scratch:
-    """In place of the run folder's store. Rows are remembered, since a real run computes each once."""
+    """A store in memory. It remembers rows, since a real run computes each only once."""
 
     def __init__(self) -> None:
         self._rows: dict[bytes, dict[str, Any]] = defaultdict(dict)
@@ -183,7 +183,7 @@ def _first_open_prompt(plan: Plan) -> Prompt:
 
 
 def _notes(plan: Plan, studies: list[str], gated: bool) -> list[str]:
-    """Where the real run depends on the model's answers."""
+    """Notes on where the real run's work depends on the model's answers."""
     notes = [
         (
             plan.stops_early or (plan.builds_vector and not plan.settings.train_pairs),

@@ -34,7 +34,7 @@ def fit_steer(plan: Plan) -> Step[Plan]:
 
 
 def steered_state_norms(plan: Plan) -> Step[dict[int, float]]:
-    """By steered layer, to put a dose in proportion."""
+    """The mean norm of the states at each steered layer, to put a dose in proportion."""
     if plan.is_lettered:
         return state_norms(plan)
     return question_state_norms(plan, bundled_questions(plan.settings)[-MOST_APART:], plan.audited.steers)

@@ -126,7 +126,7 @@ def with_fixed_sizes(plan: Plan) -> Plan:
 
 
 def without_stopping(plan: Plan) -> Plan:
-    """For a folder whose runs do not stop early, so that its scores still serve: all pairs, in every wording."""
+    """The plan with all pairs in every wording, which a folder that never stopped early has scores for."""
     splits = _splits(plan.dataset, plan.contrasts, plan.settings, plan.vector, dealt_apart=True)
     replies = replace(plan.replies, prompts=plan.replies.prompts or sys.maxsize, stops_early=False)
     return with_fixed_sizes(replace(plan, splits=splits, wordings_per_pair=len(plan.wordings), replies=replies))
@@ -229,7 +229,7 @@ def _splits(
 
 
 def _spelling_items(dataset: Dataset, seed: int) -> tuple[Item, ...]:
-    """They depend on the data and the seed alone, so that runs with other steers or contrasts spell answers alike."""
+    """Items chosen by the data and seed alone, so that runs with other steers or contrasts spell answers alike."""
     dealt = partition(dataset, seed).items
     items = dealt["validation"] or dealt["train"] or dealt["test"]
     return tuple(sorted(items, key=lambda item: (len(item.text), item.id))[:SPELLING_ITEMS])

@@ -118,7 +118,7 @@ def _begin(
 
 
 def _adapted(plan: Plan, folder: RunFolder, backend: "Backend") -> Plan:
-    """With the loaded model's shape, and the spelling and pairs that the folder's stored scores have."""
+    """The plan with the loaded model's shape, and the spelling and pairs that the folder's stored scores have."""
     record = folder.record
     plan = replace(plan, shape=backend.shape, space=record.get("space") if plan.space is None else plan.space)
     return plan if record["stops_early"] else without_stopping(plan)

@@ -40,7 +40,7 @@ class Measured:
         self._effects, self._resampler = cache(effects_of), cache(Resampler)
 
     def at(self, place: str) -> Estimate | None:
-        """None where the runs do not cover it."""
+        """Our figure for a published one, or None where the runs do not cover it."""
         address, *readings = place.split(" | ")
         head, *steps = address.split(" / ")
         if head == "ratings":
@@ -99,7 +99,7 @@ class Measured:
         return self._resampler(frozenset(sample.groups.tolist()), 0)
 
     def _significant(self, head: str, steps: Sequence[str], counted: Found) -> Estimate:
-        """How many are above 0, with Holm's correction over every model's."""
+        """How many effects are significantly above 0, with Holm's correction over all models."""
         family = self._find(head.partition("@")[0], steps, some_may_lack=True)
         samples = [self._pooled([each], ()) for each in family]
         corrected = holm([self._draws(sample).sign_flip_p(sample, sample.shown) for sample in samples])

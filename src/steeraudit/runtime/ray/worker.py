@@ -60,7 +60,7 @@ class ModelSource(NamedTuple):
 
 
 class ModelWorker:
-    """It loads on first use, not when it is made, so that a refusal reaches the driver as itself."""
+    """A Ray actor with a model. It loads on first use, since Ray would hide an error in its constructor."""
 
     def __init__(self, source: ModelSource, loading: dict[str, str | None], threads: int) -> None:
         self.source, self.loading = source, loading
