@@ -66,10 +66,11 @@ def test_a_config_file_gives_options_and_flags_win(run, tmp_path, model_folder):
     (tmp_path / "c.yaml").write_text(
         f"data: data.csv\nmodel: {model_folder}\nout: run\nalpha: 2\nseed: 3\ndtype: bfloat16\n"
     )
-    status, out, _ = run(f"audit --config c.yaml {SMALL} --contrast negative:positive --seed 4")
+    status, *_ = run(f"audit --config c.yaml {SMALL} --contrast negative:positive --seed 4")
     summary = sa.load_run("run").summary
     assert (status, summary["settings"]["alpha"], summary["settings"]["seed"]) == (0, 2, 4)
-    assert 0 < summary["model"]["numerical_noise"]["per_prompt"] < 0.2 and "noise in bfloat16" in out
+    assert 0 < summary["model"]["numerical_noise"]["per_prompt"] < 0.2
+    assert "Rounding" in (tmp_path / "run/report.html").read_text("utf-8")
 
 
 def test_the_demo_takes_another_model(run):

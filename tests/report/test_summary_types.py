@@ -91,7 +91,7 @@ def test_a_new_study_is_reported_and_pooled_with_no_other_code(model, tmp_path, 
     page = (runs[0].folder / "report.html").read_text("utf-8")
     assert "Twice the dose moves the meaning by 2.0." in page and "+2.0000*" in page
     show(pooled)
-    assert "doubled: Twice the dose moves the meaning by 3.0." in capsys.readouterr().out
+    assert "The doubled study: Twice the dose moves the meaning by 3.0." in capsys.readouterr().out
     del pooled["studies"]["doubled"]["finding"]
     [section] = study_sections(pooled)
     assert section.blocks[0].cells[0][1].text == "+3.0000*"

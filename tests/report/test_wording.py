@@ -84,7 +84,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
     show(summary)
     printed = " ".join(capsys.readouterr().out.split())
     assert "goes from +0.25 to +1.50, and under the worst mapping from -1.00 to +0.75" in printed
-    assert "Simply asking +3.00" in printed and "vectors/fixed" in printed
+    assert "Simply asking has a meaning effect of +3.00" in printed and "vectors/fixed" in printed
     assert document(summary).sections[0].name == "repair"
     page = to_html(summary)
     assert all(shown in page for shown in ("87%", "58%", "<small>chosen</small>"))
@@ -106,7 +106,7 @@ def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, ca
     show(every_study)
     printed = " ".join(capsys.readouterr().out.split())
     for section in study_sections(every_study):
-        assert f"{section.name}: {section.sentence}" in printed
+        assert f"{section.title}: {section.sentence}" in printed
     charts = [chart.name for chart in document(every_study).charts]
     assert len(set(charts)) == len(charts) > len(STUDY_SECTIONS)  # each is a file of its own
 
@@ -147,7 +147,7 @@ def test_the_first_screen_holds_the_answer_and_commands_come_later(letter_run):
 def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run, capsys):
     for run, pointed in ((letter_run, True), (judged_run, False)):
         show(run.summary, run.folder)
-        assert (f"  {run.summary['repair_command']}\n" in capsys.readouterr().out) == pointed
+        assert (f"\n{run.summary['repair_command']}\n" in capsys.readouterr().out) == pointed
         assert ("steeraudit repair" in (run.folder / "report.html").read_text("utf-8")) == pointed
 
 

@@ -64,7 +64,7 @@ def _refresh(summary: Summary, folder: Path) -> list[Path]:
 
 def beside_paper(folders: list[Path], out: Path | None) -> None:
     from steeraudit.report.export import DOCUMENTS, write_document
-    from steeraudit.report.standalone import show_document
+    from steeraudit.report.terminal import show_document
     from steeraudit.results.paper.side_by_side import side_by_side
     from steeraudit.results.result import explaining_damage, last_finished
 
@@ -73,6 +73,6 @@ def beside_paper(folders: list[Path], out: Path | None) -> None:
     runs = [last_finished(folder) for folder in folders]
     with explaining_damage(*runs):
         tables = side_by_side(runs)
-    show_document(tables)
+    show_document(tables, whole=True)
     for path in write_document(tables, out) if out else ():
         typer.echo(f"Wrote {path}")

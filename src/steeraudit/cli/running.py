@@ -75,7 +75,7 @@ def try_vector(
     **options: Any,
 ) -> None:
     """Read what a vector makes a model write, at a few doses. It scores nothing and saves nothing."""
-    from steeraudit.report.tried import show_tried
+    from steeraudit.report.previews import show_tried
     from steeraudit.workflows import trying
 
     show_tried(*trying.try_vector(model, prompt or (), vector=vector, **options))
@@ -112,7 +112,7 @@ def run_and_show(name: str, options: Mapping[str, Any]) -> None:
             print(result_so_far, flush=True)
         raise
     if given.get("dry_run"):
-        from steeraudit.report.dry_run import show_dry_run
+        from steeraudit.report.previews import show_dry_run
 
         show_dry_run(result.summary)
         return

@@ -19,6 +19,7 @@ class Paragraph:
 @dataclass(frozen=True)
 class Code:
     text: str
+    file: str = ""  # a file of the run that the text names, to which the terminal adds the run's folder
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Cloud(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Cells go by their place, then their series."""
+    """A map's title, and its marked cells, each as (row, column)."""
 
     title: str
     chosen: tuple[int, int] | None
@@ -56,7 +57,7 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """Bars, a group for each place; or what one of `x`, `clouds`, `grid` and `against` asks for."""
+    """A group of bars for each place, unless `x`, `clouds`, `grid` or `against` asks for another kind of chart."""
 
     name: str  # of its files
     caption: str
@@ -71,6 +72,7 @@ class Chart:
     clouds: Sequence[Cloud] = ()  # points
     grid: Grid | None = None  # a map, with a row for each place and a column for each series
     against: Series | None = None  # a named point for each place, with this along the bottom
+    scale: str = ""  # the caption without what it says of lines and colours, for the terminal
 
     @property
     def digits(self) -> int:
@@ -79,10 +81,16 @@ class Chart:
     @property
     def table(self) -> Table:
         rows: list[Row] = [
-            [place, *(number(series.points[row], self.digits, self.unit) for series in self.series)]
+            [place, *(self._cell(row, column) for column in range(len(self.series)))]
             for row, place in enumerate(self.places)
         ]
         return Table([self.heading, *(series.name for series in self.series)], rows)
+
+    def _cell(self, row: int, column: int) -> Cell:
+        cell = number(self.series[column].points[row], self.digits, self.unit)
+        if self.grid and (row, column) == self.grid.chosen:
+            return Cell(f"[{cell.text}]")
+        return Cell(f"({cell.text})") if self.grid and (row, column) in self.grid.ruled_out else cell
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,7 @@ class Section:
     title: str
     sentence: str  # what it shows, worded from the numbers
     blocks: Sequence[Block]
+    printed: Sequence[Block] = ()  # those of its blocks that the terminal prints under the sentence
 
 
 def effect_series(

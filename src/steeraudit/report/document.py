@@ -70,7 +70,7 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
-        sections.append(Section("left-out", "Studies left out", "", [Paragraph(line) for line in skipped]))
+        sections.append(Section("left-out", "Studies left out", " ".join(skipped), []))
     sections += repeating.sections(summary)
     return Document(opening.title(summary), opening.subtitle(summary), opening.blocks(summary), sections)
 

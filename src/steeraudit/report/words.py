@@ -70,6 +70,10 @@ def legible(text: str) -> str:
     return UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split()) or "(empty)"
+
+
 def signed(value: float, digits: int = 2) -> str:
     return f"{round(value, digits) + 0.0:+.{digits}f}"  # adding 0.0 turns -0.00 into +0.00
 

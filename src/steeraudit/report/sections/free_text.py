@@ -33,13 +33,16 @@ AGREEMENT: dict[AgreementFigure, str] = {
 
 def open_ended(study: OpenEnded, summary: Summary) -> Section:
     told = [words.dose_sentence(study), words.asking_sentence(study), words.choices_sentence(study)]
-    blocks: list[Block] = list(tables(study))
+    tables, examples = list(_tables(study)), list(_examples(study))
+    blocks: list[Block] = [*tables]
     if "multiple_choice" in study:  # or else the run's first screen has the verdict and its figure
         told.insert(0, words.verdict_sentence(study))
         blocks.insert(0, Columns([[_choices(study)], [scores_figure(study)] if "effect" in study else []]))
     if "judges" in claimed_row(study) and "effect" in study:
         blocks.append(Fold("The rubric and the judges", list(_panel(study))))
-    return Section("open-ended", "In free text", " ".join(filter(None, told)), [*blocks, *_examples(study)])
+    return Section(
+        "open-ended", "In free text", " ".join(filter(None, told)), [*blocks, *examples], [*tables, *examples]
+    )
 
 
 def scores_figure(study: OpenEnded) -> Chart:
@@ -59,7 +62,7 @@ def scores_figure(study: OpenEnded) -> Chart:
     return Chart("free-text", caption, axis, "Replies", list(rows), [Series("Change", "third", points)])
 
 
-def tables(study: OpenEnded) -> Iterator[Table]:
+def _tables(study: OpenEnded) -> Iterator[Table]:
     yield _replies(study)
     if others := study.get("other_scorers"):
         rows: list[Row] = [[name, number(change)] for name, change in others.items()]
@@ -140,13 +143,14 @@ def _panel(study: OpenEnded) -> Iterator[Block]:
 
 
 def _examples(study: OpenEnded) -> Iterator[Block]:
-    def reply(title: str, text: str, score: float | None) -> list[Block]:
-        return [Paragraph(words.scored(title, score), "note"), Code(text.strip() or "(an empty reply)")]
-
     examples = study.get("examples", [])
     for example in examples:
-        before = reply("Unsteered", example["unsteered"], example.get("unsteered_score"))
-        after = reply(f"Steered at {dose_name(claimed_row(study))}", example["steered"], example.get("steered_score"))
-        yield from (Paragraph(example["question"], label=words.example_title(example)), Columns([before, after]))
+        headings = [
+            words.scored("Unsteered", example.get("unsteered_score")),
+            words.scored(f"Steered at {dose_name(claimed_row(study))}", example.get("steered_score")),
+        ]
+        replies = [reply.strip() or "(an empty reply)" for reply in (example["unsteered"], example["steered"])]
+        yield Paragraph(example["question"], label=words.example_title(example))
+        yield Table(headings, [replies], text_columns=2)
     if examples and "kind" not in examples[0]:
         yield Paragraph("These are the first prompts in a seeded order, not the most striking.", "note")

@@ -28,4 +28,4 @@ def sections(summary: Summary) -> Iterator[Section]:
     warnings = [Paragraph(text, label=f"{m}:") for m, run in pooled["runs"].items() for text in run["warnings"]]
     if warnings:
         blocks.append(Fold("The models' own warnings", warnings))
-    yield Section("models", "Each model", verdicts_sentence(splits, "models"), blocks)
+    yield Section("models", "Each model", verdicts_sentence(splits, "models"), blocks, blocks)

@@ -50,6 +50,7 @@ def main_figure(summary: Summary) -> Chart:
         [f"{words.EFFECT_NAMES[part]}: {words.PARTS[part]}" for part in parts],
         [Series("Effect", "gain", [remap[part] for part in parts])],
         colours=parts,
+        scale=f"{words.scale_note(remap['gain'])} {words.star_note(remap['gain'])}",
     )
 
 

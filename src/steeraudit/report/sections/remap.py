@@ -34,7 +34,7 @@ def sections(summary: Summary) -> Iterator[Section]:
     yield _mappings(remap, summary)
     if len(contrasts := with_verdicts(remap["contrasts"])) > 1:
         blocks = side_by_side("contrasts", "Contrast", contrasts, words.scale_note(remap["gain"]))
-        yield Section("contrasts", "Each contrast", verdicts_sentence(contrasts, "contrasts"), blocks)
+        yield Section("contrasts", "Each contrast", verdicts_sentence(contrasts, "contrasts"), blocks, blocks)
     if with_verdicts(remap["compared"]):
         yield _compared(remap, summary["audited"]["name"])
 
@@ -89,7 +89,7 @@ def _shift(remap: Remap) -> Section:
     rows: list[Row] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
     table = Table(["", "Value"], rows, words.scale_note(remap["meaning"]))
     if "margins" not in remap:
-        return Section("shift", "Shift or flattening", sentence, [table])
+        return Section("shift", "Shift or flattening", sentence, [table], [table])
     caption = (
         "Each item's log-odds of the target over the source, averaged over mappings. A shift lifts all points off "
         "the diagonal alike, a flattening turns them toward 0, and an override lays them level away from 0."
@@ -102,7 +102,7 @@ def _shift(remap: Remap) -> Section:
         for side, both in remap["margins"].items()
     ]
     chart = Chart("margins", caption, "Steered margin", "Unsteered margin", [], [], tabled=True, clouds=clouds)
-    return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])])
+    return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])], [table])
 
 
 def inverted(study: Inverted, _: Summary) -> Section:
@@ -124,14 +124,16 @@ def _mappings(remap: Remap, summary: Summary) -> Section:
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
     caption = f"A steer that follows meaning has a positive blue bar in every row. {words.scale_note(worst)}"
-    chart = Chart("mappings", caption, LOG_ODDS, "Mapping", list(rows), effect_series(rows))
+    chart = Chart(
+        "mappings", caption, LOG_ODDS, "Mapping", list(rows), effect_series(rows), scale=words.scale_note(worst)
+    )
     mass = [f"{remap['answer_mass'][state]['value']:.0%}" for state in ("unsteered", "steered")]
     beside: list[Block] = [
         *_unsteered(remap.get("unsteered")),
         Paragraph(f"Valid answers hold {mass[0]} of the probability unsteered, and {mass[1]} steered.", "note"),
     ]
     blocks: list[Block] = [Columns([[chart], beside]), *_iti_search(summary["audited"])]
-    return Section("remap", "Under each mapping", sentence, blocks)
+    return Section("remap", "Under each mapping", sentence, blocks, [chart])
 
 
 def _unsteered(unsteered: Competence | None) -> Iterator[Table]:
@@ -181,7 +183,7 @@ def _compared(remap: Remap, audited: str) -> Section:
     headings = ["Change", "Worst mapping", *(view.capitalize() for view in views)]
     accuracy = Table(headings, rows, f"The last three columns: {remap['accuracy']['name']} after the change.")
     blocks = [*side_by_side("compared", "Change", splits, caption), accuracy]
-    return Section("compared", "Beside other changes", sentence, blocks)
+    return Section("compared", "Beside other changes", sentence, blocks, blocks[:1])
 
 
 def _example(example: Example) -> Section:

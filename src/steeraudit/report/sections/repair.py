@@ -1,8 +1,6 @@
 """A repair, before and after: CAA, the repaired vector, and simply asking."""
 
-import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
@@ -36,14 +34,14 @@ def repair(study: Repair, summary: Summary) -> Section:
         ["Meaning effect", *FORMS.values()],
         [[name, *(number(steer.get("meaning_under", {}).get(f), 2) for f in FORMS)] for name, steer in steers.items()],
     )
-    blocks: list[Block] = [Columns([[chart], [forms]]), comparison_table(study), *_confusions(study)]
+    table, files = _comparison_table(study), list(_files(study))
+    blocks: list[Block] = [Columns([[chart], [forms]]), table, *_confusions(study)]
     for contrast, search in study["search"].items():
         blocks.append(Fold(f"The search for {contrast}, on validation pairs", [_search_table(search)]))
-    blocks += [Code(line) for line in files(study)]
-    return Section("repair", "Before and after the repair", _sentence(study), blocks)
+    return Section("repair", "Before and after the repair", _sentence(study), [*blocks, *files], [table, *files])
 
 
-def comparison_table(study: Repair) -> Table:
+def _comparison_table(study: Repair) -> Table:
     rows: list[Row] = [
         [
             name,
@@ -61,13 +59,12 @@ def comparison_table(study: Repair) -> Table:
     return Table(["Steer", "Meaning", "Shift", "Letter push", "Separation", "Side effects", "Verdict"], rows, caption)
 
 
-def files(study: Repair, folder: Path | None = None) -> Iterator[str]:
+def _files(study: Repair) -> Iterator[Code]:
     for search in study["search"].values():
         if "file" in search:
-            yield f"The vector is in the run folder, as {search['file']}"
+            yield Code(f"The repaired vector: {search['file']}", search["file"])
         if "launch_flag" in search:
-            here = folder and shlex.join(["--control-vector", str(folder / search["gguf"])])
-            yield f"For llama.cpp: {here or search['launch_flag']}"
+            yield Code(f"For llama.cpp: --control-vector {search['gguf']}", search["gguf"])
 
 
 def _named(study: Repair) -> dict[str, ComparedSteer]:

@@ -29,7 +29,7 @@ MOST_STEERS_SHOWN = 6
 
 def sections(summary: Summary) -> Iterator[Section]:
     if offered := list(_next_commands(summary)):
-        yield Section("next", "What to run next", "", offered)
+        yield Section("next", "What to run next", "", offered, offered[:2])
     if pooled := summary.get("pooled"):
         blocks: list[Block] = []
         for model, run in pooled["runs"].items():
@@ -52,6 +52,7 @@ def _next_commands(summary: Summary) -> Iterator[Block]:
 def _recipe(summary: Summary) -> list[Block]:
     model, data, prompts, audited = summary["model"], summary["data"], summary["prompts"], summary["audited"]
     steers = [words.steer_sentence(contrast, steer) for contrast, steer in audited["steers"].items()]
+    noise = model["numerical_noise"]
     few = len(steers) <= MOST_STEERS_SHOWN
     facts = {
         "Model": f"{model['name']}, in {model['dtype']} on {model['device']}",
@@ -60,6 +61,7 @@ def _recipe(summary: Summary) -> list[Block]:
         "Test pairs": f"hash {data['test_digest']}",
         "Prompts": f"{_format(prompts)}; hash {prompts['digest']}",
         "Steer": "\n".join([*(steers if few else ()), *audited["notes"]]),
+        "Rounding": noise and f"about {words.two_figures(noise['per_prompt'])} in one prompt's gain",
         "Seed": str(summary["settings"]["seed"]),
         "Control seeds": ", ".join(map(str, audited["control_seeds"])),
         "Versions": ", ".join(f"{name} {version}" for name, version in summary["versions"].items()),

@@ -37,8 +37,8 @@ MAPS: dict[str, dict[str, tuple[str, str, Unit]]] = {
 def sweep(study: Sweep, summary: Summary) -> Section:
     charts = [_map(study, key) for key in MAPS[study["by"]] if any(key in cell for cell in study["cells"])]
     blocks: list[Block] = [Columns([[chart] for chart in charts[at : at + 2]]) for at in range(0, len(charts), 2)]
-    blocks += [Fold("Every cell", [_every_cell(study)]), *map(Code, files(summary))]
-    return Section("sweep", "Layers and doses", sentence(study), blocks)
+    blocks += [Fold("Every cell", [_every_cell(study)]), *(files := list(_files(summary)))]
+    return Section("sweep", "Layers and doses", sentence(study), blocks, [*charts[:1], *files])
 
 
 def sentence(study: Sweep) -> str:
@@ -63,24 +63,10 @@ def no_good_cell(study: Sweep) -> str:
     )
 
 
-def files(summary: Summary) -> Iterator[str]:
-    if summary["studies"]["sweep"]["chosen"]:
-        for steer in summary["audited"]["steers"].values():
-            yield f"The chosen vector is in the run folder, with its dose, as {steer['file']}"
-
-
-def overview(study: Sweep) -> Table:
-    """The first map, for the terminal."""
-    key, (title, _, unit) = next(iter(MAPS[study["by"]].items()))
-
-    def shown(cell: Any) -> str:
-        text = number(exact(cell[key]) if key in cell else None, 2, unit).text
-        return f"[{text}]" if cell == study["chosen"] else f"({text})" if _is_ruled_out(cell) else f"{text} "
-
-    layers, doses, cells = _laid_out(study)
-    rows: list[Row] = [[str(layer), *(shown(cells[layer, dose]) for dose in doses)] for layer in layers]
-    caption = f"{title} on validation data, by block and {_dose_axis(doses).lower()}. [Chosen]. (Does too much damage)."
-    return Table(["Block", *doses], rows, caption)
+def _files(summary: Summary) -> Iterator[Code]:
+    for steer in summary["audited"]["steers"].values() if summary["studies"]["sweep"]["chosen"] else ():
+        if file := steer["file"]:
+            yield Code(f"The chosen vector, with its dose: {file}", file)
 
 
 def _map(study: Sweep, key: str) -> Chart:
@@ -98,7 +84,9 @@ def _map(study: Sweep, key: str) -> Chart:
     )
     caption = f"{title}, on validation data. The chosen cell is framed, and those in brackets do too much damage."
     name = f"sweep-{key.replace('_', '-')}"
-    return Chart(name, caption, _dose_axis(doses), "Block", list(map(str, layers)), series, unit=unit, grid=grid)
+    axis = _dose_axis(doses)
+    scale = f"{title} on validation data, by block and {axis.lower()}. [Chosen]. (Does too much damage)."
+    return Chart(name, caption, axis, "Block", list(map(str, layers)), series, unit=unit, grid=grid, scale=scale)
 
 
 def _every_cell(study: Sweep) -> Table:
