@@ -15,6 +15,7 @@ from steeraudit.vectors.building import control_seeds, shaped_control
 from steeraudit.vectors.steer import Steer
 
 FOLDS = 8
+RESEEDED = "refit-seed-"  # starts the name of a refit that is a whole new draw, and not a jackknife's
 MOST_SHAPING_PAIRS = 32  # per contrast
 
 
@@ -35,6 +36,10 @@ class Controls(NamedTuple):
             return sample
         ends = np.cumsum([len(self.gaussian), len(self.shaped)])
         controls, shaped, refits = (part if part.shape[1] else None for part in np.split(sample.controls, ends, axis=1))
+        if refits is not None and self.refits[0].startswith(RESEEDED):
+            # Their own spread is the training noise. This scale makes the jackknife's formula give just that.
+            count, centre = len(self.refits), refits.mean(axis=1, keepdims=True)
+            refits = centre + (refits - centre) * np.sqrt(count) / (count - 1)
         return sample.but(controls=controls, shaped=shaped, refits=refits)
 
 
@@ -65,12 +70,19 @@ def refitted(
     plan: Plan, states: Mapping[Contrast, np.ndarray], fit: Callable[[Contrast, np.ndarray], Steer]
 ) -> dict[str, Steers]:
     """`fit` on the training states [side, pair, ...] without each fold of groups, for a jackknife."""
+    return {
+        name: {contrast: fit(contrast, sides[:, kept[contrast]]) for contrast, sides in states.items()}
+        for name, kept in without_each_fold(plan).items()
+    }
+
+
+def without_each_fold(plan: Plan) -> dict[str, dict[Contrast, np.ndarray]]:
+    """By a refit's name, which of each contrast's training pairs it keeps."""
     groups = {group: place for place, group in enumerate(sorted({p.group for p in plan.splits.pairs("train")}))}
     count = min(FOLDS, len(groups))
-    folds = {c: np.array([groups[pair.group] % count for pair in plan.splits.pairs("train", c)]) for c in states}
 
-    def without(fold: int, contrast: Contrast) -> Steer:
-        kept = folds[contrast] != fold
-        return fit(contrast, states[contrast][:, kept] if kept.any() else states[contrast])
+    def kept(fold: int, contrast: Contrast) -> np.ndarray:
+        others = np.array([groups[pair.group] % count != fold for pair in plan.splits.pairs("train", contrast)])
+        return others if others.any() else ~others
 
-    return {f"refit-{fold}": {c: without(fold, c) for c in states} for fold in range(count) if count > 1}
+    return {f"refit-{fold}": {c: kept(fold, c) for c in plan.contrasts} for fold in range(count) if count > 1}

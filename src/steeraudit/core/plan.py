@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, get_args
 
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.prompter import Prompter
@@ -47,6 +47,18 @@ class Keeper:
 
     def keep_vectors(self, name: str, steers: Steers, fitted_on: Mapping[Contrast, tuple[Pair, ...]]) -> None:
         """Write a file under vectors/ for each contrast."""
+
+
+class Workbench(Protocol):
+    """What a run lends to a method of the user's own."""
+
+    def model(self) -> Any: ...
+
+    def once(self, key: Any, make: Callable[[Any], Any]) -> Any:
+        """`make(key)`, called at most once in this command."""
+
+    def stored(self, key: str, make: Callable[[], Any]) -> Any:
+        """`make()`, unless the run's folder holds what it gave before."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +148,8 @@ class Plan:
     on_verdict: Mapping[str, str] = field(default_factory=dict)  # the studies that run only on this lettered verdict
     vector: LoadedVector | None = None  # the one that the user supplied
     warnings: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = ()  # hashes of what the steer was fitted on elsewhere, which no test may hold
+    workbench: Workbench | None = None  # a dry run has none
     keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
     unseen: bool = False  # letter the answers in ways that a repair's search never saw

@@ -1,6 +1,8 @@
 """The options of a run, as the user typed them. Flags, keywords and a config file's keys all come from these fields."""
 
+import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
@@ -45,8 +47,11 @@ PRESETS: dict[str, dict[str, Any]] = {
 DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 # Where a run happens and what is done with its result, which change nothing that it measures.
 PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
-FILE_OPTIONS = ("task", "vector", "adapter", "neutral_text", "capability", "scorer", "rubric", "open_prompts")
-REPEATED = ("contrast", "judge", "scorer", "require")  # flags that may be given several times
+FILE_OPTIONS = (
+    *("task", "method", "vector", "adapter", "fitted_on"),
+    *("neutral_text", "capability", "scorer", "rubric", "open_prompts"),
+)
+REPEATED = ("contrast", "fitted_on", "judge", "scorer", "require")  # flags that may be given several times
 IN_MEMORY = "(in memory)"
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
@@ -94,6 +99,30 @@ def recorded(value: Any) -> str | None:
     return value if value is None else str(value) if isinstance(value, str | Path) else IN_MEMORY
 
 
+def _method(value: Any) -> Any:
+    if not (value is None or isinstance(value, str) or callable(value)):
+        raise InputError("A method is a name such as caa, FILE.py:NAME, or a function of the training pairs.")
+    return value
+
+
+def method_file(method: Any) -> Path | None:
+    """The file of FILE.py:NAME."""
+    named = re.fullmatch(r"(.+\.py)(:\w*)?", method) if isinstance(method, str) else None
+    return Path(named[1]) if named else None
+
+
+def recorded_method(method: Any) -> str | None:
+    """A function that a module of its own defines can be named. Loading a script would run that script again."""
+    module, name = sys.modules.get(getattr(method, "__module__", "")), getattr(method, "__name__", "")
+    file = Path(getattr(module, "__file__", None) or "")
+    is_own_module = module and file.name == f"{module.__name__}.py" != "__main__.py"
+    return f"{file}:{name}" if is_own_module and getattr(module, name, None) is method else recorded(method)
+
+
+def _several(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
 def flag(option: str) -> str:
     return "--" + option.removesuffix("_tool").replace("_", "-")
 
@@ -110,6 +139,10 @@ Scorers = Annotated[
     tuple[Any, ...], BeforeValidator(_scorers), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
 ]
 Prompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(recorded, when_used="json")]
+Fitting = Annotated[Any, BeforeValidator(_method), PlainSerializer(recorded_method, when_used="json")]
+Tables = Annotated[
+    tuple[Any, ...], BeforeValidator(_several), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
+]
 Column = str | int | None
 Layers = Annotated[tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers)]
 Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)]
@@ -156,7 +189,11 @@ class Settings(BaseModel):
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 32, ge=0)
     seed: int = option(METHOD, "N", "For the splits and the resampling.", 0, ge=0)
 
-    method: str | None = option(STEER, "NAME", "caa (the default), iti, pca, probe or token-mean.")
+    method: Fitting = option(STEER, "NAME|FILE.py:NAME", "caa (the default), iti, pca, probe, token-mean, or yours.")
+    fit_seeds: int | None = option(
+        STEER, "N", "For a slow method of yours: take its training noise from this many more fits.", ge=2
+    )
+    fitted_on: Tables = option(STEER, "FILE", "Data that the steer was trained on. Its items leave the test.", ())
     iti_scaling: Literal["unit", "std", "std-all"] = option(
         STEER, "unit|std|std-all", "ITI: unit directions, or scaled by the states.", "unit"
     )
@@ -261,7 +298,7 @@ class Settings(BaseModel):
         """Where the audited change comes from: a method's name, "vector", "adapter" or "intervention"."""
         if self.vector is not None or self.adapter:
             return "adapter" if self.adapter else "vector"
-        return self.method or ("intervention" if self.interventions else "caa")
+        return recorded_method(self.method) or ("intervention" if self.interventions else "caa")
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -303,13 +340,20 @@ def with_config(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, on top of those in their `config` file."""
     given = {name: value for name, value in options.items() if value is not None}
     stored = read_config(_at_home(given["config"])) if "config" in given else {}
+    if lost := [name for name, value in stored.items() if name not in given and IN_MEMORY in repr(value)]:
+        raise InputError(f"That run's `{lost[0]}` was given in memory, and is not in its folder. Give it again.")
     return _at_home(stored | given)
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
+    """A YAML file of options, or a run's folder for the options that it was given."""
     try:
+        if Path(path).is_dir():
+            if not (stored := json.loads(Path(path, "run.json").read_bytes()).get("options")):
+                raise InputError(f"{path} does not record its options. Use the command in its report.")
+            return {**stored, "out": path}
         stored = yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+    except (OSError, yaml.YAMLError, json.JSONDecodeError) as error:
         raise InputError(f"Cannot read the config file {path}: {error}. Give a YAML file of options.") from error
     if not isinstance(stored, dict):
         raise InputError(f"The config file {path} is not a list of `option: value` lines. Write it as one.")

@@ -1,9 +1,9 @@
 """The ways to get a steer, by name. A new one is a file and a line here."""
 
 from steeraudit.core.plan import Method
-from steeraudit.core.settings import Settings
+from steeraudit.core.settings import Settings, method_file
 from steeraudit.errors import InputError
-from steeraudit.methods import caa, iti, pca, probe, supplied, token_mean
+from steeraudit.methods import caa, iti, own, pca, probe, supplied, token_mean
 
 METHODS: dict[str, Method] = {
     "caa": caa.METHOD,
@@ -18,6 +18,8 @@ SUPPLIED = {"vector": supplied.VECTOR, "adapter": supplied.ADAPTER, "interventio
 def chosen_method(settings: Settings) -> Method:
     if settings.method is None and settings.source in SUPPLIED:
         return SUPPLIED[settings.source]
+    if callable(settings.method) or method_file(settings.method):
+        return own.method_for(settings)
     if settings.source not in METHODS:
-        raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}.")
+        raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}, or FILE.py:NAME.")
     return METHODS[settings.source]

@@ -32,16 +32,10 @@ def with_controls(
     name: str, direction: Direction, plan: Plan, states: Mapping[Contrast, np.ndarray], at: str
 ) -> Audited:
     """From states [side, pair, layer, hidden]. Each layer has the mean difference's norm, so alpha means the same."""
-    own_options = plan.dataset.task.own_options
 
     def steer(sides: np.ndarray) -> Steer:
         by_layer = zip(default_layers(plan), np.moveaxis(sides.astype(np.float64), 2, 0), strict=True)
-        return Steer(
-            {k: scaled_to(direction(*both), float(np.linalg.norm(mean_difference(*both)))) for k, both in by_layer},
-            # For items with their own options, the published protocol's dose and tokens.
-            alpha=plan.alpha or (1.0 if own_options else DEFAULT_ALPHA),
-            at=plan.at or ("response" if own_options else at),
-        )
+        return dosed(plan, {layer: at_mean_norm(direction(*both), *both) for layer, both in by_layer}, at)
 
     shuffled = {
         f"shuffled-{seed}": {contrast: steer(swapped_at_random(sides, seed)) for contrast, sides in states.items()}
@@ -49,3 +43,14 @@ def with_controls(
     }
     steers = {contrast: steer(sides) for contrast, sides in states.items()}
     return Audited(name, steers, shuffled, refitted(plan, states, lambda _, sides: steer(sides)))
+
+
+def at_mean_norm(direction: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return scaled_to(direction, float(np.linalg.norm(mean_difference(sources, targets))))
+
+
+def dosed(plan: Plan, vectors: Mapping[int, np.ndarray], at: str) -> Steer:
+    """For items with their own options, the default dose and tokens are the published protocol's."""
+    own_options = plan.dataset.task.own_options
+    alpha = plan.alpha or (1.0 if own_options else DEFAULT_ALPHA)
+    return Steer(vectors, alpha=alpha, at=plan.at or ("response" if own_options else at))

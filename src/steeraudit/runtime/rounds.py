@@ -6,9 +6,11 @@ from typing import Any, Protocol, TypeVar
 
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Intervention, Request, variant_key
+from steeraudit.freetext.scorers.text_scorer import TextScorer
 from steeraudit.runtime.progress import Progress
 
 T = TypeVar("T")
+ASKED_ALONE = (Intervention, TextScorer)
 SUBJECTS_AT_ONCE = 4096  # bounds memory, whatever the size of the round
 
 
@@ -84,9 +86,9 @@ def _fill(
         subject.rows.update(store.get(subject.key))
         wanted = {_name(variant): variant for place in subject.askers for variant in requests[place].variants}
         missing = [variant for name, variant in wanted.items() if name not in subject.rows]
-        # Steers share a pass; an intervention changes the whole model, and needs one to itself.
-        shares = [[v] for v in missing if isinstance(v, Intervention)]
-        shares += [steers] if (steers := [v for v in missing if not isinstance(v, Intervention)]) else []
+        # Steers share a pass. An intervention changes the whole model, and needs one to itself, as a scorer does.
+        shares = [[v] for v in missing if isinstance(v, ASKED_ALONE)]
+        shares += [steers] if (steers := [v for v in missing if not isinstance(v, ASKED_ALONE)]) else []
         work += [(subject, requests[subject.askers[0]].with_variants(own), 1 / len(shares)) for own in shares]
         if not shares:
             advance(1, stored=True)

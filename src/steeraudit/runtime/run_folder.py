@@ -35,6 +35,7 @@ from steeraudit.vectors.steer import Provenance, Steer
 STORE = "results.sqlite"
 LOCK = ".lock"
 TESTED = "vectors/tested.safetensors"
+GIVEN = "given"  # the folder of what a run was given in memory, which its recorded command reads
 Inputs = dict[str, dict[str, str | None]]  # by option, each file's hash by its absolute path
 
 
@@ -78,7 +79,7 @@ class RunFolder(Keeper):
             self.note(**identity)
 
     def refuse_own_outputs(self, inputs: Inputs) -> None:
-        outputs = {(self.path / name).resolve() for name in self.record["outputs"]}
+        outputs = {(self.path / name).resolve() for name in self.record["outputs"] if not _is_given(name)}
         for path in (Path(name) for hashes in inputs.values() for name in hashes):
             if path.resolve() in outputs:
                 raise InputError(
@@ -86,7 +87,7 @@ class RunFolder(Keeper):
                     "Choose another --out."
                 )
 
-    def begin(self, design: str | None) -> Earlier | None:
+    def begin(self, design: str | None, inputs: Inputs | None = None) -> Earlier | None:
         """Start the outputs afresh. Returns the finished run that was here, if its design was the same.
 
         `design` is a hash of the settings that all studies share, or None where they do not fix the steer.
@@ -96,9 +97,18 @@ class RunFolder(Keeper):
             outputs.set_aside()
             if design is not None and record.get("design") == design and is_as_written(summary):
                 earlier = Earlier(outputs.aside, summary, record)
+        read = {Path(name).resolve() for hashes in (inputs or {}).values() for name in hashes}
+        given = [name for name in record["outputs"] if _is_given(name) and (self.path / name).resolve() in read]
+        write_json(self.path / RECORD, record | {"outputs": [name for name in record["outputs"] if name not in given]})
         outputs.clear()
-        write_json(self.path / RECORD, record | {"design": design, "outputs": []})
+        write_json(self.path / RECORD, record | {"design": design, "outputs": given})
         return earlier
+
+    def keep_given(self, name: str, steer: Steer, provenance: Provenance) -> Path:
+        """Save a vector that has no file, so that the run can be repeated."""
+        path = self.output(f"{GIVEN}/{name}.safetensors")
+        save_vector(path, steer, provenance)
+        return path
 
     def output(self, name: str) -> Path:
         """Where to write a file, which is from then on one of ours."""
@@ -183,6 +193,10 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
             mark.unlink(missing_ok=True)
 
 
+def _is_given(name: str) -> bool:
+    return name.startswith(f"{GIVEN}/")
+
+
 def _require_ours(path: Path) -> None:
     if path.is_file():
         raise InputError(f"--out {path} is a file. Give a folder.")
@@ -252,6 +266,6 @@ def _only_adds(earlier: Path, later: Path) -> bool:
         return False
     before, after = (read_summary(folder / SUMMARY) for folder in (earlier, later))
     # A vector's file orders its metadata anew each time, so it is enough that the user has not changed it.
-    kept = {name: (before if name.startswith("vectors/") else after)["files"].get(name) for name in before["files"]}
+    kept = {name: (before if name.endswith(".safetensors") else after)["files"].get(name) for name in before["files"]}
     same_files = all(name in after["files"] and file_hash(earlier / name) == hashed for name, hashed in kept.items())
     return same_files and before["studies"].items() <= after["studies"].items()

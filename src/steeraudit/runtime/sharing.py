@@ -11,6 +11,7 @@ from steeraudit.core.address import ON_SERVER, shareable_address
 T = TypeVar("T")
 COMMANDS = ("command", "repair_command")
 NAMING_FILES = ("task", "vector", "adapter", "neutral_text", "capability", "rubric", "open_prompts", "method")
+ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on")
 
 
 def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
@@ -24,7 +25,8 @@ def private_names(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:
     for name, public in pairs.items():  # an audit inside a comparison's folder keeps its path from there
         if Path(name).parent.parent == folder and public == Path(name).name:
             pairs[name] = str(Path(name).relative_to(folder))
-    for judge in summary.get("settings", {}).get("judge", ()):
+    compared = summary.get("comparison", {}).get("options", {})
+    for judge in (*summary.get("settings", {}).get("judge", ()), *_strings(compared, "judge")):
         name = judge.partition("#")[0].rstrip("/")
         pairs[name] = shareable_address(name)
     pairs = {name: public for name, public in pairs.items() if public != name}
@@ -64,9 +66,21 @@ def hidden(node: T, names: Mapping[str, str]) -> T:
 def _paths(summary: Mapping[str, Any]) -> Iterator[str]:
     for panel in summary.get("comparison", {}).get("panels", ()):
         yield from (panel["data"], panel["model"], *(row["folder"] for row in panel["rows"]))
+    yield from _strings(summary.get("comparison", {}).get("options", {}))
     if "command" not in summary:
         return
     settings, words = summary["settings"], shlex.split(summary["command"])
     yield from (summary["data"]["source"], summary["model"]["name"], words[words.index("--out") + 1])
     yield from (value for option in NAMING_FILES if isinstance(value := settings.get(option), str))
+    yield from settings.get("fitted_on", ())
     yield from (scorer.partition(":")[2] for scorer in settings["scorer"])
+
+
+def _strings(options: Any, only: str | None = None, option: str | None = None) -> Iterator[str]:
+    """The texts among a comparison's nested options: those of one option, or all that may name a file."""
+    if isinstance(options, Mapping):
+        yield from (text for name, each in options.items() for text in _strings(each, only, name))
+    elif isinstance(options, list):
+        yield from (text for each in options for text in _strings(each, only, option))
+    elif isinstance(options, str) and option in ((only,) if only else (*NAMING_FILES, *ALSO_COMPARED)):
+        yield options.partition(":")[2] if option == "scorer" else options

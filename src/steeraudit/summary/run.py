@@ -80,6 +80,7 @@ class AuditedRecord(TypedDict, total=False):
     search: ItiSearch
     heads: dict[str, list[dict[Literal["layer", "head", "accuracy"], float]]]
     excluded_from_pooling: bool
+    fit_digest: str  # of what a method of the user's gave
     tested_file: str  # the steer that free text tested, with its dose and tokens
 
 

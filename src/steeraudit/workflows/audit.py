@@ -20,6 +20,7 @@ from steeraudit.runtime.run_folder import TESTED
 from steeraudit.runtime.sharing import COMMANDS
 from steeraudit.studies.open_ended import settle_steer
 from steeraudit.summary.run import Studies
+from steeraudit.tasks import shareable_keys
 from steeraudit.workflows import describing
 from steeraudit.workflows.carrying import carry_over
 from steeraudit.workflows.dry_run import dry_run
@@ -36,7 +37,8 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
 
     `data` is a file, a CAA folder, an hf://datasets/ file or a DataFrame. `model` is a Hub name, a folder, or
     what `load_model` returns. The other keywords mirror the command's options, such as `task="mnli"`,
-    `test_pairs=64` or `vector=Steer(...)`. `interventions={name: factory}` audits any change that
+    `test_pairs=64`, `vector=Steer(...)` or `method=function`, where `function(training)` returns a vector.
+    `interventions={name: factory}` audits any change that
     `factory(transformers_model)` applies as a context manager. `require=CLAIM` raises `GateFailed` unless the
     run supports that claim.
 
@@ -90,6 +92,7 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
         _keep_tested(run, plan, audited)
     carried = carry_over(run.earlier, plan, run.inputs, audited["steers"], look.estimates)
     folder.carry_files(carried.files)
+    settings = _with_vector_saved(run, carried.settings)
     studies = carried.studies | look.estimates
     not_run = {name: why for name, why in (carried.not_run | look.not_run).items() if name not in studies}
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
@@ -102,9 +105,9 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
         "model": model | {"numerical_noise": noise[0] if noise else None},
         "data": describing.describe_data(replace(plan, splits=replace(plan.splits, contrasts=run.plan.contrasts))),
         "prompts": describing.describe_prompts(plan),
-        "settings": describing.describe_settings(carried.settings),
+        "settings": describing.describe_settings(settings),
         "command": describing.command_for(
-            plan.dataset.source if plan.is_lettered else None, model["name"], folder.path, carried.settings
+            plan.dataset.source if plan.is_lettered else None, model["name"], folder.path, settings
         ),
         **({"stopping": stopping} if plan.is_lettered else {}),
         "repair_command": describing.repair_command(run.plan, model["name"], folder.path),
@@ -114,6 +117,7 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
         "studies": studies,
     }
     private = {"settings": summary["settings"], "commands": {key: summary[key] for key in COMMANDS}}
+    private["options"] = describing.typed_options(plan, model["name"], settings)
     config = run.command.config and str(run.command.config.absolute())
     folder.keep_summary(summary, look.samples, inputs=carried.inputs, config=config, **private)
     write_report(read_result(folder.path).summary, folder.path / REPORT)
@@ -122,6 +126,17 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
 def gated(run: Run) -> Result:
     """The finished run, once its folder is released and any claims of `require` have been checked."""
     return require_claims(read_result(run.folder.path), run.plan.settings.require)
+
+
+def _with_vector_saved(run: Run, settings: Settings) -> Settings:
+    """Settings that name a file in place of a vector that was given in memory."""
+    if not (vector := run.plan.vector) or isinstance(settings.vector, str | Path):
+        return settings
+    provenance = replace(
+        vector.provenance, fitted_on=shareable_keys(vector.provenance.fitted_on, run.plan.dataset.items)
+    )
+    saved = run.folder.keep_given("vector", vector.steer, provenance)
+    return type(settings).from_options({**settings.typed, "vector": saved, "row": None, "vector_format": None})
 
 
 def _keep_tested(run: Run, plan: Plan, audited: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import FILE_OPTIONS, IN_MEMORY, PLACEMENT, Settings
+from steeraudit.core.settings import FILE_OPTIONS, IN_MEMORY, PLACEMENT, Settings, method_file, recorded_method
 from steeraudit.files import file_hash
 from steeraudit.runtime.run_folder import TESTED, Earlier, Inputs
 from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES
@@ -35,6 +35,8 @@ def design_digest(plan: Plan) -> str | None:
     shared = settings.model_dump(
         mode="json", exclude={"studies", *PLACEMENT, *OF_SINGLE_STUDIES}, exclude_defaults=True
     )
+    if settings.fitted_on:
+        shared["fitted_on"] = plan.held_out
     return digest(RULE, "Settings", sorted(shared.items()), vector, prompts_digest(plan), plan.prompter.frame)
 
 
@@ -50,6 +52,8 @@ def carry_over(
 ) -> Carried:
     """The earlier studies of this same steer whose options and files are all unchanged."""
     if not earlier or _doses(earlier.summary["audited"]["steers"]) != _doses(steers):
+        return Carried({}, {}, plan.settings, inputs)
+    if earlier.summary["audited"].get("fit_digest") != plan.audited.details.get("fit_digest"):  # a changed function
         return Carried({}, {}, plan.settings, inputs)
     before, now = earlier.record["settings"], describe_settings(plan.settings)
     hashes = earlier.summary["files"]
@@ -97,6 +101,10 @@ def _doses(steers: Mapping[str, Any]) -> dict[str, Any]:
 def _files_of(option: str, value: Any) -> Iterator[Path]:
     if option == "task":
         yield from local_files(None, value)
+    elif option == "method":
+        yield from filter(None, [method_file(recorded_method(value))])
+    elif option == "fitted_on":
+        yield from (path for each in value or () for path in local_files(each))
     elif option == "scorer":
         named = (each.partition(":")[2] for each in value or () if isinstance(each, str))
         yield from (path for name in named if name for path in local_files(name) if path.is_file())

@@ -12,7 +12,8 @@ import numpy as np
 
 from steeraudit.core.command_settings import RepairSettings
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, REPEATED, Settings, flag, recorded
+from steeraudit.core.settings import DATA_OPTIONS, IN_MEMORY, REPEATED, Settings, flag, recorded
+from steeraudit.report.commands import A_DATAFRAME
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import format_layers
 
@@ -97,6 +98,14 @@ def versions() -> dict[str, str]:
 def describe_settings(settings: Settings) -> dict[str, Any]:
     named = recorded(settings.vector)
     return settings.model_dump(mode="json") | {"vector": named, "interventions": list(settings.interventions)}
+
+
+def typed_options(plan: Plan, model: str, settings: Settings) -> dict[str, Any]:
+    """The keywords that give this run again, as `config=FOLDER` reads them."""
+    described = describe_settings(settings) | dict.fromkeys(("interventions", "intervention_controls"), IN_MEMORY)
+    data = plan.dataset.source if plan.is_lettered else None
+    options = {option: described[option] for option in settings.typed}
+    return {"data": IN_MEMORY if data == A_DATAFRAME else data, "model": model, **options}
 
 
 def command_for(data: str | None, model: str, out: Path, settings: Settings) -> str:

@@ -59,6 +59,8 @@ def unread_options(plan: Plan) -> dict[str, str]:
     """The options that the user gave and that nothing in the plan reads, each with the reason."""
     settings, parts = plan.settings, (plan.method, *plan.studies.values())
     read = {*READ_BY_EVERY_RUN, *settings.READS}.union(*(part.reads(plan) for part in parts))
+    if plan.is_lettered:
+        read.add("fitted_on")
     if not settings.shuffled_controls:  # asking for none is met by having none
         read.add("shuffled_controls")
     reasons = {option: reason for part in parts for option, reason in part.ignores(plan).items()}
@@ -74,6 +76,8 @@ def refuse(unread: Mapping[str, str]) -> None:
 def _what_reads(option: str, plan: Plan) -> str:
     studies = [name for name, study in STUDIES.items() if option in study.options]
     methods = [name for name, method in (METHODS | SUPPLIED).items() if option in method.options]
+    if option == "fit_seeds":
+        return "it is for a method of your own"
     if methods and plan.settings.source in SUPPLIED and option != "depth_by":
         return f"it does not apply to {AUDITED[plan.settings.source]}"
     if methods:

@@ -19,7 +19,7 @@ from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
 from steeraudit.methods import METHODS, SUPPLIED, chosen_method
 from steeraudit.studies import STUDIES, chosen_studies
-from steeraudit.tasks import Contrast, Dataset, Item, Splits, Task, load_dataset, make_splits
+from steeraudit.tasks import Contrast, Dataset, Item, Splits, Task, held_out_keys, load_dataset, make_splits
 from steeraudit.tasks.dataset import Reading
 from steeraudit.tasks.partition import partition
 from steeraudit.vectors.formats import LoadedVector, load_vector
@@ -44,6 +44,7 @@ class Sources(NamedTuple):
     model_type: str
     shape: Shape
     tokenizer: Tokenizer
+    fitted_on: tuple[str, ...] = ()  # hashes of the items of --fitted-on
 
 
 def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
@@ -53,19 +54,20 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     else:
         dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
         dataset.contrasts(settings.contrast)
+    fitted_on = _fitted_on(settings) if dataset.items else ()
     chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
     from steeraudit.engine.loading import load_description, load_model
 
     if isinstance(model, str | Path):
         config, tokenizer = load_description(str(model), revision=settings.revision)
         text = Tokenizer(tokenizer, context_length(config))
-        return Sources(dataset, str(model), config.model_type, Shape.from_config(config), text)
+        return Sources(dataset, str(model), config.model_type, Shape.from_config(config), text, fitted_on)
     loaded = load_model(model)
-    return Sources(dataset, loaded.name, loaded.hf.config.model_type, loaded.shape, loaded.text)
+    return Sources(dataset, loaded.name, loaded.hf.config.model_type, loaded.shape, loaded.text, fitted_on)
 
 
 def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str] = ()) -> Plan:
-    dataset, _, model_type, shape, tokenizer = sources
+    dataset, _, model_type, shape, tokenizer, fitted_on = sources
     method, lettered = chosen_method(settings), bool(dataset.items)
     _check_intervention_names(settings)
     blocks = None if settings.layer == "everywhere" else settings.layer
@@ -83,7 +85,10 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         for name, study in STUDIES.items()
         if study.on_verdict and lettered and name not in studies and not settings.preset
     }
-    splits = _splits(dataset, _contrasts(dataset, settings, vector), settings, vector) if lettered else NO_PAIRS
+    held_out = (*fitted_on, *(vector.provenance.fitted_on if vector else ()))
+    if fitted_on and set(fitted_on).isdisjoint(held_out_keys(dataset.items)):
+        warnings.append("No item of --fitted-on is in the data, so none has left the test.")
+    splits = _splits(dataset, _contrasts(dataset, settings, vector), settings, held_out) if lettered else NO_PAIRS
     replies = _replies(settings, vector, lettered)
     return Plan(
         settings=settings,
@@ -110,6 +115,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         space=settings.space,
         spelling_items=_spelling_items(dataset, settings.seed) if lettered else (),
         vector=vector,
+        held_out=held_out,
         warnings=(*dataset.warnings, *splits.warnings, *warnings),
     )
 
@@ -127,9 +133,25 @@ def with_fixed_sizes(plan: Plan) -> Plan:
 
 def without_stopping(plan: Plan) -> Plan:
     """The plan with all pairs in every wording, which a folder that never stopped early has scores for."""
-    splits = _splits(plan.dataset, plan.contrasts, plan.settings, plan.vector, dealt_apart=True)
+    splits = _splits(plan.dataset, plan.contrasts, plan.settings, plan.held_out, dealt_apart=True)
     replies = replace(plan.replies, prompts=plan.replies.prompts or sys.maxsize, stops_early=False)
     return with_fixed_sizes(replace(plan, splits=splits, wordings_per_pair=len(plan.wordings), replies=replies))
+
+
+def _fitted_on(settings: Settings) -> tuple[str, ...]:
+    """Each file is read as the data is. A vector file of ours holds the hashes of what it was fitted on."""
+    keys: list[str] = []
+    for given in settings.fitted_on:
+        try:
+            if isinstance(given, str | Path) and Path(given).suffix == ".safetensors":
+                keys += (stored := load_vector(given).provenance.fitted_on)
+                if not stored:
+                    raise InputError(f"{given} does not say what it was fitted on. Give the data itself.")
+            else:
+                keys += held_out_keys(load_dataset(given, **{n: getattr(settings, n) for n in DATA_OPTIONS}).items)
+        except InputError as error:
+            raise InputError(f"--fitted-on is read as DATA is, and cannot be: {error}") from None
+    return tuple(sorted(set(keys)))
 
 
 def _require_free_text(settings: Settings) -> None:
@@ -210,7 +232,7 @@ def _splits(
     dataset: Dataset,
     contrasts: tuple[Contrast, ...],
     settings: Settings,
-    vector: LoadedVector | None,
+    held_out: Collection[str],
     dealt_apart: bool = False,
 ) -> Splits:
     supplied = settings.source in SUPPLIED
@@ -223,7 +245,7 @@ def _splits(
         validation_pairs=settings.validation_pairs,
         test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
         imported=supplied,
-        held_out=vector.provenance.fitted_on if vector else (),
+        held_out=held_out,
         first_release=dealt_apart,
     )
 

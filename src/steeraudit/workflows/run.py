@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steeraudit.core.plan import Plan
+from steeraudit.core.plan import Plan, Workbench
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Request
 from steeraudit.runtime.judging import open_judges
@@ -17,6 +17,7 @@ from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rechecking import Recheck
 from steeraudit.runtime.rounds import Worker, answer, drive
 from steeraudit.runtime.run_folder import Earlier, Inputs, RunFolder, open_folder
+from steeraudit.runtime.workbench import RunWorkbench
 from steeraudit.tasks import shareable_keys
 from steeraudit.vectors.steer import Provenance
 from steeraudit.workflows.carrying import design_digest, input_hashes
@@ -47,14 +48,14 @@ class Run:
 
     def on_this_model(self, plan: Plan) -> Plan:
         """Another plan for this run's model and store, which keeps no files."""
-        return _adapted(plan, self.folder, self.backend)
+        return _adapted(plan, self.folder, self.backend, self.plan.workbench)
 
     @contextmanager
     def branch(self, command: Command, plan: Plan, name: str) -> Iterator["Run"]:
         """A whole run in a folder inside this one, which takes what it can from this one's store."""
         inputs = input_hashes(command.data, plan.settings)
         with _claimed(plan, self.folder.path / name, inputs) as folder:
-            yield _begin(command, plan, folder, inputs, self.backend, self, Progress(shown=False))
+            yield _begin(command, plan, folder, inputs, self.backend, self, Progress(shown=False), self.plan.workbench)
 
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         """Answer the requests of a branch."""
@@ -100,6 +101,7 @@ def _begin(
     backend: "Backend",
     worker: Worker,
     progress: Progress,
+    workbench: Workbench | None = None,
 ) -> Run:
     described = backend.describe()
     model = {"key": backend.fingerprint, "name": f"{described['name']} in {described['dtype']}"}
@@ -107,18 +109,20 @@ def _begin(
     folder.provenance = Provenance(
         model=described["name"],
         extracted_under=plan.extracted_under,
-        fitted_on=shareable_keys(plan.vector.provenance.fitted_on, plan.dataset.items) if plan.vector else (),
+        fitted_on=shareable_keys(plan.held_out, plan.dataset.items) if plan.vector else (),
         model_type=plan.model_type,
         n_blocks=plan.shape.n_blocks,
     )
-    earlier = folder.begin(design_digest(plan))
-    plan = replace(_adapted(plan, folder, backend), keeper=folder)
+    earlier = folder.begin(design_digest(plan), inputs)
+    workbench = workbench or RunWorkbench(folder.store, backend, command.model, plan.settings)
+    plan = replace(_adapted(plan, folder, backend, workbench), keeper=folder)
     recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path)
     return Run(command, plan, folder, backend, worker, progress, inputs, earlier, recheck)
 
 
-def _adapted(plan: Plan, folder: RunFolder, backend: "Backend") -> Plan:
+def _adapted(plan: Plan, folder: RunFolder, backend: "Backend", workbench: Workbench | None) -> Plan:
     """The plan with the loaded model's shape, and the spelling and pairs that the folder's stored scores have."""
     record = folder.record
-    plan = replace(plan, shape=backend.shape, space=record.get("space") if plan.space is None else plan.space)
+    space = record.get("space") if plan.space is None else plan.space
+    plan = replace(plan, shape=backend.shape, space=space, workbench=workbench)
     return plan if record["stops_early"] else without_stopping(plan)
