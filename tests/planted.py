@@ -15,6 +15,7 @@ from scipy.special import log_softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Score
+from steeraudit.runtime.limits import NO_LIMITS
 
 LABELS = ("negative", "neutral", "positive")
 OPTION_ROW = re.compile(r"^(\w+)(?:\. | means )(\w+)", re.MULTILINE)
@@ -32,7 +33,7 @@ def push(meaning=0.0, identifier=0.0, row=0.0):
 
 
 class Planted:
-    fingerprint = "planted"
+    fingerprint, limits = "planted", NO_LIMITS
 
     def __init__(self, model, noise=0.0, skill=3.0):
         self.shape, self.noise, self.skill = model.shape, noise, skill

@@ -8,7 +8,6 @@ from steeraudit.errors import GateFailed, InputError
 if TYPE_CHECKING:
     from steeraudit.engine.applying import apply
     from steeraudit.engine.loading import load_model
-    from steeraudit.engine.scoring import score
     from steeraudit.results.gate import gate
     from steeraudit.results.result import load_run
     from steeraudit.vectors.steer import Steer
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from steeraudit.workflows.audit import audit
     from steeraudit.workflows.compare import compare
     from steeraudit.workflows.repair import repair
+    from steeraudit.workflows.scoring import score
     from steeraudit.workflows.sweep import sweep
     from steeraudit.workflows.trying import generate
 
@@ -51,7 +51,7 @@ _HOMES = {
     "load_vector": "vectors.steer_files",
     "repair": "workflows.repair",
     "save_vector": "vectors.steer_files",
-    "score": "engine.scoring",
+    "score": "workflows.scoring",
     "sweep": "workflows.sweep",
 }
 

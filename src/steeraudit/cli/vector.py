@@ -52,7 +52,7 @@ def show(
 @app.command()
 def convert(
     file: File,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .safetensors, .gguf, .pt or .npy file.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .safetensors, .gguf, .pt, .npy or .json file.")],
     layer: Layer = None,
     row: Row = None,
     alpha: Annotated[float | None, typer.Option(help="The dose. Default: the file's, if it has one.")] = None,
@@ -60,7 +60,9 @@ def convert(
     op: Annotated[str | None, typer.Option(help="add, ablate or clamp. Default: the file's, else add.")] = None,
     blocks: Blocks = None,
     vector_format: VectorFormat = None,
-    to: Annotated[str | None, typer.Option(help="For a .pt file: plain, lm-eval, caa, easyedit or bipo.")] = None,
+    to: Annotated[
+        str | None, typer.Option(help="vllm for .json; for .pt: plain, lm-eval, caa, easyedit or bipo.")
+    ] = None,
     model: Annotated[
         str | None, typer.Option(help="The model that OUT is for, if FILE does not say. No weights are loaded.")
     ] = None,

@@ -1,21 +1,31 @@
 """Where requests are carried out."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from steeraudit.core.address import FORM, Address
 from steeraudit.core.settings import Settings
 from steeraudit.engine.loading import load_model
+from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Request
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
 from steeraudit.runtime.in_process import InProcess
+from steeraudit.runtime.limits import Limits
+
+if TYPE_CHECKING:
+    from steeraudit.runtime.served.backend import Served
 
 
 class Backend(Protocol):
     shape: Shape
-    fingerprint: str
+    limits: Limits  # what it cannot do
+
+    @property
+    def fingerprint(self) -> str:
+        """What a run folder knows the model by."""
 
     def describe(self) -> dict[str, Any]:
         """The model, for the summary."""
@@ -23,11 +33,12 @@ class Backend(Protocol):
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None: ...
 
 
-@contextmanager
-def open_backend(model: Any, settings: Settings) -> Iterator[Backend]:
+def open_backend(model: Any, settings: Settings) -> AbstractContextManager[Backend]:
+    if address := Address.on_server(model):
+        return _on_server(model, address, settings)
     if not (settings.workers or settings.ray or settings.gpus_per_worker):
-        yield InProcess(load_model(model, device=settings.device, dtype=settings.dtype, revision=settings.revision))
-        return
+        loaded = load_model(model, device=settings.device, dtype=settings.dtype, revision=settings.revision)
+        return nullcontext(InProcess(loaded))
     if find_spec("ray") is None:
         raise InputError(
             "--workers, --gpus-per-worker and --ray need Ray, which is the extra steeraudit[ray]. "
@@ -35,5 +46,28 @@ def open_backend(model: Any, settings: Settings) -> Iterator[Backend]:
         )
     from steeraudit.runtime.ray.backend import open_on_ray
 
-    with open_on_ray(model, settings) as backend:
-        yield backend
+    return open_on_ray(model, settings)
+
+
+def open_given(model: Any, function: str) -> AbstractContextManager["InProcess | Served"]:
+    """For a public function that loads no weights of its own."""
+    if isinstance(model, Model):
+        return nullcontext(InProcess(model))
+    if address := Address.on_server(model):
+        return _on_server(model, address, Settings())
+    raise InputError(
+        f"{function} needs a model from load_model(name) or load_model(hf_model, tokenizer), or a server as {FORM}."
+    )
+
+
+def _on_server(model: str, address: Address, settings: Settings) -> AbstractContextManager["Served"]:
+    from steeraudit.runtime.served.backend import open_served  # the openai package is slow to import
+
+    return open_served(model, address, settings)
+
+
+def collect(backend: Backend, requests: Sequence[Request]) -> list[Any]:
+    """Each request's result, with no store."""
+    results: dict[int, Any] = {}
+    backend.run(requests, results.update)
+    return [request.assemble(list(results[index])) for index, request in enumerate(requests)]

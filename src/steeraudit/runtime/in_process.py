@@ -1,19 +1,30 @@
 """Carrying out requests on a model in this process."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Request
+from steeraudit.runtime.limits import NO_LIMITS
 
 
 class InProcess:
+    limits = NO_LIMITS
+
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.shape = model.shape
-        self.fingerprint, self._earlier = model.fingerprints()
+        self.model, self.shape, self.text = model, model.shape, model.text
         self._executor = Executor(model)
+
+    @cached_property
+    def _fingerprints(self) -> tuple[str, Sequence[str]]:
+        """Hashing the weights is slow, and only a run folder needs it."""
+        return self.model.fingerprints()
+
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprints[0]
 
     def describe(self) -> dict[str, Any]:
         model = self.model
@@ -21,12 +32,12 @@ class InProcess:
             "name": model.name,
             "revision": model.revision,
             "fingerprint": self.fingerprint,
-            "earlier_fingerprints": list(self._earlier),
+            "earlier_fingerprints": list(self._fingerprints[1]),
             "dtype": model.dtype,
             "device": model.device,
             "blocks": self.shape.n_blocks,
             "hidden_size": self.shape.hidden_size,
-            "path": "plain" if model.fallback else "shared",
+            "path": model.path,
             "fallback_reason": model.fallback,
         }
 

@@ -1,6 +1,6 @@
 """Computing a few stored results again, before a resumed run reuses the rest.
 
-A hash of the weights misses a patched `forward`, and a judge's name and address do not say who answers there.
+A hash of the weights misses a patched `forward`, and a server's name and address do not say who answers there.
 """
 
 import logging
@@ -15,27 +15,34 @@ import numpy as np
 from steeraudit.engine.requests import Capture, Request, Score, variant_key
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges import Judge
+from steeraudit.runtime.limits import NO_LIMITS, Limits
 from steeraudit.runtime.rounds import Worker
 from steeraudit.runtime.store import Store
 
 log = logging.getLogger("steeraudit")
 LOOKED_UP = 256  # requests of each kind in a round, among which stored ones are sought
 MODEL_ROWS, JUDGEMENTS = 2, 6
-# Batches of other sizes round differently. These are shares of a row's norm.
-TOLERANCE, LOW_PRECISION_TOLERANCE = 1e-4, 0.15
+# Batches of other sizes round differently. This is a share of a row's norm; float32's is in `Limits`.
+LOW_PRECISION_TOLERANCE = 0.15
 FAR_APART = 3  # points. A judge that samples is sometimes a point or two from its earlier self.
+SIGNATURE = "signature"  # the subject and the variant that it is stored under
 Stored = tuple[Request, Any]  # a request with one variant, and the row that an earlier run stored for it
 
 
 class Recheck:
     """Checks each judge, and each kind of request to the model, the first time that a round could reuse its rows."""
 
-    def __init__(self, store: Store, worker: Worker, low_precision: bool, folder: Path) -> None:
-        self._store, self._worker, self._folder = store, worker, folder
-        self._tolerance = LOW_PRECISION_TOLERANCE if low_precision else TOLERANCE
+    def __init__(
+        self, store: Store, worker: Worker, low_precision: bool, folder: Path, limits: Limits = NO_LIMITS
+    ) -> None:
+        self._store, self._worker, self._folder, self._limits = store, worker, folder, limits
+        self._tolerance = LOW_PRECISION_TOLERANCE if low_precision else limits.rounding
         self._checked: set[str] = set()
 
     def __call__(self, requests: Sequence[Request]) -> None:
+        if self._limits.signature and SIGNATURE not in self._checked:
+            self._checked.add(SIGNATURE)
+            self._check_signature()
         if not self._store.has_earlier_rows:
             return
         by_kind: dict[str, list[Request]] = defaultdict(list)
@@ -62,10 +69,21 @@ class Recheck:
     def _check_model(self, stored: Sequence[Stored]) -> None:
         for before, now in self._again(stored[:: -(-len(stored) // MODEL_ROWS)]):
             if np.linalg.norm(before - now) > self._tolerance * (1 + np.linalg.norm(before)):
-                raise InputError(
-                    f"{self._folder} holds a run with another model: this one has the same weights, but no longer "
-                    "gives the stored results. Its code may have been patched or upgraded. Choose a new --out."
-                )
+                raise self._another_model()
+
+    def _check_signature(self) -> None:
+        now = np.array(self._limits.signature, np.float32)
+        if (before := self._store.get(SIGNATURE.encode()).get(SIGNATURE)) is None:
+            self._store.put(SIGNATURE.encode(), {SIGNATURE: now})
+        elif before.shape != now.shape or np.abs(before - now).mean() > self._limits.signature_rounding:
+            raise self._another_model()
+
+    def _another_model(self) -> InputError:
+        same, changed = ("name", "weights or its server") if self._limits.signature else ("weights", "code")
+        return InputError(
+            f"{self._folder} holds a run with another model: this one has the same {same}, but no longer "
+            f"gives the stored results. Its {changed} may have been patched or upgraded. Choose a new --out."
+        )
 
     def _check_judge(self, stored: Sequence[Stored]) -> None:
         by_score = defaultdict(list)

@@ -89,6 +89,14 @@ class Noise(TypedDict):
     prompts: int
 
 
+class ServerRecord(TypedDict):
+    loaded: str  # the Hub name or folder that it says it loaded
+    version: str | None
+    probe_scores: list[float]  # on one fixed prompt, in place of a hash of the weights
+    counts_positions: bool  # if not, a steer on some tokens went as a hook
+    leaks: bool  # an unsalted steered request changes later unsteered ones
+
+
 class ModelRecord(TypedDict, total=False):
     name: str
     revision: str | None
@@ -98,7 +106,8 @@ class ModelRecord(TypedDict, total=False):
     device: str
     blocks: int
     hidden_size: int
-    path: Literal["shared", "cached", "plain"]
+    path: Literal["shared", "cached", "plain", "served"]
+    server: ServerRecord
     fallback_reason: str | None
     numerical_noise: Noise | None
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steeraudit.core.address import Address
 from steeraudit.core.command_settings import RepairSettings, SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
@@ -58,6 +59,11 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
     from steeraudit.engine.loading import load_description, load_model
 
+    if address := Address.on_server(model):
+        from steeraudit.runtime.served.backend import look_up
+
+        _, config, text = look_up(address, settings)
+        return Sources(dataset, address.model, config.model_type, Shape.from_config(config), text)
     if isinstance(model, str | Path):
         config, tokenizer = load_description(str(model), revision=settings.revision)
         text = Tokenizer(tokenizer, context_length(config))

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from steeraudit.core.address import ON_SERVER, shareable_address
 from steeraudit.core.plan import Plan, Workbench
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Request
 from steeraudit.runtime.judging import open_judges
+from steeraudit.runtime.limits import within
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rechecking import Recheck
 from steeraudit.runtime.rounds import Worker, answer, drive
@@ -42,9 +44,14 @@ class Run:
     earlier: Earlier | None  # the finished run that this one may add to
     recheck: Recheck
     started: float = field(default_factory=time.monotonic)
+    caveats: set[str] = field(default_factory=set)  # on the results that the backend could only estimate
 
     def drive(self, step: Step[Any]) -> Any:
-        return drive(step, self.worker, self.folder.store, self.progress, self.recheck)
+        return drive(step, self.worker, self.folder.store, self.progress, self._before_round)
+
+    def _before_round(self, requests: Sequence[Request]) -> None:
+        self.recheck(requests)
+        self.caveats.update(filter(None, map(self.backend.limits.caveat, requests)))
 
     def on_this_model(self, plan: Plan) -> Plan:
         """Another plan for this run's model and store, which keeps no files."""
@@ -80,7 +87,8 @@ def start(command: Command, plan: Plan) -> Iterator[Run]:
         open_judges(plan) as with_judges,
         open_backend(command.model, plan.settings) as backend,
     ):
-        log.info("Running %(name)s in %(dtype)s on %(device)s.", backend.describe())
+        model = backend.describe()
+        log.info("Running %s in %s on %s.", _shown(model["name"]), model["dtype"], model["device"])
         yield replace(_begin(command, plan, folder, inputs, backend, with_judges(backend), Progress()), started=started)
 
 
@@ -104,7 +112,7 @@ def _begin(
     workbench: Workbench | None = None,
 ) -> Run:
     described = backend.describe()
-    model = {"key": backend.fingerprint, "name": f"{described['name']} in {described['dtype']}"}
+    model = {"key": backend.fingerprint, "name": f"{_shown(described['name'])} in {described['dtype']}"}
     folder.claim({"model": model}, described.get("earlier_fingerprints", ()))
     folder.provenance = Provenance(
         model=described["name"],
@@ -116,13 +124,19 @@ def _begin(
     earlier = folder.begin(design_digest(plan), inputs)
     workbench = workbench or RunWorkbench(folder.store, backend, command.model, plan.settings)
     plan = replace(_adapted(plan, folder, backend, workbench), keeper=folder)
-    recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path)
+    recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path, backend.limits)
     return Run(command, plan, folder, backend, worker, progress, inputs, earlier, recheck)
 
 
 def _adapted(plan: Plan, folder: RunFolder, backend: "Backend", workbench: Workbench | None) -> Plan:
-    """The plan with the loaded model's shape, and the spelling and pairs that the folder's stored scores have."""
+    """The plan with the backend's shape and limits, and the spelling and pairs that the folder's stored scores have."""
     record = folder.record
     space = record.get("space") if plan.space is None else plan.space
     plan = replace(plan, shape=backend.shape, space=space, workbench=workbench)
+    plan = within(plan, backend.limits, required=["remap" if plan.is_lettered else "open-ended"])
     return plan if record["stops_early"] else without_stopping(plan)
+
+
+def _shown(model: str) -> str:
+    """A server's address may hold a token, which should not reach a log."""
+    return shareable_address(model) if ON_SERVER.fullmatch(model) else model

@@ -15,6 +15,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.engine.requests import Request
 from steeraudit.engine.trie import shared_length
 from steeraudit.errors import InputError
+from steeraudit.runtime.limits import NO_LIMITS
 from steeraudit.runtime.ray.cluster import Placement, open_cluster
 from steeraudit.runtime.ray.worker import ModelSource, ModelWorker
 
@@ -32,6 +33,8 @@ class Call(NamedTuple):
 
 
 class OnRay:
+    limits = NO_LIMITS
+
     def __init__(self, workers: Sequence[Any], interventions: bytes) -> None:
         self.workers = workers
         # Work starts with the first worker that has loaded the model, and the others join in when they have.

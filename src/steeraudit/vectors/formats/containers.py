@@ -243,7 +243,9 @@ def _npz_row(path: Path, row: int) -> np.ndarray:
 
 def _open_json(path: Path) -> tuple[Any, dict[str, Any]]:
     _check_bytes(path.stat().st_size)
-    return json.loads(path.read_bytes()), {}
+    value = json.loads(path.read_bytes())
+    record = value.get("steeraudit") if isinstance(value, dict) else None
+    return value, record if isinstance(record, dict) else {}
 
 
 OPENERS: dict[str, Callable[[Path], tuple[Any, dict[str, Any]]]] = {

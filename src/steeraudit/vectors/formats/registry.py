@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from steeraudit.errors import InputError
-from steeraudit.vectors.formats import arrays, control_vector, libraries, lm_eval, matrices, native
+from steeraudit.vectors.formats import arrays, control_vector, libraries, lm_eval, matrices, native, vllm
 from steeraudit.vectors.formats.containers import kind_of
 from steeraudit.vectors.formats.contents import Format, Source, Writer
 from steeraudit.vectors.formats.values import is_matrix, only_array, quoted
@@ -20,6 +20,7 @@ FORMATS = (
     arrays.PYVENE,
     libraries.LATENTS,
     lm_eval.FORMAT,
+    vllm.FORMAT,
     libraries.STEERING_VECTORS,
     libraries.AISTEER360,
     libraries.ACTIVATION_STEERING,
@@ -55,12 +56,12 @@ def writer_for(path: Path, name: str | None) -> tuple[str, Writer]:
     """The format called `name`, or else the one that a file of this name has by default."""
     kind = kind_of(path)
     writers = {format.name: format.writer for format in FORMATS if format.writer}
-    able = {key: writer for key, writer in writers.items() if kind in writer.suffixes}
+    able = {key: writer for key, writer in writers.items() if {kind, path.suffix.lower()} & {*writer.suffixes}}
     if not able:
         suffixes = sorted({suffix for writer in writers.values() for suffix in writer.suffixes})
         raise InputError(f"Vectors are written as {', '.join(suffixes)}. Change the suffix.")
     if name is not None:
-        name = _known(name, able, f"write a {kind} file", "--to")
+        name = _known(name, able, f"write a {path.suffix} file", "--to")
     else:
         claims = (key for key, w in able.items() if w.default_for and w.default_for.fullmatch(path.name))
         name = next(claims, next(iter(able)))

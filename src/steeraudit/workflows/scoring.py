@@ -1,18 +1,18 @@
-"""`score`: the engine's one public function."""
+"""`score`: candidates' log-probabilities under some steers, with no study or run folder."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.errors import InputError
+from steeraudit.runtime.backend import collect, open_given
 from steeraudit.vectors.steer import Steer
 
 
 def score(
-    model: Model,
+    model: Model | str,
     prompts: Sequence[str],
     candidates: Sequence[str],
     steers: Sequence[Steer | None] = (None,),
@@ -20,10 +20,8 @@ def score(
     """Mean token log-probabilities, as a float32 array [prompt, steer, candidate]. A steer of None is unsteered.
 
     Prompts are final text: no chat template is applied. They are tokenised as `tokenizer(prompt)` does, except
-    that a BOS is never doubled.
+    that a BOS is never doubled. `model` is from `load_model`, or "NAME@URL" for a vLLM server.
     """
-    if not isinstance(model, Model):
-        raise InputError("score needs a model from load_model(name) or load_model(hf_model, tokenizer).")
     for name, strings in (("prompts", prompts), ("candidates", candidates)):
         if isinstance(strings, str) or not all(isinstance(string, str) for string in strings):
             raise InputError(f"`{name}` must be a list of strings.")
@@ -33,4 +31,5 @@ def score(
     if 0 in shape:
         return np.empty(shape, np.float32)
     requests = [Score(Prompt(text), tuple(candidates), tuple(steers)) for text in prompts]
-    return np.stack([rows[:, 0] for rows in Executor(model).collect(requests)])
+    with open_given(model, "score") as backend:
+        return np.stack([rows[:, 0] for rows in collect(backend, requests)])
