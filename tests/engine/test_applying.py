@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from engine.test_generation import PROMPTS
+from shrinking import shrunk_model
 from tiny import naive_log_probabilities, naive_tokens, random_vector, steering_hooks, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
@@ -141,6 +142,14 @@ def test_a_forward_pass_after_an_unsteered_cache_ends_the_prompt(tokenizer):
             logits = hf(ids[:, 5:], **{name: output[name] for name in output.keys() - {"logits"}}).logits
     table = naive_log_probabilities(hf, ids[0].tolist(), ids.shape[1] - 1, STEER)
     torch.testing.assert_close(logits[0].log_softmax(-1), table[5:], atol=1e-4, rtol=0)
+
+
+def test_a_loop_of_ones_own_with_a_state_that_is_no_cache(tokenizer):
+    hf, steer, ids = shrunk_model("rwkv"), STEER.replace(at="answer"), tokenizer(PROMPTS[0]).input_ids
+    with sa.apply(hf, steer), torch.no_grad():
+        logits = hf(torch.tensor([[7]]), state=hf(torch.tensor([ids]), use_cache=True).state).logits[0, -1]
+    table = naive_log_probabilities(hf, [*ids, 7], len(ids) - 1, steer)
+    torch.testing.assert_close(logits.log_softmax(-1), table[-1], atol=1e-4, rtol=0)
 
 
 def test_calls_that_mix_sequences_are_refused(tokenizer):

@@ -75,6 +75,17 @@ def test_an_adapter_and_its_base_must_both_be_whole(folder, tokenizer, tmp_path,
         sa.load_model(tmp_path / "adapter")
 
 
+def test_so_must_a_base_that_has_its_adapter_in_the_same_folder(folder):
+    import peft
+
+    base = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    peft.get_peft_model(base, peft.LoraConfig(target_modules=["q_proj"])).save_pretrained(folder)
+    assert sa.load_model(folder).hf.peft_config
+    edited(folder / "model.safetensors", without(UP))
+    with pytest.raises(sa.InputError, match="it lacks 1 weight"):
+        sa.load_model(folder)
+
+
 @pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
 @pytest.mark.parametrize("kept", [0, 5000, -10])
 def test_weights_that_are_cut_short_are_named(folder, file, kept):

@@ -47,7 +47,7 @@ class Lora:
 
 
 class Adapter(Intervention):
-    """With a `seed`, each layer reads what the adapter reads, and writes as much in random directions."""
+    """A LoRA at a dose. With a `seed` it is a random control: each A is kept, and each B is rotated at random."""
 
     at = "all"
     lora: Lora

@@ -94,9 +94,10 @@ class Applied:
         self.instrument, self.edit, self.digest = instrument, Edit.of(steer), steer.digest
         self.prompts: list[Span] | None = None  # of the `generate` that is running
         self.prompts_are_masked = False
-        self.fed = 0  # columns that it has fed
+        self.has_begun = False  # whether it has called the model yet
         self.in_forward = False
         self.last_pass = Pass()
+        self.last_history: History | None = None
 
     def __call__(self, *_: Any) -> None:
         """As a hook it does nothing, but it tells our own engine that the model is changed."""
@@ -109,7 +110,7 @@ class Applied:
         scales = [given.get("guidance_scale"), *(getattr(each, "guidance_scale", None) for each in settings)]
         if next((scale for scale in scales if scale is not None), 1) != 1:
             self._require_every_token("Guidance runs a second prompt between the steps of the first")
-        self.prompts, self.prompts_are_masked, self.fed = _prompts(given), _mask(given) is not None, 0
+        self.prompts, self.prompts_are_masked, self.has_begun = _prompts(given), _mask(given) is not None, False
         try:
             return generate(*args, **kwargs)
         finally:
@@ -135,12 +136,15 @@ class Applied:
         if _is_packed(given):
             self._require_every_token("This call packs several sequences into one row")
         cache = named_cache(given)[1]
-        history: History | None = getattr(cache, HISTORY, {}).get(self.digest)
-        past = self._cached_length(cache, history, given)
+        if cache is None and _first(given, OTHER_CACHES) is not None:  # RWKV's state, say, which can hold no history
+            history = self.last_history
+        else:
+            history = getattr(cache, HISTORY, {}).get(self.digest)
+        past = self._cached_length(cache, history)
         prompts = self._prompts_for(given, past, history)
-        if past and not (self.prompts and self.fed):
+        if past and not (self.prompts and self.has_begun):
             self._require_steered(prompts, past, history, batch)
-        self.fed = past + width
+        self.has_begun = True
         steered = self._steered(prompts, batch, range(past, past + width))
         rows = [row * width + column - past for row, columns in enumerate(steered) for column in columns]
         plan = Pass(edited={self.edit: rows} if rows else {}, fed=(batch, width))
@@ -154,19 +158,15 @@ class Applied:
         if cache is None:
             returned: dict[Any, Any] = output if isinstance(output, dict) else dict(enumerate(output))
             cache = named_cache(returned)[1]
+        self.last_history = History(prompts, past + width)
         if cache is not None:
-            vars(cache).setdefault(HISTORY, {})[self.digest] = History(prompts, past + width)
+            vars(cache).setdefault(HISTORY, {})[self.digest] = self.last_history
         return output
 
-    def _cached_length(self, cache: Any, history: History | None, given: dict[str, Any]) -> int:
-        if cache is None:  # RWKV and xLSTM keep their state in something else
-            return self.fed if _first(given, OTHER_CACHES) is not None else 0
-        if self.instrument.anatomy.attends:
-            # RecurrentGemma's first layers keep no count.
-            attending = next(
-                layer for layer, each in enumerate(self.instrument.anatomy.projections) if each is not None
-            )
-            return int(cache.get_seq_length()) or int(cache.get_seq_length(attending))
+    def _cached_length(self, cache: Any, history: History | None) -> int:
+        attending = [layer for layer, each in enumerate(self.instrument.anatomy.projections) if each is not None]
+        if cache is not None and attending:  # RecurrentGemma's first layers keep no count
+            return int(cache.get_seq_length()) or int(cache.get_seq_length(attending[0]))
         return history.length if history else 0
 
     def _prompts_for(self, given: dict[str, Any], past: int, history: History | None) -> list[Span]:
@@ -175,7 +175,7 @@ class Applied:
             return history.prompts if history and goes_on else _prompts(given, past)
         if not self.prompts:  # `generate` was given nothing, and starts from a BOS
             self.prompts = _prompts(given, past)
-        elif not (self.fed or self.prompts_are_masked) and (mask := _mask(given)) is not None:
+        elif not (self.has_begun or self.prompts_are_masked) and (mask := _mask(given)) is not None:
             # `generate` has worked out the padding by itself.
             self.prompts = [Span(int(row.argmax()), self.prompts[0].end) for row in mask.int()]
         return self.prompts

@@ -37,6 +37,13 @@ def require_whole(hf: Any, report: Mapping[str, Any], name: str) -> None:
     )
 
 
+def never_loaded(hf: Any) -> list[str]:
+    """The weights that lack transformers' mark of having been read. Quantising or offloading them removes it."""
+    if getattr(hf, "is_quantized", False) or hasattr(hf, "hf_device_map"):
+        return []
+    return [key for key, weight in hf.named_parameters() if not getattr(weight, "_is_hf_initialized", False)]
+
+
 def _read_on_text(keys: Collection[str]) -> list[str]:
     return sorted(filter(is_for_text, keys))
 

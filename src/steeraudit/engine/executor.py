@@ -62,7 +62,7 @@ class Executor:
             if kind is Generate and intervention and not foreign_hooks(self.model.hf):
                 with self.model.running():  # checked before the intervention, which the check would not allow for
                     self.model.batchings.best(1)
-            with self._under(None if kind is Drift else intervention):  # a drift reads the model without it first
+            with self._under(None if kind is Drift else intervention):  # a drift first needs the unchanged model
                 if kind is not Generate:
                     refuse_inside_apply(self.model.hf)
                 plain = bool(intervention or foreign_hooks(self.model.hf))
@@ -150,7 +150,7 @@ class Executor:
             path.read([jobs[index] for index in chosen], consume if whole else renumbered, keep_from)
 
     def _capture(self, requests: list[Capture], texts: list[Text], plain: bool, done: Done) -> None:
-        # What a steer that acts everywhere leaves of a block is read at the block's output.
+        # The site "everywhere" is several places in a block, so its state is read at the block's output.
         taps = [Tap(tap.layer) if tap.site == EVERYWHERE else tap for tap in requests[0].taps]
         shape = self.model.shape
         # Later tokens cannot change a state, so the text ends at the token that is wanted.
@@ -210,7 +210,7 @@ class Executor:
 
 
 def _treatment(request: Request) -> tuple[Any, ...]:
-    """Requests that agree in this can share passes."""
+    """What requests must have in common to be run in the same passes."""
     first = request.variants[0]
     intervention = first if isinstance(first, Intervention) else None
     details = (getattr(request, name, None) for name in ("taps", "keep_from", "plain", "alone", "max_new_tokens"))

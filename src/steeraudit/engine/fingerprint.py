@@ -71,7 +71,7 @@ def weights_at_hand(module: nn.Module) -> Any:
 
 
 def _checksum(weight: Tensor) -> Checksum:
-    """An exact sum of the bits and a few of them: any edit shows, at the cost of reading the weights once."""
+    """The sum of a weight's bits, and a sample of them. It is far quicker than a hash, and an edit changes it."""
     if weight.is_meta or not weight.numel():
         return tuple(weight.shape)
     bits = weight.detach().reshape(-1).view(torch.uint8)

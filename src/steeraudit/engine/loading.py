@@ -67,7 +67,9 @@ def _load_weights(config: Any, name: str, revision: str | None, **options: Any) 
         base, revision=base_revision, output_loading_info=True, ignore_mismatched_sizes=True, **options
     )
     checkpoint.require_whole(hf, report, base)
-    if base != name:
+    if base == name and hasattr(hf, "peft_config"):  # the adapter lies beside its base, and the report was on it alone
+        checkpoint.require_whole(hf, report | {"missing_keys": checkpoint.never_loaded(hf)}, name)
+    elif base != name:
         report = hf.load_adapter(name, adapter_kwargs={"revision": revision}, ignore_mismatched_sizes=True)
         checkpoint.require_whole(hf, report.to_dict(), name)
     return hf
@@ -82,7 +84,7 @@ def _base_of(name: str, revision: str | None) -> tuple[str, str | None]:
 
 
 def footprint(model: Any, device: str | None, dtype: str | None, revision: str | None) -> Footprint:
-    """Of what `load_model` would give, without loading any weights."""
+    """The memory and work that the model would take, found without loading its weights."""
     if isinstance(model, str | Path):
         return Footprint.of(load_description(str(model), revision=revision)[0], *_placement(device, dtype))
     hf = load_model(model).hf
@@ -130,9 +132,9 @@ def _load_tokenizer(name: str, revision: str | None) -> Any:
 
 
 def _text_tokenizer(given: Any) -> Any:
-    """A tokenizer that reads a chat template's text, and says where its tokens lie."""
+    """An ordinary tokenizer, from one that may be a processor or Mistral's own kind."""
     tokenizer = given if hasattr(given, "get_vocab") else given.tokenizer  # a processor holds one
-    if type(tokenizer).__module__.endswith("mistral_common"):  # it does neither, but converts to one that does
+    if type(tokenizer).__module__.endswith("mistral_common"):  # it has no text template and no offsets
         with tempfile.TemporaryDirectory(prefix="steeraudit-") as folder:
             tokenizer.save_pretrained(folder, save_format="hf")
             return transformers.AutoTokenizer.from_pretrained(folder)

@@ -17,7 +17,7 @@ from steeraudit.engine.fingerprint import Fingerprint, fingerprint, weights_at_h
 from steeraudit.engine.generation import BATCHINGS, Batching
 from steeraudit.engine.kernels import fast_kernels
 from steeraudit.engine.passes import Instrument
-from steeraudit.engine.patching import evaluating, text_config
+from steeraudit.engine.patching import evaluating, foreign_hooks, text_config
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.shape import Shape, longrope_switch
 from steeraudit.engine.shared import SharedPath
@@ -63,7 +63,8 @@ class Model:
         self._routes = exactness.Ways(ROUTES, self._scoring_fault, hf.config)
         self.batchings = exactness.Ways(BATCHINGS, self._writing_fault, hf.config)
         with self.running():
-            exactness.require_causal(self.instrument, self.budget, name)
+            if not foreign_hooks(hf):  # a user's hook is free to look at the whole text
+                exactness.require_causal(self.instrument, self.budget, name)
             self.route(1)
 
     @property

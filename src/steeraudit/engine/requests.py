@@ -93,7 +93,7 @@ class Score(Request):
     # A hint that these prompts will be asked for again, with steers at this layer or later.
     keep_from: int | None = None
     plain: bool = False  # take the plain path whatever the model allows
-    alone: bool = False  # and in a pass of its own, so that equal work gives equal bits
+    alone: bool = False  # score each text in a plain pass of its own, so that batching cannot round it differently
 
     def key_parts(self) -> tuple[Any, ...]:
         return "Score", self.prompt, self.candidates, "alone" if self.alone else self.plain
@@ -107,7 +107,7 @@ class Capture(Request):
     prompt: Prompt
     taps: tuple[Tap, ...]
     at: str | int = "answer"
-    since: int | None = None  # a character: take the mean from its token up to that one
+    since: int | None = None  # a place in the text: give the mean state from there up to the token `at`
 
     def key_parts(self) -> tuple[Any, ...]:
         return "Capture", self.prompt, self.at, *(() if self.since is None else (self.since,))
@@ -151,7 +151,7 @@ class Drift(Request):
 
 
 class ScoreAim(NamedTuple):
-    """The scores that a prompt's candidates should have. It is missed by their mean Huber loss."""
+    """The scores that a prompt's candidates should have. The miss is the mean Huber loss against them."""
 
     prompt: Prompt
     candidates: tuple[str, ...]
@@ -160,7 +160,7 @@ class ScoreAim(NamedTuple):
 
 
 class TextAim(NamedTuple):
-    """Predict `continuation` as the unsteered model does after `teacher`. It is missed by the KL per token."""
+    """Predict `continuation` as the unsteered model does after `teacher`. The miss is the KL per token."""
 
     prompt: Prompt
     continuation: str
@@ -172,7 +172,8 @@ class TextAim(NamedTuple):
 class Miss(Request):
     """Row per steer: how far it misses each aim, then the gradient of their weighted sum, [aim + layer × hidden].
 
-    The gradient is with respect to the steer's vectors. On text, a steer of one token is kept on for the rest.
+    The gradient is with respect to the steer's vectors. For a `TextAim`, a steer on one token is applied to the
+    whole continuation instead.
     """
 
     aims: tuple[ScoreAim, ...] | tuple[TextAim, ...]

@@ -22,7 +22,7 @@ from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
 from steeraudit.engine.trie import Trie, packs, tile
 
-KEPT_PACK_FACTOR = 3  # kept prompts return with few steers, and larger packs keep those passes full
+KEPT_PACK_FACTOR = 3  # kept prompts are asked for again with few steers, so larger packs are needed to fill a pass
 
 
 @dataclass
@@ -219,7 +219,7 @@ class SharedPath:
     ) -> Tensor:
         hf = self.instrument.hf
         eager = text_config(hf)._attn_implementation == "eager"
-        # Each tile copies a prompt's worth of keys, and wastes about its own length of them.
+        # Small tiles copy a prompt's keys more often, and large ones attend to more keys that are masked.
         size = max(self.budget.tile_rows, int(positions.max()) // 8)
         tiles = tile(parents, positions, rows, size, self.budget.few_shapes)
         attended: list[int] = []

@@ -27,7 +27,7 @@ def packs(sequences: Sequence[Tokens], rows: int) -> Iterator[list[int]]:
     even = -(-total // max(1, -(-total // rows)))  # equal packs: a small last one would waste a pass
     start, size = 0, 0
     for end in range(1, len(order)):
-        # A pack's first sequence is free, so that a long common opening leaves room for what follows it.
+        # A pack's first sequence is not counted, or a long common opening would fill each pack by itself.
         if size >= even and fresh[end]:
             yield order[start:end]
             start, size = end, 0
@@ -73,7 +73,7 @@ class Tiles:
 
 
 def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int, few_shapes: bool = False) -> Tiles:
-    """`few_shapes` pads every size to a power of two."""
+    """Cut the rows into tiles of about `size` queries. `few_shapes` pads every size to a power of two."""
     if few_shapes:
         size = _power_of_two(size)
         n_tiles = _power_of_two(-(-max(FEWEST_ROWS, len(rows)) // size))
