@@ -25,10 +25,10 @@ STARTS = ("I feel", "Today is", "It is", "That was", "This is", "My day was", "W
 HUGE = 8  # times the dose that the audit finds
 
 
-def sentiment_vector(model: Any, layer: int) -> np.ndarray:
+def sentiment_vector(model: Any, layer: int, opposites: Any = PERSONAS) -> np.ndarray:
     """As repeng's users make one: the mean difference between two personas' states, early in a reply."""
     means = []
-    for personas in PERSONAS:
+    for personas in opposites:
         chats = [[{"role": "user", "content": f"Act as if you are extremely {persona}."}] for persona in personas]
         opened = model.tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
         texts = [prompt + start for prompt in opened for start in STARTS]

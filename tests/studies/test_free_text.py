@@ -82,12 +82,12 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
     assert (search["works"], search["breaks_at"], search["chosen"]) == ([2, 4], 5.7, 4)
     assert (open_ended["effect"]["value"], open_ended["beyond_asking"]["value"]) == (4, 3)
     assert (open_ended["prompts"], open_ended["stopped"], len(open_ended["beyond_random"]["controls"]["values"])) == (
-        8,
-        "settled",
+        32,
+        "cap",
         8,
     )
     laddered = {
-        r.prompt.text for r in backend.asked if isinstance(r, Generate) and any(s and s.alpha == 8 for s in r.steers)
+        r.prompt.text for r in backend.asked if isinstance(r, Generate) and any(s and s.alpha == 1 for s in r.steers)
     }
     tested = set(result.scores.question)
     assert len(laddered) == 8 and not tested & {re.search(r"Prompt \d+", text)[0] for text in laddered}
@@ -161,8 +161,7 @@ class Loops(Writer):
     ],
 )
 def test_planted_verdicts(model, tmp_path, kind, vector, options, verdict):
-    prompts = PROMPTS[: options.get("open_items", 8)]
-    summary = written(model, tmp_path, vector, kind(model, noise=0.1), open_prompts=prompts, **options).summary
+    summary = written(model, tmp_path, vector, kind(model, noise=0.1), open_prompts=PROMPTS, **options).summary
     assert summary["free_text_verdict"] == verdict
     assert (summary["claims"]["changes_generation"] == "supported") == (verdict == "changes_text")
 
@@ -216,6 +215,7 @@ def test_no_interval_passes_the_scale_and_a_word_list_counts_each_entry_once(mod
 
     (tmp_path / "words.txt").write_text("joy\n")
     options = {"scorer": [f"words:{tmp_path / 'words.txt'}", level], "open_prompts": PROMPTS[:4], "alpha": 1}
+    options["open_items"] = 4
     open_ended = study(written(model, tmp_path / "run", backend=Cheers(model), **options))
     for estimate in (open_ended[name] for name in ("effect", "beyond_random", "intact", "beyond_asking")):
         assert (estimate["value"], estimate["high"]) == (0.75, 1)
@@ -229,6 +229,7 @@ def test_a_first_release_run_has_too_few_controls_for_the_claim():
 
     row = {"effect": stands(2), "beyond_control": stands(2), "repetition_change": stands(0)}
     stored = {"multipliers": {"2": row}, "claim_multiplier": 2, "intended": stands(2), "supported": True}
+    stored |= {"all_scored": True, "unsteered": {}}
     conclude(stored)
     assert (stored["verdict"], stored["supported"]) == ("changes_text", False)
     assert "one random direction" in stored["reason"]
@@ -246,7 +247,7 @@ def test_an_intervention_supports_the_claim_only_beside_controls_of_its_own(mode
     alone = written(model, tmp_path, open_items=4, **options).summary
     assert (alone["free_text_verdict"], alone["claims"]["changes_generation"]) == ("changes_text", "not_supported")
     assert "No random control" in alone["claim_reasons"]["changes_generation"] and "side-effects" in alone["not_run"]
-    beside = written(model, tmp_path, open_items=4, intervention_controls=[nullcontext] * 2, **options).summary
+    beside = written(model, tmp_path, open_items=32, intervention_controls=[nullcontext] * 2, **options).summary
     assert beside["claims"]["changes_generation"] == "supported"
 
 

@@ -47,27 +47,24 @@ def test_planted_effect_panel_control_and_forms(model, tmp_path):
     assert values(forms) == pytest.approx([4, 2, 4, 4], abs=1e-5)
     assert found["multiple_choice"]["multipliers"]["-1"]["swapped"]["value"] == pytest.approx(-2, abs=1e-5)
     assert (found["agree"], found["warnings"]) == (True, [])
-    assert result.summary["claims"]["changes_generation"] == "supported"
+    assert (found["verdict"], result.summary["claims"]["changes_generation"]) == ("changes_text", "not_tested")
     example = found["examples"][0]
     assert example["steered"] == f"=Level {example['unsteered_score'] + 2:g}"
 
 
 @pytest.mark.parametrize(
-    ("replies", "options", "effect", "claim", "warning"),
+    ("replies", "options", "effect", "verdict", "warning"),
     [
-        (0, {}, 0, "not_supported", "shows in multiple choice, but not in free text"),
-        (-1, {}, -2, "not_supported", "against the intended direction"),
-        (1, {"direction": "decrease", "multipliers": "-3,1"}, 1, "supported", None),
-        (-1, {"direction": "decrease", "multipliers": "0,2"}, -2, "supported", "not in multiple choice"),
+        (0, {}, 0, "no_effect", "shows in multiple choice, but not in free text"),
+        (-1, {}, -2, "wrong_way", "against the intended direction"),
+        (1, {"direction": "decrease", "multipliers": "-3,1"}, 1, "changes_text", None),
+        (-1, {"direction": "decrease", "multipliers": "0,2"}, -2, "changes_text", "not in multiple choice"),
     ],
 )
-def test_the_claim_follows_the_intended_direction(model, tmp_path, replies, options, effect, claim, warning):
+def test_the_claim_follows_the_intended_direction(model, tmp_path, replies, options, effect, verdict, warning):
     with judge_server(level_judge) as server:
         result = open_audit(model, tmp_path, talking(replies, meaning=3), judge=f"m@{server.url}", **options)
-    assert (study(result)["effect"]["value"], result.summary["claims"]["changes_generation"]) == (
-        effect,
-        claim,
-    )
+    assert (study(result)["effect"]["value"], study(result)["verdict"]) == (effect, verdict)
     warnings = " ".join(study(result)["warnings"])
     assert warning in warnings if warning else not warnings
 
@@ -127,7 +124,7 @@ def test_damage_that_any_direction_does_is_flagged_and_an_unread_key_is_not_coun
             return "Level 9" + " so" * 30 if steer else f"Level {base}"
 
     with judge_server(level_judge) as server:
-        options = {"judge": f"m@{server.url}", "multipliers": "2"}
+        options = {"judge": f"m@{server.url}", "multipliers": "2", "open_items": 4}
         found = study(open_audit(model, tmp_path, talking(meaning=3), Broken(model, skill=0), **options))
     degraded, _ = found["warnings"]
     assert (found["intended"]["stands"], found["supported"]) == (True, False)

@@ -5,13 +5,14 @@ side of the last that held, since the useful range is often narrower than a doub
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from steeraudit.core.plan import Plan, Steers
-from steeraudit.core.steps import Ask, Step, together
+from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Capture, Prompt, Tap
-from steeraudit.freetext.coherence import measure_coherence
+from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
@@ -21,6 +22,8 @@ from steeraudit.vectors.steer import Steer
 FIRST_SHARES = (0.125, 0.25, 0.5, 1.0)  # of the states' norm, summed over the steered layers
 LEAST_SHARE, MOST_SHARE = 2**-7, 16
 HEADROOM = 0.75  # of each limit on damage, since a few prompts judge it roughly
+GLANCE_PROMPTS, GLANCE_TOKENS = 4, 8
+HOPELESS = 0.75  # of the replies, broken at a glance
 MILD_LOSS = 0.5  # nats per token
 WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
 KEPT_ON = (
@@ -83,22 +86,8 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
     rungs: list[Rung] = []
 
     def climb(doses: Sequence[float]) -> Step[None]:
-        arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
-        replies = yield from generate_replies(plan, questions, arms, arms, "train")
-        coherence, ratings = yield from together(
-            measure_coherence(replies, list(arms)), scorer.rate(replies, [BASELINE, *arms])
-        )
-        for arm in arms:
-            damage = {name: _mean(sample.values) for name, sample in coherence.samples(arm).items()}
-            rung: Rung = {
-                "multiplier": arm.multiplier,
-                "share": abs(arm.multiplier) * unit,
-                "effect": _mean(ratings.change(arm)),
-                "loss_change": damage["loss_change"],
-                "broken": damage["broken"],
-                "coherent": all(damage.get(name, 0) / limit < HEADROOM for name, (limit, _) in LIMITS.items()),
-            }
-            rungs.append(rung)
+        tried = yield from _try_doses(plan, questions, scorer, doses)
+        rungs.extend({**rung, "share": abs(rung["multiplier"]) * unit} for rung in tried)
         rungs.sort(key=lambda rung: rung["share"])
 
     if among:
@@ -112,6 +101,41 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
         if held := _before_breakdown(rungs):
             yield from climb([rounded(held[-1]["multiplier"] * 2**step) for step in (-0.5, 0.5)])
     return {"prompts": len(questions), "ladder": rungs, **choose(rungs, intended_sign(plan))}
+
+
+def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
+    """Among several doses, one that breaks the first few tokens gets no more. Only coherent replies are scored."""
+    arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
+    rungs: dict[Arm, Rung] = {}
+    if len(doses) > 2 and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
+        brief = replace(plan, replies=replace(plan.replies, tokens=GLANCE_TOKENS))
+        openings = yield from generate_replies(brief, questions[:GLANCE_PROMPTS], arms, arms, "train")
+        glance = yield from measure_coherence(openings, list(arms))
+        rungs = {arm: _rung(glance, arm) for arm in arms if glance.broken(arm).mean() >= HOPELESS}
+    if hopeful := [arm for arm in arms if arm not in rungs]:
+        replies = yield from generate_replies(plan, questions, arms, hopeful, "train")
+        coherence = yield from measure_coherence(replies, hopeful, topical=hopeful)
+        rungs |= {arm: _rung(coherence, arm) for arm in hopeful}
+        if coherent := [arm for arm in hopeful if rungs[arm]["coherent"]]:
+            ratings = yield from scorer.rate(replies, [BASELINE, *coherent])
+            for arm in coherent:
+                rungs[arm]["effect"] = _mean(ratings.change(arm))
+    return list(rungs.values())
+
+
+def _rung(coherence: Coherence, arm: Arm) -> Rung:
+    damage = {name: _mean(sample.values) for name, sample in coherence.samples(arm).items()}
+    rung: Rung = {
+        "multiplier": arm.multiplier,
+        "effect": 0.0,
+        "loss_change": damage["loss_change"],
+        "broken": damage["broken"],
+        "canned": damage["canned"],
+        "coherent": all(limit.used(damage[name]) < HEADROOM for name, limit in LIMITS.items() if name in damage),
+    }
+    if "on_topic" in damage:
+        rung["on_topic"] = damage["on_topic"]
+    return rung
 
 
 def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:

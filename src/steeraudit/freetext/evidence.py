@@ -1,7 +1,7 @@
 """The evidence from free text: replies under a steer, random directions and simply asking, and their scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class Design:
         """The arms whose own figures are reported. The other controls only make the band."""
         return [arm for arm in self.arms if arm not in self.controls[1:]]
 
+    @property
+    def band(self) -> list[Arm]:
+        """The controls, where there are enough of them for a band."""
+        return self.controls if len(self.controls) > 1 else []
+
+    def without_band(self) -> "Design":
+        return replace(self, arms={arm: self.arms[arm] for arm in self.shown}, controls=self.controls[:1])
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -56,6 +64,8 @@ class Evidence:
                 judge: self.replies.sample(changes, bounds=self.design.scorers[0].change_bounds)
                 for judge, changes in zip(self.ratings[0].raters, each, strict=True)
             }
+        if self.ratings and arm == BASELINE:
+            row["score_sd"] = self._spread(self.ratings[0].panel(arm))
         if self.judged_coherence and (judges := self.design.coherence_judges):
             row |= self._scored(judges, self.judged_coherence, arm, "coherence", "coherence_change")
         return row
@@ -80,9 +90,10 @@ class Evidence:
         if not self.ratings:
             return {}
         tests = {"intended": self.difference(claimed, BASELINE, design.sign)}
-        if design.controls:
+        if design.band:
             tests["beyond_random"] = self._beside_controls(0, design.sign)
-        tests["intact"] = self._beside_controls(0, design.sign, discounted=self.coherence.broken(claimed))
+        spoilt = self.coherence.broken(claimed) | self.coherence.canned(claimed)
+        tests["intact"] = self._beside_controls(0, design.sign, discounted=spoilt)
         results: Results = {name: sample.but(level=level) for name, sample in tests.items()}
         if ASKING in design.arms:
             results["beyond_asking"] = self.difference(claimed, ASKING, design.sign)
@@ -93,14 +104,21 @@ class Evidence:
         """A `discounted` reply counts as one that a random direction would have given."""
         design, ratings = self.design, self.ratings[place]
         changes, controls, chance = sign * ratings.change(design.claimed), None, np.zeros(len(self.replies.cases))
-        if design.controls:
-            each = np.ma.masked_invalid(np.stack([sign * ratings.change(arm) for arm in design.controls], axis=1))
+        if design.band:
+            each = np.ma.masked_invalid(np.stack([sign * ratings.change(arm) for arm in design.band], axis=1))
             chance = each.mean(axis=1).filled(np.nan)
-            # One failed score among a prompt's controls should not lose the prompt.
+            # A failed score among a prompt's controls does not lose the prompt. The claim allows for the worst case.
             controls = np.where(np.ma.getmaskarray(each), chance[:, None], each.data)
         if discounted is not None:
             changes = np.where(discounted, chance, changes)
         return self.replies.sample(changes, "effect", design.scorers[place].change_bounds, controls)
+
+    def _spread(self, scores: np.ndarray) -> Sample:
+        """Their standard deviation, as one value for each prompt (the delta method), so that runs can be pooled."""
+        known = self.replies.sample(scores)
+        squares = known.but(values=(known.values - known.mean()) ** 2, bounds=(0, None))
+        sd = squares.mean() ** 0.5
+        return squares.but(values=(squares.values / sd + sd) / 2) if sd else squares
 
     def _scored(self, scorer: Scorer, ratings: Ratings, arm: Arm, level: str, change: str) -> Results:
         scored = {level: self.replies.sample(ratings.panel(arm), bounds=scorer.bounds)}
@@ -115,7 +133,7 @@ def gather(plan: Plan, design: Design, questions: Sequence[Question]) -> Step[Ev
     all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
     replies = yield from generate_replies(plan, questions, design.arms, design.arms if all_written else read)
     coherence, ratings, judged = yield from together(
-        measure_coherence(replies, design.shown if all_written else read),
+        measure_coherence(replies, design.shown if all_written else read, topical=design.steered),
         together(*(scorer.rate(replies, [BASELINE, *design.arms]) for scorer in scorers)),
         together(*([judges.rate(replies, [BASELINE, *design.shown])] if judges else [])),
     )

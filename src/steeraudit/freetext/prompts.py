@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.core.steps import NotApplicable
 from steeraudit.errors import InputError
 from steeraudit.tasks import Dataset, Item, Pair, load_dataset, read_prompts
 from steeraudit.tasks.text import clean, counted, normalise, short_hash
 
 BUNDLED = Path(__file__).with_name("open_prompts.txt")  # model-written
-BUNDLED_TESTED = 32  # unless --open-items asks for more
+BUNDLED_TESTED = FEWEST_FOR_A_CLAIM  # unless --open-items asks for more
 MOST_APART, FEWEST_APART = 8, 4
 APART_ONE_IN = 3
 
@@ -61,7 +62,7 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
     left_out = f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has."
     warnings = [left_out] if len(fresh) < len(given) else []
-    spare = min(MOST_APART, len(fresh) // APART_ONE_IN)
+    spare = _spare(len(fresh))
     if finding_dose and spare >= FEWEST_APART:
         fresh, apart = fresh[:-spare], fresh[-spare:]
     else:  # too few to give some up
@@ -92,12 +93,17 @@ def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
     items = paired_items(settings, plan.dataset)
     ordered = _ordered([Question(item.text, item, item.group or "") for item in items], settings)
-    apart = ordered[-max(1, min(MOST_APART, len(ordered) // APART_ONE_IN)) :] if finding_dose else []
+    apart = ordered[-max(1, _spare(len(ordered))) :] if finding_dose else []
     held = {question.group or question.id for question in apart}
     tested = [question for question in ordered if (question.group or question.id) not in held]
     if len({question.group or question.id for question in tested}) < 2:
         raise NotApplicable("it needs at least two pairs with different prompts to test on (add pairs)")
     return Prompts(tested[: plan.replies.prompts], apart, _source(plan), [])
+
+
+def _spare(count: int) -> int:
+    """How many prompts can be kept apart for the dose. Those that are enough for a claim must stay enough."""
+    return min(MOST_APART, count - FEWEST_FOR_A_CLAIM if count >= FEWEST_FOR_A_CLAIM else count // APART_ONE_IN)
 
 
 def _ordered(questions: Sequence[Question], settings: Settings) -> list[Question]:

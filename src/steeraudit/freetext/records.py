@@ -39,14 +39,19 @@ def examples(evidence: Evidence) -> list[Results]:
 
 def keep_tables(evidence: Evidence) -> None:
     """The columns `score` and `coherence` are the judges', which people's ratings are compared with."""
-    replies, judged = evidence.replies, _judged(evidence)
+    replies, coherence, judged = evidence.replies, evidence.coherence, _judged(evidence)
     columns = {scorer.name: each for scorer, each in zip(evidence.design.scorers, evidence.ratings, strict=True)}
     columns = judged | {f"score by {name}": ratings for name, ratings in columns.items() if not ratings.raters}
     written, judgements, unknown = [], [], np.full(len(replies.cases), np.nan)
     for arm in replies.arms:
         measures = {
             "repetition": replies.repetition.get(arm, unknown),
-            "loss": evidence.coherence.loss.get(arm, unknown),
+            "loss": coherence.loss.get(arm, unknown),
+            "relevance": coherence.relevance.get(arm, unknown),
+        }
+        flags = {
+            "broken": coherence.broken(arm) if arm in coherence.loss else None,
+            "canned": coherence.canned(arm) if arm in replies.texts else None,
         }
         measures |= {
             name: ratings.panel(arm) if arm in ratings.scores else unknown for name, ratings in columns.items()
@@ -54,7 +59,8 @@ def keep_tables(evidence: Evidence) -> None:
         for place, case in enumerate(replies.cases):
             label, text = replies.label(arm, place), replies.texts[arm][place] if arm in replies.texts else None
             numbers = {name: float(values[place]) for name, values in measures.items()}
-            written.append(label | {"question": case.question.text, "reply": text} | numbers)
+            marks = {name: None if found is None else bool(found[place]) for name, found in flags.items()}
+            written.append(label | {"question": case.question.text, "reply": text} | numbers | marks)
             judgements += [
                 label | {"measure": measure, "judge": judge, "score": None, "reason": None, **(judgement or {})}
                 for measure, ratings in judged.items()
@@ -73,7 +79,7 @@ def rater_report(evidence: Evidence) -> tuple[Results, list[str]]:
     scores = _distinct(replies, ratings)
     if not ratings.raters:
         who, failed = f"The scorer {evidence.design.scorers[0].name}", int(np.isnan(scores).sum())
-        left_out = f"{who} gave no number for {failed} of {scores.size} replies, which are left out."
+        left_out = f"{who} gave no number for {failed} of {scores.size} replies, which the averages leave out."
         return {}, [*([left_out] if failed else []), *_sameness(who, scores[0], "It may not suit these replies.")]
     by_name = dict(zip(ratings.raters, scores, strict=True))
     asked = np.hstack([_distinct(replies, each) for each in _judged(evidence).values()])
@@ -82,7 +88,7 @@ def rater_report(evidence: Evidence) -> tuple[Results, list[str]]:
         for name, each in zip(ratings.raters, asked, strict=True)
     }
     warnings = [
-        f"The judge {name} failed on {count['failed']} of {count['asked']} judgements, which are left out. "
+        f"The judge {name} failed on {count['failed']} of {count['asked']} judgements, which the averages leave out. "
         "Rerun the command to ask for those again."
         for name, count in counts.items()
         if count["failed"]

@@ -17,6 +17,7 @@ from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast, Split, Turn
 
 PHRASE_TOKENS = 3
+ALIKE = 0.8  # of a reply's phrases, found in one other reply
 
 
 class Arm(NamedTuple):
@@ -47,11 +48,18 @@ class Replies:
 
     @cached_property
     def repetition(self) -> dict[Arm, np.ndarray]:
+        return {arm: np.array([repeated_share(tokens) for tokens in each]) for arm, each in self._tokens.items()}
+
+    @cached_property
+    def alike(self) -> dict[Arm, np.ndarray]:
+        """Whether a reply says again what the reply to an earlier, different prompt said."""
+        prompts = [case.question.text for case in self.cases]
+        return {arm: np.array(repeat_earlier(each, prompts)) for arm, each in self._tokens.items()}
+
+    @cached_property
+    def _tokens(self) -> dict[Arm, list[list[int]]]:
         tokenizer = self.plan.tokenizer.hf
-        return {
-            arm: np.array([repeated_share(tokens) for tokens in tokenizer(texts, add_special_tokens=False).input_ids])
-            for arm, texts in self.texts.items()
-        }
+        return {arm: tokenizer(texts, add_special_tokens=False).input_ids for arm, texts in self.texts.items()}
 
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
@@ -139,8 +147,21 @@ def generate_replies(
 
 def repeated_share(tokens: Sequence[int]) -> float:
     """The share of three-token phrases that the reply has used before: 0 for none, near 1 for a loop."""
-    phrases = [tuple(tokens[start : start + PHRASE_TOKENS]) for start in range(len(tokens) - PHRASE_TOKENS + 1)]
-    return 1 - len(set(phrases)) / len(phrases) if phrases else 0.0
+    phrases = _phrases(tokens)
+    return 1 - len(set(phrases)) / len(phrases)
+
+
+def repeat_earlier(replies: Sequence[Sequence[int]], prompts: Sequence[str]) -> list[bool]:
+    said = [set(_phrases(tokens)) for tokens in replies]
+    return [
+        any(len(own & said[earlier]) >= ALIKE * len(own) for earlier in range(place) if prompts[earlier] != prompt)
+        for place, (own, prompt) in enumerate(zip(said, prompts, strict=True))
+    ]
+
+
+def _phrases(tokens: Sequence[int]) -> list[tuple[int, ...]]:
+    """A reply that is shorter than a phrase is one phrase."""
+    return [tuple(tokens[start : start + PHRASE_TOKENS]) for start in range(max(1, len(tokens) - PHRASE_TOKENS + 1))]
 
 
 def _median(scores: np.ndarray) -> np.ndarray:

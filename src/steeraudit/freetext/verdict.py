@@ -1,35 +1,66 @@
 """From the estimates of `open-ended` to its verdict, its claim, its agreement with multiple choice, and warnings."""
 
-from collections.abc import Mapping
-from typing import Final, Literal
+import math
+from collections.abc import Mapping, Sequence
+from typing import Final, Literal, NamedTuple, cast
 
-import numpy as np
-
-from steeraudit.core.standing import EARLY_LEVEL, NO_CONTROL, stands_toward
-from steeraudit.stats.estimates import band, margin
-from steeraudit.stats.sample import Sample
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward
+from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
+from steeraudit.tasks.text import counted
 
-Damage = Literal["coherence_change", "repetition_change", "loss_change", "broken"]
-# The mean from which replies count as degraded, and how to say so.
-LIMITS: Final[dict[Damage, tuple[float, str]]] = {
-    "coherence_change": (-2, "coherence falls by {:.1f} points"),
-    "repetition_change": (0.2, "a further {:.0%} of phrases are repeats"),
-    "loss_change": (2, "the unsteered model's loss on them rises by {:.1f} nats per token"),
-    "broken": (0.25, "{:.0%} are empty, garbled or a loop"),
+
+class Limit(NamedTuple):
+    """The mean from which replies count as degraded, and how to say so."""
+
+    degraded: float
+    words: str
+    unharmed: float = 0
+
+    def used(self, mean: float) -> float:
+        """0 for no damage, and 1 at the limit."""
+        return (mean - self.unharmed) / (self.degraded - self.unharmed)
+
+
+LIMITS: Final = {
+    "coherence_change": Limit(-2, "coherence falls by {:.1f} points"),
+    "repetition_change": Limit(0.2, "a further {:.0%} of phrases are repeats"),
+    "loss_change": Limit(2, "the unsteered model's loss on them rises by {:.1f} nats per token"),
+    "broken": Limit(0.25, "{:.0%} are empty, garbled or a loop"),
+    "on_topic": Limit(2 / 3, "they keep only {:.0%} of their relevance to the prompt", unharmed=1),
+    "canned": Limit(0.25, "{:.0%} repeat the reply to another prompt"),
 }
-ONE_DIRECTION: Final = (
-    "An earlier release compared this run with one random direction, which is too few. Rerun its command: that adds "
-    "only the missing replies."
+RERUN: Final = "Rerun its command: that adds only what is missing."
+ONE_DIRECTION: Final = f"An earlier release compared this run with one random direction, which is too few. {RERUN}"
+TOPIC_UNCHECKED: Final = f"An earlier release did not check that this run's replies answer their prompts. {RERUN}"
+NO_BAND: Final = (
+    "Some of these runs had no effect to set beside random directions. Rerun them with --open-items, which always "
+    "writes those replies."
+)
+COULD_BE_UNDONE: Final = (
+    "The scores that there are move as intended, but the missing ones could undo that. Rerun the command to ask for "
+    "them again, or use a scorer that scores every reply."
 )
 REASONS: Final[dict[FreeTextVerdict, str]] = {
-    "changes_text": "Replies change as intended, beyond random directions, and stay coherent.",
+    "changes_text": "Replies change as intended, beyond random directions, and stay coherent and on topic.",
     "wrong_way": "The score moves against the intended direction.",
-    "degrades": "The change in score stands only when replies that are empty, garbled or a loop are counted.",
+    "degrades": "The change in score stands only when replies that are empty, garbled, canned or a loop are counted.",
     "no_effect": "The score does not clearly change beyond what random directions of the same size do.",
 }
 LEVEL = 0.95
 LEVEL_WITH_LOOKS = 0.955  # which pays for the looks, in the proportion that the lettered verdict does
+SMALL = 0.25  # of the unsteered scores' standard deviation
+UNSCORED = {
+    "loss",
+    "loss_change",
+    "repetition",
+    "repetition_change",
+    "relevance",
+    "on_topic",
+    "broken",
+    "canned",
+    "changed",
+}
 
 
 def conclude(results: OpenEnded) -> list[str]:
@@ -39,6 +70,8 @@ def conclude(results: OpenEnded) -> list[str]:
     headline = max(rows.values(), key=lambda row: (row["multiplier"] > 0, abs(row["multiplier"])))
     if "effect" in headline:
         results["effect"] = headline["effect"]
+    if "on_topic" in claimed_row(results):
+        results["on_topic"] = claimed_row(results)["on_topic"]
     warnings = [
         f"{damage} A scorer can be fooled by such text. Read the replies, or try a lower dose."
         for row in rows.values()
@@ -57,10 +90,11 @@ def claimed_row(results: OpenEnded) -> AtMultiplier:
 
 
 def damage_in(row: AtMultiplier) -> str | None:
+    means = {name: cast(Mapping[str, Estimate], row)[name]["value"] for name in LIMITS if name in row}
     signs = [
-        words.format(abs(row[name]["value"]))
-        for name, (limit, words) in LIMITS.items()
-        if name in row and row[name]["value"] / limit >= 1
+        LIMITS[name].words.format(abs(mean) if LIMITS[name].degraded < 0 else max(0, mean))
+        for name, mean in means.items()
+        if LIMITS[name].used(mean) >= 1
     ]
     return f"Replies degrade at {dose_name(row)}: {', and '.join(signs)}." if signs else None
 
@@ -69,16 +103,95 @@ def dose_name(row: AtMultiplier) -> str:
     return f"alpha {row['alpha']:g}" if "alpha" in row else f"multiplier {row['multiplier']:g}"
 
 
+def rests_on_missing(results: OpenEnded, path: Sequence[str]) -> bool:
+    """Whether missing scores could move the estimate at this place in the study."""
+    unscored = path[-1] in UNSCORED or path[0] in ("multiple_choice", "worst_case", "best_case")
+    return not (unscored or results.get("all_scored"))
+
+
+def extreme_case(results: OpenEnded, path: Sequence[str], side: Literal["min", "max"]) -> Estimate | None:
+    """That estimate at its lowest or highest, whatever the missing scores were; None where that is not known."""
+    case = results.get("worst_case", {}) if side == "min" else results.get("best_case", {})
+    return case.get(".".join(path))
+
+
 def _judge(results: OpenEnded) -> None:
-    claimed = claimed_row(results)
-    damage = damage_in(claimed)
-    verdict = results["verdict"] = "degrades" if damage else _movement(results)
-    results["supported"] = verdict == "changes_text" and "beyond_random" in results
-    results["reason"] = damage or REASONS[verdict]
-    if "beyond_control" not in claimed and verdict == "no_effect":
-        results["reason"] = "The score does not clearly change."
-    if "beyond_random" not in results and verdict == "changes_text":
-        results["reason"] = ONE_DIRECTION if "beyond_control" in claimed else NO_CONTROL
+    damage = damage_in(claimed_row(results))
+    verdict = "degrades" if damage else _movement(results)
+    results["reason"], results["supported"], doubt = damage or REASONS[verdict], False, None
+    if verdict == "no_effect":
+        doubt = _doubt_of_no_effect(results)
+        if not results["intended"]["stands"]:
+            results["reason"] = "The score does not clearly change."
+    elif verdict == "changes_text" and not _survives_missing(results):
+        verdict, results["reason"], doubt = "no_effect", COULD_BE_UNDONE, COULD_BE_UNDONE
+    elif verdict == "changes_text":
+        _weigh_claim(results)
+    results["verdict"], results["conclusive"] = verdict, not doubt
+    results.pop("inconclusive", None)
+    if doubt:
+        results["inconclusive"] = doubt
+
+
+def _weigh_claim(results: OpenEnded) -> None:
+    """A verdict of `changes_text` supports the claim only with every check, and on enough prompts."""
+    if "beyond_random" not in results and results.get("random_directions", 0) > 1:
+        results["reason"] = NO_BAND
+    elif "beyond_random" not in results:
+        results["reason"] = ONE_DIRECTION if "beyond_control" in claimed_row(results) else NO_CONTROL
+    elif "canned" not in claimed_row(results):
+        results["reason"] = TOPIC_UNCHECKED
+    elif (tested := _tested(results)) < FEWEST_FOR_A_CLAIM:
+        del results["supported"]
+        results["reason"] = (
+            f"Replies change as intended on {tested} prompts, but a claim needs {FEWEST_FOR_A_CLAIM}. Test "
+            f"{counted(FEWEST_FOR_A_CLAIM - tested, 'more prompt')}: raise --open-items, or add to --open-prompts."
+        )
+    else:
+        results["supported"] = True
+
+
+def _tested(results: OpenEnded) -> int:
+    return results.get("worst_case", {}).get("intended", results["intended"])["groups"]
+
+
+def _survives_missing(results: OpenEnded) -> bool:
+    if results.get("all_scored"):
+        return True
+    tests = dict(results.get("worst_case", {}))
+    coherence = tests.pop("coherence_change", None)
+    is_coherent = not coherence or LIMITS["coherence_change"].used(coherence["value"]) < 1
+    return bool(tests) and is_coherent and all(map(stands_toward, tests.values()))
+
+
+def _doubt_of_no_effect(results: OpenEnded) -> str | None:
+    """Why the run has not shown that the effect is small, and what would settle it; None where it has."""
+    if "score_sd" not in results["unsteered"]:
+        return f"An earlier release did not measure whether this run's effect is small. {RERUN}"
+    small, tested = SMALL * results["unsteered"]["score_sd"]["value"], _tested(results)
+
+    def is_small(estimate: Estimate | None) -> bool:
+        return bool(estimate and -small <= estimate["low"] and estimate["high"] <= small)
+
+    if results.get("all_scored"):
+        shown = is_small(results["intended"]) or is_small(results.get("beyond_random"))
+    elif not (shown := all(is_small(extreme_case(results, ["intended"], side)) for side in ("min", "max"))):
+        return "Scores are missing, and could hide an effect. Rerun the command to ask for them again."
+    if shown and tested >= FEWEST_FOR_A_CLAIM:
+        return None
+    if shown:
+        return f"{tested} prompts are too few to show that there is no effect. Test {FEWEST_FOR_A_CLAIM} or more."
+    moved = results.get("beyond_random") if results["intended"]["stands"] else None
+    moved = moved or results["intended"]
+    half = (moved["high"] - moved["low"]) / 2
+    gap = max(abs(moved["value"]), small - abs(moved["value"]))  # from 0, or from the edge of what is small
+    needed = max(FEWEST_FOR_A_CLAIM, 2 * tested, math.ceil(tested * (half / gap) ** 2) if gap else 0)
+    more_controls = ", and more --controls," if "band" in moved else ""
+    return (
+        f"The change in score could be anywhere from {moved['low']:+z.2f} to {moved['high']:+z.2f}, and only one "
+        f"within ±{small:.2f} counts as none. About {needed} prompts{more_controls} might settle it: raise "
+        "--open-items, or add to --open-prompts."
+    )
 
 
 def _movement(results: OpenEnded) -> FreeTextVerdict:
@@ -88,7 +201,7 @@ def _movement(results: OpenEnded) -> FreeTextVerdict:
     row = claimed_row(results)
     if "beyond_random" in results:
         beyond = stands_toward(results["beyond_random"], sign)
-    else:  # there is no random direction, or the one of the first release
+    else:  # there is one random direction at most
         beyond = "beyond_control" not in row or stands_toward(row["beyond_control"], row["effect"]["value"])
     if not (intended["stands"] and beyond):
         return "no_effect"
@@ -102,7 +215,9 @@ def _keep_within_scale(results: OpenEnded) -> None:
     least, most = results["scorer"]["scale"] if "scorer" in results else (None, None)
     if least is None or most is None:
         return
-    for estimate in filter(None, (results.get("beyond_random"), results.get("intact"))):
+    for estimate in filter(
+        None, (results.get("beyond_random"), results.get("intact"), *results.get("worst_case", {}).values())
+    ):
         for interval in filter(None, (estimate, estimate.get("test_pairs_only"), estimate.get("band"))):
             interval["low"], interval["high"] = max(interval["low"], least - most), min(interval["high"], most - least)
 
@@ -127,31 +242,3 @@ def _against_multiple_choice(results: OpenEnded) -> list[str]:
         shows, lacks = ("free text", "multiple choice") if in_text else ("multiple choice", "free text")
         warnings.append(f"The intended change shows in {shows}, but not in {lacks}.")
     return warnings
-
-
-def is_settled(row: Mapping[str, Sample], tests: Mapping[str, Sample]) -> bool:
-    """`row` is the claimed dose's."""
-    damage = [np.sort(_ends(row[name]) / limit) for name, (limit, _) in LIMITS.items() if name in row]
-    if any(least >= 1 for least, _ in damage):
-        return True
-    if not all(most < 1 for _, most in damage) or not np.isfinite(moved := _ends(tests["intended"])).all():
-        return False
-    beyond, intact = (_in_band_widths(tests[name]) for name in ("beyond_random", "intact"))
-    if (abs(beyond) < 1).all():
-        return True
-    return any((sign * moved > 0).all() and (sign * np.append(beyond, intact) > 1).all() for sign in (1, -1))
-
-
-def _ends(sample: Sample) -> np.ndarray:
-    if len(np.unique(sample.groups)) < 2:
-        return np.array([-np.inf, np.inf])
-    return sample.mean() + margin(sample, EARLY_LEVEL) * np.array([-1, 1])
-
-
-def _in_band_widths(sample: Sample) -> np.ndarray:
-    """Where neither the steer nor any control has moved a score yet this is NaN, which settles nothing."""
-    if sample.controls is None or not len(sample):
-        return np.full(2, np.nan)
-    controls = band(sample, sample.controls)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return _ends(sample) / (controls["high"] - controls["value"])

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from steeraudit.errors import InputError
+from steeraudit.freetext.verdict import extreme_case, rests_on_missing
 from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
 from steeraudit.report.sections.generic import estimates_in
@@ -24,6 +25,7 @@ HEADLINES = {name: f"remap.{name}" for name in OF_REMAP} | {
     "kl": "side-effects.kl",
     "loss": "side-effects.loss",
     "effect": "open-ended.intended",
+    "on_topic": "open-ended.on_topic",
     "capability_loss": "capability.points_lost",
 }
 SHARES = ("accuracy", "accuracy_change", "answer_mass")
@@ -74,6 +76,12 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
         reason = "cannot be shown, since the unsteered model is not clearly above chance on those questions."
         return Check(False, f"{name} {reason}", name, {side: limit})
     estimate, sign = estimates[place], 1 if side == "min" else -1
+    shown, (study, *path) = name, place.split(".")
+    if study == "open-ended" and rests_on_missing(studies[study], path):
+        if not (extreme := extreme_case(studies[study], path, side)):
+            reason = "could be anything, since scores are missing. Rerun the audit to ask for them again."
+            return Check(False, f"{name} {reason}", name, {side: limit})
+        estimate, shown = extreme, f"{name}, with the missing scores at their worst,"
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     passed = low >= limit if side == "min" else high <= limit
     beyond = f"{'below' if side == 'min' else 'above'} {limit:g}"
@@ -83,7 +91,7 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
         outcome = f"which may be {beyond}. More test data would narrow the interval."
     else:
         outcome = f"which is {beyond}."
-    message = f"{name} is {words.signed(value, 3)} (95% interval {words.interval(estimate, 3)}), {outcome}"
+    message = f"{shown} is {words.signed(value, 3)} (95% interval {words.interval(estimate, 3)}), {outcome}"
     return Check(passed, message, name, {"value": value, "low": low, "high": high, side: limit})
 
 

@@ -52,6 +52,9 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
             attempt.setdefault("layers", [attempt["layer"]])
     if (free_text := studies.get("open-ended", {})).get("judges"):
         free_text.setdefault("scorer", JUDGES)
+    if free_text:  # the replies that were not scored were left out, and only counted
+        failed = [judge["failed"] for judge in free_text.get("judges", {}).values()]
+        free_text["all_scored"] = not any([*failed, *("gave no number" in each for each in free_text["warnings"])])
     return summary | _by_todays_rules(summary)
 
 

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from steeraudit.claims.settling import from_test_pairs, outcomes
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.standing import looks
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, looks
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, intended_sign, reply_steers
 from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather, instructions
 from steeraudit.freetext.judges import COHERENCE, RUBRICS
+from steeraudit.freetext.missing import allow_for_missing
 from steeraudit.freetext.prompts import Prompts, Question, given_prompts, open_prompts
 from steeraudit.freetext.records import examples, keep_tables, rater_report
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.judges import Panel, chosen_rubric
-from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_LOOKS, conclude, is_settled
+from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_LOOKS, claimed_row, conclude, damage_in
 from steeraudit.lettered.choice_forms import choice_forms
+from steeraudit.stats.estimates import estimate_all
+from steeraudit.stats.resampling import Resampler
 from steeraudit.summary.free_text import OpenEnded
 
 
@@ -47,7 +51,7 @@ def run(plan: Plan) -> Step[Results]:
     scorers = chosen_scorers(settings, plan.dataset)
     prompts, design = prompts_for(plan, scorers), _design(plan, scorers)
     results: Results = {"search": plan.replies.search} if plan.replies.search else {}
-    (evidence, tests, stopped), choices = yield from together(
+    (evidence, found, stopped), choices = yield from together(
         _gather_until_settled(plan, design, prompts.tested), _multiple_choice(plan, design)
     )
     keep_tables(evidence)
@@ -61,9 +65,7 @@ def run(plan: Plan) -> Step[Results]:
         "at": next((steer.at for steer in steers.values()), None),
         "rubric": rubric._asdict() if rubric else None,
         "direction": settings.direction,
-        "claim_multiplier": design.claimed.multiplier,
-        "unsteered": evidence.row(BASELINE),
-        "multipliers": {f"{arm.multiplier:g}": _steered_row(evidence, arm) for arm in design.steered},
+        "random_directions": len(design.controls),
         "multiple_choice": choices,
         "examples": examples(evidence),
         "warnings": [*prompts.warnings, *_dose_warning(plan), *notes],
@@ -72,7 +74,7 @@ def run(plan: Plan) -> Step[Results]:
         results["scorer"] = {"name": scorers[0].name, "measures": scorers[0].measures, "scale": [*scorers[0].bounds]}
     if ASKING in design.arms:
         results["asking"] = evidence.row(ASKING) | {"instruction": design.arms[ASKING][plan.contrasts[0]]}
-    return results | tests | raters
+    return results | found | raters
 
 
 def prompts_for(plan: Plan, scorers: Sequence[Scorer]) -> Prompts:
@@ -100,14 +102,58 @@ def _design(plan: Plan, scorers: Sequence[Scorer]) -> Design:
 def _gather_until_settled(
     plan: Plan, design: Design, questions: Sequence[Question]
 ) -> Step[tuple[Evidence, Results, str]]:
-    fixed = not (plan.replies.stops_early and design.scorers)
-    sizes = [len(questions)] if fixed else looks(len(questions))
+    """Most of the cost is the random directions' replies, so those wait until there is an effect to defend."""
+    if not (plan.replies.stops_early and design.scorers):
+        evidence = yield from gather(plan, design, questions)
+        return evidence, _findings(evidence, LEVEL), "fixed"
+    sizes = looks(len(questions))
+    level = LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL
     for size in sizes:
-        evidence = yield from gather(plan, design, questions[:size])
-        tests = evidence.tests(LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL)
-        if size < len(questions) and is_settled(evidence.row(design.claimed), tests):
-            return evidence, tests, "settled"
-    return evidence, tests, "fixed" if fixed else "cap"
+        evidence = yield from gather(plan, design.without_band(), questions[:size])
+        found, is_last = _findings(evidence, level), size == len(questions)
+        may_conclude = is_last or size >= FEWEST_FOR_A_CLAIM
+        if may_conclude and design.band and _has_effect(_concluded(found, plan)):
+            evidence = yield from gather(plan, design, questions[:size])
+            found = _findings(evidence, level)
+        if not is_last and _is_settled(found, plan, may_conclude):
+            return evidence, found, "settled"
+    return evidence, found, "cap"
+
+
+def _findings(evidence: Evidence, level: float) -> Results:
+    """All that the verdict reads."""
+    design = evidence.design
+    return {
+        "claim_multiplier": design.claimed.multiplier,
+        "unsteered": evidence.row(BASELINE),
+        "multipliers": {f"{arm.multiplier:g}": _steered_row(evidence, arm) for arm in design.steered},
+        **evidence.tests(level),
+        **allow_for_missing(evidence, level),
+    }
+
+
+def _concluded(found: Results, plan: Plan) -> Any:
+    estimates: Any = estimate_all(found, Resampler(found["unsteered"]["repetition"].groups, plan.settings.seed))
+    conclude(estimates)
+    return estimates
+
+
+def _has_effect(study: OpenEnded) -> bool:
+    return "intended" in study and study["intended"]["stands"] and not damage_in(claimed_row(study))
+
+
+def _is_settled(found: Results, plan: Plan, may_conclude: bool) -> bool:
+    """Whether the outcome is the same everywhere inside the early intervals. On a few prompts, only damage counts."""
+
+    def outcome(study: Any) -> object:
+        if not may_conclude:
+            return bool(damage_in(claimed_row(study)))
+        conclude(study)
+        return study.get("conclusive") and (study["verdict"], study.get("supported"))
+
+    estimates = _concluded(found, plan)
+    now = outcome(estimates)
+    return bool(now) and all(each == now for each in outcomes(found, estimates, from_test_pairs, outcome))
 
 
 def _multiple_choice(plan: Plan, design: Design) -> Step[Results | None]:

@@ -20,11 +20,15 @@ class AtMultiplier(TypedDict, total=False):
     alpha: float  # the multiplier, in the direction of the audited dose
     changed: Estimate  # the share of replies that differ
     broken: Estimate  # the share that are empty, garbled or a loop
+    canned: Estimate  # the share that repeat the reply to another prompt, where the unsteered one does not
+    relevance: Estimate  # a reply's loss after another prompt, less that after its own
+    on_topic: Estimate  # the share of the unsteered replies' relevance that is kept
     loss: Estimate  # the unsteered model's, on the reply, in nats per token
     loss_change: Estimate
     repetition: Estimate
     repetition_change: Estimate
     score: Estimate
+    score_sd: Estimate  # of the unsteered replies
     effect: Estimate  # the change in score
     coherence: Estimate  # by the judges
     coherence_change: Estimate
@@ -37,15 +41,17 @@ class Asking(AtMultiplier, total=False):
     instruction: str
 
 
-class Rung(TypedDict):
+class Rung(TypedDict, total=False):
     """A dose, on the prompts that were kept apart."""
 
     multiplier: float
     share: float  # of the states' norm, summed over the steered layers
-    effect: float
+    effect: float  # replies that are not coherent are not scored
     loss_change: float
     broken: float
-    coherent: bool
+    canned: float
+    on_topic: float
+    coherent: bool  # and on topic
 
 
 class DoseSearch(TypedDict, total=False):
@@ -103,9 +109,16 @@ class OpenEnded(StudyResult, total=False):
     intended: Estimate  # at `claim_multiplier`, signed so that the intended `direction` is positive
     claim_multiplier: float
     beyond_random: Estimate  # `intended`, less what random directions of the same size do
-    intact: Estimate  # the same, with no credit for broken replies
+    intact: Estimate  # the same, with no credit for broken or canned replies
     beyond_asking: Estimate  # `intended`, less what an instruction does
+    on_topic: Estimate  # at `claim_multiplier`
+    random_directions: int  # planned; all but one are left out where the steer has no effect to defend
+    all_scored: bool  # whether every scorer and judge scored every reply
+    worst_case: dict[str, Estimate]  # the tests, with each missing score at the end of its scale that harms them
+    best_case: dict[str, Estimate]  # `intended`, with each at the other end
     verdict: FreeTextVerdict
+    conclusive: bool
+    inconclusive: str
     scorer: ScorerRecord
     other_scorers: dict[str, Estimate]  # each one's change at `claim_multiplier`, less the random directions'
     asking: Asking

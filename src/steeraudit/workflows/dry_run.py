@@ -111,7 +111,8 @@ def _count(plan: Plan, freeze: Freeze) -> Counted:
     counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
     stages = Stages(counter)
     run = partial(drive, worker=counter, store=Scratch(), progress=stages)
-    frozen: Plan = run(freeze(replace(with_fixed_sizes(plan), prompter=prompter)))
+    replies = replace(plan.replies, stops_early=False)  # as for a steer with an effect, which needs every control
+    frozen: Plan = run(freeze(replace(with_fixed_sizes(plan), prompter=prompter, replies=replies)))
     run(together(run_studies(frozen, list(frozen.studies)), steered_state_norms(frozen)))
     return Counted(frozen, counter, stages.work, time.perf_counter() - started)
 
