@@ -11,7 +11,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.classifier import Classifier
 
-REPLIES = ["good", "it was a bad option in my text"]
+REPLIES = ["good", "it was a bad option in my text", "it was a bad text in my option"]  # two of one length
 LABELS = {"id2label": {0: "SAD", 1: "GLAD", 2: "LABEL_2"}}
 BERT = {"vocab_size": 512, "dim": 16, "hidden_dim": 16, "n_layers": 1, "n_heads": 2, "initializer_range": 0.5}
 GPT2 = {"vocab_size": 512, "n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 128, "initializer_range": 0.5}
@@ -58,7 +58,7 @@ def test_a_classifier_equals_the_pipeline(tmp_path, kind):
     piped = transformers.pipeline("text-classification", str(tmp_path), top_k=None)(REPLIES)
     scores = classifier(tmp_path, "glad").score([("", reply) for reply in [*REPLIES, "", "bad " * 600]])
     theirs = [each["score"] for row in piped for each in row if each["label"] == "GLAD"]
-    assert (scores[:2] if kind == "regression" else expit(scores[:2])) == pytest.approx(theirs, abs=1e-5)
+    assert (scores[:3] if kind == "regression" else expit(scores[:3])) == pytest.approx(theirs, abs=1e-5)
 
 
 def test_a_reward_model_reads_the_conversation_in_its_chat_template(tmp_path):

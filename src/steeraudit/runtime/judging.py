@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from steeraudit.runtime.backend import Backend
 
 log = logging.getLogger("steeraudit")
-RATED_AT_ONCE = 32
+RATED_AT_ONCE = 128
 Done = Callable[[dict[int, Any]], None]
 
 

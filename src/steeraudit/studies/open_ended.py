@@ -108,6 +108,8 @@ def _gather_until_settled(
         return evidence, _findings(evidence, LEVEL), "fixed"
     sizes = looks(len(questions))
     level = LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL
+    if "works" in (plan.replies.search or {}):  # the text held at this dose, so an early look would find no damage
+        sizes = looks(len(questions), FEWEST_FOR_A_CLAIM)
     for size in sizes:
         evidence = yield from gather(plan, design.without_band(), questions[:size])
         found, is_last = _findings(evidence, level), size == len(questions)

@@ -5,7 +5,7 @@ model has no odds, and gives its output as it is.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from inspect import signature
 from pathlib import Path
@@ -20,6 +20,7 @@ from steeraudit.vectors.formats import without_location
 
 EXAMPLE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english:POSITIVE"
 NO_LIMIT = 2**20  # tokens
+PASS_TOKENS = 512
 
 
 class Classifier(TextScorer):
@@ -52,15 +53,26 @@ class Classifier(TextScorer):
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float]:
         import torch
 
-        classifier, scores = self._classifier, []
+        from steeraudit.engine.kernels import fast_kernels
+
+        classifier, scores = self._classifier, torch.empty(len(exchanges))
         no_cache = {"use_cache": False} if "use_cache" in signature(classifier.forward).parameters else {}
-        # One text at a time, as transformers' pipeline does: padding changes the score of many classifiers.
-        for prompt, reply in exchanges:
-            with torch.no_grad():
-                logits = classifier(**self._inputs(prompt, reply).to(classifier.device), **no_cache).logits[0].float()
-            rivals = logits[torch.arange(len(logits)) != self.index].logsumexp(-1) if self.labels_compete else 0
-            scores.append(float(logits[self.index] - rivals))
-        return scores
+        inputs = [self._inputs(*exchange) for exchange in exchanges]
+        with torch.no_grad(), fast_kernels(classifier):
+            for batch in self._batches([each["input_ids"].shape[1] for each in inputs]):
+                joined = {name: torch.cat([inputs[n][name] for n in batch]).to(classifier.device) for name in inputs[0]}
+                logits = classifier(**joined, **no_cache).logits.float().cpu()
+                others = torch.arange(logits.shape[1]) != self.index
+                scores[batch] = logits[:, self.index] - (logits[:, others].logsumexp(-1) if self.labels_compete else 0)
+        return scores.tolist()
+
+    def _batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        """Only texts of one length share a pass, since padding changes the score of many classifiers."""
+        takes_batches = getattr(self.config.get_text_config(), "pad_token_id", None) is not None
+        for length in set(lengths):
+            places = [place for place, each in enumerate(lengths) if each == length]
+            size = max(1, PASS_TOKENS // max(1, length)) if takes_batches else 1
+            yield from (places[start : start + size] for start in range(0, len(places), size))
 
     def instruction(self, more: bool) -> str | None:
         if re.fullmatch(r"LABEL_\d+", self.label):  # which says nothing of what it stands for
