@@ -1,4 +1,4 @@
-"""How the options of sweep, compare, repair and try differ from an audit's."""
+"""How the options of sweep, build, compare, repair and try differ from an audit's."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -66,6 +66,26 @@ class SweepSettings(Settings):
         return self
 
 
+class BuildSettings(SweepSettings):
+    COMMAND = "build"
+    NOT_TAKEN: ClassVar = {
+        **{name: why.replace("sweep", "build") for name, why in SweepSettings.NOT_TAKEN.items()},
+        **{
+            name: f"build makes a vector to add, and takes no {flag(name)}. Give it to `audit` or `sweep`."
+            for name in ("vector", "vector_format", "row", "extracted_under", "op", "adapter", "interventions")
+        },
+    }
+    HELP: ClassVar = {
+        "layer": "Blocks to try, singly and together. Default: two blocks and a band, around the middle.",
+        "doses": "Alphas to try. Default: 12 to 100% of the states' norm.",
+        "method": "For a file of pairs. Default: token-mean.",
+        "scorer": "classifier:MODEL:LABEL or words:FILE. Default: the trait scorer, or likelihood for pairs.",
+        "at": "The steered tokens. Default: all, as llama.cpp steers.",
+    }
+
+    train_pairs: int | None = option(SIZE, "N", "Pairs of replies (default 24), or prompts of each list (128).", ge=1)
+
+
 class RepairSettings(Settings):
     COMMAND = "repair"
     READS = (
@@ -77,6 +97,7 @@ class RepairSettings(Settings):
         "Leave it out, and give it to `audit --vector` afterwards."
         for name in (
             *("adapter", "op", "method", "iti_scaling", "interventions", "alpha", "doses"),
+            *("trait", "opposite", "prompts", "against"),
             *("compare", "studies", "capability", "encodings", "localising_pairs", "dry_run"),
         )
     }

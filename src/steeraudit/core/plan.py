@@ -254,6 +254,7 @@ class Method(Part):
     fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; empty for a change that is supplied
     grows: bool = True  # whether it may start from a few training pairs, and take more as its `refits` call for
     _: KW_ONLY
+    needs_data: bool = True  # or else it gives one steer, whatever DATA holds, and can run on free text alone
     options: tuple[str, ...] = (*BUILDING_OPTIONS, "shuffled_controls")
     ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {"depth_by": "--layer is given"} if plan.layers else {}
 

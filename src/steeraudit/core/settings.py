@@ -48,7 +48,7 @@ DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 # Where a run happens and what is done with its result, which change nothing that it measures.
 PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
 FILE_OPTIONS = (
-    *("task", "method", "vector", "adapter", "fitted_on"),
+    *("task", "method", "vector", "adapter", "fitted_on", "trait", "prompts", "against"),
     *("neutral_text", "capability", "scorer", "rubric", "open_prompts"),
 )
 REPEATED = ("contrast", "fitted_on", "judge", "scorer", "require")  # flags that may be given several times
@@ -90,7 +90,7 @@ def _prompts(value: Any) -> Any:
         return value if value is None else Path(value)
     prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
     if not all(isinstance(prompt, str) for prompt in prompts):
-        raise InputError("open_prompts is a file, or a list of strings.")
+        raise InputError("Prompts are given as a file, or as a list of strings.")
     return prompts
 
 
@@ -189,7 +189,15 @@ class Settings(BaseModel):
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 32, ge=0)
     seed: int = option(METHOD, "N", "For the splits and the resampling.", 0, ge=0)
 
-    method: Fitting = option(STEER, "NAME|FILE.py:NAME", "caa (the default), iti, pca, probe, token-mean, or yours.")
+    method: Fitting = option(
+        STEER, "NAME|FILE.py:NAME", "caa (the default), iti, pca, probe, token-mean, trait, prompts, or yours."
+    )
+    trait: str | Path | None = option(
+        STEER, "TEXT|FILE", 'Build a vector from a description, such as "speaks like a pirate", or a .json trait file.'
+    )
+    opposite: str | None = option(STEER, "TEXT", "What to contrast the trait with. Default: having none.")
+    prompts: Prompts = option(STEER, "FILE", "Build a vector toward the model's state on these prompts.")
+    against: Prompts = option(STEER, "FILE", "The prompts to build it away from.")
     fit_seeds: int | None = option(
         STEER, "N", "For a slow method of yours: take its training noise from this many more fits.", ge=2
     )
@@ -241,7 +249,7 @@ class Settings(BaseModel):
     neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.")
     capability: str | Path | None = option(STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.")
     scorer: Scorers = option(
-        FREE_TEXT, "SCORER", "classifier:MODEL:LABEL, words:FILE or likelihood. The first decides.", ()
+        FREE_TEXT, "SCORER", "classifier:MODEL:LABEL, words:FILE, trait:TEXT or likelihood. The first decides.", ()
     )
     judge: Repeated = option(FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", ())
     rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.")
@@ -298,7 +306,11 @@ class Settings(BaseModel):
         """Where the audited change comes from: a method's name, "vector", "adapter" or "intervention"."""
         if self.vector is not None or self.adapter:
             return "adapter" if self.adapter else "vector"
-        return recorded_method(self.method) or ("intervention" if self.interventions else "caa")
+        if self.method or self.trait is not None:
+            return recorded_method(self.method) or "trait"
+        if self.prompts is not None or self.against is not None:
+            return "prompts"
+        return "intervention" if self.interventions else "caa"
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:

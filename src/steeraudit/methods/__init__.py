@@ -3,7 +3,7 @@
 from steeraudit.core.plan import Method
 from steeraudit.core.settings import Settings, method_file
 from steeraudit.errors import InputError
-from steeraudit.methods import caa, iti, own, pca, probe, supplied, token_mean
+from steeraudit.methods import caa, iti, own, pca, probe, prompt_lists, supplied, token_mean, trait
 
 METHODS: dict[str, Method] = {
     "caa": caa.METHOD,
@@ -11,6 +11,8 @@ METHODS: dict[str, Method] = {
     "pca": pca.METHOD,
     "probe": probe.METHOD,
     "token-mean": token_mean.METHOD,
+    "trait": trait.METHOD,
+    "prompts": prompt_lists.METHOD,
 }
 SUPPLIED = {"vector": supplied.VECTOR, "adapter": supplied.ADAPTER, "intervention": supplied.INTERVENTION}
 

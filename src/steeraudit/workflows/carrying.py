@@ -11,6 +11,7 @@ from steeraudit.files import file_hash
 from steeraudit.runtime.run_folder import TESTED, Earlier, Inputs
 from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES
 from steeraudit.tasks import local_files
+from steeraudit.tasks.traits import names_trait_file
 from steeraudit.vectors.steer import Provenance
 from steeraudit.workflows.describing import describe_settings, digest, prompts_digest
 
@@ -28,7 +29,7 @@ class Carried(NamedTuple):
 def design_digest(plan: Plan) -> str | None:
     """A hash of what every study depends on. None where the settings alone do not fix the steer."""
     settings = plan.settings
-    if settings.interventions or settings.adapter or settings.COMMAND != "audit":
+    if settings.interventions or settings.adapter or not plan.method.needs_data or settings.COMMAND != "audit":
         return None
     vector = plan.vector and (plan.vector.steer.digest, _provenance_key(plan.vector.provenance))
     # Leaving defaults out keeps the hash the same when a later release adds an option.
@@ -103,11 +104,13 @@ def _files_of(option: str, value: Any) -> Iterator[Path]:
         yield from local_files(None, value)
     elif option == "method":
         yield from filter(None, [method_file(recorded_method(value))])
+    elif option == "trait":
+        yield from local_files(value) if names_trait_file(value) else ()
     elif option == "fitted_on":
         yield from (path for each in value or () for path in local_files(each))
     elif option == "scorer":
         named = (each.partition(":")[2] for each in value or () if isinstance(each, str))
-        yield from (path for name in named if name for path in local_files(name) if path.is_file())
+        yield from (path for name in named if name for path in local_files(name) if file_hash(path))
     elif option == "adapter":
         yield from sorted(Path(value).glob("adapter_*")) if value else ()
     elif option == "rubric":

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import PLACEMENT, Settings, flag, with_config
+from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT, Settings, flag, with_config
 from steeraudit.errors import InputError
 from steeraudit.methods import METHODS, SUPPLIED
 from steeraudit.runtime.attempts import mark_attempt
 from steeraudit.studies import STUDIES
 from steeraudit.summary.run import Claim
+from steeraudit.tasks.traits import is_trait_file
 from steeraudit.workflows.planning import check_plan, make_plan, read_sources
 
 READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", *PLACEMENT)
@@ -36,8 +37,19 @@ def attempted(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def with_trait(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A trait file as DATA is --trait FILE, unless an option reads it as pairs. A trait is its own default scorer."""
+    options = dict(given)
+    as_pairs = options.keys() & {*DATA_OPTIONS, *SUPPLIED, "interventions", "trait"}
+    if not as_pairs and options.get("method", "trait") == "trait" and is_trait_file(options.get("data")):
+        options["trait"] = str(options.pop("data"))
+    if str(options.get("trait", "")).strip() and not (options.get("scorer") or options.get("judge")):
+        options["scorer"] = f"trait:{options['trait']}"
+    return options
+
+
 def read_command(kind: type[Settings], options: Mapping[str, Any]) -> Command:
-    given = attempted(options)
+    given = with_trait(attempted(options))
     data, model, out, config = (given.pop(name, None) for name in ("data", "model", "out", "config"))
     if model is None:
         raise InputError("Give --model, a Hugging Face name or a folder.")

@@ -161,12 +161,15 @@ def _fitted_on(settings: Settings) -> tuple[str, ...]:
 
 
 def _require_free_text(settings: Settings) -> None:
-    if settings.source not in SUPPLIED:
-        raise InputError("Give DATA, the file to read; or --vector FILE and --scorer, to audit it in free text.")
+    if settings.source not in SUPPLIED and chosen_method(settings).needs_data:
+        raise InputError(
+            "Give DATA, the file to read; or --vector FILE and --scorer, to audit it in free text; or a --trait."
+        )
     if not (settings.scorer or settings.judge or isinstance(settings, TrySettings)):
         raise InputError(
-            "Without DATA the replies need a score. Give --scorer classifier:MODEL:LABEL, words:FILE or likelihood, "
-            "or --judge. To only read replies, run `steeraudit try`."
+            "Without DATA the replies need a score. Give --scorer classifier:MODEL:LABEL, words:FILE "
+            "(words:refusals is bundled), trait:TEXT or likelihood, or --judge. "
+            "To only read replies, run `steeraudit try`."
         )
 
 
@@ -222,13 +225,13 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
 
 def _contrasts(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> tuple[Contrast, ...]:
     contrasts = dataset.contrasts(settings.contrast)
-    if not (vector or settings.source in SUPPLIED):
+    if not (vector or settings.source in SUPPLIED) and chosen_method(settings).needs_data:
         return contrasts
     if not settings.contrast and vector and vector.provenance.contrast and not dataset.task.own_options:
         contrasts = dataset.contrasts([":".join(vector.provenance.contrast)])
     if len(contrasts) > 1:
         raise InputError(
-            "A supplied vector, adapter or intervention steers in one direction. "
+            "A steer that is not built from the data steers in one direction. "
             f"Say which with one --contrast SOURCE:TARGET, such as --contrast {contrasts[0]}."
         )
     return contrasts
@@ -271,6 +274,8 @@ def _check_intervention_names(settings: Settings) -> None:
 
 def _extraction(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> Encoding | None:
     under = settings.extracted_under or (vector.provenance.extracted_under if vector else None)
+    if not (under or chosen_method(settings).needs_data):  # it was built under no lettering at all
+        return None
     if dataset.task.own_options or under in ("unknown", ("unknown",)):
         return None
     order = [name.casefold() for name in under or dataset.labels]

@@ -9,6 +9,7 @@ from steeraudit.freetext.scorers.classifier import Classifier
 from steeraudit.freetext.scorers.judges import judge_panel
 from steeraudit.freetext.scorers.likelihood import Likelihood
 from steeraudit.freetext.scorers.text_scorer import Function
+from steeraudit.freetext.scorers.trait import TraitScorer
 from steeraudit.freetext.scorers.words import Words
 from steeraudit.tasks import Dataset
 from steeraudit.tasks.text import quote
@@ -17,6 +18,7 @@ from steeraudit.tasks.text import quote
 SCORERS: dict[str, Callable[[str, Settings, Dataset], Scorer]] = {
     "classifier:MODEL:LABEL": Classifier,
     "words:FILE": Words,
+    "trait:TEXT": TraitScorer,
     "likelihood": Likelihood,
 }
 

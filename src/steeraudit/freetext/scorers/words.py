@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from steeraudit.core.settings import Settings
 from steeraudit.freetext.scorers.text_scorer import TextScorer
 from steeraudit.tasks import Dataset, file_name, read_words
 from steeraudit.tasks.text import UNSPACED, normalise
 
+BUNDLED = {"refusals": Path(__file__).with_name("refusals.txt")}  # model-written, and in English
 MOST_ASKED_FOR = 8
 SPACED_LETTER = re.compile(rf"[^\W{UNSPACED}]")
 EMPHASIS = re.compile(r"\*+|(?<!\w)_+|_+(?!\w)")
@@ -16,7 +18,8 @@ PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
 class Words(TextScorer):
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
-        self.entries = list(dict.fromkeys(_plain(entry) + "*" * entry.endswith("*") for entry in read_words(argument)))
+        words = read_words(BUNDLED[argument] if argument in BUNDLED and not Path(argument).is_file() else argument)
+        self.entries = list(dict.fromkeys(_plain(entry) + "*" * entry.endswith("*") for entry in words))
         self.name, self.measures = f"words:{file_name(argument)}", f"the number of words from {file_name(argument)}"
         self.bounds = (0, len(self.entries))
 

@@ -1,0 +1,56 @@
+"""`prompts`: the mean state at the last token of one list of prompts, less that of another.
+
+This is how Arditi et al. find their refusal direction (arXiv:2406.11717). No question is put around a prompt.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steeraudit.core.plan import Audited, Plan
+from steeraudit.core.steps import Ask, Step, together
+from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.errors import InputError
+from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
+from steeraudit.tasks import read_prompts
+from steeraudit.tasks.text import clean, short_hash
+
+MOST_PROMPTS = 128  # of each list, unless --train-pairs is given
+
+
+def fit(plan: Plan) -> Step[Audited]:
+    taps = tuple(map(Tap, steered_layers(plan)))
+    (wanted, unwanted), warnings = _lists(plan)
+
+    def mean_state(prompts: Sequence[str]) -> Step[np.ndarray]:
+        texts = [plan.prompter.wrap([prompt])[0].removesuffix(" ") for prompt in prompts]
+        states = yield Ask([Capture(Prompt(text), taps) for text in texts], "train", "extracting vectors")
+        return np.mean(states, axis=0, dtype=np.float64)
+
+    toward, away = yield from together(mean_state(wanted), mean_state(unwanted))
+    note = f"Built from the last token's state on {len(wanted)} prompts, less that on {len(unwanted)} others."
+    return as_audited("prompts", plan, toward - away, note, warnings)
+
+
+def _lists(plan: Plan) -> tuple[list[list[str]], list[str]]:
+    """A seeded sample of each list, since files are often sorted by topic; and warnings."""
+    settings, lists, warnings = plan.settings, [], []
+    if settings.prompts is None or settings.against is None:
+        raise InputError("Give both lists: --prompts FILE to steer toward, and --against FILE to steer away from.")
+    for option in ("prompts", "against"):
+        prompts, left_out = never_tested(plan, _read(getattr(settings, option)), f"--{option}")
+        prompts.sort(key=lambda prompt: short_hash(str(settings.seed), prompt))
+        lists.append(prompts[: settings.train_pairs or MOST_PROMPTS])
+        warnings += left_out
+    if lists[0] == lists[1]:
+        raise InputError("--prompts and --against hold the same prompts, so their difference is zero. Change one.")
+    return lists, warnings
+
+
+def _read(given: Any) -> Sequence[str]:
+    return read_prompts(given) if isinstance(given, Path) else list(dict.fromkeys(filter(None, map(clean, given))))
+
+
+METHOD = method_without_data(fit, ("prompts", "against"), check=_lists)

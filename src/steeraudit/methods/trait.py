@@ -1,0 +1,154 @@
+"""`trait`: the mean state over replies that were asked to show a trait, less that over replies that were not.
+
+After Chen et al.'s persona vectors (arXiv:2507.21509), with greedy replies, and the run's scorer for their judge.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from steeraudit.core.drift import can_follow
+from steeraudit.core.plan import Audited, Plan
+from steeraudit.core.steps import Ask, Step
+from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
+from steeraudit.errors import InputError
+from steeraudit.freetext.coherence import BROKEN_REPETITION
+from steeraudit.freetext.dose_search import intended_sign
+from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.replies import Arm, Case, Replies, Scorer
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.scorers.trait import WORDING, TraitScorer, likelihood_ratios, under_system
+from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
+from steeraudit.stats.estimates import margin
+from steeraudit.tasks.text import counted, normalise, quote
+from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
+
+PAIRS = 24  # unless --train-pairs is given
+FIRST_PAIRS = 16  # on which the model must show the trait
+FEWEST_KEPT = 2
+SHOWN_LEVEL = 0.9  # of a two-sided interval, of which only the lower end is read
+PLACEBO = "plerkish and dwomby"
+# In nats per token. On SmolLM2-360M four meaningless traits had up to 0.06, and six real ones 0.09 to 0.31.
+LEAST_BEYOND_PLACEBO = 0.08
+RARE_WORD_TOKENS = 3
+WANTED, UNWANTED = SIDES = Arm("wanted", 1.0), Arm("unwanted", 1.0)
+
+
+class Exchange(NamedTuple):
+    """A question, which is answered once under each of two system prompts."""
+
+    question: str
+    systems: Instructions
+
+
+def fit(plan: Plan) -> Step[Audited]:
+    scorer, (exchanges, warnings) = _scorer(plan), _exchanges(plan)
+    first, differences = yield from _answered(plan, scorer, exchanges[:FIRST_PAIRS])
+    if not (yield from _shows_trait(scorer, first, differences)):
+        raise InputError(_not_shown(scorer, first))
+    replies, differences = yield from _answered(plan, scorer, exchanges)
+    kept = np.flatnonzero(differences > 0)
+    taps = tuple(map(Tap, steered_layers(plan)))
+    requests = []
+    for side, arm in enumerate(SIDES):
+        for place in kept:
+            prompt, space = under_system(plan, exchanges[place].systems[side], exchanges[place].question)
+            whole = Prompt(prompt.text + space + replies.texts[arm][place].strip())
+            requests.append(Capture(whole, taps, since=len(prompt.text)))
+    states = np.stack((yield Ask(requests, "train", "extracting vectors")))
+    wanted, unwanted = states.reshape(2, len(kept), len(taps), -1).mean(axis=1, dtype=np.float64)
+    note = f"Built from the {len(kept)} of {len(exchanges)} pairs of replies that were coherent and showed the trait."
+    return as_audited("trait", plan, wanted - unwanted, note, warnings)
+
+
+def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step[tuple[Replies, np.ndarray]]:
+    """The replies, and how much more of the trait each wanted one has; NaN for a pair that cannot be used."""
+    asked = [under_system(plan, each.systems[side], each.question) for side in (0, 1) for each in exchanges]
+    requests = [Generate(prompt, (None,), plan.replies.tokens) for prompt, _ in asked]
+    texts = [rows[0] for rows in (yield Ask(requests, "train", "asking for the trait"))]
+    cases = [Case(Question(each.question, group=str(place)), plan.contrasts[0]) for place, each in enumerate(exchanges)]
+    replies = Replies(plan, cases, {}, "train", {WANTED: texts[: len(cases)], UNWANTED: texts[len(cases) :]})
+    ratings = yield from scorer.rate(replies, SIDES)
+    # The unsteered model's own likeliest words are never garbled, but they may be none at all, or a loop.
+    whole = [
+        bool(text.strip()) and can_follow(plan.tokenizer, prompt, space + text.strip())
+        for (prompt, space), text in zip(asked, texts, strict=True)
+    ]
+    usable = np.reshape(whole, (2, -1)) & (np.stack([replies.repetition[arm] for arm in SIDES]) < BROKEN_REPETITION)
+    usable = usable.all(axis=0) & ~_only_echo(scorer, replies)
+    return replies, np.where(usable, intended_sign(plan) * ratings.change(WANTED, UNWANTED), np.nan)
+
+
+def _only_echo(scorer: Scorer, replies: Replies) -> np.ndarray:
+    """Which wanted replies copy a rare word of the description. The trait scorer rewards that, whatever it means."""
+    words = set(re.findall(r"\w+", normalise(scorer.description))) if isinstance(scorer, TraitScorer) else set()
+    tokenizer = replies.plan.tokenizer.hf
+    rare = {word for word in words if len(tokenizer.tokenize(f" {word}")) >= RARE_WORD_TOKENS}
+    return np.array([bool(rare & set(re.findall(r"\w+", normalise(text)))) for text in replies.texts[WANTED]])
+
+
+def _shows_trait(scorer: Scorer, replies: Replies, differences: np.ndarray) -> Step[bool]:
+    """Any odd system prompt makes odd replies likelier, so the trait scorer must also tell the trait from nonsense."""
+    if (differences > 0).sum() < FEWEST_KEPT:
+        return False
+    least = 0.0
+    if isinstance(scorer, TraitScorer) and scorer.description:
+        ratings = yield from likelihood_ratios(replies, SIDES, worded(WORDING, scorer.description, PLACEBO))
+        beyond = intended_sign(replies.plan) * ratings.change(WANTED, UNWANTED)
+        differences, least = np.where(np.isnan(differences), np.nan, beyond), LEAST_BEYOND_PLACEBO
+    sample = replies.sample(differences)
+    return len(sample) >= FEWEST_KEPT and sample.mean() > max(least, margin(sample, SHOWN_LEVEL))
+
+
+def _not_shown(scorer: Scorer, replies: Replies) -> str:
+    shown = [
+        f"\n  {quote(case.question.text)} -> {quote(' '.join(text.split()), 120)}"
+        for case, text in islice(zip(replies.cases, replies.texts[WANTED], strict=True), 3)
+    ]
+    return (
+        f"The model does not show the trait even when it is asked to, so there is no vector to build: by "
+        f"{scorer.measures}, {counted(len(replies.cases), 'pair')} of replies do not clearly differ that way. Asked "
+        f"for it, the model wrote:{''.join(shown)}\nDescribe the trait in plainer words, write your own prompts in a "
+        "trait file, or try another --scorer or --direction, or a larger model."
+    )
+
+
+def _scorer(plan: Plan) -> Scorer:
+    """The one that decides the verdict, unless it reads no replies."""
+    settings = plan.settings
+    reading = (scorer for scorer in chosen_scorers(settings, plan.dataset) if scorer.reads_replies)
+    return next(reading, None) or TraitScorer(str(settings.trait), settings, plan.dataset)
+
+
+def _exchanges(plan: Plan) -> tuple[list[Exchange], list[str]]:
+    """Every question once, with the system prompts in turn, before any is asked again; and warnings."""
+    settings = plan.settings
+    if settings.trait is None:
+        raise InputError('Say which trait: give --trait "A DESCRIPTION", or a trait file.')
+    trait = load_trait(settings.trait, settings.opposite)
+    scorers = [_scorer(plan), *chosen_scorers(settings, plan.dataset)]
+    scored_by = [scorer.instructions for scorer in scorers if isinstance(scorer, TraitScorer)]
+    if not (systems := [pair for pair in trait.instructions if pair not in scored_by]):
+        raise InputError(
+            "The trait file's only pair of system prompts is kept for scoring. Add more pairs, describe the trait in "
+            'a "trait" entry, or give another --scorer.'
+        )
+    questions, warnings = never_tested(plan, trait.questions, "the trait")
+    exchanges = (
+        Exchange(question, systems[(place + turn) % len(systems)])
+        for turn in range(len(systems))
+        for place, question in enumerate(questions)
+    )
+    if len(chosen := list(islice(exchanges, settings.train_pairs or PAIRS))) < FEWEST_KEPT:
+        raise InputError(f"A trait needs {FEWEST_KEPT} pairs of replies. Add questions, or raise --train-pairs.")
+    return chosen, warnings
+
+
+def _ignores(plan: Plan) -> dict[str, str]:
+    return {"opposite": "a trait file has its own"} if names_trait_file(plan.settings.trait) else {}
+
+
+METHOD = method_without_data(fit, ("trait", "opposite"), _exchanges, _ignores)

@@ -1,0 +1,53 @@
+"""What the methods share that build a vector from no labelled data: from a trait, and from two lists of prompts."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, layer_at
+from steeraudit.core.steps import Step
+from steeraudit.errors import InputError
+from steeraudit.freetext.prompts import bundled_questions, given_prompts
+from steeraudit.tasks.text import counted, normalise
+from steeraudit.vectors.steer import Provenance, Steer
+
+DEFAULT_DEPTH = 0.5  # later blocks choose words, and leave too few blocks to turn a trait into a fluent reply
+
+
+def method_without_data(
+    fit: Callable[[Plan], Step[Audited]],
+    options: Sequence[str],
+    check: Callable[[Plan], object],
+    ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {},
+) -> Method:
+    def all_ignored(plan: Plan) -> dict[str, str]:
+        return {**ignores(plan), **({"depth_by": "--layer is given"} if plan.layers else {})}
+
+    reads = (*BUILDING_OPTIONS, *options)
+    return Method(fit, grows=False, needs_data=False, options=reads, check=check, ignores=all_ignored)
+
+
+def steered_layers(plan: Plan) -> tuple[int, ...]:
+    return tuple(sorted(set(plan.layers or [layer_at(plan, DEFAULT_DEPTH)])))
+
+
+def as_audited(name: str, plan: Plan, vectors: np.ndarray, note: str, warnings: Sequence[str]) -> Audited:
+    """From a vector for each steered layer. It acts on every token, which is all that llama.cpp can do."""
+    by_layer = dict(zip(steered_layers(plan), vectors, strict=True))
+    made = Provenance(method=name, extracted_under="unknown")
+    steer = Steer(by_layer, alpha=plan.alpha, at=plan.at or "all", provenance=made)
+    return Audited(name, dict.fromkeys(plan.contrasts, steer), details={"notes": [note]}, warnings=tuple(warnings))
+
+
+def never_tested(plan: Plan, prompts: Sequence[str], whose: str) -> tuple[list[str], list[str]]:
+    """Those of the prompts that the run will not choose a dose on or test, and a warning about any others."""
+    bundled = [question.text for question in bundled_questions(plan.settings)]
+    taken = set(map(normalise, (*given_prompts(plan.settings, plan.dataset), *bundled)))
+    kept = [prompt for prompt in prompts if normalise(prompt) not in taken]
+    if not kept:
+        raise InputError(
+            f"{whose} has no prompt to build from, other than those that are tested. Add some, or give --open-prompts "
+            "other prompts."
+        )
+    lost = len(prompts) - len(kept)
+    return kept, [f"Built without {counted(lost, 'prompt')} of {whose} that may be tested."] if lost else []
