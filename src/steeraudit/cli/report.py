@@ -1,12 +1,14 @@
 """`steeraudit report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from steeraudit.errors import InputError
-from steeraudit.summary.run import Summary
+
+if TYPE_CHECKING:
+    from steeraudit.results.result import Result
 
 
 def report(
@@ -42,7 +44,7 @@ def report(
             from steeraudit.results.pooling import pool
 
             summary = shown = pool(runs)
-        written = export(summary, out) if out else _refresh(summary, folders[0]) if len(runs) == 1 else []
+        written = export(summary, out) if out else _refresh(runs[0], folders[0]) if len(runs) == 1 else []
         show(shown)
     for path in written:
         typer.echo(f"Wrote {path}")
@@ -50,16 +52,12 @@ def report(
         typer.echo("Add --out FILE.html to write the report.")
 
 
-def _refresh(summary: Summary, folder: Path) -> list[Path]:
-    """Write the run's own report again, unless its folder is read-only."""
-    from steeraudit.report.html import write_report
-    from steeraudit.runtime.outputs import REPORT
-
+def _refresh(run: "Result", folder: Path) -> list[Path]:
+    """Write the run's own pages again, unless its folder is read-only."""
     try:
-        write_report(summary, folder / REPORT)
+        return run.write_pages(folder)
     except OSError:
         return []
-    return [folder / REPORT]
 
 
 def beside_paper(folders: list[Path], out: Path | None) -> None:

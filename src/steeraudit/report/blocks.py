@@ -1,7 +1,7 @@
 """What a report is made of. Sections fill these with plain text, which each format escapes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from steeraudit.report.cells import Cell, Row, Unit, number
@@ -45,6 +45,7 @@ class Cloud(NamedTuple):
     colour: str
     x: Sequence[float]
     y: Sequence[float]
+    anchors: Sequence[str] = ()  # each point's row in items.html
 
 
 class Grid(NamedTuple):
@@ -85,6 +86,9 @@ class Chart:
             for row, place in enumerate(self.places)
         ]
         return Table([self.heading, *(series.name for series in self.series)], rows)
+
+    def without_links(self) -> "Chart":
+        return replace(self, clouds=[cloud._replace(anchors=()) for cloud in self.clouds])
 
     def _cell(self, row: int, column: int) -> Cell:
         cell = number(self.series[column].points[row], self.digits, self.unit)

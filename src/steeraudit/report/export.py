@@ -13,7 +13,7 @@ from steeraudit.report.document import Document, document, first_screen
 from steeraudit.report.html import page
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
-from steeraudit.runtime.outputs import REPORT
+from steeraudit.runtime.outputs import ITEMS, REPORT
 from steeraudit.runtime.records import RECORD, SUMMARY, is_as_written, write_summary
 from steeraudit.summary.run import Summary
 
@@ -30,8 +30,8 @@ def check_destination(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"--out {path} names no known format. End it in one of {', '.join(SUFFIXES)}.")
     in_a_run = (path.parent / RECORD).exists()
-    if in_a_run and path.name in (SUMMARY, RECORD):
-        raise InputError(f"--out {path} would overwrite a run's own record. Choose another name.")
+    if in_a_run and path.name in (SUMMARY, RECORD, ITEMS):
+        raise InputError(f"--out {path} would overwrite a run's own file. Choose another name.")
     if not (in_a_run and path.name == REPORT):
         _require_ours(path)
 

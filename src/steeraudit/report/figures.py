@@ -5,7 +5,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
@@ -22,6 +23,7 @@ from steeraudit.report import maps
 from steeraudit.report.blocks import Chart
 from steeraudit.report.cells import number
 from steeraudit.report.words import legible
+from steeraudit.runtime.outputs import ITEMS
 from steeraudit.summary.estimate import Estimate
 
 log = logging.getLogger("steeraudit")
@@ -39,6 +41,7 @@ COLOURS = {
     "third": "#5e2a6b",
 }
 BAND, INK = "#dadee4", "#1c2128"
+DEFAULT_FONT = "DejaVu Sans"
 MARKERS = "osD^"
 WIDTH, LINE, BAR, GAP = 320, 12.5, 13, 7  # in points
 LINE_CELLS = 54  # characters of average width that fit on a line
@@ -64,15 +67,25 @@ def svg(chart: Chart) -> str:
         _draw(chart).savefig(written, format="svg", metadata=blank)
     text = written.getvalue()
     # Matplotlib numbers its groups alike in every figure, and a page's ids must be unique.
-    return re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :])
+    return re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :]).replace(' target="_blank">', ">")
 
 
 def save(chart: Chart, paths: Sequence[Path]) -> None:
-    fonts = _fonts_for("".join([*chart.places, *(series.name for series in chart.series)]))
-    with _style({"font.family": fonts}):
-        figure = _draw(chart)
+    drawn = figure(chart)
+    with _style({}):
         for path in paths:
-            figure.savefig(path, dpi=300)
+            drawn.savefig(path, dpi=300)
+
+
+def figure(chart: Chart) -> Figure:
+    """In fonts that have the chart's characters, for a file or for the user to change."""
+    with _style({}):
+        drawn = _draw(chart.without_links())
+        texts = drawn.findobj(Text)
+        fonts = _fonts_for("".join(text.get_text() for text in texts))
+        for text in texts:
+            text.set_fontfamily(fonts)
+    return drawn
 
 
 @contextmanager
@@ -86,17 +99,16 @@ def _style(extra: dict[str, Any]) -> Iterator[None]:
 
 def _fonts_for(text: str) -> list[str]:
     """The default font, and installed ones for the characters that it lacks."""
-    families, missing = ["DejaVu Sans"], {ord(char) for char in text if not char.isascii()}
-    installed = sorted(font_manager.fontManager.ttflist, key=lambda font: font.name not in families)
-    for font in installed:
-        if not missing:
-            break
+    families, missing = [DEFAULT_FONT], {ord(char) for char in text if not char.isascii()}
+    for font in _installed_fonts() if missing else ():
         upright = (font.style, font.weight) == ("normal", 400) and Path(font.fname).exists()
         if upright and "Last Resort" not in font.name:
             covered = missing & font_manager.get_font(font.fname).get_charmap().keys()
             if covered:
                 families.append(font.name)
                 missing -= covered
+        if not missing:
+            break
     if missing:
         log.warning(
             "No installed font has %r, so figure files show a box for it. Install a font for that script, "
@@ -106,7 +118,25 @@ def _fonts_for(text: str) -> list[str]:
     return list(dict.fromkeys(families))
 
 
+def _installed_fonts() -> Iterator[font_manager.FontEntry]:
+    """The default font first, and last those installed since Matplotlib made its list, which it never renews."""
+    known = font_manager.fontManager.ttflist
+    yield from sorted(known, key=lambda font: font.name != DEFAULT_FONT)
+    count = len(known)
+    for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in known}):
+        with suppress(OSError, RuntimeError):  # not every font file can be read
+            font_manager.fontManager.addfont(path)
+    yield from known[count:]
+
+
 def _draw(chart: Chart) -> Figure:
+    drawn = _draw_kind(chart)
+    for text in drawn.findobj(Text):
+        text.set_text(legible(text.get_text()))
+    return drawn
+
+
+def _draw_kind(chart: Chart) -> Figure:
     if chart.grid:
         figure, axes = _canvas(chart, [], 19 * len(chart.places), left=40, right=8, bands=False, above=16)
         maps.draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
@@ -178,9 +208,7 @@ def _curves(chart: Chart, x: Sequence[float]) -> Figure:
 def _points(chart: Chart) -> Figure:
     """On equal axes, with the diagonal on which nothing changed."""
     keys = [
-        Line2D(
-            cloud.x, cloud.y, color=COLOURS[cloud.colour], marker=marker, markersize=4, linestyle="", label=cloud.name
-        )
+        Line2D([], [], color=COLOURS[cloud.colour], marker=marker, markersize=4, linestyle="", label=cloud.name)
         for cloud, marker in zip(chart.clouds, MARKERS, strict=False)
     ]
     values = [0, *(value for cloud in chart.clouds for value in (*cloud.x, *cloud.y))]
@@ -188,8 +216,11 @@ def _points(chart: Chart) -> Figure:
     ends = (min(values) - margin, max(values) + margin)
     keys.insert(0, Line2D(ends, ends, color=INK, linewidth=0.8, linestyle="--", label="No change"))
     figure, axes = _canvas(chart, keys, 220, left=56, right=WIDTH - 56 - 220)
-    for line in keys:
-        axes.add_line(line)
+    axes.add_line(keys[0])
+    for cloud, marker in zip(chart.clouds, MARKERS, strict=False):
+        points = axes.scatter(cloud.x, cloud.y, s=20, color=COLOURS[cloud.colour], marker=marker, zorder=3)
+        if cloud.anchors:
+            points.set_urls([f"{ITEMS}#{anchor}" for anchor in cloud.anchors])
     for through_zero in (axes.axhline, axes.axvline):
         through_zero(0, color=BAND, linewidth=0.9, zorder=0)
     axes.set(xlim=ends, ylim=ends, xlabel=chart.heading, ylabel=chart.axis)

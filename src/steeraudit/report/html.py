@@ -1,12 +1,17 @@
-"""The report as one HTML file that needs no network, and its opening for a notebook."""
+"""A run's two pages, each one file that needs no network, and the report's first screen for a notebook."""
 
+import base64
+import hashlib
+from collections.abc import Iterable
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steeraudit.files import signing
 from steeraudit.report.blocks import Chart
-from steeraudit.report.document import Document, document, first_screen
+from steeraudit.report.document import Document, document
+from steeraudit.report.items_page import Listing, example_sections
 from steeraudit.report.words import legible
 from steeraudit.summary.comparison import ComparisonSummary
 from steeraudit.summary.run import Summary
@@ -15,24 +20,46 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def write_report(summary: Summary | ComparisonSummary, path: Path) -> None:
-    text = to_html(summary)
+def write_report(summary: Summary | ComparisonSummary, path: Path, items_page: str = "") -> None:
+    """`items_page` is the file beside it that has the items' text, if there is one to link to."""
+    _write(path, to_html(summary, items_page))
+
+
+def write_items(summary: Summary, listings: Iterable[Listing], path: Path) -> None:
+    from markupsafe import Markup
+
+    report = document(summary)
+    # The browser runs only the script that has this hash.
+    script = files("steeraudit.report").joinpath("templates/items.js").read_text("utf-8")
+    text = _render(
+        "items.html",
+        report=Document(report.title, report.subtitle, [], list(example_sections(summary))),
+        listings=list(listings),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    _write(path, text)
+
+
+def to_html(summary: Summary | ComparisonSummary, items_page: str = "") -> str:
+    return page(document(summary, exhaustive=True), items_page)
+
+
+def page(report: Document, items_page: str = "") -> str:
+    return _render("report.html", report=report, items_page=items_page)
+
+
+def notebook_html(summary: Summary) -> str:
+    return _render("notebook.html", report=document(summary))
+
+
+def _write(path: Path, text: str) -> None:
     with signing(path, "<!-- {} -->") as scratch:
         scratch.write_text(text, "utf-8")
 
 
-def to_html(summary: Summary | ComparisonSummary) -> str:
-    return page(document(summary, exhaustive=True))
-
-
-def page(report: Document) -> str:
-    return _templates().get_template("report.html").render(report=report)
-
-
-def notebook_html(summary: Summary) -> str:
-    """The verdict, its warnings and the main figure, with no styles that would reach the notebook's own."""
-    paragraphs, chart = first_screen(summary)
-    return _templates().get_template("notebook.html").render(paragraphs=paragraphs, chart=chart)
+def _render(template: str, items_page: str = "", **values: Any) -> str:
+    return _templates().get_template(template).render(items_page=items_page, **values)
 
 
 @cache
@@ -40,10 +67,10 @@ def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
-    def svg(chart: Chart) -> Markup:
+    def svg(chart: Chart, items_page: str) -> Markup:
         from steeraudit.report import figures
 
-        return Markup(figures.svg(chart))
+        return Markup(figures.svg(chart if items_page else chart.without_links()))
 
     def showable(value: Any) -> Any:
         return legible(value) if type(value) is str else value

@@ -1,25 +1,30 @@
 """A finished run, as read from its folder."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from steeraudit.errors import InputError
-from steeraudit.files import file_hash
+from steeraudit.files import file_hash, is_signed
 from steeraudit.runtime.attempts import has_later_attempt
-from steeraudit.runtime.outputs import Outputs
+from steeraudit.runtime.outputs import ITEMS, REPORT, Outputs
 from steeraudit.runtime.records import RECORD, SUMMARY, Damaged, is_as_written, read_record, read_summary, reading
-from steeraudit.runtime.sharing import shareable
-from steeraudit.summary.run import Summary
+from steeraudit.runtime.sharing import examples_file, shareable
+from steeraudit.summary.comparison import is_comparison
+from steeraudit.summary.run import Summary, by_name
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+log = logging.getLogger("steeraudit")
 
 
 class Result:
-    """`summary` is the dict in summary.json, and `scores` a DataFrame of every score.
+    """A finished run: its `summary` (the dict in summary.json), `items`, `replies`, `scores` and `figures`.
 
     It stays the same run if another is later made in its folder.
     """
@@ -43,8 +48,9 @@ class Result:
 
     @property
     def local(self) -> Summary:
-        """What the terminal shows: commands with their paths as they were typed."""
-        return self._with_supersession({**self.summary, **self._commands})
+        """What the terminal shows: commands with their paths as they were typed, and examples from the user's data."""
+        studies = {name: study | self._examples(name) for name, study in by_name(self.summary.get("studies", {})).items()}
+        return self._with_supersession({**self.summary, **self._commands, **({"studies": studies} if studies else {})})
 
     @property
     def supersession(self) -> str:
@@ -77,6 +83,76 @@ class Result:
         with reading(self.folder / names[0]):
             return pd.concat([pd.read_parquet(self.file(name)) for name in names], ignore_index=True)
 
+    @cached_property
+    def items(self) -> "pd.DataFrame":
+        """A row for each test item: its `text` and `label`, and its margin and answer before and after steering.
+
+        `before`, `after` and `change` are log-odds of the target over the source, averaged over `letterings`.
+        """
+        from steeraudit.results.items import items_of
+
+        return self._table(items_of)
+
+    @cached_property
+    def replies(self) -> "pd.DataFrame":
+        """A row for each prompt and steer: `question`, `steer`, `reply`, `score`, and the other measures of it."""
+        from steeraudit.results.items import replies_of
+
+        return self._table(replies_of)
+
+    @property
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures by name, newly drawn."""
+        from steeraudit.report.document import document
+        from steeraudit.report.figures import figure
+
+        self._require_finished()
+        return {chart.name: figure(chart) for chart in document(self.reported).charts}
+
+    def write_pages(self, folder: Path | None = None) -> list[Path]:
+        """Write report.html, and items.html beside it. Returns the files that were written."""
+        from steeraudit.report.html import write_items, write_report
+        from steeraudit.report.items_page import listings
+
+        report, items = (folder or self.folder) / REPORT, (folder or self.folder) / ITEMS
+        has_items = "comparison" not in self.summary
+        if has_items and items.exists() and not is_signed(items):
+            log.warning("%s is not as steeraudit wrote it, so it is left alone. Move it to get a new one.", items)
+            has_items = False
+        try:
+            if has_items:
+                write_items(self.local, listings(self.summary, self.items, self.replies), items)
+        except Damaged:  # a summary may have been shared without the run's tables
+            has_items = False
+        write_report(self.reported, report, ITEMS if has_items else "")
+        return [report, *([items] if has_items else [])]
+
+    def _table(self, read: Callable[[Summary, Callable[[str], Path]], "pd.DataFrame"]) -> "pd.DataFrame":
+        """A comparison's is its audits' tables in one, with the audit's name, data and model in front."""
+        import pandas as pd
+
+        self._require_finished()
+        if not is_comparison(summary := self.summary):
+            return read(self.summary, self.file)
+        tables: dict[str, pd.DataFrame] = {}
+        for panel in summary["comparison"]["panels"]:
+            for row in (row for row in panel["rows"] if row["folder"] not in tables):
+                table = load_run(self.folder / row["folder"])._table(read)
+                names = {"audit": row["steer"], "data": panel["data"], "model": panel["model"]}
+                tables[row["folder"]] = table.assign(**names)[[*names, *table]]
+        return pd.concat(tables.values(), ignore_index=True)
+
+    def _require_finished(self) -> None:
+        if self.summary.get("dry_run"):
+            raise InputError("A dry run has no results. Run it again without dry_run.")
+
+    def _examples(self, study: str) -> dict[str, Any]:
+        from steeraudit.runtime.tables import read_rows
+
+        with suppress(Damaged):  # it has none, or the run's tables are not here
+            return read_rows(self.file(examples_file(study)))[0]
+        return {}
+
     @property
     def _commands(self) -> dict[str, Any]:
         return dict((self.record or {}).get("commands", {})) if "command" in self.summary else {}
@@ -90,7 +166,7 @@ class Result:
         return f"Result({str(self.folder)!r}, verdict={verdict!r})"
 
     def _repr_html_(self) -> str | None:
-        """In a notebook: the verdict and the main figure. A dry run has neither."""
+        """In a notebook: the report's first screen. A dry run has none."""
         from steeraudit.report.html import notebook_html
 
         return notebook_html(self.reported) if {"verdict", "comparison"} & self.summary.keys() else None

@@ -1,4 +1,4 @@
-"""The remap study: each mapping, each contrast, what was compared, and one real item."""
+"""The remap study: a shift or a flattening, each lettering, each contrast, and what was compared."""
 
 from collections.abc import Iterator, Mapping
 from typing import Final
@@ -29,8 +29,6 @@ def sections(summary: Summary) -> Iterator[Section]:
     remap = summary["studies"]["remap"]
     if "boundary_shift" in remap:
         yield _shift(remap)
-    if "example" in remap:
-        yield _example(remap["example"])
     yield _mappings(remap, summary)
     if len(contrasts := with_verdicts(remap["contrasts"])) > 1:
         blocks = side_by_side("contrasts", "Contrast", contrasts, words.scale_note(remap["gain"]))
@@ -97,7 +95,11 @@ def _shift(remap: Remap) -> Section:
     kinds = {"source": ("Source items", "first"), "target": ("Target items", "second")}
     clouds = [
         Cloud(
-            kinds[side][0] if len(remap["margins"]) > 1 else "Items", kinds[side][1], both["unsteered"], both["steered"]
+            kinds[side][0] if len(remap["margins"]) > 1 else "Items",
+            kinds[side][1],
+            both["unsteered"],
+            both["steered"],
+            [anchor(side, place) for place in plotted(remap, side)],
         )
         for side, both in remap["margins"].items()
     ]
@@ -186,26 +188,12 @@ def _compared(remap: Remap, audited: str) -> Section:
     return Section("compared", "Beside other changes", sentence, blocks, blocks[:1])
 
 
-def _example(example: Example) -> Section:
-    def column(title: str, shown: ShownPrompt) -> list[Block]:
-        rows: list[Row] = [
-            [
-                Cell(f"{option['identifier']}. {option['label']}", "target" if option["label"] == target else ""),
-                *(Cell(f"{option[state]:.1%}", share=option[state]) for state in ("unsteered", "steered")),
-            ]
-            for option in shown["options"]
-        ]
-        table = Table(["Answer", "Unsteered", "Steered"], rows)
-        return [Paragraph("", label=title), Code(shown["prompt"]), table]
+def plotted(remap: Remap, side: str) -> range:
+    """The places, among one side's items, of those that `margins` holds. They are evenly spaced."""
+    pairs = remap["gain"]["pairs"]
+    return range(0, pairs, -(-pairs // len(remap["margins"][side]["unsteered"])))
 
-    def move(shown: ShownPrompt) -> str:
-        option = next(option for option in shown["options"] if option["label"] == target)
-        return f"from {option['unsteered']:.1%} to {option['steered']:.1%} when it is {option['identifier']}"
 
-    target, (first, second) = example["target"], example["encodings"]
-    sentence = f"Steering takes the probability of “{target}” {move(first)}, and {move(second)}."
-    blocks: list[Block] = [
-        Columns([column("As first lettered", first), column("With the letters moved", second)]),
-        Paragraph("This is the test item with the median gain, not the most striking one.", "note"),
-    ]
-    return Section("example", "One item, under two mappings", sentence, blocks)
+def anchor(side: str, place: int) -> str:
+    """An item's row in items.html. It is a number, since a hash of the text would give the text away."""
+    return f"{side}-{place + 1}"
