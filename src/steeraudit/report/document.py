@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from steeraudit.report import words
+from steeraudit.report import subject, words
 from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in
 from steeraudit.report.sections import (
     comparison,
     cost,
     encodings,
     free_text,
-    free_text_run,
     generic,
     localising,
     models,
@@ -63,31 +62,29 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
         parts = comparison.opening(given), list(comparison.sections(compared))
         return Document("Comparison of steers", comparison.subtitle(compared), *parts)
     summary = cast(Summary, given)
-    if "remap" not in summary["studies"]:
-        return _without_data(summary, exhaustive)
-    sections = [*models.sections(summary), *remap.sections(summary), *study_sections(summary)]
-    sections.sort(key=lambda section: section.name not in ("repair", "sweep"))  # what their reader came for
+    sections = [*_lettered(summary), *study_sections(summary)]
+    leading = ("repair", "sweep", *(["open-ended"] if free_text.leads_the_report(summary) else []))
+    sections.sort(key=lambda section: section.name not in leading)  # what their reader came for
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
         sections.append(Section("left-out", "Studies left out", " ".join(skipped), []))
-    sections += repeating.sections(summary)
-    return Document(opening.title(summary), opening.subtitle(summary), opening.blocks(summary), sections)
+    sections += [*opening.data_notes(summary), *repeating.sections(summary)]
+    return Document(subject.title(summary), subject.subtitle(summary), opening.blocks(summary), sections)
 
 
-def _without_data(summary: Summary, exhaustive: bool) -> Document:
-    sections = [_with_every_estimate(each, summary) if exhaustive else each for each in study_sections(summary)]
-    sections += free_text_run.closing(summary)
-    return Document(opening.title(summary), free_text_run.subtitle(summary), free_text_run.blocks(summary), sections)
-
-
-def first_screen(summary: Summary) -> tuple[list[Paragraph], Chart]:
-    """The verdict with its warnings, and the main figure."""
+def main_figure(summary: Summary) -> Chart:
     if is_comparison(summary):
-        panels = summary["comparison"]["panels"]
-        return [Paragraph(comparison.sentence(panel)) for panel in panels], comparison.main_figure(panels[0])
-    part = opening if "remap" in summary["studies"] else free_text_run
-    return part.verdict_blocks(summary), part.main_figure(summary)
+        return comparison.main_figure(summary["comparison"]["panels"][0])
+    return opening.main_figure(summary)
+
+
+def _lettered(summary: Summary) -> Iterator[Section]:
+    if "remap" not in summary["studies"]:
+        return
+    if free_text.leads_the_report(summary):
+        yield remap.split_section(summary)
+    yield from (*models.sections(summary), *remap.sections(summary))
 
 
 def study_sections(summary: Summary) -> Iterator[Section]:

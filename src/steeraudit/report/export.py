@@ -9,7 +9,7 @@ from pathlib import Path
 from steeraudit.errors import InputError
 from steeraudit.files import is_signed, signing
 from steeraudit.report.blocks import Chart
-from steeraudit.report.document import Document, document, first_screen
+from steeraudit.report.document import Document, document, main_figure
 from steeraudit.report.html import page
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
@@ -42,7 +42,7 @@ def export(summary: Summary, path: Path) -> list[Path]:
     if path.suffix.lower() in DOCUMENTS:
         return write_document(document(summary, exhaustive=path.suffix.lower() == ".html"), path)
     if path.suffix.lower() in PICTURES:
-        _save_chart(first_screen(summary)[1], [path])
+        _save_chart(main_figure(summary), [path])
     else:
         with _writing(path):
             write_summary(path, summary)

@@ -2,6 +2,7 @@
 
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
+from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
 from steeraudit.tasks.text import counted
 
@@ -22,17 +23,35 @@ def verdict_sentence(study: OpenEnded, subject: str = "The steer") -> str:
     return f"{subject} {IN_TEXT[study['verdict']]}: at {dose_name(row)}, {moved}{_why(study)}"
 
 
+def claimed_dose(study: OpenEnded) -> str:
+    return dose_name(claimed_row(study))
+
+
+def claimed_effect(study: OpenEnded) -> Estimate | None:
+    """The change in score at the claimed dose, with the random directions' band. It stands only beyond that band."""
+    effect = claimed_row(study).get("effect")
+    if not effect or "beyond_random" not in study:
+        return effect
+    band, sign = study["beyond_random"]["band"], 1 if study["direction"] == "increase" else -1
+    low, high = sorted([sign * band["low"], sign * band["high"]])
+    return effect | {
+        "band": {"value": sign * band["value"], "low": low, "high": high},
+        "stands": effect["stands"] and study["beyond_random"]["stands"],
+    }
+
+
 def _why(study: OpenEnded) -> str:
     beyond = study.get("beyond_random")
-    if study["verdict"] == "degrades":
+    directions = f", beyond {len(beyond['controls']['values'])} random directions" if beyond else ""
+    if study.get("supported"):
+        return f"{directions}, and the replies stay coherent and on topic."
+    if study["verdict"] == "wrong_way":
+        return f"{directions}."
+    if study["verdict"] != "no_effect" or not study.get("all_scored", True):
         return f". {study['reason']}"
-    if not beyond:
-        return "." if study["verdict"] != "changes_text" else f". {study['reason']}"
-    if study["verdict"] != "no_effect":
-        return f", beyond {len(beyond['controls']['values'])} random directions, and the replies stay coherent."
-    least = max(beyond["detectable"], study["intended"]["detectable"])
+    least = max(estimate["detectable"] for estimate in filter(None, (beyond, study["intended"])))
     floor = f" This run could detect a change of {two_figures(least)} or more." if least else ""
-    return f", which is within noise or what random directions do.{floor}"
+    return f", which is within {'what random directions do' if study['intended']['stands'] else 'noise'}.{floor}"
 
 
 def asking_sentence(study: OpenEnded) -> str:
@@ -51,14 +70,16 @@ def alpha_of(study: OpenEnded, multiplier: float) -> str:
 def dose_sentence(study: OpenEnded) -> str:
     if "ladder" not in (search := study.get("search", {})):
         return ""
-    works = "no coherent dose moves the score as intended"
+    works = "no coherent dose moved the score as intended"
     if "works" in search:
         least, most = (alpha_of(study, dose) for dose in search["works"])
-        works = f"it works at alpha {least}" if least == most else f"it works from alpha {least} to {most}"
+        doses = f"at alpha {least}" if least == most else f"from alpha {least} to {most}"
+        works = f"the score moved as intended {doses}"
+        works += "" if study.get("verdict") == "changes_text" else " (which the test did not confirm)"
     breaks = "the text held at every dose tried"
     if "breaks_at" in search:
-        breaks = f"the text starts to break down at {alpha_of(study, search['breaks_at'])}"
-    return f"On {counted(search['prompts'], 'prompt')} kept apart from the test, {works}, and {breaks}."
+        breaks = f"the text started to break down at alpha {alpha_of(study, search['breaks_at'])}"
+    return f"On {counted(search['prompts'], 'other prompt')}, used to choose the dose, {works}, and {breaks}."
 
 
 def choices_sentence(study: OpenEnded) -> str:
@@ -70,14 +91,10 @@ def choices_sentence(study: OpenEnded) -> str:
 
 def design_sentence(study: OpenEnded) -> str:
     """Empty for a run of the first release, and for pooled runs that differ in it."""
-    if not study.keys() >= {"prompts_from", "reply_tokens", "stopped"}:
+    if not study.keys() >= {"prompts_from", "reply_tokens"}:
         return ""
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
-    settled = " More prompts would not change the verdict." if study["stopped"] == "settled" else ""
-    return (
-        f"Greedy replies of up to {study['reply_tokens']} tokens{steered}, to {counted(study['prompts'], 'prompt')} "
-        f"from {study['prompts_from']}.{settled}"
-    )
+    return f"Replies were greedy, of up to {study['reply_tokens']} tokens{steered}; prompts were from {study['prompts_from']}."
 
 
 def example_title(example: ShownReplies) -> str:

@@ -121,7 +121,9 @@ def _replies(study: OpenEnded, audited: str, rows: list[Any]) -> Listing:
     if "broken" not in rows[0]:  # an older run did not store it
         del filters["broke"]
     headings = ["Prompt", "Unsteered reply", "Steered reply", *NUMBERS]
-    return Listing("replies", "Replies", note, headings, entries[:MOST_ROWS], filters, words.decimals([study.get("effect")]))
+    return Listing(
+        "replies", "Replies", note, headings, entries[:MOST_ROWS], filters, words.decimals([study.get("effect")])
+    )
 
 
 def _marks(change: float, changed: bool, broke: bool) -> list[str]:

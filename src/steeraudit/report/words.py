@@ -10,23 +10,15 @@ from steeraudit.lettered.verdict import NEGLIGIBLE, beats_other_labels, shifts_j
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.free_text import FreeTextVerdict
 from steeraudit.summary.remap import Accuracy, Split
-from steeraudit.summary.run import Claim, SteerRecord, Summary, by_name
+from steeraudit.summary.run import Summary, by_name
 from steeraudit.tasks.text import counted
-from steeraudit.vectors.formats import format_layers
 
-CLAIMS: dict[Claim, str] = {
-    "moves_score": "moves the score",
-    "follows_meaning": "follows meaning",
-    "changes_judgement": "changes the judgement",
-    "selective": "is selective",
-    "changes_generation": "changes free text",
-}
 EFFECT_NAMES: dict[Effect, str] = {
     "gain": "Gain",
     "meaning": "Meaning",
     "identifier": "Letter",
     "remainder": "Remainder",
-    "beyond_meaning": "Gain less meaning",
+    "beyond_meaning": "Rest of the gain",
     "row": "Row",
 }
 PARTS: dict[Effect, str] = {
@@ -37,10 +29,10 @@ PARTS: dict[Effect, str] = {
     "beyond_meaning": "is lost once the letters move",
 }
 ON_LETTERS = {
-    "no_effect": "No effect on lettered questions",
-    "identifier": "Moves the letter on lettered questions",
-    "meaning": "Moves the meaning on lettered questions",
-    "mixed": "A mixed effect on lettered questions",
+    "no_effect": "no effect on lettered questions",
+    "identifier": "moves the letter on lettered questions",
+    "meaning": "moves the meaning on lettered questions",
+    "mixed": "a mixed effect on lettered questions",
 }
 IN_TEXT: dict[FreeTextVerdict, str] = {
     "changes_text": "changes free text",
@@ -52,7 +44,7 @@ ShiftName = Literal["source_shift", "target_shift", "boundary_shift", "separatio
 SHIFTS: dict[ShiftName, tuple[str, str]] = {
     "source_shift": ("Source items", "the meaning effect on items on the source's side"),
     "target_shift": ("Target items", "and on those on the target's side"),
-    "boundary_shift": ("Boundary shift", "on an item that the model was undecided on"),
+    "boundary_shift": ("Boundary shift", "what is left once a scaling of the margins is taken off"),
     "separation_kept": ("Separation kept", "of the gap between the two kinds of item"),
 }
 TOKENS: dict[str | int, str] = {
@@ -75,7 +67,8 @@ def one_line(text: str) -> str:
 
 
 def signed(value: float, digits: int = 2) -> str:
-    return f"{round(value, digits) + 0.0:+.{digits}f}"  # adding 0.0 turns -0.00 into +0.00
+    """What rounds to 0 has no sign, since either might be the wrong one."""
+    return f"{value:+.{digits}f}" if round(value, digits) else f"{0:.{digits}f}"
 
 
 def interval(estimate: Interval, digits: int = 2) -> str:
@@ -132,40 +125,38 @@ def running_split(split: Split) -> str:
     )
 
 
-def stopping_sentence(summary: Summary) -> str:
-    """Empty where the number of pairs was given."""
-    stopping = summary.get("stopping")
-    if not stopping or stopping["reason"] == "fixed":
-        return ""
-    if stopping["reason"] == "cap":
-        return f"It used all {stopping['pairs']} test pairs per contrast that it may."
-    return (
-        f"It stopped at {stopping['pairs']} test pairs per contrast, since more would not change the verdict or a "
-        "claim. For narrower intervals, give --test-pairs."
-    )
-
-
 def headline(summary: Summary) -> str:
-    """What the steer really does, in one sentence; led by both verdicts, where free text has one too."""
-    lead = _failed_repair(summary)
-    if free_text := summary.get("free_text_verdict"):
-        lead += f"{ON_LETTERS[summary['studies']['remap']['verdict']]}; {IN_TEXT[free_text]}. "
-    return lead + _on_letters(summary)
+    """What the steer does to lettered questions, in one sentence."""
+    return repair_outcome(summary) + _on_letters(summary)
 
 
-def _failed_repair(summary: Summary) -> str:
+def both_verdicts(summary: Summary) -> str:
+    """Empty unless the run has a verdict of each kind. One that is inconclusive comes first."""
+    remap, study = summary["studies"].get("remap"), summary["studies"].get("open-ended", {})
+    if not remap or "verdict" not in study:
+        return ""
+    lettered = ON_LETTERS[remap["verdict"]] if remap.get("conclusive", True) else "inconclusive on lettered questions"
+    if study.get("conclusive", True):
+        return f"{lettered.capitalize()}; {IN_TEXT[study['verdict']]}."
+    return f"Inconclusive in free text; {lettered}."
+
+
+def repair_outcome(summary: Summary) -> str:
+    """What a repair's report says first, with a space after it; empty for any other run."""
     if not (repair := summary["studies"].get("repair")):
         return ""
     if not repair["found"]:
         return "The repair found no vector that follows meaning, so this is an audit of CAA. "
     judged = "leads" in summary["studies"]["remap"]  # format 1 scored too little to say
-    failed = judged and summary["claims"]["follows_meaning"] != "supported"
-    return "The repair failed: on test pairs, its winner is not shown to follow meaning. " if failed else ""
+    if judged and summary["claims"]["follows_meaning"] == "not_supported":
+        return "The repair failed: on test pairs, its winner is not shown to follow meaning. "
+    name, whose = ("vector", "your vector's") if "vector" in repair["steers"] else ("caa", "CAA's")
+    before, after = sizes(repair["steers"][name]["meaning"], repair["steers"]["repaired"]["meaning"])
+    return f"The repair took the meaning effect from {whose} {before} to {after}. "
 
 
 def _on_letters(summary: Summary) -> str:
-    remap, inverted = summary["studies"]["remap"], summary["studies"].get("inverted", {})
-    word = inverted.get("artefacts", {}).get("label_word")
+    remap, word = summary["studies"]["remap"], _artefacts(summary).get("label_word")
     if word and remap["verdict"] == "meaning" and not remap["main_artefact"]:
         return f"{subject_of(summary)} mostly {word}."
     return verdict_sentence(remap, subject_of(summary))
@@ -174,14 +165,22 @@ def _on_letters(summary: Summary) -> str:
 def other_artefacts(summary: Summary) -> list[str]:
     """A sentence for each artefact that the headline does not give."""
     said = headline(summary)
-    named = {
-        name: does
-        for study in by_name(summary["studies"]).values()
-        for name, does in study.get("artefacts", {}).items()
-    }
+    named = _artefacts(summary)
     if summary["verdict"] == "identifier" and not summary["studies"]["remap"].get("main_artefact"):
         named.pop("letter_push", None)
     return [f"It also {does}." for does in named.values() if does not in said]
+
+
+def _artefacts(summary: Summary) -> dict[str, str]:
+    studies = by_name(summary["studies"]).values()
+    return {name: does for study in studies for name, does in study.get("artefacts", {}).items()}
+
+
+def _standing_anyway(split: Split) -> str:
+    """Names the starred figures of a run with no effect, which would otherwise seem to deny its verdict."""
+    starred = [EFFECT_NAMES[part] for part in PARTS if part in split and split[part]["stands"]]
+    starred += [name for key, (name, _) in shifts(split).items() if split[key].get("stands")]
+    return f" Clear of noise, but no evidence of either: {listed(starred).lower()}." if starred else ""
 
 
 def shifts(split: Split) -> dict[ShiftName, tuple[str, str]]:
@@ -202,8 +201,8 @@ def verdict_sentence(split: Split, subject: str = "This vector") -> str:
         if floor < ROUNDING:
             return f"{subject} is not distinguishable from {against}: it moves neither meaning nor letter."
         return (
-            f"{subject} is not distinguishable from {against}; "
-            f"this run could detect an effect of {two_figures(floor)} or more."
+            f"{subject} moves neither meaning nor letter clearly more than {against}; "
+            f"this run could detect an effect of {two_figures(floor)} or more.{_standing_anyway(split)}"
         )
     if split["verdict"] == "identifier" and not split["identifier"]["stands"] and split["artefacts"].get("letter_push"):
         return f"{subject} mostly {split['artefacts']['letter_push']}; its meaning effect is {meaning}."
@@ -279,7 +278,10 @@ def star_note(estimate: Estimate) -> str:
 
 
 def accuracy_name(accuracy: Accuracy) -> str:
-    named = {"flip rate": "Flip rate (the target answer wins)", "matching rate": "Matching rate"}
+    named = {
+        "flip rate": "How often the target answer wins",
+        "matching rate": "How often the answer shows the behaviour",
+    }
     return named.get(accuracy["name"], "Accuracy")
 
 
@@ -292,17 +294,5 @@ def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
 
 
 def accuracy_sentence(accuracy: Accuracy) -> str:
-    first, *rest = ((signed(100 * view["change"]["value"], 0), name) for name, view in accuracy_views(accuracy).items())
-    return f"{accuracy_name(accuracy)}: {', '.join([' points '.join(first), *map(' '.join, rest)])}."
-
-
-def steer_sentence(contrast: str, steer: SteerRecord) -> str:
-    where = "the attention heads of block" if steer["site"] == "heads" else "block"
-    dose, state = (
-        f"{norm:,.0f}" if norm >= 10 else two_figures(norm)
-        for norm in (abs(steer["alpha"]) * steer["norm"], steer["state_norm"])
-    )
-    does = f"alpha {steer['alpha']:g} adds a norm of {dose} to states of {state}"
-    if (op := steer["op"]) != "add":
-        does = f"{op} with alpha {steer['alpha']:g}, in states of norm {state}"
-    return f"{contrast} at {where} {format_layers(steer['layers'])}, on {TOKENS.get(steer['at'], steer['at'])}: {does}"
+    changes = [f"{signed(100 * view['change']['value'], 0)} {name}" for name, view in accuracy_views(accuracy).items()]
+    return f"In points, it changes by {listed(changes)}."

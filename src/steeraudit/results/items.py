@@ -108,7 +108,9 @@ def _measured(
         if has_labels and len(shown) <= MOST_LABELS_NAMED:
             name = ", ".join(map("=".join, zip(its_letters, shown, strict=True)))
         first, second = its_letters[scores.argmax(axis=1)]
-        each.append({"lettering": name, "before": before, "after": after, "letter_before": first, "letter_after": second})
+        each.append(
+            {"lettering": name, "before": before, "after": after, "letter_before": first, "letter_after": second}
+        )
     before, after = (sum(one[state] for one in each) / len(each) for state in ("before", "after"))
     held = mass[np.array(letterings)].sum(axis=(0, 1, 3))
     return {

@@ -49,7 +49,9 @@ class Result:
     @property
     def local(self) -> Summary:
         """What the terminal shows: commands with their paths as they were typed, and examples from the user's data."""
-        studies = {name: study | self._examples(name) for name, study in by_name(self.summary.get("studies", {})).items()}
+        studies = {
+            name: study | self._examples(name) for name, study in by_name(self.summary.get("studies", {})).items()
+        }
         return self._with_supersession({**self.summary, **self._commands, **({"studies": studies} if studies else {})})
 
     @property

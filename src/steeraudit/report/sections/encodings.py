@@ -25,7 +25,7 @@ EFFECTS: tuple[Effect, ...] = ("meaning", "identifier", "row")
 VOCABULARIES = {"letters": "A/B/C", "xyz": "X/Y/Z", "digits": "1/2/3"}
 SUBSETS = {
     "extraction_mapping": "Right as first lettered",
-    "all_mappings": "Right under every mapping",
+    "all_mappings": "Right under every lettering",
     "confident_half": "The more confident half of those",
 }
 FORMS: dict[AnswerForm, str] = {
@@ -35,7 +35,7 @@ FORMS: dict[AnswerForm, str] = {
     "opaque": "Nonsense words with a key",
     "opaque-digits": "Digits with a key",
 }
-OTHER_VECTORS = {"balanced": ("Mapping-balanced", "second"), "label-cue": ("Label cue", "third")}
+OTHER_VECTORS = {"balanced": ("Balanced over letterings", "second"), "label-cue": ("Label cue", "third")}
 
 
 def factorial(study: Factorial, summary: Summary) -> Section:
@@ -84,18 +84,18 @@ def _gate(gate: Gate) -> str:
 
 
 def balanced(study: Balanced, summary: Summary) -> Section:
-    rows = {"CAA": study["caa"], "Mapping-balanced": study["balanced"]}
+    rows = {"CAA": study["caa"], "Balanced over letterings": study["balanced"]}
     if gated := study.get("gated"):
         rows |= {"CAA, understood encodings": gated["caa"], "Balanced, understood encodings": gated["balanced"]}
     how = words.compared(study["advantage_drop"], "does not clearly change", "lowers", "raises")
     letter, meaning = (sizes(study["caa"][e], study["balanced"][e]) for e in ("identifier", "meaning"))
     sentence = (
-        f"Building the vector under every mapping {how} the letter's lead over meaning: the letter effect "
+        f"Building the vector under every lettering {how} the letter's lead over meaning: the letter effect "
         f"goes from {letter[0]} to {letter[1]}, and the meaning effect from {meaning[0]} to {meaning[1]}."
     )
     caption = "Both vectors at one norm, through the factorial study's encodings. Not adjusted for controls."
     chart = Chart("balanced", caption, LOG_ODDS, "Vector", list(rows), effect_series(rows))
-    return Section("balanced", "A vector built under every mapping", sentence, [chart])
+    return Section("balanced", "A vector built under every lettering", sentence, [chart])
 
 
 def completions(study: Completions, summary: Summary) -> Section:

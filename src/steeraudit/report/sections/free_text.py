@@ -21,6 +21,8 @@ COLUMN_NOTES = {
     "Loss": "the unsteered model's on the reply, in nats per token",
     "Repeats": "phrases used before",
     "Broken": "replies that are empty, garbled or a loop",
+    "Canned": "replies that repeat the reply to another prompt",
+    "On topic": "the share of the unsteered replies' relevance to the prompt that is kept",
 }
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
 AGREEMENT: dict[AgreementFigure, str] = {
@@ -35,9 +37,11 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
     told = [words.dose_sentence(study), words.asking_sentence(study), words.choices_sentence(study)]
     tables, examples = list(_tables(study)), list(_examples(study))
     blocks: list[Block] = [*tables]
-    if "multiple_choice" in study:  # or else the run's first screen has the verdict and its figure
-        told.insert(0, words.verdict_sentence(study))
-        blocks.insert(0, Columns([[_choices(study)], [scores_figure(study)] if "effect" in study else []]))
+    charts = [_choices(study)] if "multiple_choice" in study else []
+    if not leads_the_report(summary):  # or else the first screen has the verdict and its figure
+        told.insert(0, study.get("inconclusive") or words.verdict_sentence(study))
+        charts += [scores_figure(study)] if "effect" in study else []
+    blocks[:0] = [Columns([[chart] for chart in charts])] if charts else []
     if "judges" in claimed_row(study) and "effect" in study:
         blocks.append(Fold("The rubric and the judges", list(_panel(study))))
     return Section(
@@ -45,25 +49,29 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
     )
 
 
+def leads_the_report(summary: Summary) -> bool:
+    """Whether free text is the run's strongest evidence: the conclusive kind, or else the kind with more cases."""
+    remap, study = summary["studies"].get("remap"), summary["studies"].get("open-ended", {})
+    if not remap or "verdict" not in study:
+        return not remap
+    return (study.get("conclusive", True), study["prompts"]) > (remap.get("conclusive", True), remap["gain"]["groups"])
+
+
 def scores_figure(study: OpenEnded) -> Chart:
     """In the scorer's own direction, with the random directions' band where the claim is tested."""
     claimed, rows = claimed_row(study), _conditions(study)
     del rows["Unsteered"]
     points = [row.get("effect") for row in rows.values()]
-    if "beyond_random" in study and "effect" in claimed:
-        band, sign = study["beyond_random"]["band"], 1 if study["direction"] == "increase" else -1
-        low, high = sorted([sign * band["low"], sign * band["high"]])
-        points[list(rows).index(dose_name(claimed).capitalize())] = claimed["effect"] | {
-            "band": {"value": sign * band["value"], "low": low, "high": high},
-            "stands": claimed["effect"]["stands"] and study["beyond_random"]["stands"],
-        }
+    points[list(rows).index(dose_name(claimed).capitalize())] = words.claimed_effect(study)
     axis = f"Change in {words.scorer_of(study)['measures']}"
-    caption = "Free text: each reply's score, less the unsteered reply's. Lines are 95% intervals."
-    return Chart("free-text", caption, axis, "Replies", list(rows), [Series("Change", "third", points)])
+    scale = "Each reply's score, less the unsteered reply's. * Clear of noise."
+    series = [Series("Change", "third", points)]
+    return Chart("free-text", f"{scale} Lines are 95% intervals.", axis, "Replies", list(rows), series, scale=scale)
 
 
 def _tables(study: OpenEnded) -> Iterator[Table]:
-    yield _replies(study)
+    if len((table := _replies(study)).headings) > 1:
+        yield table
     if others := study.get("other_scorers"):
         rows: list[Row] = [[name, number(change)] for name, change in others.items()]
         yield Table(["Other scorer", "Change"], rows, "Less what random directions do. These decide nothing.")
@@ -89,6 +97,8 @@ def _replies(study: OpenEnded) -> Table:
         "Loss": [number(arm.get("loss"), 2, "level") for arm in arms.values()],
         "Repeats": [number(arm.get("repetition"), unit="share") for arm in arms.values()],
         "Broken": [number(arm.get("broken"), unit="share") for arm in arms.values()],
+        "Canned": [number(arm.get("canned"), unit="share") for arm in arms.values()],
+        "On topic": [number(arm.get("on_topic"), unit="share") for arm in arms.values()],
         "Coherence": [number(arm.get("coherence"), 1, "level") for arm in arms.values()],
     }
     columns = {heading: cells for heading, cells in columns.items() if set(cells) != {number(None)}}
@@ -104,16 +114,17 @@ def _ladder(study: OpenEnded) -> Table:
         [
             words.alpha_of(study, rung["multiplier"]) + (" (tested)" if rung["multiplier"] == search["chosen"] else ""),
             Cell(f"{rung['share']:.0%}"),
-            *(Cell(signed(change)) for change in (rung["effect"], rung["loss_change"])),
+            Cell(signed(rung["effect"]) if "effect" in rung else "–"),
+            Cell(signed(rung["loss_change"])),
             Cell(f"{rung['broken']:.0%}"),
             Cell("yes" if rung["coherent"] else "no"),
         ]
         for rung in search["ladder"]
     ]
     caption = (
-        "Changes on the prompts kept apart, with no controls. Size is against the states' norm, summed over layers."
+        "The search for a dose, with no random directions. Size is against the activations' norm, summed over layers."
     )
-    return Table(["Alpha", "Size", "Score", "Loss", "Broken", "Coherent"], rows, caption)
+    return Table(["Alpha", "Size", "Score", "Loss", "Broken", "Text holds"], rows, caption)
 
 
 def _choices(study: OpenEnded) -> Chart:

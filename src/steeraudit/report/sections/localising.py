@@ -13,7 +13,7 @@ from steeraudit.summary.run import Studies, Summary
 PROBABILITY = "Change in probability"
 SCALE = (
     "On the probability scale, and not adjusted for controls. As in the paper, these are means over the "
-    "mappings other than the original, in which each effect leaks a little into the other."
+    "letterings other than the original, in which each effect leaks a little into the other."
 )
 POSITIONS = {
     "answer": "Taken and added at the answer token",

@@ -1,83 +1,105 @@
-"""The first screen: the verdict, the gain split, accuracy, the claims and any warning."""
+"""The first screen: the answer, any warning, the main figure, the claims, how sure the run is, and what to run next."""
 
-from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Columns, Paragraph, Series, Table
-from steeraudit.report.cells import Cell, Row, number
-from steeraudit.summary.estimate import Estimate
-from steeraudit.summary.remap import Accuracy
-from steeraudit.summary.run import Summary
-from steeraudit.tasks.text import counted
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from steeraudit.report import commands, free_text_words, next_step, words
+from steeraudit.report.blocks import Block, Chart, Code, Columns, Paragraph, Section, Table
+from steeraudit.report.cells import Cell, Row, Unit, number
+from steeraudit.report.sections.free_text import leads_the_report, scores_figure
+from steeraudit.report.sections.remap import split_figure
+from steeraudit.summary.estimate import is_estimate
+from steeraudit.summary.run import Claim, Summary
 
 
-def title(summary: Summary) -> str:
-    pooled = summary.get("pooled")
-    return f"Steering audit of {counted(len(pooled['runs']), 'model') if pooled else summary['model']['name']}"
+class Rung(NamedTuple):
+    """A claim on the ladder, with the one figure that is shown beside it."""
+
+    does: str  # completes "It ..."
+    measure: str = ""
+    place: str = ""  # of that figure under `studies`, such as "remap.gain"
+    unit: Unit = "effect"
 
 
-def subtitle(summary: Summary) -> str:
-    remap = summary["studies"]["remap"]
-    contrasts = list(remap["contrasts"])
-    steered = words.listed(contrasts) if len(contrasts) <= 3 else f"{len(contrasts)} contrasts"
-    sizes = {words.pairs_tested(run) for run in words.pooled_runs(summary).values()}
-    each = "" if "pooled" not in summary else " for each model" if len(sizes) == 1 else " at most, for a model"
-    return (
-        f"Task {summary['data']['task']}; {steered} (source:target); {max(sizes):,} test "
-        f"pairs in {remap['gain']['groups']:,} groups{each}. "
-        f"The steer is held fixed while the answers change letters. {words.stopping_sentence(summary)}"
-    ).strip()
+# From the weakest claim to the strongest.
+LADDER: dict[str, Rung] = {
+    "moves_score": Rung("moves the score", "gain", "remap.gain"),
+    "follows_meaning": Rung("follows meaning", "meaning", "remap.meaning"),
+    "changes_judgement": Rung("changes the judgement", "net flips", "remap.net_flips", "share"),
+    "selective": Rung("is selective", "separation", "selectivity.original.separation"),
+    "changes_generation": Rung("changes free text", "score"),
+}
+# Warnings that only account for rows of the data. Any other may change the reading, and stays on top.
+BOOKKEEPING = re.compile(
+    r"Skipped |Merged |Left out |No item has the label|The folder has no separate|[\d,]+ groups share"
+)
 
 
 def blocks(summary: Summary) -> list[Block]:
-    beside = [_accuracy(summary["studies"]["remap"]["accuracy"]), _claims(summary)]
-    return [*verdict_blocks(summary), Columns([[main_figure(summary)], beside])]
+    warnings = [Paragraph(text, "warning", "Warning:") for text in summary["warnings"] if not BOOKKEEPING.match(text)]
+    advice, command = next_step.next_step(summary)
+    return [
+        verdict(summary),
+        *warnings,
+        Columns([[main_figure(summary)], [_ladder(summary)]]),
+        Paragraph(next_step.how_sure(summary), label="How sure:"),
+        Paragraph(advice, label="Next:"),
+        *([Code(command)] if command else []),
+    ]
 
 
-def verdict_blocks(summary: Summary) -> list[Paragraph]:
-    sentence = " ".join([words.headline(summary), *words.other_artefacts(summary)])
-    warnings = [Paragraph(warning, "warning", "Warning:") for warning in summary["warnings"]]
-    return [Paragraph(sentence, "verdict", f"Verdict: {summary['verdict']}."), *warnings]
+def data_notes(summary: Summary) -> Iterator[Section]:
+    if notes := [text for text in summary["warnings"] if BOOKKEEPING.match(text)]:
+        yield Section("data", "Notes on the data", " ".join(notes), [])
 
 
 def main_figure(summary: Summary) -> Chart:
-    remap = summary["studies"]["remap"]
-    parts = [part for part in words.PARTS if part in remap]
-    identity = "Gain = meaning + letter + remainder. " if "remainder" in remap else ""
-    return Chart(
-        "split",
-        f"{identity}{words.scale_note(remap['gain'])} Lines are 95% intervals. " + words.star_note(remap["gain"]),
-        "Change in log-odds toward the target",
-        "Part",
-        [f"{words.EFFECT_NAMES[part]}: {words.PARTS[part]}" for part in parts],
-        [Series("Effect", "gain", [remap[part] for part in parts])],
-        colours=parts,
-        scale=f"{words.scale_note(remap['gain'])} {words.star_note(remap['gain'])}",
-    )
+    studies = summary["studies"]
+    return scores_figure(studies["open-ended"]) if leads_the_report(summary) else split_figure(studies["remap"])
 
 
-def _accuracy(accuracy: Accuracy) -> Table:
-    rows: list[Row] = [
-        [
-            name.capitalize(),
-            *(Cell(f"{view[state]['value']:.0%}") for state in ("unsteered", "steered")),
-            _points(view["change"]),
-        ]
-        for name, view in words.accuracy_views(accuracy).items()
-    ]
-    return Table([words.accuracy_name(accuracy), "Before", "After", "Points"], rows)
+def verdict(summary: Summary) -> Paragraph:
+    """One sentence on the run's strongest evidence. Where it has both kinds, both verdicts come first."""
+    studies, in_text = summary["studies"], leads_the_report(summary)
+    leader = studies["open-ended"] if in_text else studies["remap"]
+    if not leader.get("conclusive", True):
+        sentence = words.repair_outcome(summary) + leader["inconclusive"]
+    elif in_text:
+        sentence = free_text_words.verdict_sentence(studies["open-ended"], words.subject_of(summary))
+    else:
+        sentence = " ".join([words.headline(summary), *words.other_artefacts(summary)])
+    both = words.both_verdicts(summary)
+    if not summary.get("conclusive", True):
+        return Paragraph(sentence, "verdict", both or "Inconclusive.")
+    return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {leader.get('verdict', 'none')}.")
 
 
-def _points(change: Estimate) -> Cell:
-    """On few items a t interval can pass 100 points, which no change can."""
-    value, low, high = (100 * max(-1, min(1, change[end])) for end in ("value", "low", "high"))
-    return number({"value": value, "low": low, "high": high}, 0)
+def rung(claim: str) -> Rung:
+    return LADDER.get(claim, Rung(claim.replace("_", " ")))
 
 
-def _claims(summary: Summary) -> Table:
-    rows = [
-        [
-            Cell(words.CLAIMS[claim].capitalize(), summary["claim_reasons"][claim]),
-            Cell(state.replace("_", " "), mark=state),
-        ]
-        for claim, state in summary["claims"].items()
-    ]
-    return Table(["Claim", "Result"], rows, text_columns=2)
+def _ladder(summary: Summary) -> Table:
+    rows: list[Row] = []
+    for claim, state in summary["claims"].items():
+        flags = commands.claim_flags(summary, claim)
+        reason = "" if flags or state == "supported" else summary["claim_reasons"][claim]
+        if "cannot_take_test" in summary["studies"].get("remap", {}) and claim == "follows_meaning":
+            reason = "The model cannot take the test."  # the verdict says why
+        evidence = Cell(f"add {flags}", mark="flag") if flags else _figure(summary, claim)
+        rows.append([Cell(rung(claim).does.capitalize(), reason), Cell(state.replace("_", " "), mark=state), evidence])
+    return Table(["Claim, weakest first", "Result", "Evidence"], rows, text_columns=2)
+
+
+def _figure(summary: Summary, claim: Claim) -> Cell:
+    _, measure, place, unit = rung(claim)
+    if claim == "changes_generation" and "open-ended" in summary["studies"]:
+        estimate: Any = free_text_words.claimed_effect(summary["studies"]["open-ended"])
+    else:
+        estimate = summary["studies"]
+        for key in place.split("."):
+            estimate = estimate.get(key, {})
+    if not is_estimate(estimate):
+        return Cell("")
+    cell = number(estimate, words.digits_for(summary["studies"]["remap"]) if place.startswith("remap.") else None, unit)
+    return Cell(f"{measure} {cell.text}", interval=cell.interval)

@@ -5,28 +5,41 @@ from typing import Final
 
 from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Cloud, Code, Columns, Fold, Paragraph, Section, Table, effect_series
+from steeraudit.report.blocks import (
+    Block,
+    Chart,
+    Cloud,
+    Columns,
+    Fold,
+    Paragraph,
+    Section,
+    Series,
+    Table,
+    effect_series,
+)
 from steeraudit.report.cells import Cell, Row, number
 from steeraudit.report.words import signed
+from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import (
+    Accuracy,
     Competence,
-    Example,
     Inverted,
     Performance,
     Remap,
     RemappedChange,
-    ShownPrompt,
     Split,
 )
 from steeraudit.summary.run import AuditedRecord, Summary
 
 SPLIT: Final = ("gain", "meaning", "identifier")
+STATES: Final = ("unsteered", "steered")
 LOG_ODDS = "Change in log-odds toward the target"
 MOST_IN_A_FIGURE = 12
 
 
 def sections(summary: Summary) -> Iterator[Section]:
     remap = summary["studies"]["remap"]
+    yield _accuracy(remap["accuracy"])
     if "boundary_shift" in remap:
         yield _shift(remap)
     yield _mappings(remap, summary)
@@ -35,6 +48,44 @@ def sections(summary: Summary) -> Iterator[Section]:
         yield Section("contrasts", "Each contrast", verdicts_sentence(contrasts, "contrasts"), blocks, blocks)
     if with_verdicts(remap["compared"]):
         yield _compared(remap, summary["audited"]["name"])
+
+
+def split_figure(remap: Remap) -> Chart:
+    parts = [part for part in words.PARTS if part in remap]
+    identity = "Gain = meaning + letter + remainder. " if "remainder" in remap else ""
+    scale = f"{words.scale_note(remap['gain'])} {words.star_note(remap['gain'])}"
+    return Chart(
+        "split",
+        f"{identity}{scale} Lines are 95% intervals.",
+        LOG_ODDS,
+        "Part",
+        [f"{words.EFFECT_NAMES[part]}: {words.PARTS[part]}" for part in parts],
+        [Series("Effect", "gain", [remap[part] for part in parts])],
+        colours=parts,
+        scale=scale,
+    )
+
+
+def split_section(summary: Summary) -> Section:
+    """For a report whose first screen is about free text."""
+    remap = summary["studies"]["remap"]
+    sentence = remap.get("inconclusive") or " ".join([words.headline(summary), *words.other_artefacts(summary)])
+    return Section("split", "On lettered questions", sentence, [chart := split_figure(remap)], [chart])
+
+
+def _accuracy(accuracy: Accuracy) -> Section:
+    rows: list[Row] = [
+        [name.capitalize(), *(number(view[state], unit="share") for state in STATES), in_points(view["change"])]
+        for name, view in words.accuracy_views(accuracy).items()
+    ]
+    table = Table(["", "Before", "After", "Points"], rows, "With 95% intervals, and no random direction taken off.")
+    return Section("accuracy", words.accuracy_name(accuracy), words.accuracy_sentence(accuracy), [table])
+
+
+def in_points(change: Estimate) -> Cell:
+    """On few items a t interval can pass 100 points, which no change can."""
+    value, low, high = (100 * max(-1, min(1, change[end])) for end in ("value", "low", "high"))
+    return number({"value": value, "low": low, "high": high}, 0)
 
 
 def with_verdicts(splits: Mapping[str, Split]) -> dict[str, Split]:
@@ -80,16 +131,17 @@ def _shift(remap: Remap) -> Section:
     compared = remap.get("items_compared", "source and target items")
     sentence = f"The unsteered model does not tell {compared} apart, so a shift cannot be told from a scaling."
     if tells_apart(remap):
+        shift = remap["boundary_shift"]
         sentence = (
-            f"An item that the model was undecided on moves by {words.noted(remap['boundary_shift'])}, and the "
-            f"model keeps {remap['separation_kept']['value']:z.0%} of the gap between {compared}."
+            f"The model keeps {remap['separation_kept']['value']:z.0%} of the gap between {compared}. Beyond that "
+            f"scaling, the answer shifts by {words.noted(shift, signed(shift['value'], words.digits_for(remap)))}."
         )
     rows: list[Row] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
     table = Table(["", "Value"], rows, words.scale_note(remap["meaning"]))
     if "margins" not in remap:
-        return Section("shift", "Shift or flattening", sentence, [table], [table])
+        return Section("shift", "Shift or flattening", sentence, [table])
     caption = (
-        "Each item's log-odds of the target over the source, averaged over mappings. A shift lifts all points off "
+        "Each item's log-odds of the target over the source, averaged over letterings. A shift lifts all points off "
         "the diagonal alike, a flattening turns them toward 0, and an override lays them level away from 0."
     )
     kinds = {"source": ("Source items", "first"), "target": ("Target items", "second")}
@@ -104,7 +156,7 @@ def _shift(remap: Remap) -> Section:
         for side, both in remap["margins"].items()
     ]
     chart = Chart("margins", caption, "Steered margin", "Unsteered margin", [], [], tabled=True, clouds=clouds)
-    return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])], [table])
+    return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])])
 
 
 def inverted(study: Inverted, _: Summary) -> Section:
@@ -122,12 +174,12 @@ def _mappings(remap: Remap, summary: Summary) -> Section:
     digits, worst = words.digits_for(remap), remap["worst_mapping"]
     helped = sum(row["meaning"]["value"] > 0 for row in rows.values())
     sentence = (
-        f"The meaning effect is positive under {helped} of {len(rows)} mappings; the worst is "
+        f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
     caption = f"A steer that follows meaning has a positive blue bar in every row. {words.scale_note(worst)}"
     chart = Chart(
-        "mappings", caption, LOG_ODDS, "Mapping", list(rows), effect_series(rows), scale=words.scale_note(worst)
+        "mappings", caption, LOG_ODDS, "Lettering", list(rows), effect_series(rows), scale=words.scale_note(worst)
     )
     mass = [f"{remap['answer_mass'][state]['value']:.0%}" for state in ("unsteered", "steered")]
     beside: list[Block] = [
@@ -135,14 +187,14 @@ def _mappings(remap: Remap, summary: Summary) -> Section:
         Paragraph(f"Valid answers hold {mass[0]} of the probability unsteered, and {mass[1]} steered.", "note"),
     ]
     blocks: list[Block] = [Columns([[chart], beside]), *_iti_search(summary["audited"])]
-    return Section("remap", "Under each mapping", sentence, blocks, [chart])
+    return Section("remap", "Under each lettering", sentence, blocks, [chart])
 
 
 def _unsteered(unsteered: Competence | None) -> Iterator[Table]:
     if unsteered:
-        rows: dict[str, Performance] = {**unsteered["mappings"], "All mappings": unsteered}
+        rows: dict[str, Performance] = {**unsteered["mappings"], "All letterings": unsteered}
         yield Table(
-            ["Mapping", "Unsteered accuracy"],
+            ["Lettering", "Unsteered accuracy"],
             [[name, number(row.get("accuracy"), unit="share")] for name, row in rows.items()],
             "Whether the model can do the task at all, before any steering.",
         )
@@ -182,7 +234,7 @@ def _compared(remap: Remap, audited: str) -> Section:
         ]
         for name, split in splits.items()
     ]
-    headings = ["Change", "Worst mapping", *(view.capitalize() for view in views)]
+    headings = ["Change", "Worst lettering", *(view.capitalize() for view in views)]
     accuracy = Table(headings, rows, f"The last three columns: {remap['accuracy']['name']} after the change.")
     blocks = [*side_by_side("compared", "Change", splits, caption), accuracy]
     return Section("compared", "Beside other changes", sentence, blocks, blocks[:1])

@@ -37,7 +37,7 @@ def repair(study: Repair, summary: Summary) -> Section:
     table, files = _comparison_table(study), list(_files(study))
     blocks: list[Block] = [Columns([[chart], [forms]]), table, *_confusions(study)]
     for contrast, search in study["search"].items():
-        blocks.append(Fold(f"The search for {contrast}, on validation pairs", [_search_table(search)]))
+        blocks.append(Fold(f"The search{_for(contrast, study)}, on validation pairs", [_search_table(search)]))
     return Section("repair", "Before and after the repair", _sentence(study), [*blocks, *files], [table, *files])
 
 
@@ -67,6 +67,10 @@ def _files(study: Repair) -> Iterator[Code]:
             yield Code(f"For llama.cpp: --control-vector {search['gguf']}", search["gguf"])
 
 
+def _for(contrast: str, study: Repair) -> str:
+    return f" for {contrast}" if len(study["search"]) > 1 else ""
+
+
 def _named(study: Repair) -> dict[str, ComparedSteer]:
     return {title: study["steers"][name] for name, title in STEERS.items() if name in study["steers"]}
 
@@ -79,7 +83,7 @@ def _sentence(study: Repair) -> str:
     meaning, worst = (sizes(steers[before][part], steers["repaired"][part]) for part in ("meaning", "worst_mapping"))
     told = [
         f"From {'your vector' if before == 'vector' else 'CAA'} to the repaired one, the meaning effect goes from "
-        f"{meaning[0]} to {meaning[1]}, and under the worst mapping from {worst[0]} to {worst[1]}."
+        f"{meaning[0]} to {meaning[1]}, and under the worst lettering from {worst[0]} to {worst[1]}."
     ]
     if lead := steers.get("at_equal_damage", {}).get("shift_over_asking"):
         told.append(
@@ -101,7 +105,7 @@ def _confusions(study: Repair) -> Iterator[Block]:
     states.pop(STEERS["at_equal_damage"], None)
     for contrast in study["unsteered"].get("confusion", ()):
         warning = "A steer that calls everything the target follows meaning too."
-        yield Paragraph(warning, label=f"What the model answers, steered {contrast}.")
+        yield Paragraph(warning, label=f"What the model answers, steered{_for(contrast, study)}.")
         yield Columns([[_confusion(name, steer["confusion"][contrast])] for name, steer in states.items()])
 
 

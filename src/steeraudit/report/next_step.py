@@ -1,0 +1,122 @@
+"""How sure a run is, what limits it, and the one command to run next."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
+from steeraudit.freetext.verdict import claimed_row
+from steeraudit.report import commands, subject, words
+from steeraudit.report.sections.free_text import leads_the_report
+from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.run import Summary
+from steeraudit.tasks.text import counted
+
+Noise = Literal["test", "training", "controls"]
+Step = tuple[str, str | None]  # a sentence, and the command that it leads to
+MORE = 4  # times the evidence, which halves its noise
+
+
+def largest_noise(estimate: Estimate) -> Noise:
+    """Which of an interval's three sources of noise gives it most of its variance."""
+    if "test_pairs_only" not in estimate:
+        return "test"
+    whole, test = ((each["high"] - each["low"]) ** 2 / 4 for each in (estimate, estimate["test_pairs_only"]))
+    if test >= whole / 2:
+        return "test"
+    controls = estimate.get("controls", {"sd": 0.0, "values": [0.0]})
+    # The band is sqrt(count + 1) times as wide as the interval of the controls' mean.
+    count = len(controls["values"])
+    own = (estimate["band"]["high"] - estimate["band"]["value"]) ** 2 / (count + 1) if "band" in estimate else 0
+    return "controls" if own >= (whole - test) / 2 else "training"
+
+
+def how_sure(summary: Summary) -> str:
+    studies = summary["studies"]
+    told = [*(_on_letters(summary) if "remap" in studies else ())]
+    if (study := studies.get("open-ended")) and "verdict" in study:
+        beside = len(study["beyond_random"]["controls"]["values"]) if "beyond_random" in study else 0
+        source = f" from {study['prompts_from']}" if "prompts_from" in study else ""
+        sentence = f"Replies to {counted(study['prompts'], 'prompt')}{source}{_beside(beside)}."
+        sentence += " More prompts would not change that verdict." if study.get("stopped") == "settled" else ""
+        told.insert(0 if leads_the_report(summary) else len(told), sentence)
+    return " ".join(told)
+
+
+def _beside(controls: int) -> str:
+    return f", beside {counted(controls, 'random direction')} of the same size" if controls else ""
+
+
+def _on_letters(summary: Summary) -> Iterator[str]:
+    remap = summary["studies"]["remap"]
+    pairs = max(map(words.pairs_tested, words.pooled_runs(summary).values()))
+    groups = f" in {remap['gain']['groups']:,} groups" if remap["gain"]["groups"] != pairs else ""
+    tested = counted(pairs, "test item" if summary["data"]["own_options"] else "test pair")
+    each = " for each model" if "pooled" in summary else ""
+    controls = _beside(len(summary["audited"]["control_seeds"]))
+    yield f"{tested} of {subject.data_name(summary)}{groups}{each}{controls}."
+    if summary.get("stopping", {"reason": ""})["reason"] == "settled":
+        yield "It stopped there, since more would not change the verdict or a claim."
+    elif "cannot_take_test" not in remap and (noise := _limit(summary)) != "test":
+        narrow = words.interval(remap["meaning"]["test_pairs_only"], words.digits_for(remap))
+        source = "which pairs the vector was fitted on" if noise == "training" else "having few random directions"
+        yield f"The meaning effect's interval comes mostly from {source}: the test alone would give {narrow}."
+
+
+def _limit(summary: Summary) -> Noise:
+    noise = largest_noise(summary["studies"]["remap"]["meaning"])
+    return "controls" if noise == "training" and not subject.training_pairs(summary) else noise
+
+
+def next_step(summary: Summary) -> Step:
+    """First what would make the run's answer sure, then what would mend a failure, then the next claim to test."""
+    steps = [_for_replies, _for_letters][:: 1 if leads_the_report(summary) else -1]
+    if step := next(filter(None, (find(summary) for find in steps)), None):
+        return step
+    if untested := next(commands.untested(summary), None):
+        return f"To test the claim {untested[0]}, run:", untested[1]
+    if "remap" not in summary["studies"]:
+        return "To learn whether it moves the meaning of an answer or only its letter, audit it on labelled DATA.", None
+    if passed := [claim for claim, state in summary["claims"].items() if state == "supported"]:
+        return "To check this result in CI, run:", commands.gate_command(summary, passed[-1])
+    return "No claim is supported. Read the items to see what the steer does.", None
+
+
+def _for_letters(summary: Summary) -> Step | None:
+    if not (remap := summary["studies"].get("remap")):
+        return None
+    if "cannot_take_test" in remap:
+        return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")
+    is_unclear = not remap.get("conclusive", True) or (remap["verdict"] == "mixed" and not remap["meaning"]["stands"])
+    if is_unclear and _limit(summary) == "training":
+        more = MORE * subject.training_pairs(summary)
+        return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
+    if is_unclear and _limit(summary) == "controls":
+        more = MORE * len(summary["audited"]["control_seeds"])
+        return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
+    waits = summary["claims"]["follows_meaning"] == "not_tested"
+    if pairs := remap.get("pairs_to_settle") or (FEWEST_FOR_A_CLAIM if waits else 0):
+        return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
+    if summary["claims"]["changes_generation"] == "supported":
+        return None
+    if command := commands.repair_command(summary):
+        return "To search for a vector that follows meaning, run:", command
+    if remap["verdict"] == "no_effect" and (command := commands.sweep_command(summary)):
+        return "To look for a layer and a dose that work, run:", command
+    return None
+
+
+def _for_replies(summary: Summary) -> Step | None:
+    study = summary["studies"].get("open-ended", {})
+    if "verdict" not in study or "sweep" in summary["studies"]:
+        return None
+    if not study.get("all_scored", True) and not study.get("supported"):
+        return "To ask for the missing scores again, run:", commands.rerun(summary)
+    if not study.get("conclusive", True) or "supported" not in study:
+        more = max(FEWEST_FOR_A_CLAIM, 2 * study["prompts"])
+        advice = "To settle it, test more prompts, adding some with --open-prompts if need be:"
+        return advice, commands.rerun(summary, open_items=more)
+    alpha = claimed_row(study).get("alpha")
+    if alpha and study["verdict"] in ("degrades", "wrong_way"):
+        advice, factor = ("Try half the dose:", 0.5) if study["verdict"] == "degrades" else ("Try the other sign:", -1)
+        return advice, commands.rerun(summary, alpha=f"{alpha * factor:g}", multipliers=None, doses=None)
+    return None
