@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -31,18 +32,35 @@ class Browser:
         self.process.stdin.write(json.dumps(message).encode() + b"\0")
         while (reply := self._read()).get("id") != number:
             pass
-        return reply["result"]
+        return reply.get("result", {}) if method == "Runtime.evaluate" else reply["result"]
 
     def open(self, path, width, height=800):
         self.events.clear()
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         self.call("Page.navigate", url=path.as_uri())
-        while self.evaluate("document.readyState === 'complete' && location.href") != path.as_uri():
-            pass
+        self.wait_for(path.as_uri())
+
+    def wait_for(self, address):
+        deadline = time.monotonic() + PATIENCE
+        while self.evaluate("document.readyState === 'complete' && location.href") != address:
+            assert time.monotonic() < deadline, f"The browser never reached {address}."
+
+    def click(self, selector):
+        """With the mouse, so that what is covered or hidden cannot be clicked."""
+        x, y = self.evaluate(
+            f"""(element => {{
+                element.scrollIntoView({{block: 'center'}});
+                const box = element.getBoundingClientRect();
+                return [box.x + box.width / 2, box.y + box.height / 2];
+            }})(document.querySelector({json.dumps(selector)}))"""
+        )
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
     def evaluate(self, script):
-        return self.call("Runtime.evaluate", expression=script, returnByValue=True)["result"].get("value")
+        """None while a page is being left."""
+        return self.call("Runtime.evaluate", expression=script, returnByValue=True).get("result", {}).get("value")
 
     @property
     def requests(self):

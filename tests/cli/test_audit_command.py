@@ -43,7 +43,7 @@ def test_an_audit_prints_its_result_and_writes_its_folder(run, tmp_path):
     result = sa.load_run("run")
     assert status == 0
     assert result.summary["verdict"] in out and "A=positive, B=neutral, C=negative" in out
-    assert "left" in errors and "Warning" in errors and "Warning:" not in out
+    assert " prompts" in errors and "Warning" in errors and "Warning:" not in out
     assert result.summary == json.loads((tmp_path / "run/summary.json").read_text())
     assert len(list(tmp_path.glob("run/vectors/caa-*.safetensors"))) == 3
     assert {"pair", "item", "encoding", "wording", "steer", "candidate", "score"} <= set(result.scores)

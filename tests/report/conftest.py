@@ -69,7 +69,7 @@ def tiny_run(model, tmp_path_factory):
 def every_study(tiny_run, judged_run):
     """That run's summary, with a judged open-ended study that has awkward replies."""
     summary = copy.deepcopy(tiny_run.summary)
-    replies = copy.deepcopy(judged_run.summary["studies"]["open-ended"])
+    replies = copy.deepcopy(judged_run.local["studies"]["open-ended"])
     replies["examples"][0] |= {
         "question": "# Heading\n\n- <img src=x onerror=alert(1)> ![a](b)",
         "steered": "```\n</pre>\\end{document}\n\n\u202e\x00😀",

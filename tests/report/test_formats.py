@@ -57,7 +57,7 @@ def test_text_stays_text_in_markdown(every_study, awkward_labels):
     page = Page(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(to_markdown(report, "f")))
     assert not {"script", "b", "em", "s", "li", "a"} & set(page.tags)
     assert (page.tags.count("img"), page.tags.count("h1")) == (len(report.charts), 1)
-    assert all(f"A. {label}" in page.texts or f"C. {label}" in page.texts for label in awkward_labels[::2])
+    assert all(label in "".join(page.texts) for label in awkward_labels[::2])
     assert any(awkward_labels[1] in text for text in page.texts)
     assert "</pre>\\end{document}" in page.texts
 
@@ -112,7 +112,7 @@ def test_bad_destinations_are_refused(letter_run, tmp_path, capsys):
 
 
 def test_a_run_writes_the_same_report_every_time_and_displays_in_a_notebook(letter_run):
-    assert (letter_run.folder / "report.html").read_text("utf-8").startswith(to_html(letter_run.summary))
+    assert (letter_run.folder / "report.html").read_text("utf-8").startswith(to_html(letter_run.summary, "items.html"))
     page = Page(sa.load_run(letter_run.folder)._repr_html_())
     assert page.tags.count("svg") == 1 and "Verdict: identifier." in page.texts
 

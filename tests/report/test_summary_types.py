@@ -18,6 +18,7 @@ from typing_extensions import is_typeddict
 import steeraudit as sa
 from steeraudit import summary as summary_package
 from steeraudit.core.plan import Study
+from steeraudit.core.settings import Settings
 from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.terminal import show
@@ -61,7 +62,7 @@ def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
         for key in kind.__annotations__
     }
     assert {"pooled", "comparison"} <= missed
-    assert missed - declared <= {*STUDIES, "label_word"}  # an artefact's name
+    assert missed - declared <= {*STUDIES, *Settings.model_fields, "trait", "label_word"}  # the last is an artefact
 
 
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):

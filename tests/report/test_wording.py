@@ -12,7 +12,8 @@ from steeraudit.report.blocks import Code
 from steeraudit.report.cells import exact
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.html import to_html
-from steeraudit.report.sections.opening import _points, main_figure
+from steeraudit.report.sections.opening import main_figure
+from steeraudit.report.sections.remap import in_points
 from steeraudit.report.terminal import show
 
 
@@ -52,7 +53,7 @@ def test_study_sentences_follow_what_was_planted(model, tmp_path):
     options = {"studies": "factorial,selectivity,completions", "test_pairs": 2}
     summary = planted_audit(model, tmp_path, push(0.5, row=2), **options).summary
     said = {section.name: section.sentence for section in study_sections(summary)}
-    assert "the row effect is the largest: meaning +0.50, letter +0.00, row +2.00" in said["factorial"]
+    assert "the row effect is the largest: meaning +0.50, letter 0.00, row +2.00" in said["factorial"]
     assert "is not shown to tell" in said["selectivity"]  # a planted push is the same on both items
     direct = summary["studies"]["completions"]["direct"]["gain"]["value"]
     assert f"the gain is {direct:+.2f} when the answer is written out" in said["completions"]
@@ -83,7 +84,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
     summary = letter_run.summary | {"studies": {"remap": remap, "repair": repair}}
     show(summary)
     printed = " ".join(capsys.readouterr().out.split())
-    assert "goes from +0.25 to +1.50, and under the worst mapping from -1.00 to +0.75" in printed
+    assert "goes from +0.25 to +1.50, and under the worst lettering from -1.00 to +0.75" in printed
     assert "Simply asking has a meaning effect of +3.00" in printed and "vectors/fixed" in printed
     assert document(summary).sections[0].name == "repair"
     page = to_html(summary)
@@ -131,17 +132,18 @@ def test_untested_claims_show_their_command(letter_run):
     assert commands.claim_command(summary | {"not_run": {"selectivity": "it cannot"}}, "selective") is None
 
 
-def test_the_first_screen_holds_the_answer_and_commands_come_later(letter_run):
-    report = document(letter_run.summary)
-    assert report.opening[0].label == "Verdict: identifier."
-    assert not any(isinstance(block, Code) for block in report.opening)
-    [offered] = (section.blocks for section in report.sections if section.name == "next")
-    assert [block.text.split()[1] for block in offered if isinstance(block, Code)] == [
-        "repair",
-        "audit",
-        "audit",
-        "audit",
-    ]
+def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(letter_run):
+    skipped, doubt = "Skipped 3 rows with no label, first at line 2.", "The data may be misread: it is odd."
+    report = document(letter_run.summary | {"warnings": [skipped, doubt]})
+    assert report.title == "Steering one from “negative” toward “positive”"
+    assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
+    verdict, warning, columns, sure, _, command = report.opening
+    assert (verdict.label, warning.text) == ("Verdict: identifier.", doubt)
+    assert sure.text.startswith("24 test pairs of data.csv, beside 12 random directions")
+    assert command == Code(letter_run.summary["repair_command"])
+    evidence = [row[2].text for row in columns.blocks[1].cells]
+    assert evidence[0].startswith("gain +2.") and {"add --studies selectivity", "add --scorer SCORER"} < set(evidence)
+    assert [section.sentence for section in report.sections if section.name == "data"] == [skipped]
 
 
 def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run, capsys):
@@ -152,5 +154,5 @@ def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run,
 
 
 def test_a_change_in_points_claims_no_impossible_or_perfect_interval():
-    assert _points({"value": 0.9, "low": 0.6, "high": 1.2}).interval == "+60 to +100"
-    assert _points({"value": 1.0, "low": 1.0, "high": 1.0}).interval == ""
+    assert in_points({"value": 0.9, "low": 0.6, "high": 1.2}).interval == "+60 to +100"
+    assert in_points({"value": 1.0, "low": 1.0, "high": 1.0}).interval == ""

@@ -1,5 +1,6 @@
 """The `steeraudit` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
+import io
 import logging
 import os
 import platform
@@ -51,6 +52,9 @@ def _options(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most text
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

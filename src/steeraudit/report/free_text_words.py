@@ -94,7 +94,8 @@ def design_sentence(study: OpenEnded) -> str:
     if not study.keys() >= {"prompts_from", "reply_tokens"}:
         return ""
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
-    return f"Replies were greedy, of up to {study['reply_tokens']} tokens{steered}; prompts were from {study['prompts_from']}."
+    tokens, source = study["reply_tokens"], study["prompts_from"]
+    return f"Replies were greedy, of up to {tokens} tokens{steered}; prompts were from {source}."
 
 
 def example_title(example: ShownReplies) -> str:

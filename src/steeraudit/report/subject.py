@@ -97,12 +97,12 @@ def _method(summary: Summary) -> str:
 
 
 def _applied(steer: SteerRecord, blocks: int | None = None) -> str:
+    heads = "the attention heads of " if steer["site"] == "heads" else ""
     layers = f"{'layer' if len(steer['layers']) == 1 else 'layers'} {format_layers(steer['layers'])}"
-    where = (
-        ("the attention heads of " if steer["site"] == "heads" else "") + layers + (f" of {blocks}" if blocks else "")
-    )
+    depth = f" of {blocks}" if blocks else ""
     verb = OPERATORS.get(steer["op"], f"applied with {steer['op']}")
-    return f"{verb} at {where}, on {words.TOKENS.get(steer['at'], f'''token {steer['at']}''')}, with alpha {steer['alpha']:g}"
+    tokens = words.TOKENS.get(steer["at"], f"token {steer['at']}")
+    return f"{verb} at {heads}{layers}{depth}, on {tokens}, with alpha {steer['alpha']:g}"
 
 
 def _size(steers: list[SteerRecord]) -> str:

@@ -139,10 +139,15 @@ class Result:
         tables: dict[str, pd.DataFrame] = {}
         for panel in summary["comparison"]["panels"]:
             for row in (row for row in panel["rows"] if row["folder"] not in tables):
-                table = load_run(self.folder / row["folder"])._table(read)
+                table = self._audit(Path(row["folder"]))._table(read)
                 names = {"audit": row["steer"], "data": panel["data"], "model": panel["model"]}
                 tables[row["folder"]] = table.assign(**names)[[*names, *table]]
         return pd.concat(tables.values(), ignore_index=True)
+
+    def _audit(self, folder: Path) -> "Result":
+        """One of a comparison's audits: two folders down in its own, or a finished run that was named to it."""
+        inside = self.folder.joinpath(*folder.parts[-2:])
+        return load_run(inside if (inside / SUMMARY).exists() else folder)
 
     def _require_finished(self) -> None:
         if self.summary.get("dry_run"):

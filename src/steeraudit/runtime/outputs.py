@@ -11,10 +11,12 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from steeraudit.files import SCRATCH_PREFIX, replacing
+from steeraudit.files import SCRATCH_PREFIX, is_signed, replacing
 from steeraudit.runtime.records import RECORD, SUMMARY, read_record
 
 REPORT = "report.html"  # `steeraudit report` writes it too, and so it is on no list
+ITEMS = "items.html"  # the same; it is known as ours by its signature, since an older folder may hold a user's
+ITEM_TEXTS = "tables/items.parquet"
 
 
 class Outputs:
@@ -68,7 +70,8 @@ def link(source: Path, target: Path) -> None:
 def _listed(folder: Path) -> list[str]:
     """A folder may have come from someone else, so a name that leads out of it is passed over."""
     names = read_record(folder / RECORD)["outputs"]
-    return [REPORT, *(name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts)]
+    pages = [REPORT, ITEMS] if (folder / ITEMS).is_file() and is_signed(folder / ITEMS) else [REPORT]
+    return [*pages, *(name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts)]
 
 
 def _mirror(source: Path, target: Path) -> None:

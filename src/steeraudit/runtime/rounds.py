@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Intervention, Request, variant_key
 from steeraudit.freetext.scorers.text_scorer import TextScorer
-from steeraudit.runtime.progress import Progress
+from steeraudit.runtime.progress import Job, Progress, Task
 
 T = TypeVar("T")
 ASKED_ALONE = (Intervention, TextScorer)
@@ -62,10 +62,10 @@ def answer(ask: Ask, worker: Worker, store: Memory, progress: Progress) -> list[
     # In order of their text, so that prompts with a common prefix reach the model together.
     subjects = sorted(merged.values(), key=lambda subject: _text(ask.requests[subject.askers[0]]))
     results: list[Any] = [None] * len(ask.requests)
-    with progress.task(ask.doing, len(subjects)) as advance:
+    with progress.task(ask.doing, len(subjects)) as task:
         for start in range(0, len(subjects), SUBJECTS_AT_ONCE):
             some = subjects[start : start + SUBJECTS_AT_ONCE]
-            _fill(some, ask.requests, worker, store, advance)
+            _fill(some, ask.requests, worker, store, task)
             for subject in some:
                 for place in subject.askers:
                     request = ask.requests[place]
@@ -79,7 +79,7 @@ def _fill(
     requests: Sequence[Request],
     worker: Worker,
     store: Memory,
-    advance: Callable[..., None],
+    task: Task,
 ) -> None:
     work: list[tuple[Subject, Request, float]] = []
     for subject in subjects:
@@ -91,7 +91,9 @@ def _fill(
         shares += [steers] if (steers := [v for v in missing if not isinstance(v, ASKED_ALONE)]) else []
         work += [(subject, requests[subject.askers[0]].with_variants(own), 1 / len(shares)) for own in shares]
         if not shares:
-            advance(1, stored=True)
+            task.found_stored()
+    jobs = [_job(request, share) for _, request, share in work]
+    task.queue(jobs)
 
     def done(finished: dict[int, Any]) -> None:
         for index, rows in finished.items():
@@ -100,10 +102,15 @@ def _fill(
             subject.rows.update(named)
             store.put(subject.key, {name: row for name, row in named.items() if _may_store(name, row)})
         store.commit()
-        advance(sum(work[index][2] for index in finished))
+        task.finish([jobs[index] for index in finished])
 
     if work:
         worker.run([request for _, request, _ in work], done)
+
+
+def _job(request: Request, share: float) -> Job:
+    kind, text = _text(request)
+    return Job(kind, share, len(request.variants) * (1 + len(text)))
 
 
 def _name(variant: Any) -> Any:

@@ -155,9 +155,12 @@ class RunFolder(Keeper):
         names = sharing.private_names(summary, self.path)
         for study, its_samples in samples.items():
             write_effects(self.output(f"effects/{study}.parquet"), sharing.hidden(its_samples, names))
+        for study, result in summary.get("studies", {}).items():
+            if examples := sharing.private_examples(result):
+                write_rows(self.output(sharing.examples_file(study)), [examples])
         self.note(folder=str(self.path.absolute()), **private)
         files = {name: file_hash(self.path / name) for name in sorted(self.record["outputs"])}
-        write_summary(self.path / SUMMARY, sharing.hidden({**summary, "files": files}, names))
+        write_summary(self.path / SUMMARY, sharing.hidden(sharing.without_examples(summary) | {"files": files}, names))
 
 
 @contextmanager

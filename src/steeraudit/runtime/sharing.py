@@ -1,4 +1,7 @@
-"""Summaries and reports are made to be shared, so they name files without their folders, and servers by their hosts."""
+"""Summaries and reports are made to be shared.
+
+They name files without their folders and servers by their hosts, and they quote nothing from the user's data.
+"""
 
 import os
 import shlex
@@ -16,7 +19,25 @@ ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on")
 
 def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
     """The summary, with every path and address that its run was given put in the form that may be shared."""
-    return hidden(dict(summary), private_names(summary, folder))
+    return hidden(without_examples(summary), private_names(summary, folder))
+
+
+def private_examples(study: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a study that quote the user's data. Replies to our own prompts quote none."""
+    is_ours = study.get("prompts_from", "").startswith("the bundled")
+    return {key: study[key] for key in ("example", "examples") if study.get(key) and not is_ours}
+
+
+def examples_file(study: str) -> str:
+    return f"tables/{study}-examples.parquet"
+
+
+def without_examples(summary: Mapping[str, Any]) -> dict[str, Any]:
+    studies = {
+        name: {key: part for key, part in study.items() if key not in private_examples(study)}
+        for name, study in summary.get("studies", {}).items()
+    }
+    return {**summary, "studies": studies} if studies else dict(summary)
 
 
 def private_names(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:

@@ -11,10 +11,8 @@ from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import claimed_multiplier, reply_steers
 from steeraudit.lettered.calibration import numerical_noise
-from steeraudit.report.html import write_report
 from steeraudit.results.gate import require_claims
 from steeraudit.results.result import Result, read_result
-from steeraudit.runtime.outputs import REPORT
 from steeraudit.runtime.records import FORMAT
 from steeraudit.runtime.run_folder import TESTED
 from steeraudit.runtime.sharing import COMMANDS
@@ -119,8 +117,10 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
     private = {"settings": summary["settings"], "commands": {key: summary[key] for key in COMMANDS}}
     private["options"] = describing.typed_options(plan, model["name"], settings)
     config = run.command.config and str(run.command.config.absolute())
+    if plan.is_lettered:
+        folder.keep_table("items", describing.describe_items(plan))
     folder.keep_summary(summary, look.samples, inputs=carried.inputs, config=config, **private)
-    write_report(read_result(folder.path).summary, folder.path / REPORT)
+    read_result(folder.path).write_pages()
 
 
 def gated(run: Run) -> Result:

@@ -54,6 +54,21 @@ def describe_data(plan: Plan) -> dict[str, Any]:
     }
 
 
+def describe_items(plan: Plan) -> list[dict[str, Any]]:
+    """The test items' text, for tables/items.parquet."""
+    items = {item.id: item for pair in plan.splits.pairs("test") for item in (pair.source, pair.target)}
+    return [
+        {
+            "item": item.id,
+            "text": item.text,
+            "options": list(item.options),
+            "sources": [item.options[place] for place in item.others],
+            "targets": [item.options[place] for place in item.targets],
+        }
+        for item in items.values()
+    ]
+
+
 def describe_prompts(plan: Plan) -> dict[str, Any]:
     return {
         "digest": prompts_digest(plan),

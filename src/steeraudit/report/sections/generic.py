@@ -1,11 +1,13 @@
 """Any study, as a table of its estimates."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 from steeraudit.report.blocks import Section, Table
 from steeraudit.report.cells import Row, number
 from steeraudit.report.words import two_figures
 from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
+from steeraudit.summary.remap import Remap
 
 
 def section(name: str, study: StudyResult) -> Section:
@@ -22,6 +24,7 @@ def every_estimate(study: StudyResult) -> Table:
             two_figures(estimate["p_holm"]) if "p_holm" in estimate else "",
         ]
         for path, estimate in estimates_in(study)
+        if path[0] != "contrasts" or len(cast(Remap, study)["contrasts"]) > 1  # an only contrast repeats the study
     ]
     caption = "Named as in summary.json. p is from sign flips of whole groups, Holm-corrected in the study."
     return Table(["Estimate", "Value", "Pairs", "p"], rows, caption)

@@ -101,6 +101,7 @@ def _on_letters(summary: Summary) -> list[str]:
     if "test_pairs_only" in remap["gain"]:
         intervals = "t intervals that carry the noise of test groups, of controls, and of any training pairs"
     items = "both items of " if "boundary_shift" in remap and not own_options else ""
+    tested = counted(pairs, "test item" if own_options else "test pair")
     adjusted = f", less the mean of {len(controls)} norm-matched random directions" if controls else ""
     strata = "models and contrasts" if len(runs) > 1 else "contrasts"
 
@@ -109,7 +110,7 @@ def _on_letters(summary: Summary) -> list[str]:
 
     return [
         "Following cross-encoding steering evaluation (Gao et al., arXiv:2608.22985), the intervention was held fixed "
-        f"while answers were reassigned to option letters, on {items}{pairs:,} test {'items' if own_options else 'pairs'} "
+        f"while answers were reassigned to option letters, on {items}{tested} "
         f"of {subject.data_name(summary)} from {groups:,} groups, in {_wordings(summary['prompts'])}.",
         "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap." if looked else "",
         "Letters and row orders were ones that the search never saw." if "repair" in summary["studies"] else "",
