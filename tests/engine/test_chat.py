@@ -100,7 +100,7 @@ def bos_from_template(model):
 
 
 def test_a_bos_that_only_the_template_adds_stays_without_the_template(model, bos_from_template, tmp_path):
-    summary = planted_audit(bos_from_template, tmp_path, push(meaning=1), chat=False, test_pairs=4, controls=2).summary
+    summary = planted_audit(bos_from_template, tmp_path, push(meaning=1), chat=False, test_pairs=4, controls=2).local
     prompt = summary["studies"]["remap"]["example"]["encodings"][0]["prompt"]
     assert prompt.startswith("<s>") and "<turn>" not in prompt and not summary["prompts"]["chat"]
     drift = Drift(Prompt("It was a good"), " and bad text", (sa.Steer(random_vector(1), 1),), preamble="Hi. ")

@@ -93,7 +93,7 @@ def test_an_audit_keeps_the_operator_of_its_steer(model, tmp_path):
 
 
 def assert_scored_as(steer, result, name, model):
-    prompt = result.summary["studies"]["remap"]["example"]["encodings"][0]["prompt"].removeprefix("<s>")
+    prompt = result.local["studies"]["remap"]["example"]["encodings"][0]["prompt"].removeprefix("<s>")
     expected = naive_scores(model.hf, model.tokenizer, [prompt], [" C"], [steer]).item()
     stored = result.scores.query(f"study == 'remap' and steer == '{name}' and candidate == 'C'").score
     assert np.abs(stored - expected).min() < 1e-5

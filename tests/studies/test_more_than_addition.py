@@ -41,7 +41,7 @@ def test_an_adapter_scores_as_the_merged_model_and_has_controls_a_dose_and_side_
         "neutral_text": tmp_path / "neutral.txt",
     }
     result = sa.audit(DATA, model=model, out=tmp_path / "run", **options)
-    validate(summary := result.summary)
+    validate(summary := result.local)
     shown = summary["studies"]["remap"]["example"]["encodings"][0]
     expected = naive_scores(lora[1], model.tokenizer, [shown["prompt"]], [" A", " B"], [None])[0, 0]
     assert np.log([option["steered"] for option in shown["options"]]) == pytest.approx(expected, abs=1e-4)
@@ -94,7 +94,7 @@ def test_an_intervention_is_set_beside_the_controls_that_come_with_it(model, tmp
 
 @pytest.mark.parametrize(("op", "alpha", "dose"), [("ablate", None, 1), ("clamp", 0, 0)])
 def test_a_built_vector_is_applied_and_saved_under_its_operator(model, tmp_path, op, alpha, dose):
-    summary = sa.audit(DATA, model=model, out=tmp_path, op=op, alpha=alpha, train_pairs=2, **SMALL).summary
+    summary = sa.audit(DATA, model=model, out=tmp_path, op=op, alpha=alpha, train_pairs=2, **SMALL).local
     steer = load_vector(next(tmp_path.glob("vectors/*"))).steer
     assert (steer.op, steer.alpha) == (op, dose)
     shown = summary["studies"]["remap"]["example"]["encodings"][0]

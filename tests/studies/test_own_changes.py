@@ -91,7 +91,7 @@ def test_the_instruction_baseline_is_the_unsteered_model_on_a_longer_prompt(mode
         "space": True,
     }
     result = sa.audit(sentences(), model=model, out=tmp_path, **options)
-    remap = result.summary["studies"]["remap"]
+    remap = result.local["studies"]["remap"]
     assert set(remap["compared"]) == {"instruction", "ablation"}
     prompt = remap["example"]["encodings"][0]["prompt"].removeprefix("<s>").replace("\nReply", "\nSay positive.\nReply")
     expected = naive_scores(model.hf, model.tokenizer, [prompt], [" C"], [None]).item()
@@ -157,7 +157,7 @@ def test_published_caa_is_read_at_the_answer_letter_and_added_to_the_response(mo
     }
     result = sa.audit(path, model=model, out=tmp_path / "run", **options)
     steer = load_vector(result.folder / "vectors/caa-other-matching.safetensors").steer
-    example = result.summary["studies"]["remap"]["example"]
+    example = result.local["studies"]["remap"]["example"]
     dataset = load_dataset(path, task="behavior")
     splits = make_splits(dataset, dataset.contrasts(), seed=0, train_pairs=3, validation_pairs=1, test_pairs=2)
 

@@ -45,7 +45,7 @@ def sentence(study: Sweep) -> str:
     if not (cell := study["chosen"]):
         return no_good_cell(study)
     if study["by"] == "free_text":
-        why = f"changed the score most ({words.signed(cell['merit'])}) and kept the text coherent"
+        why = f"did best ({words.signed(cell['merit'])}) and kept the text coherent"
     else:
         why = f"shifted the judgement most ({words.signed(cell['merit'])}) within the budget"
     return (
@@ -73,7 +73,7 @@ def _map(study: Sweep, key: str) -> Chart:
     title, colour, unit = MAPS[study["by"]][key]
     layers, doses, cells = _laid_out(study)
     series = [
-        Series(dose, colour, [exact(cells[k, dose][key]) if key in cells[k, dose] else None for k in layers])
+        Series(dose, colour, [exact(cells[k, dose][key]) if key in cells.get((k, dose), ()) else None for k in layers])
         for dose in doses
     ]
     places = {(layers.index(cell["layer"]), doses.index(cell["dose"])): cell for cell in study["cells"]}
@@ -101,10 +101,10 @@ def _every_cell(study: Sweep) -> Table:
     return Table(["Cell", "Tried on", *(title for title, *_ in maps.values())], list(map(row, study["cells"])), caption)
 
 
-def _laid_out(study: Sweep) -> tuple[list[int], list[str], dict[tuple[int, str], Any]]:
+def _laid_out(study: Sweep) -> tuple[list[int | str], list[str], dict[tuple[int | str, str], Any]]:
     cells = {(cell["layer"], cell["dose"]): cell for cell in study["cells"]}
     layers, doses = zip(*cells, strict=True)
-    return list(dict.fromkeys(layers)), list(dict.fromkeys(doses)), cells
+    return list(dict.fromkeys(layers)), sorted(set(doses), key=lambda dose: float(dose.rstrip("%"))), cells
 
 
 def _is_ruled_out(cell: SweepCell) -> bool:
@@ -116,4 +116,4 @@ def _dose_axis(doses: list[str]) -> str:
 
 
 def _named(cell: SweepCell) -> str:
-    return f"block {cell['layer']} at alpha {cell['alpha']:g}"
+    return f"block{'s' * isinstance(cell['layer'], str)} {cell['layer']} at alpha {cell['alpha']:g}"
