@@ -98,7 +98,7 @@ def test_the_free_text_sentence_with_and_without_judges(judged_run):
     assert "changes free text: at alpha 2, the judged score goes from 3.00 to 5.00, beyond 8" in section.sentence
     summary = copy.deepcopy(judged_run.summary)
     for key in ("supported", "verdict", "effect", "intended", "agree"):
-        del summary["studies"]["open-ended"][key]
+        summary["studies"]["open-ended"].pop(key, None)
     [section] = study_sections(summary)
     assert "100% of replies change, but no score says how" in section.sentence
 

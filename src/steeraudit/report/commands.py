@@ -14,8 +14,7 @@ Options = dict[str, str | int | None]  # None takes an option away
 def from_python(summary: Summary) -> bool:
     """Whether the run was given something in memory, which its command line cannot name."""
     settings = summary["settings"]
-    in_memory = IN_MEMORY in (settings["vector"], settings.get("open_prompts"), *settings["scorer"])
-    in_memory = in_memory or summary["data"]["source"] == A_DATAFRAME
+    in_memory = IN_MEMORY in (*settings.values(), *settings["scorer"]) or summary["data"]["source"] == A_DATAFRAME
     return bool(in_memory or settings["interventions"])
 
 

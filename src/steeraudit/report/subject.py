@@ -37,7 +37,7 @@ def behaviour(summary: Summary) -> str:
     """Completes "Steering the model ..."."""
     studies, data = summary["studies"], summary["data"]
     if trait := _settings(summary).get("trait"):
-        return f"toward “{trait}”"
+        return f"toward the trait in {PurePath(trait).name}" if trait.endswith(".json") else f"toward “{trait}”"
     if "remap" not in studies:
         study = studies["open-ended"]
         return f"to {'raise' if study['direction'] == 'increase' else 'lower'} {scorer_of(study)['measures']}"

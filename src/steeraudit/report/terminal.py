@@ -1,5 +1,6 @@
 """A document in the terminal: its opening, each section's sentence, and the blocks that a section asks for."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -51,12 +52,19 @@ def show_document(report: Document, folder: Path | None = None, whole: bool = Fa
                 line = Text(" ").join(filter(None, [_text(label, "bold"), _text(text)]))
                 (errors if style == "warning" else out).print(line, style=STYLES.get(style))
             case Code(text, file):
-                text = text.replace(file, shlex.quote(str(folder / file))) if file and folder else text
+                text = _in_folder(text, file, folder) if file and folder else text
                 out.print(_text(text), soft_wrap=True)  # not wrapped, so that it can be copied
             case Table():
                 out.print(_table(block))
                 if block.caption:
                     out.print(_text(block.caption, "dim"))
+
+
+def _in_folder(code: str, file: str, folder: Path) -> str:
+    """The code with the file's whole path, quoted for Python where it was, and otherwise for the shell."""
+    if f'"{file}"' in code:
+        return code.replace(f'"{file}"', json.dumps(str(folder / file), ensure_ascii=False))
+    return code.replace(file, shlex.quote(str(folder / file)))
 
 
 def _warnings_note(blocks: Sequence[Block]) -> Iterator[Paragraph]:

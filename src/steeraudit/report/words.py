@@ -150,6 +150,8 @@ def repair_outcome(summary: Summary) -> str:
     judged = "leads" in summary["studies"]["remap"]  # format 1 scored too little to say
     if judged and summary["claims"]["follows_meaning"] == "not_supported":
         return "The repair failed: on test pairs, its winner is not shown to follow meaning. "
+    if judged and summary["claims"]["changes_judgement"] == "not_supported":
+        return "The repair failed: on test pairs, its winner is not shown to change the judgement. "
     name, whose = ("vector", "your vector's") if "vector" in repair["steers"] else ("caa", "CAA's")
     before, after = sizes(repair["steers"][name]["meaning"], repair["steers"]["repaired"]["meaning"])
     return f"The repair took the meaning effect from {whose} {before} to {after}. "

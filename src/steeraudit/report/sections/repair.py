@@ -16,7 +16,6 @@ STEERS = {
     "caa": "CAA",
     "vector": "Your vector",
     "repaired": "Repaired",
-    "at_equal_damage": "Repaired, at asking's damage",
     "instruction": "Simply asking",
 }
 FORMS: dict[UnseenForm, str] = {
@@ -28,7 +27,7 @@ FORMS: dict[UnseenForm, str] = {
 
 def repair(study: Repair, summary: Summary) -> Section:
     steers = _named(study)
-    caption = "On test pairs, under encodings that the search never saw. Asking, and its match, have no random control."
+    caption = "On test pairs, under encodings that the search never saw. Asking has no random control."
     chart = Chart("repair", caption, LOG_ODDS, "Steer", list(steers), effect_series(steers), tabled=True)
     forms = Table(
         ["Meaning effect", *FORMS.values()],
@@ -85,12 +84,7 @@ def _sentence(study: Repair) -> str:
         f"From {'your vector' if before == 'vector' else 'CAA'} to the repaired one, the meaning effect goes from "
         f"{meaning[0]} to {meaning[1]}, and under the worst lettering from {worst[0]} to {worst[1]}."
     ]
-    if lead := steers.get("at_equal_damage", {}).get("shift_over_asking"):
-        told.append(
-            f"At equal damage, its boundary shift less that of simply asking is {signed(lead['value'])} "
-            f"({words.interval(lead, 2)})."
-        )
-    elif asking := steers.get("instruction", {}).get("meaning"):
+    if asking := steers.get("instruction", {}).get("meaning"):
         told.append(f"Simply asking has a meaning effect of {sizes(asking)[0]}.")
     for like in filter(None, (search.get("from_vector") for search in study["search"].values())):
         told.append(
@@ -102,7 +96,6 @@ def _sentence(study: Repair) -> str:
 
 def _confusions(study: Repair) -> Iterator[Block]:
     states = {"Unsteered": study["unsteered"], **_named(study)}
-    states.pop(STEERS["at_equal_damage"], None)
     for contrast in study["unsteered"].get("confusion", ()):
         warning = "A steer that calls everything the target follows meaning too."
         yield Paragraph(warning, label=f"What the model answers, steered{_for(contrast, study)}.")

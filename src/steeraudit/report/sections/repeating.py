@@ -32,7 +32,7 @@ def sections(summary: Summary) -> Iterator[Section]:
         yield Section("repeat", "To repeat these runs", "", blocks)
     else:
         notes = [Paragraph(note, "note") for note in summary["audited"]["notes"]]
-        if file := summary["audited"].get("tested_file"):
+        if (file := summary["audited"].get("tested_file")) and not {"build", "sweep"} & summary["studies"].keys():
             notes.append(Code(f"The steer as it was tested, with its dose: {file}", file))
         if notes:
             yield Section("vector", "The vector", "", notes, notes)

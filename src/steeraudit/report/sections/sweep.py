@@ -64,7 +64,9 @@ def no_good_cell(study: Sweep) -> str:
 
 
 def _files(summary: Summary) -> Iterator[Code]:
-    for steer in summary["audited"]["steers"].values() if summary["studies"]["sweep"]["chosen"] else ():
+    if not summary["studies"]["sweep"]["chosen"] or "build" in summary["studies"]:  # a build names its own file
+        return
+    for steer in summary["audited"]["steers"].values():
         if file := steer["file"]:
             yield Code(f"The chosen vector, with its dose: {file}", file)
 
