@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from steeraudit.vectors.steer import Steer
     from steeraudit.vectors.steer_files import load_vector, save_vector
     from steeraudit.workflows.audit import audit
+    from steeraudit.workflows.build import build
     from steeraudit.workflows.compare import compare
     from steeraudit.workflows.repair import repair
     from steeraudit.workflows.scoring import score
@@ -26,6 +27,7 @@ __all__ = [
     "Steer",
     "apply",
     "audit",
+    "build",
     "compare",
     "gate",
     "generate",
@@ -43,6 +45,7 @@ _HOMES = {
     "Steer": "vectors.steer",
     "apply": "engine.applying",
     "audit": "workflows.audit",
+    "build": "workflows.build",
     "compare": "workflows.compare",
     "gate": "results.gate",
     "generate": "workflows.trying",

@@ -18,7 +18,7 @@ from steeraudit.cli import ratings, vector
 from steeraudit.cli.check import check
 from steeraudit.cli.gate import gate
 from steeraudit.cli.report import report
-from steeraudit.cli.running import audit, compare, demo, repair, sweep, try_vector
+from steeraudit.cli.running import audit, build, compare, demo, repair, sweep, try_vector
 from steeraudit.errors import InputError
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, check, audit, sweep, compare, repair, report, gate):
+for command in (demo, check, build, audit, sweep, compare, repair, report, gate):
     app.command()(command)
 app.command("try")(try_vector)
 app.add_typer(vector.app, name="vector")

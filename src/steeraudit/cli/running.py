@@ -1,4 +1,4 @@
-"""The commands that run a model: audit, sweep, compare, repair, try and demo."""
+"""The commands that run a model: audit, build, sweep, compare, repair, try and demo."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ import typer
 import steeraudit
 from steeraudit.cli.flags import with_flags
 from steeraudit.cli.gate import show_gate
-from steeraudit.core.command_settings import CompareSettings, RepairSettings, SweepSettings, TrySettings
+from steeraudit.core.command_settings import BuildSettings, CompareSettings, RepairSettings, SweepSettings, TrySettings
 from steeraudit.core.settings import Settings, with_config
 from steeraudit.errors import GateFailed, InputError
 
@@ -36,6 +36,20 @@ def audit(data: Data = None, model: Model = None, out: Out = None, config: Confi
     With no DATA, audit a --vector in free text: whether it works, at what dose, and what it breaks.
     """
     run_and_show("audit", {"data": data, "model": model, "out": out, "config": config, **options})
+
+
+@with_flags(BuildSettings)
+def build(
+    data: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A trait file, or a file of pairs.", show_default=False)
+    ] = None,
+    model: Model = None,
+    out: Out = None,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Go from a description, a file or two lists of prompts to a vector that is tested in free text."""
+    run_and_show("build", {"data": data, "model": model, "out": out, "config": config, **options})
 
 
 @with_flags(SweepSettings)

@@ -7,6 +7,7 @@ from typing import Any, cast
 from steeraudit.report import subject, words
 from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in
 from steeraudit.report.sections import (
+    build,
     comparison,
     cost,
     encodings,
@@ -40,6 +41,7 @@ STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "open-ended": free_text.open_ended,
     "dose": cost.dose,
     "side-effects": cost.side_effects,
+    "build": build.build,  # last, so that the terminal ends with something to use
 }
 
 

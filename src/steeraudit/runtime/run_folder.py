@@ -147,6 +147,8 @@ class RunFolder(Keeper):
     def keep_tested(self, name: str, contrast: Contrast, steer: Steer) -> None:
         """Save the steer that free text tested. A supplied one keeps its own record."""
         model = {"model_type": self.provenance.model_type, "n_blocks": self.provenance.n_blocks}
+        if name != "vector":  # it was built in this run
+            model["model"] = self.provenance.model
         supplied = replace(steer.provenance, fitted_on=self.provenance.fitted_on, **model)  # type: ignore[arg-type]
         save_vector(self.output(TESTED), steer, self._provenances.get((name, contrast), supplied))
 

@@ -13,7 +13,10 @@ from steeraudit.core.address import ON_SERVER, shareable_address
 
 T = TypeVar("T")
 COMMANDS = ("command", "repair_command")
-NAMING_FILES = ("task", "vector", "adapter", "neutral_text", "capability", "rubric", "open_prompts", "method")
+NAMING_FILES = (
+    *("task", "method", "vector", "adapter", "trait", "prompts", "against"),
+    *("neutral_text", "capability", "rubric", "open_prompts"),
+)
 ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on")
 
 

@@ -1,5 +1,6 @@
 """`audit`, from its options to its report. Sweep, compare and repair each end in this file's `finish`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -69,11 +70,11 @@ def freeze(plan: Plan) -> Step[Plan]:
 
 def keep_vectors(run: Run, plan: Plan) -> None:
     """Save a vector that was built before any study runs, so that a run which is stopped still has it."""
-    if plan.builds_vector:
+    if plan.builds_vector and plan.is_lettered:
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, plan.pairs_in(plan.method.fits_on))
 
 
-def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
+def finish(run: Run, plan: Plan, offers_vector: Callable[[Results], bool] = lambda studies: True) -> None:
     """Run the studies until the answer is clear, then write the summary and the report."""
     folder, model = run.folder, run.backend.describe()
     look, stopping = until_clear(plan, run.drive, run.progress)
@@ -86,7 +87,7 @@ def finish(run: Run, plan: Plan, offers_vector: bool = True) -> None:
     norms, *noise = run.drive(together(*checks))
 
     audited = describing.describe_audited(plan, norms, folder.vector_files.get(plan.audited.name, {}))
-    if offers_vector and "open-ended" in look.estimates:
+    if "open-ended" in look.estimates and offers_vector(look.estimates):
         _keep_tested(run, plan, audited)
     carried = carry_over(run.earlier, plan, run.inputs, audited["steers"], look.estimates)
     folder.carry_files(carried.files)

@@ -1,5 +1,6 @@
 """`sweep`: choose a layer and a dose on validation data, and audit only that choice."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -11,14 +12,20 @@ from steeraudit.core.drift import neutral_passages
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
-from steeraudit.lettered.ranking import best_of
 from steeraudit.report.sections.sweep import no_good_cell
 from steeraudit.results.result import Result
 from steeraudit.summary.sweep import Sweep, SweepCell
 from steeraudit.workflows.audit import finish, freeze, gated
 from steeraudit.workflows.options import plan_for, read_command
 from steeraudit.workflows.run import Run, start
-from steeraudit.workflows.sweep_grid import build_grid, placed, rate_by_free_text, rate_by_meaning
+from steeraudit.workflows.sweep_grid import (
+    Blocks,
+    build_grid,
+    choose_by_free_text,
+    choose_by_meaning,
+    placed,
+    single_blocks,
+)
 
 
 class Swept(NamedTuple):
@@ -57,33 +64,40 @@ def conduct_sweep(run: Run) -> None:
     if result["chosen"] and plan.is_lettered:
         seen = plan.pairs_in([*plan.method.fits_on, "validation"])
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, seen)
-    studies = {**plan.studies, "sweep": Study(partial(_recall, result), _conclude)}
-    finish(run, replace(plan, studies=studies), offers_vector=bool(result["chosen"]))
+    finish(run, with_search(plan, result), lambda studies: bool(result["chosen"]))
 
 
-def search(plan: Plan) -> Step[Swept]:
+def with_search(plan: Plan, result: Sweep) -> Plan:
+    """The plan with the finished search as one more study, so that the summary holds it."""
+    return replace(plan, studies={**plan.studies, "sweep": Study(partial(recall, result), _conclude)})
+
+
+def search(plan: Plan, places: Sequence[Blocks] = ()) -> Step[Swept]:
+    """`places` are the blocks and bands to try, by default single blocks."""
     settings = cast(SweepSettings, plan.settings)
-    layers = yield from build_grid(plan, settings)
+    rows = yield from build_grid(plan, settings, places or single_blocks(plan))
     try:
-        cells = yield from (rate_by_free_text if settings.by_free_text else rate_by_meaning)(layers, settings)
+        best = yield from (choose_by_free_text if settings.by_free_text else choose_by_meaning)(rows, settings)
     except NotApplicable as reason:
         raise InputError(f"The sweep cannot run, since {reason}.") from None
-    best = best_of(cells)
-    cell = cells[best] if best else _nearest_miss(list(cells.values()))
+    cells = [cell for row in rows for cell in row.cells]
+    cell = best or _nearest_miss(cells)
     limits: Any = ("max_kl",) if settings.by_free_text else ("max_kl", "min_mass", "min_separation")
     result: Sweep = {
         "by": "free_text" if settings.by_free_text else "meaning",
         "budget": {limit: getattr(settings, limit) for limit in limits},
-        "cells": list(cells.values()),
-        "chosen": cell if best else None,
+        "cells": cells,
+        "chosen": best,
         "audited": cell,
     }
     # A dose that was chosen on some prompts is tested on the others, as one that an audit finds for itself is.
-    dose = (abs(cell["alpha"]),)
+    row, dose = next(row for row in rows if cell in row.cells), (abs(cell["alpha"]),)
     doses: dict[str, Any] = {"multipliers": (), "among": dose} if settings.by_free_text else {"multipliers": dose}
     replies = replace(plan.replies, toward=1 if cell["alpha"] > 0 else -1, finds_dose=settings.by_free_text, **doses)
-    chosen = replace(placed(plan, cell["layer"], cell["alpha"]), replies=replies)
-    return Swept((yield from freeze(chosen)), result)
+    chosen = yield from freeze(replace(placed(plan, row.plan.layers or (), cell["alpha"]), replies=replies))
+    if best and row.search and replies.toward == plan.replies.toward:  # its other doses show the range that works
+        chosen = replace(chosen, replies=replace(chosen.replies, search=row.search))
+    return Swept(chosen, result)
 
 
 def _nearest_miss(cells: list[SweepCell]) -> SweepCell:
@@ -91,8 +105,9 @@ def _nearest_miss(cells: list[SweepCell]) -> SweepCell:
     return max(harmless, key=itemgetter("merit")) if harmless else min(cells, key=itemgetter("kl"))
 
 
-def _recall(result: Sweep, plan: Plan) -> Step[Results]:
-    yield from ()  # the search is over before any study starts
+def recall(result: Mapping[str, Any], plan: Plan) -> Step[Results]:
+    """A study whose work was over before any other started."""
+    yield from ()
     return dict(result)
 
 

@@ -1,9 +1,8 @@
-"""The cells of a sweep, a vector for each layer at each dose, and how they do on validation data."""
+"""The cells of a sweep, a vector for each block or band at each dose, and how they do on validation data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,27 +10,28 @@ from steeraudit.core.command_settings import SweepSettings
 from steeraudit.core.drift import side_effects
 from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Step, together
-from steeraudit.freetext.dose_search import (
-    find_dose,
-    intended_sign,
-    lasting,
-    rounded,
-    share_per_alpha,
-)
+from steeraudit.freetext.dose_search import find_dose, intended_sign, lasting, rounded, share_per_alpha
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.lettered.gain_split import remap_encodings
-from steeraudit.lettered.ranking import rate
+from steeraudit.lettered.ranking import best_of, rate
+from steeraudit.summary.free_text import DoseSearch
 from steeraudit.summary.sweep import SweepCell
+from steeraudit.vectors.formats import format_layers
 from steeraudit.workflows.fitting import fit_steer, steered_state_norms
 
 DEPTHS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SHARES = (0.05, 0.1, 0.2, 0.4, 0.8)  # of the states' norm, since a vector's own norm may be anything
 FREE_TEXT_SHARES = (0.125, 0.25, 0.5, 1.0)
+Blocks = tuple[int, ...]
 
 
-class Layer(NamedTuple):
-    plan: Plan  # which audits this layer's vector
+@dataclass
+class Row:
+    """The vector for one block or band, and its cells by rising dose."""
+
+    plan: Plan  # which audits this vector
     cells: list[SweepCell]
+    search: DoseSearch = field(default_factory=DoseSearch)  # in free text, once the row is rated
 
     def steers(self, cell: SweepCell) -> Steers:
         return {contrast: steer.replace(alpha=cell["alpha"]) for contrast, steer in self.plan.audited.steers.items()}
@@ -41,36 +41,39 @@ def name_of(cell: SweepCell) -> str:
     return f"block {cell['layer']} at {cell['dose']}"
 
 
-def build_grid(plan: Plan, settings: SweepSettings) -> Step[list[Layer]]:
-    """One pass over the training pairs serves every layer."""
+def build_grid(plan: Plan, settings: SweepSettings, places: Sequence[Blocks]) -> Step[list[Row]]:
+    """One pass over the training pairs serves every row."""
     bare = replace(plan, studies={}, shuffled_controls=0)
     shares = FREE_TEXT_SHARES if settings.by_free_text else SHARES
-    return together(*(_layer(placed(bare, layer), shares) for layer in _layers(plan)))
+    return together(*(_row(placed(bare, blocks), shares) for blocks in places))
 
 
-def placed(plan: Plan, layer: int, alpha: float | None = None) -> Plan:
+def placed(plan: Plan, blocks: Blocks, alpha: float | None = None) -> Plan:
     """The plan of an audit with this --layer and --alpha."""
     vector = plan.vector
     if vector:
         vectors = vector.steer.vectors
-        steer = vector.steer.replace(vectors={layer: vectors.get(layer, vectors[min(vectors)])}, alpha=alpha)
+        steer = vector.steer.replace(vectors={k: vectors.get(k, vectors[min(vectors)]) for k in blocks}, alpha=alpha)
         # What was noted about the file's layers no longer holds.
         vector = replace(
             vector, steer=steer, notes=tuple(n for n in vector.notes if "block" not in n and "layer" not in n)
         )
-    return replace(plan, vector=vector, layers=(layer,), alpha=alpha)
+    return replace(plan, vector=vector, layers=blocks, alpha=alpha)
 
 
-def _layers(plan: Plan) -> list[int]:
+def single_blocks(plan: Plan) -> list[Blocks]:
+    """Those of --layer, or else a spread over the model or over the vector's file."""
     if plan.layers:
-        return sorted(set(plan.layers))
-    if not plan.vector:
-        return sorted({plan.shape.layer_at(depth) for depth in DEPTHS})
-    held = plan.vector.steer.layers
-    return sorted({held[round(place)] for place in np.linspace(0, len(held) - 1, len(DEPTHS))})
+        layers = set(plan.layers)
+    elif plan.vector:
+        held = plan.vector.steer.layers
+        layers = {held[round(place)] for place in np.linspace(0, len(held) - 1, len(DEPTHS))}
+    else:
+        layers = {plan.shape.layer_at(depth) for depth in DEPTHS}
+    return [(layer,) for layer in sorted(layers)]
 
 
-def _layer(plan: Plan, shares: Sequence[float]) -> Step[Layer]:
+def _row(plan: Plan, shares: Sequence[float]) -> Step[Row]:
     plan = yield from fit_steer(plan)
     norms = yield from steered_state_norms(plan)
     steers = list(plan.audited.steers.values())
@@ -80,49 +83,68 @@ def _layer(plan: Plan, shares: Sequence[float]) -> Step[Layer]:
         doses = {f"{alpha:g}": alpha for alpha in given if not first.replace(alpha=alpha).is_idle}
     else:
         doses = {f"{share:.0%}": rounded(share / unit * np.sign(first.alpha)) for share in shares}
-    cells: list[SweepCell] = [{"layer": first.layers[0], "alpha": a, "dose": name} for name, a in doses.items()]
-    return Layer(plan, [cell | {"share": abs(cell["alpha"]) * unit} if first.op == "add" else cell for cell in cells])
+    layer = format_layers(first.layers) if len(first.layers) > 1 else first.layers[0]
+    cells: list[SweepCell] = [{"layer": layer, "alpha": alpha, "dose": name} for name, alpha in doses.items()]
+    return Row(plan, [cell | {"share": abs(cell["alpha"]) * unit} if first.op == "add" else cell for cell in cells])
 
 
-def rate_by_meaning(layers: Sequence[Layer], settings: SweepSettings) -> Step[dict[str, SweepCell]]:
-    plan = layers[0].plan
-    lineup = {name_of(cell): layer.steers(cell) for layer in layers for cell in layer.cells}
-    rows = yield from rate(plan, lineup, partial(remap_encodings, plan), settings)
-    return {name_of(cell): {**cell, **rows[name_of(cell)]} for layer in layers for cell in layer.cells}
+def choose_by_meaning(rows: Sequence[Row], settings: SweepSettings) -> Step[SweepCell | None]:
+    """Fill in every cell, and return the best."""
+    plan, cells = rows[0].plan, {name_of(cell): cell for row in rows for cell in row.cells}
+    lineup = {name_of(cell): row.steers(cell) for row in rows for cell in row.cells}
+    for name, rated in (yield from rate(plan, lineup, partial(remap_encodings, plan), settings)).items():
+        cells[name].update(rated)  # type: ignore[typeddict-item]
+    return cells.get(best_of(cells) or "")
 
 
-def rate_by_free_text(layers: Sequence[Layer], settings: SweepSettings) -> Step[dict[str, SweepCell]]:
-    plan = layers[0].plan
+def choose_by_free_text(rows: Sequence[Row], settings: SweepSettings) -> Step[SweepCell | None]:
+    """Each row offers the dose that an audit would choose, and the one that changes the score most is the best.
+
+    Unless the doses are given, that row then gets half a step on either side: a doubling can jump its useful range.
+    """
+    yield from together(*(_rate_replies(row, settings) for row in rows))
+    if (best := _best_offer(rows)) and not settings.doses:
+        row = next(row for row in rows if best in row.cells)
+        for step in (2**-0.5, 2**0.5):
+            alpha = rounded(best["alpha"] * step)
+            share = best["share"] * alpha / best["alpha"]
+            row.cells.append({"layer": best["layer"], "alpha": alpha, "dose": f"{share:.0%}", "share": share})
+        row.cells.sort(key=lambda cell: cell["share"])
+        yield from _rate_replies(row, settings)
+    return _best_offer(rows)
+
+
+def _best_offer(rows: Sequence[Row]) -> SweepCell | None:
+    offered = {
+        name_of(cell): cell
+        for row in rows
+        for cell in row.cells
+        if cell["alpha"] * row.plan.replies.toward == row.search.get("chosen")
+    }
+    return offered.get(best_of(offered) or "")
+
+
+def _rate_replies(row: Row, settings: SweepSettings) -> Step[None]:
+    plan = row.plan
     scorers = chosen_scorers(settings, plan.dataset)
     questions = min(scorers, key=lambda scorer: scorer.reads_replies).prompts(plan, True).apart
-    sign = intended_sign(plan)
-    cells = {name_of(cell): cell for layer in layers for cell in layer.cells}
-    lineup = {
-        name_of(cell): {contrast: lasting(plan, steer) for contrast, steer in layer.steers(cell).items()}
-        for layer in layers
-        for cell in layer.cells
-    }
-    for name, divergence in (yield from side_effects(plan, lineup)).items():
-        cells[name] |= {"kl": divergence, "within_budget": not settings.max_kl or divergence <= settings.max_kl}
-        if not cells[name]["within_budget"]:  # replies cost far more, so none are written for it
-            cells[name]["problem"] = "side_effects"
-
-    def climb(layer: Layer) -> Step[None]:
-        left = {cell["alpha"] * plan.replies.toward: cell for cell in layer.cells if "problem" not in cell}
-        if not left:
-            return
-        search = yield from find_dose(layer.plan, questions, scorers[0], list(left))
-        broke = set()
-        for rung in search["ladder"]:  # by rising dose: one above a dose that broke the text passes only by luck
-            cell = left[rung["multiplier"]]
-            cell |= {"pairs": len(questions), "merit": sign * rung["effect"]}
-            cell |= {"loss_change": rung["loss_change"], "broken": rung["broken"]}
-            if not rung["coherent"]:
-                broke.add(cell["alpha"] > 0)
-            if (cell["alpha"] > 0) in broke:
-                cell["problem"] = "incoherent"
-            elif cell["merit"] <= 0:
-                cell["problem"] = "no_effect"
-
-    yield from together(*map(climb, layers))
-    return cells
+    lineup = {name_of(cell): {c: lasting(plan, steer) for c, steer in row.steers(cell).items()} for cell in row.cells}
+    for cell, divergence in zip(row.cells, (yield from side_effects(plan, lineup)).values(), strict=True):
+        cell.pop("problem", None)
+        cell |= {"kl": divergence, "within_budget": not settings.max_kl or divergence <= settings.max_kl}
+        if not cell["within_budget"]:  # replies cost far more, so none are written for it
+            cell["problem"] = "side_effects"
+    if not (left := {cell["alpha"] * plan.replies.toward: cell for cell in row.cells if cell["within_budget"]}):
+        return
+    row.search, broke = (yield from find_dose(plan, questions, scorers[0], list(left))), set()
+    for rung in row.search["ladder"]:  # by rising dose: one above a dose that broke the text passes only by luck
+        cell = left[rung["multiplier"]]
+        cell |= {"pairs": len(questions), "loss_change": rung["loss_change"], "broken": rung["broken"]}
+        if rung["coherent"]:
+            cell["merit"] = intended_sign(plan) * rung["effect"]
+        else:
+            broke.add(cell["alpha"] > 0)
+        if (cell["alpha"] > 0) in broke:
+            cell["problem"] = "incoherent"
+        elif cell["merit"] <= 0 or "works" not in row.search:  # one dose that leans against the others is noise
+            cell["problem"] = "no_effect"

@@ -42,7 +42,10 @@ class TraitScorer(Scorer):
 
 
 def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructions) -> Step[Ratings]:
-    """Each reply's mean token log-probability under the first system prompt, less that under the second."""
+    """Each reply's mean token log-probability under the first system prompt, less that under the second.
+
+    An empty reply favours neither, and scores 0.
+    """
     plan, requests = replies.plan, {}
     for side, system in enumerate(systems):
         for place, case in enumerate(replies.cases):
@@ -52,7 +55,7 @@ def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructio
                 if reply and can_follow(plan.tokenizer, prompt, space + reply):
                     requests[side, row, place] = Score(prompt, (space + reply,), (None,))
     results = yield Ask(list(requests.values()), replies.split, "scoring the trait")
-    scores = np.full((2, len(arms), len(replies.cases)), np.nan)
+    scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
     for index, rows in zip(requests, results, strict=True):
         scores[index] = rows[0, 0, 0]
     return Ratings(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))

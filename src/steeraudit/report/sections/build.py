@@ -1,0 +1,52 @@
+"""How a build ends: the vector and the lines that apply it, or why there is none."""
+
+from collections.abc import Iterator
+
+from steeraudit.report import free_text_words
+from steeraudit.report.blocks import Block, Code, Paragraph, Section
+from steeraudit.summary.build import Build
+from steeraudit.summary.run import SteerRecord, Summary
+from steeraudit.vectors.formats import format_layers
+
+OWN_IDEA = (
+    "The trait score is the model's own idea of the trait, and it favours simply asking. For a second opinion, add a "
+    "--scorer with a classifier or a word list, or a --judge."
+)
+
+
+def build(study: Build, summary: Summary) -> Section:
+    replies, steer = summary["studies"]["open-ended"], next(iter(summary["audited"]["steers"].values()))
+    blocks: list[Block] = []
+    if file := summary["audited"].get("tested_file"):
+        sentence = f"It works at {_placement(steer)}. {free_text_words.dose_sentence(replies)}"
+        blocks += _uses(file, steer)
+    else:
+        sentence = f"There is none. {_why_none(summary, steer)} Try other wording, --layer or --doses."
+    if file := study.get("trait_file"):
+        blocks += [Paragraph("To change its prompts, edit this file and build again into a new folder:")]
+        blocks += [Code(f"  steeraudit build {file} --model MODEL --out DIR", file)]
+    if replies.get("scorer", {}).get("name", "").startswith("trait:") and "other_scorers" not in replies:
+        blocks.append(Paragraph(OWN_IDEA, "note"))
+    return Section("build", "Your vector", sentence, blocks, blocks)
+
+
+def _placement(steer: SteerRecord) -> str:
+    return f"block{'s' * (len(steer['layers']) > 1)} {format_layers(steer['layers'])} with alpha {steer['alpha']:g}"
+
+
+def _why_none(summary: Summary, steer: SteerRecord) -> str:
+    if not summary["studies"]["sweep"]["chosen"]:
+        return "No block and dose moved the score as intended and kept the replies coherent."
+    verdict = summary.get("free_text_verdict")
+    return f"The best candidate, {_placement(steer)}, got {verdict} on prompts that it was not chosen on."
+
+
+def _uses(file: str, steer: SteerRecord) -> Iterator[Block]:
+    yield Paragraph("In transformers, after `import steeraudit as sa`:")
+    yield Code(f'  with sa.apply(model, sa.load_vector("{file}")):\n      model.generate(**inputs)', file)
+    if steer["at"] != "all" or 0 in steer["layers"]:
+        yield Paragraph("For llama.cpp, build it with --at all, and on no block before 1.", "note")
+        return
+    yield Paragraph("In llama.cpp:")
+    convert, run = f"steeraudit vector convert {file} steer.gguf", "llama-cli -m MODEL.gguf --control-vector steer.gguf"
+    yield Code(f"  {convert}\n  {run}", file)
