@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
 from steeraudit.engine.anatomy import find_anatomy
 from steeraudit.engine.model import Model, shape_of
@@ -46,9 +45,8 @@ def apply(model: Any, steer: Steer) -> Iterator[None]:
     owner = unwrapped(hf)
     with ExitStack() as undo:
         undo.enter_context(instrument.attached())
-        for module in owner.modules():  # the model, and those inside it that a user may call, such as `.model`
-            if module is owner or (isinstance(module, PreTrainedModel) and anatomy.blocks[0] in module.modules()):
-                undo.enter_context(wrapped(module, applied.forward))
+        for module in instrument.models:
+            undo.enter_context(wrapped(module, applied.forward))
         for block in anatomy.blocks:
             undo.enter_context(wrapped(block, applied.block))
         undo.enter_context(wrapped(owner, applied.generate, "generate"))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import Cache
+from transformers import Cache, PreTrainedModel
 
 from steeraudit.engine.anatomy import Anatomy
 from steeraudit.engine.patching import unwrapped, wrapped
@@ -167,7 +167,14 @@ class Instrument:
         self.anatomy = anatomy
         self.current = Pass()
         self.block = 0  # the block that is running
-        self.takes_positions = "position_ids" in signature(unwrapped(hf).forward).parameters
+        self.takes_positions = any("position_ids" in signature(each.forward).parameters for each in self.models)
+
+    @cached_property
+    def models(self) -> list[Any]:
+        """The transformers model, and those inside it that hold the blocks, such as its `.model`."""
+        owner, block = unwrapped(self.hf), self.anatomy.blocks[0]
+        inner = (each for each in owner.modules() if isinstance(each, PreTrainedModel) and block in each.modules())
+        return list(dict.fromkeys([owner, *inner]))
 
     @contextmanager
     def attached(self) -> Iterator[None]:
