@@ -15,7 +15,7 @@ from steeraudit.report.document import document
 
 TESTED = "vectors/tested.safetensors"
 PERSONA = {
-    "instruction": [{"pos": f"Be merry, way {n}.", "neg": f"Be dull, way {n}."} for n in range(3)],
+    "instruction": [{"pos": f"Be merry, way {n}.", "neg": f"Be dull, way {n}."} for n in range(6)],
     "questions": [f"What of thing {n}?" for n in range(9)],
     "eval_prompt": "Rate {answer}",
 }
@@ -125,7 +125,7 @@ def test_audit_and_sweep_build_from_a_trait_file_and_score_by_a_pair_that_they_d
     result = acted(model, tmp_path / "run", function, backend := Actor(model), data=file, layer=2)
     assert (result.summary["audited"]["name"], result.summary["free_text_verdict"]) == ("trait", "changes_text")
     built_from = " ".join(request.prompt.text for request in backend.asked if isinstance(request, Capture))
-    assert "merry, way 1" in built_from and "way 2" not in built_from
+    assert "merry, way 1" in built_from and "way 5" not in built_from
     assert sa.load_vector(result.file(TESTED)).provenance.contrast is None
 
 
@@ -150,6 +150,15 @@ def test_a_file_of_pairs_is_built_from_its_replies_and_scored_by_their_likelihoo
         "likelihood",
     )
     assert ending(result).sentence
+
+
+def test_a_dry_run_counts_a_trait_and_check_names_its_file(model, tmp_path, capsys):
+    stages = sa.audit(trait="merry", model=model, dry_run=True, open_items=2, controls=2, train_pairs=3).summary[
+        "stages"
+    ]
+    assert stages["asking for the trait"]["prompts"] == stages["extracting vectors"]["prompts"] == 6
+    (file := tmp_path / "merry.json").write_text(json.dumps(PERSONA))
+    assert "is a trait file" in command(capsys, "check", str(file))[2]
 
 
 def test_a_vector_from_two_lists_can_be_audited_on_labelled_data(model, tmp_path):

@@ -24,9 +24,15 @@ def check(
     from steeraudit.errors import printable
     from steeraudit.tasks import describe_dataset, load_dataset
     from steeraudit.tasks.describing import how_to_reword
+    from steeraudit.tasks.traits import is_trait_file
 
     contrasts, dataset = options.pop("contrast", None) or (), load_dataset(data, **options)
     summary = describe_dataset(dataset, dataset.contrasts(contrasts), seed)
+    if is_trait_file(data) and all(value is None for value in options.values()):
+        summary["warnings"].append(
+            "This is a trait file, so other commands use its pairs as system prompts (docs/building.md). They read it "
+            "as shown here only with --task pairs."
+        )
     if as_json:
         typer.echo(json.dumps(summary, indent=2))
     else:

@@ -47,10 +47,11 @@ class Exchange(NamedTuple):
 def fit(plan: Plan) -> Step[Audited]:
     scorer, (exchanges, warnings) = _scorer(plan), _exchanges(plan)
     first, differences = yield from _answered(plan, scorer, exchanges[:FIRST_PAIRS])
-    if not (yield from _shows_trait(scorer, first, differences)):
+    counting = plan.settings.dry_run  # its replies are made up, so it takes them all to show the trait
+    if not (yield from _shows_trait(scorer, first, differences)) and not counting:
         raise InputError(_not_shown(scorer, first))
     replies, differences = yield from _answered(plan, scorer, exchanges)
-    kept = np.flatnonzero(differences > 0)
+    kept = np.flatnonzero((differences > 0) | counting)
     taps = tuple(map(Tap, steered_layers(plan)))
     requests = []
     for side, arm in enumerate(SIDES):

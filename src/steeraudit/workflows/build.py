@@ -12,6 +12,7 @@ from steeraudit.errors import InputError
 from steeraudit.files import replacing
 from steeraudit.results.result import Result
 from steeraudit.summary.build import Build
+from steeraudit.tasks import fitted_keys
 from steeraudit.tasks.traits import is_trait_file, load_trait
 from steeraudit.workflows.audit import finish, gated
 from steeraudit.workflows.options import attempted, plan_for, read_command
@@ -49,6 +50,9 @@ def conduct_build(run: Run) -> None:
         with replacing(run.folder.output(TRAIT_FILE)) as scratch:
             scratch.write_text(load_trait(plan.settings.trait, plan.settings.opposite).as_json(), "utf-8")
         result["trait_file"] = TRAIT_FILE
+    if plan.is_lettered:  # so that a later audit of the saved vector keeps these pairs out of its test
+        seen = [pair for pairs in plan.pairs_in(["train", "validation"]).values() for pair in pairs]
+        run.folder.provenance = replace(run.folder.provenance, fitted_on=fitted_keys(seen))
     plan = with_search(plan, swept)
     plan = replace(plan, studies={**plan.studies, "build": Study(partial(recall, result))})
     finish(run, plan, lambda studies: bool(swept["chosen"]) and studies["open-ended"].get("verdict") == "changes_text")
