@@ -36,7 +36,7 @@ def run_page(page, model_folder):
     """In the order of the page, with a tiny model and few pairs."""
     text = page.read_text().replace(MODEL, model_folder).replace("pairs 24", "pairs 3").replace("pairs=24", "pairs=3")
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
-        if language == "python":
+        if language == "python" and "OpenAI(" not in block:  # `make test-vllm` runs that one, on a real server
             exec(block, {})
         for words in commands(block):
             assert not app(words, standalone_mode=False)

@@ -46,7 +46,7 @@ class Rejected(ServerFault):
 
 
 class Connection:
-    def __init__(self, spec: Address, timeout: float | None = None) -> None:
+    def __init__(self, spec: Address) -> None:
         self.spec, self._key, self._who = spec, spec.key(), f"{spec.ROLE} {spec.name}"
         self._closed = False
         self._answered = 0
@@ -64,7 +64,7 @@ class Connection:
             self._client = openai.OpenAI(
                 base_url=spec.url,
                 api_key=self._key or "none",
-                timeout=timeout or TIMEOUT_SECONDS,
+                timeout=TIMEOUT_SECONDS,
                 max_retries=RETRIES,
                 http_client=http,
             )

@@ -1,6 +1,6 @@
 """What a back end cannot do or can only estimate, and leaving out the studies that need more."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,10 +26,10 @@ class Limits:
 NO_LIMITS = Limits()
 
 
-def within(plan: Plan, limits: Limits, required: Collection[str]) -> Plan:
+def within(plan: Plan, limits: Limits) -> Plan:
     """The plan, with studies that end as not applicable when they ask for more than the back end can do.
 
-    A run has no result without its `required` studies, so what they ask for is left to the back end to refuse.
+    A run has no result without the study that gives its verdict, so that one's requests are refused by the back end.
     """
     if limits is NO_LIMITS:
         return plan
@@ -38,7 +38,8 @@ def within(plan: Plan, limits: Limits, required: Collection[str]) -> Plan:
         prefetch = study.prefetch and partial(_guarded, limits, study.prefetch)
         return replace(study, run=partial(_guarded, limits, study.run), prefetch=prefetch)
 
-    studies = {name: study if name in required else limited(study) for name, study in plan.studies.items()}
+    required = "remap" if plan.is_lettered else "open-ended"
+    studies = {name: study if name == required else limited(study) for name, study in plan.studies.items()}
     return replace(plan, studies=studies, warnings=tuple(dict.fromkeys([*plan.warnings, *limits.warnings])))
 
 

@@ -8,11 +8,13 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from steeraudit.core.address import Address
 from steeraudit.core.plan import Plan, Study
 from steeraudit.core.standing import FIRST_LOOK
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.runtime.limits import within
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rounds import drive
 from steeraudit.studies.open_ended import prompts_for
@@ -77,6 +79,10 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
     """Loads no weights and writes nothing. The work is counted at its most, and at the first look for its least."""
     from steeraudit.engine.loading import footprint
 
+    if served := Address.on_server(model):
+        from steeraudit.runtime.served.backend import LIMITS
+
+        plan = within(plan, LIMITS)
     settings, studies, most = plan.settings, plan.studies, _count(plan, freeze)
     first = plan.with_first("test", FIRST_LOOK) if plan.stops_early else plan
     if plan.grows_training:
@@ -86,7 +92,7 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
     first = replace(first, studies={name: study for name, study in studies.items() if name not in plan.on_verdict})
     is_same = (first.splits, first.replies, first.studies) == (plan.splits, plan.replies, studies)
     least = most if is_same else _count(first, freeze)
-    machine = footprint(model, settings.device, settings.dtype, settings.revision)
+    machine = None if served else footprint(model, settings.device, settings.dtype, settings.revision)
     not_run = {name: reason for name, study in studies.items() if (reason := _refusal(study, most.plan))}
     work = {doing: asdict(stage) for doing, stage in most.stages.items() if stage != Work()}
     counted = [name for name in studies if name not in not_run]
@@ -99,9 +105,9 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
         "not_run": not_run,
         "stages": work,
         "work": {name: sum(stage[name] for stage in work.values()) for name in asdict(Work())},
-        **_cost(machine, least, most),
-        "notes": _notes(plan, counted, gated=bool(most.counter.right)),
-        "warnings": [*plan.warnings, *filter(None, [machine.shortage()])],
+        **(_cost(machine, least, most) if machine else {}),
+        "notes": _notes(plan, counted, gated=bool(most.counter.right), served=bool(served)),
+        "warnings": [*plan.warnings, *filter(None, [machine and machine.shortage()])],
     }
 
 
@@ -183,13 +189,14 @@ def _first_open_prompt(plan: Plan) -> Prompt:
     return Prompt(text.removesuffix(" "), end)
 
 
-def _notes(plan: Plan, studies: list[str], gated: bool) -> list[str]:
+def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[str]:
     """Notes on where the real run's work depends on the model's answers."""
     notes = [
         (
             plan.stops_early or (plan.builds_vector and not plan.settings.train_pairs),
             "The pairs and the work are the most that the run may use. It stops as soon as the answer is clear.",
         ),
+        (served, "A server computes the plain count, at a speed that is not known here. No prompt was sent to it."),
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),
         (
             "open-ended" in studies,

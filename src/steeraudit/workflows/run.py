@@ -133,7 +133,7 @@ def _adapted(plan: Plan, folder: RunFolder, backend: "Backend", workbench: Workb
     record = folder.record
     space = record.get("space") if plan.space is None else plan.space
     plan = replace(plan, shape=backend.shape, space=space, workbench=workbench)
-    plan = within(plan, backend.limits, required=["remap" if plan.is_lettered else "open-ended"])
+    plan = within(plan, backend.limits)
     return plan if record["stops_early"] else without_stopping(plan)
 
 

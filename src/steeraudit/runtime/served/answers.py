@@ -23,12 +23,13 @@ from steeraudit.engine.requests import (
 )
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.runtime.served.client import Call, Incomplete, Reply, new_salt
+from steeraudit.runtime.served.client import IN_FLIGHT, Call, Incomplete, Reply, new_salt
 from steeraudit.vectors.formats.vllm import decoded
 from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 MOST_LISTED = 20  # vLLM's default --max-logprobs
 MOST_CHOSEN = 128  # its limit on logprob_token_ids
+STATES_AT_ONCE = 2**14  # it sends every token's state. In a 70B model this many take half a gigabyte.
 FLOOR = -9999.0  # which it sends in place of minus infinity
 GRADIENTS = "it needs gradients, which a server does not give"
 NOT_SERVED = {Gradient: GRADIENTS, Miss: GRADIENTS, Unembed: "it needs the weights, which a server does not give"}
@@ -42,6 +43,7 @@ ESTIMATED_KL = (
 class Job(NamedTuple):
     calls: list[Call]
     rows: Callable[[list[Any]], Any]  # from the calls' results, in their order
+    at_once: int = IN_FLIGHT  # the most calls that may be on their way beside these
 
 
 def lacks(request: Request) -> str | None:
@@ -87,7 +89,7 @@ def scores(tokenizer: Tokenizer, request: Score, text: Text) -> Job:
         lengths = np.array([len(tokens) for tokens in continuations])
         return np.stack([np.array(totals) / lengths, totals], axis=1, dtype=np.float32)
 
-    return Job(calls, rows)
+    return Job(calls, rows, 1 if request.alone else IN_FLIGHT)
 
 
 def _totals(stem: tuple[int, ...], ends: list[int], reply: Reply) -> dict[tuple[int, ...], float]:
@@ -116,7 +118,8 @@ def states(tokenizer: Tokenizer, request: Capture, text: Text) -> Job:
             raise Incomplete("the states of other tokens or blocks than it was asked for")
         return [_finite(found[layers.index(tap.layer), first:], -np.inf).mean(axis=0) for tap in request.taps]
 
-    return Job([Call(text.tokens[: last + 1], read, capturing(layers))], lambda results: results[0])
+    at_once = min(IN_FLIGHT, max(1, STATES_AT_ONCE >> (len(layers) * (last + 1)).bit_length()))
+    return Job([Call(text.tokens[: last + 1], read, capturing(layers))], lambda results: results[0], at_once)
 
 
 def capturing(layers: Sequence[int]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
 from steeraudit.runtime.limits import Limits
 from steeraudit.runtime.served import answers, checks
-from steeraudit.runtime.served.client import IN_FLIGHT, Call, Client
+from steeraudit.runtime.served.client import Call, Client
 from steeraudit.tasks.text import quote
 from steeraudit.vectors.formats import without_location
 from steeraudit.vectors.steer import Steer
@@ -24,8 +25,7 @@ from steeraudit.vectors.steer import Steer
 log = logging.getLogger("steeraudit")
 
 # A server batches our requests with whatever else it has, and its GPU may multiply float32 with fewer bits.
-ROUNDING = 1e-3
-LIMITS = Limits(answers.lacks, answers.caveat, rounding=ROUNDING)
+LIMITS = Limits(answers.lacks, answers.caveat, rounding=1e-3)
 LEAKS = (
     "This server leaks between requests: a steered request leaves its states in the prefix cache, and the next "
     "unsteered one reads them. These results are not affected, but your own traffic will be, unless each steered "
@@ -92,11 +92,9 @@ class Served:
         self.found = found = checks.check_server(client, self.text, shape)
         client.counts_positions = found.counts_positions
         self.shape = shape._replace(low_precision=found.dtype != "float32")
-        self.limits = Limits(
-            answers.lacks,
-            answers.caveat,
+        self.limits = replace(
+            LIMITS,
             warnings=(LEAKS,) if found.leaks else (),
-            rounding=ROUNDING,
             signature=found.signature,
             signature_rounding=checks.ROUNDING[found.dtype],
         )
@@ -128,14 +126,14 @@ class Served:
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         jobs = self._jobs(requests)
         results: dict[int, dict[int, Any]] = {index: {} for index in range(len(jobs))}
-        for alone in (False, True):
+        for at_once in {job.at_once for job in jobs}:
             calls: Iterator[tuple[tuple[int, int], Call]] = (
                 ((index, place), call)
                 for index, job in enumerate(jobs)
-                if getattr(requests[index], "alone", False) == alone
+                if job.at_once == at_once
                 for place, call in enumerate(job.calls)
             )
-            for some in self._client.complete_all(calls, 1 if alone else IN_FLIGHT):
+            for some in self._client.complete_all(calls, at_once):
                 for (index, place), result in some.items():
                     results[index][place] = result
                 if whole := {index for index, _ in some if len(results[index]) == len(jobs[index].calls)}:

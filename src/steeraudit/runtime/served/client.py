@@ -29,7 +29,7 @@ K = TypeVar("K")
 Reply = dict[str, Any]  # the completion's one choice, and beside it what the plugin adds
 
 IN_FLIGHT = 64
-TIMEOUT_SECONDS = 1800.0  # a long reply may wait behind many others
+TIMEOUT_SECONDS, SECONDS_PER_TOKEN = 600.0, 0.5  # a completion may wait behind many others
 ATTEMPTS = 3  # at a reply that arrives but is not whole. The connection retries other failures.
 # Whatever is left unset, the server fills in from the model's own generation settings.
 GREEDY = {"temperature": 0, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "max_tokens": 1}
@@ -59,7 +59,7 @@ def new_salt() -> str:
 
 class Client:
     def __init__(self, address: Address) -> None:
-        self.address, self._connection = address, Connection(address, TIMEOUT_SECONDS)
+        self.address, self._connection = address, Connection(address)
         # Unsteered calls share a cache with each other, and not with other clients, who may have steered theirs.
         self._unsteered_salt = new_salt()
         # vllm-lens 1.3 counts positions from the start of each piece that the server feeds, not of the prompt.
@@ -78,7 +78,7 @@ class Client:
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{self.address.name} lists no models. Check that the address ends in /v1.") from None
 
-    def complete_all(self, calls: Iterable[tuple[K, Call]], at_once: int = IN_FLIGHT) -> Iterator[dict[K, Any]]:
+    def complete_all(self, calls: Iterable[tuple[K, Call]], at_once: int) -> Iterator[dict[K, Any]]:
         """The results by key, some at a time. After a failure, those on their way still come before its error."""
         waiting, pool = iter(calls), ThreadPoolExecutor(at_once)
         flying: dict[Future[Any], K] = {}
@@ -110,7 +110,8 @@ class Client:
 
     def _attempt(self, call: Call) -> Any:
         body = self._body(call)
-        text = self._connection.send(lambda client: client.post("/completions", cast_to=str, body=body))
+        options: Any = {"timeout": TIMEOUT_SECONDS + SECONDS_PER_TOKEN * (body["max_tokens"] - 1)}
+        text = self._connection.send(lambda api: api.post("/completions", cast_to=str, body=body, options=options))
         try:
             whole = json.loads(text)
             reply = whole | whole["choices"][0]
