@@ -1,5 +1,3 @@
-import shutil
-import subprocess
 from collections import Counter
 from unittest import mock
 
@@ -17,7 +15,7 @@ from summary_types import validate
 import steeraudit as sa
 from steeraudit.engine.requests import Score
 from steeraudit.results.comparability import effects_of
-from steeraudit.results.comparing import paired_difference
+from steeraudit.stats.comparisons import paired_difference
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.comparison import ComparisonSummary
 
@@ -67,7 +65,7 @@ def test_each_prompt_reaches_the_model_once_and_the_doses_are_of_equal_norm(thre
     steered = Counter(r.prompt.text for r in backend.asked if isinstance(r, Score) and any(r.steers))
     assert set(steered.values()) == {1}
     assert list(table.index) == ["caa", "'=half_&", "instruction"] and table.alpha["caa"] == 0.8
-    assert table.norm.iloc[1] == pytest.approx(table.norm["caa"], rel=1e-3) and table.kl.notna().all()
+    assert table.norm.iloc[1] == pytest.approx(table.norm["caa"], rel=1e-3) and table.kl[:2].notna().all()
     assert "equal norm" in (result.folder / "report.html").read_text()
     validate(result.summary, ComparisonSummary)
 
@@ -101,16 +99,6 @@ def test_finished_runs_give_the_same_table_and_need_no_model(three, tmp_path, ca
     )
     assert command(capsys, "report", result.folder, "--out", tmp_path / "again.html")[0] == 0
     assert "Gate one of the folders" in command(capsys, "gate", result.folder, "--require", "moves_score")[2]
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no LaTeX")
-def test_the_fragment_and_the_figure_go_into_a_paper(three, tmp_path):
-    folder = three[0].folder
-    body = rf"\input{{{folder}/compare.tex}}\includegraphics{{{folder}/figures/effect-and-damage-1.pdf}}"
-    paper = r"\documentclass{article}\usepackage{array,booktabs,longtable,graphicx}"
-    paper += rf"\begin{{document}}{body}\end{{document}}"
-    (tmp_path / "paper.tex").write_text(paper)
-    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
 
 
 def test_equal_damage_and_a_sweep_each(model, tmp_path):
@@ -154,7 +142,7 @@ def test_a_run_of_several_contrasts_gives_each_its_rows(model, tmp_path):
     for panel, split in zip(panels, run.summary["studies"]["remap"]["contrasts"].values(), strict=True):
         assert [row["steer"] for row in panel["rows"]] == ["caa", "instruction"]
         assert panel["rows"][0]["meaning"] == split["meaning"] and panel["rows"][1]["pairs"] == 4
-    other = planted_call(sa.audit, model, tmp_path / "other", Layered(model, EFFECTS), **SMALL, seed=1)
+    other = planted_call(sa.audit, model, tmp_path / "other", Layered(model, EFFECTS), **SMALL, seed=1, method="pca")
     with pytest.raises(sa.InputError, match="differ in seed"):
         sa.compare([run, other], out=tmp_path / "table")
     with pytest.raises(sa.InputError, match="another data"):

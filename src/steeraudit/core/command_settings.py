@@ -1,15 +1,18 @@
 """How the options of sweep, build, compare, repair and try differ from an audit's."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import model_validator
+from pydantic import NonNegativeInt, model_validator
 
-from steeraudit.core.settings import SIZE, STEER, Settings, flag, option
+from steeraudit.core.settings import METHOD, SIZE, STEER, Names, Settings, flag, option
 from steeraudit.errors import InputError
-from steeraudit.summary.comparison import Match
+from steeraudit.summary.comparison import Column, Match
 
 LETTERED_MAX_KL = 0.1
-SEARCH, DOSES = "The search", "Making doses comparable"
+COMMAS = get_args(Names)[1]  # reads A,B as a list
+Seeds = Annotated[tuple[NonNegativeInt, ...], COMMAS]
+Columns = Annotated[tuple[Column, ...], COMMAS]
+SEARCH, DOSES, TABLE = "The search", "Making doses comparable", "The table"
 MIN_MASS = "The share of the unsteered answer mass to keep."
 MIN_SEPARATION = "The share of the model's separation to keep."
 
@@ -138,7 +141,7 @@ class RepairSettings(Settings):
 
 
 class CompareSettings(Settings):
-    """Only the three options that it adds are held here. Each steer's audit has settings of its own."""
+    """Only the options that it adds or changes are held here. Each steer's audit has settings of its own."""
 
     COMMAND = "compare"
     NOT_TAKEN: ClassVar = {
@@ -149,16 +152,24 @@ class CompareSettings(Settings):
         "require": "compare holds several audits. Gate one of the folders that its compare.csv names.",
     }
     HELP: ClassVar = {
-        "method": "Default: caa,pca,probe,token-mean.",
+        "method": "Built-in ones, or FILE.py:NAME. Default: caa,pca,probe,token-mean.",
         "vector": "A vector to compare.",
         "adapter": "A LoRA to compare.",
         "alpha": "The first steer's dose, or with --match none, each one's.",
         "doses": "With --match best: the alphas to try.",
         "train_pairs": "Per contrast. Default: 32.",
         "test_pairs": "Per contrast. Default: 32.",
+        "open_items": "Test this many prompts. Default: 32.",
     }
 
-    match: Match = option(DOSES, "norm|kl|best|none", "Equal norm, equal KL, a sweep each, or own doses.", "norm")
+    seed: Seeds = option(METHOD, "N,M", "Repeat every audit with each, and average. Default: 0.", ())  # type: ignore[assignment]
+    focus: str | None = option(TABLE, "NAME", "Test this steer against each other one. Default: every two.")
+    columns: Columns = option(TABLE, "A,B", f"Of the table, from: {', '.join(get_args(Column))}.", ())
+    match: Match | None = option(
+        DOSES,
+        "norm|kl|best|none",
+        "Equal norm, equal KL, a sweep each, or own doses. Default: norm; or none, where a scorer finds the doses.",
+    )
     max_kl: float | None = option(DOSES, "X", "The KL to match, or the budget of the sweeps.", gt=0)
     asking: bool = option(STEER, None, "Compare with simply asking.", True)
 

@@ -73,6 +73,7 @@ class Chart:
     clouds: Sequence[Cloud] = ()  # points
     grid: Grid | None = None  # a map, with a row for each place and a column for each series
     against: Series | None = None  # a named point for each place, with this along the bottom
+    forest: str = ""  # the title of a forest plot, with a line for each series under each place
     scale: str = ""  # the caption without what it says of lines and colours, for the terminal
 
     @property

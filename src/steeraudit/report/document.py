@@ -62,7 +62,7 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
     if is_comparison(given):
         compared = given["comparison"]
         parts = comparison.opening(given), list(comparison.sections(compared))
-        return Document("Comparison of steers", comparison.subtitle(compared), *parts)
+        return Document(comparison.title(compared), comparison.subtitle(compared), *parts)
     summary = cast(Summary, given)
     sections = [*_lettered(summary), *study_sections(summary)]
     leading = ("repair", "sweep", *(["open-ended"] if free_text.leads_the_report(summary) else []))
@@ -77,7 +77,7 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
 
 def main_figure(summary: Summary) -> Chart:
     if is_comparison(summary):
-        return comparison.main_figure(summary["comparison"]["panels"][0])
+        return comparison.main_figure(summary["comparison"])
     return opening.main_figure(summary)
 
 

@@ -19,7 +19,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
-from steeraudit.report import maps
+from steeraudit.report import forest, maps
 from steeraudit.report.blocks import Chart
 from steeraudit.report.cells import number
 from steeraudit.report.words import legible
@@ -140,6 +140,10 @@ def _draw_kind(chart: Chart) -> Figure:
     if chart.grid:
         figure, axes = _canvas(chart, [], 19 * len(chart.places), left=40, right=8, bands=False, above=16)
         maps.draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
+        return figure
+    if chart.forest:
+        figure, axes = _canvas(chart, [], forest.forest_height(chart), left=104, right=10, bands=False, above=16)
+        forest.draw_forest(axes, chart, COLOURS, margin=100)
         return figure
     if chart.against:
         figure, axes = _canvas(chart, [], 170, left=62, right=84, bands=False)

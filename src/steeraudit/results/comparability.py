@@ -100,6 +100,13 @@ SAME_MODEL = {
     ),
     "prompts (space before the answer)": _switch("space", lambda s: s["prompts"]["space"], "a space", "none"),
 }
+SAME_REPLIES = {
+    "scorer": Aspect(lambda s: s["studies"]["open-ended"]["scorer"]["name"]),
+    "prompts to reply to": Aspect(lambda s: s["studies"]["open-ended"].get("prompts_from")),
+    "length of replies": _flagged("--max-new-tokens", lambda s: s["studies"]["open-ended"].get("reply_tokens")),
+    "intended direction": _flagged("--direction", lambda s: s["studies"]["open-ended"]["direction"]),
+    "prompts (chat template)": SAME_MODEL["prompts (chat template)"],
+}
 # Layers follow each model's depth.
 SAME_METHOD = {
     "what was audited": Aspect(lambda s: s["audited"]["name"]),
@@ -113,10 +120,12 @@ SAME_METHOD = {
 }
 
 
-def require_same(first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str) -> None:
+def require_same(
+    first: Result, second: Result, aspects: Mapping[str, Aspect], purpose: str, lettered: bool = True
+) -> None:
     """`purpose` completes "cannot be ..."."""
     for run in (first, second):
-        if "remap" not in run.summary["studies"]:
+        if lettered and "remap" not in run.summary["studies"]:
             raise InputError(
                 f"{run.folder} is a run with no DATA, and cannot be {purpose}: that needs lettered questions. "
                 "Report or gate it alone."

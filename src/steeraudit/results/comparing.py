@@ -1,74 +1,165 @@
-"""Finished audits side by side: a row for each steer, contrast and model, and their paired differences."""
+"""Finished audits side by side: a cell for each data set, contrast and model, and the average over cells."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from steeraudit.core.standing import ROUNDING
+import numpy as np
+
 from steeraudit.errors import InputError
-from steeraudit.lettered import shift
-from steeraudit.lettered.artefacts import judge
-from steeraudit.lettered.verdict import tells_apart
-from steeraudit.results.comparability import SAME_MODEL, SAME_QUESTIONS, effects_of, require_same, same_model
-from steeraudit.results.result import Result
+from steeraudit.results.comparability import SAME_MODEL, SAME_QUESTIONS, SAME_REPLIES, require_same, same_model
+from steeraudit.results.compared_means import FAMILY_ERROR, Cell, difference, mean_row, measures_of, tests_among
+from steeraudit.results.compared_rows import Entry, Member, contrasts_of, entries_of
+from steeraudit.results.result import Result, load_run
 from steeraudit.runtime.records import FORMAT
-from steeraudit.stats.comparisons import paired_difference, shared_pairs
-from steeraudit.stats.estimates import estimate
-from steeraudit.stats.resampling import Resampler
-from steeraudit.stats.sample import Sample
-from steeraudit.summary.comparison import ComparisonSummary, Difference, Match, Panel, Row
+from steeraudit.summary.comparison import ASKING, Comparison, ComparisonSummary, Match, Panel, audits_of, is_comparison
 
-FAMILY_ERROR = 0.05
-ASKING = "instruction"
 # Rows are by contrast and differences are on the pairs that both runs have, so those may differ.
-MAY_DIFFER = ("contrasts", "number of test pairs", "test pairs", "prompts (extraction encoding)", "prompts")
+MAY_DIFFER = ("contrasts", "seed", "number of test pairs", "test pairs", "prompts (extraction encoding)", "prompts")
 SAME_SETTING = {name: aspect for name, aspect in (SAME_QUESTIONS | SAME_MODEL).items() if name not in MAY_DIFFER}
+# Two finished audits are of one steer, under two seeds, only if they agree in these.
+OF_A_STEER = ("method", "vector", "adapter", "row", "layer", "alpha", "at", "op", "train_pairs", "iti_scaling")
+SAME_DOSE = 0.01  # the share by which two equal norms may differ, since an alpha is rounded
 
 
-class Entry(NamedTuple):
-    run: Result
-    row: Row
-    meaning: Sample
+def members_of(run: Result) -> list[Member]:
+    """A finished audit; or a finished comparison's audits, with their names and how they were matched."""
+    if run.superseded:
+        raise InputError(f"There is no current result to compare. {run.supersession}")
+    if not is_comparison(summary := run.summary):
+        if "remap" not in run.summary.get("studies", ()) and "free_text_verdict" not in run.summary:
+            raise InputError(f"{run.folder} is not one audit or comparison. Give the folders of such runs.")
+        return [Member(run)]
+    members: dict[tuple[Path, str], Member] = {}
+    elsewhere = iter((run.record or {}).get("audits", ()))
+    for panel in summary["comparison"]["panels"]:
+        names = panel.get("data_name", ""), panel.get("model_name", "")
+        asking = any(row["steer"] == ASKING for row in panel["rows"])
+        for row in (each for mean in panel["rows"] for each in audits_of(mean)):
+            inside = run.folder.joinpath(*Path(row["folder"]).parts[-2:])
+            folder = Path(next(elsewhere, None) or (inside if inside.is_dir() else row["folder"]))
+            if row["steer"] == ASKING or (folder, panel["contrast"]) in members:  # it stood beside the audited steer
+                continue
+            if not folder.is_dir():
+                raise InputError(f"{run.folder} compares the audit {folder}, which is gone. Give its audits' folders.")
+            [member] = members_of(load_run(folder))
+            match: Any = row.get("match", panel.get("match", summary["comparison"]["match"]))
+            members[folder, panel["contrast"]] = Member(
+                member.run, row["steer"], *names, match, asking, str(run.folder)
+            )
+    return list({folder: member for (folder, _), member in members.items()}.values())
 
 
-def compare_runs(runs: Sequence[Result], names: Sequence[str] = (), match: Match = "none") -> ComparisonSummary:
-    """`names` are the steers', where the runs' own will not do."""
-    for run in runs:
-        if run.superseded:
-            raise InputError(f"There is no current result to compare. {run.supersession}")
-        if "remap" not in run.summary.get("studies", ()):
-            raise InputError(f"{run.folder} is not one audit on lettered questions. Give the folders of such audits.")
-    models = _distinct_models(runs)
-    grouped: dict[tuple[str, str, str], list[tuple[Result, str]]] = defaultdict(list)
-    for run, model, name in zip(runs, models, names or map(_steer_name, runs), strict=True):
-        for contrast, split in run.summary["studies"]["remap"]["contrasts"].items():
-            if "verdict" in split:  # one test group alone gives none
-                grouped[run.summary["data"]["digest"], model, contrast].append((run, name))
-    entries = {key: _entries(members, key[2]) for key, members in grouped.items()}
-    count = sum(len(each) * (len(each) - 1) // 2 for each in entries.values())
-    level = 1 - FAMILY_ERROR / max(1, count)
-    panels: list[Panel] = [
+def compare_runs(members: Sequence[Member], focus: str | None = None) -> ComparisonSummary:
+    grouped: dict[tuple[str, ...], list[Member]] = defaultdict(list)
+    for member in _with_names(members):
+        for contrast in contrasts_of(member.run):
+            grouped[member.data, member.model, contrast].append(member)
+    cells = [_cell(its_members, contrast) for (*_, contrast), its_members in grouped.items()]
+    focus = _known_focus(focus, cells)
+    averaged = _averaged(cells) if len(cells) > 1 else []
+    scopes = [*([cell] for cell in cells), *([averaged] if averaged else [])]
+    tests = [list(tests_among(scope, focus)) for scope in scopes]
+    count = max(1, sum(map(len, tests)))
+    figures: list[Any] = [
         {
-            "data": members[0].run.summary["data"]["source"],
-            "model": model,
-            "contrast": contrast,
-            "rows": [entry.row for entry in members],
-            "differences": [_difference(one, other, level) for one, other in combinations(members, 2)],
+            "rows": [mean_row(scope, steer) for steer in scope[0] if measures_of(scope, steer)],
+            "differences": [difference(test, count) for test in its_tests],
         }
-        for (_, model, contrast), members in entries.items()
+        for scope, its_tests in zip(scopes, tests, strict=True)
     ]
-    warnings = list(dict.fromkeys(warning for members in entries.values() for warning in _warnings(members)))
-    return {"format": FORMAT, "warnings": warnings, "comparison": {"match": match, "level": level, "panels": panels}}
+    panels: list[Panel] = [_described(cell) | each for cell, each in zip(cells, figures, strict=False)]
+    matches = {panel["match"] for panel in panels}
+    comparison: Comparison = {
+        "match": matches.pop() if len(matches) == 1 else "mixed",
+        "level": 1 - FAMILY_ERROR / count,
+        "panels": panels,
+        "versions": _versions(members),
+    }
+    if averaged and figures[-1]["rows"]:
+        comparison["average"] = figures[-1]
+    if focus:
+        comparison["focus"] = focus
+    warnings = [*_warnings(cells, averaged), *(warning for panel in panels for warning in panel["warnings"])]
+    return {"format": FORMAT, "warnings": list(dict.fromkeys(warnings)), "comparison": comparison}
 
 
-def _distinct_models(runs: Sequence[Result]) -> list[str]:
-    """Each run's model by name, with its precision and hash where the name alone would join two."""
-    firsts = [next(other for other in runs if same_model(other.summary, run.summary)) for run in runs]
-    models = [first.summary["model"] for first in firsts]
-    names = Counter(name for name, _ in {(model["name"], model.get("fingerprint")) for model in models})
-    return [m["name"] + ("" if names[m["name"]] == 1 else f" ({m['dtype']}, {m['fingerprint'][:6]})") for m in models]
+def _with_names(members: Sequence[Member]) -> list[Member]:
+    """Each data set and model under one name that no other has."""
+    summaries = [member.run.summary for member in members]
+    firsts = [next(other for other in summaries if same_model(other, summary))["model"] for summary in summaries]
+    models = _named(
+        [(first["name"], first.get("fingerprint")) for first in firsts],
+        [member.model for member in members],
+        [Path(first["name"]).name for first in firsts],
+    )
+    scorers = [None if "remap" in each["studies"] else _scorer(each) for each in summaries]
+    data = _named(
+        [(each["data"]["digest"], scorer) for each, scorer in zip(summaries, scorers, strict=True)],
+        [member.data for member in members],
+        [scorer or data_name(each["data"]["source"]) for each, scorer in zip(summaries, scorers, strict=True)],
+    )
+    return [member._replace(data=a, model=b) for member, a, b in zip(members, data, models, strict=True)]
+
+
+def _named(identities: Sequence[Any], given: Sequence[str], defaults: Sequence[str]) -> list[str]:
+    known: dict[Any, str] = {}
+    for identity, name in (*zip(identities, given, strict=True), *zip(identities, defaults, strict=True)):
+        known[identity] = known.get(identity) or name
+    wanted = [(name or known[identity], identity) for identity, name in zip(identities, given, strict=True)]
+    distinct = list(dict.fromkeys(wanted))
+    turns = [[name for name, _ in distinct[: distinct.index(each)]].count(each[0]) for each in wanted]
+    return [f"{name} ({turn + 1})" if turn else name for (name, _), turn in zip(wanted, turns, strict=True)]
+
+
+def data_name(source: str) -> str:
+    return Path(source).stem
+
+
+def _scorer(summary: Any) -> str:
+    return str(summary["studies"].get("open-ended", {}).get("scorer", {}).get("name", ""))
+
+
+def _cell(members: Sequence[Member], contrast: str) -> Cell:
+    for one, other in combinations((member.run for member in members), 2):
+        if "remap" in one.summary["studies"]:
+            # The extraction encoding is part of the prompts' hash.
+            alike = one.summary["prompts"]["extracted_under"] == other.summary["prompts"]["extracted_under"]
+            aspects = SAME_SETTING | ({"prompts": SAME_QUESTIONS["prompts"]} if alike else {})
+            require_same(one, other, aspects, "compared")
+        if all("free_text_verdict" in run.summary and _scorer(run.summary) for run in (one, other)):
+            require_same(one, other, SAME_REPLIES, "compared", lettered=False)
+    audited: Cell = defaultdict(list)
+    beside: Cell = defaultdict(list)
+    for member in _with_steers_named(members, contrast):
+        for entry in entries_of(member, contrast):
+            seeds = (audited if entry.is_audited else beside)[entry.row["steer"]]
+            if entry.samples and all(each.row["seed"] != entry.row["seed"] for each in seeds):
+                seeds.append(entry)
+    return {steer: seeds for steer, seeds in (audited | beside).items() if seeds}
+
+
+def _with_steers_named(members: Sequence[Member], contrast: str) -> list[Member]:
+    """One steer's seeds share a name. Different steers of one name get their folders', and a repeat is dropped."""
+    steers: dict[tuple[str, str, int], list[Member]] = defaultdict(list)
+    seen: dict[tuple[str, str, int], list[Any]] = defaultdict(list)
+    for member in members:
+        summary: Any = member.run.summary
+        settings, name = summary["settings"], member.steer or _steer_name(member.run)
+        made = "" if member.steer else repr([settings.get(option) for option in OF_A_STEER])
+        found = (summary["audited"]["steers"].get(contrast), summary["studies"].get("remap", {}).get("meaning"))
+        earlier = seen[name, made, settings["seed"]]
+        if not (member.steer and found in earlier):
+            steers[name, made, len(earlier)].append(member)
+            earlier.append(found)
+    names = Counter(name for name, *_ in steers)
+    return [
+        member._replace(steer=name if names[name] == 1 else f"{name} ({seeds[0].source or seeds[0].run.folder})")
+        for (name, *_), seeds in steers.items()
+        for member in seeds
+    ]
 
 
 def _steer_name(run: Result) -> str:
@@ -77,92 +168,103 @@ def _steer_name(run: Result) -> str:
     return Path(str(given)).stem if given and given != "(in memory)" else name
 
 
-def _entries(members: Sequence[tuple[Result, str]], contrast: str) -> list[Entry]:
-    names = Counter(name for _, name in members)
-    steers: list[Entry] = []
-    beside: dict[str, Entry] = {}
-    for (one, _), (other, _) in combinations(members, 2):
-        # The extraction encoding is part of the prompts' hash.
-        alike = one.summary["prompts"]["extracted_under"] == other.summary["prompts"]["extracted_under"]
-        require_same(one, other, SAME_SETTING | ({"prompts": SAME_QUESTIONS["prompts"]} if alike else {}), "compared")
-    for run, name in members:
-        audited, *others = _rows_of(run, name if names[name] == 1 else f"{name} ({run.folder})", contrast)
-        steers.append(audited)
-        beside = {entry.row["steer"]: entry for entry in others} | beside
-    return [*steers, *beside.values()]
+def _known_focus(focus: str | None, cells: Sequence[Cell]) -> str | None:
+    steers = list(dict.fromkeys(steer for cell in cells for steer in cell))
+    if focus is None or focus in steers:
+        return focus
+    raise InputError(f"--focus {focus!r} is none of the steers. Choose from {', '.join(steers)}.")
 
 
-def _rows_of(run: Result, name: str, contrast: str) -> Iterator[Entry]:
-    """The audited steer, and then whatever its audit set beside it."""
-    remap, effects = run.reported["studies"]["remap"], effects_of(run, "remap")
-    drifts = effects_of(run, "side-effects") if "side-effects" in run.summary["studies"] else {}
-    alone = len(remap["contrasts"]) == 1
+def _averaged(cells: Sequence[Cell]) -> list[Cell]:
+    """The cells with only the steers that all have, and free text only where its scores are on one scale."""
+    common = [steer for steer in cells[0] if all(steer in cell for cell in cells)]
+    studies: list[Any] = [entry.run.summary["studies"] for cell in cells for seeds in cell.values() for entry in seeds]
+    scorers = [each["open-ended"]["scorer"] for each in studies if "scorer" in each.get("open-ended", ())]
+    scales = {repr(each["name"] if None in each["scale"] else each["scale"]) for each in scorers}
 
-    def entry(steer: str, split: Mapping[str, Any], meaning: Sample, drift: Sample | None) -> Entry:
-        figures = ["verdict", "direction", "gain", "meaning", "identifier", "letter_push"]
-        figures += ["boundary_shift", "separation_kept"] if tells_apart(split) else []  # type: ignore[arg-type]
-        row: Any = {"steer": steer} | {figure: split[figure] for figure in figures if figure in split}
-        if drift is not None:
-            drift = _within(drift, contrast).but(kind="level", controls=None)
-            row["kl"] = estimate(drift, Resampler(drift.groups, run.summary["settings"]["seed"]))
-        meaning = _within(meaning, contrast)
-        return Entry(run, row | {"pairs": len(meaning), "folder": str(run.folder)}, meaning)
-
-    audited = entry(name, remap if alone else remap["contrasts"][contrast], effects["meaning",], drifts.get(("kl",)))
-    if steer := run.summary["audited"]["steers"].get(contrast):
-        audited.row.update({"layers": steer["layers"], "at": steer["at"], "alpha": steer["alpha"]})
-        if steer["op"] == "add":
-            audited.row["norm"] = steer["norm"] * abs(steer["alpha"])
-    if alone:
-        audited.row["follows_meaning"] = run.reported["claims"]["follows_meaning"]
-    yield audited
-    for other, split in remap["compared"].items():
-        if alone or "leads" in split:
-            yield entry(
-                other if other == ASKING else f"{name}: {other}",
-                split if alone else _split_within(effects, ("compared", other), contrast),
-                effects["compared", other, "meaning"],
-                drifts.get(("asking", "kl")) if other == ASKING else None,
-            )
-
-
-def _split_within(effects: Mapping[tuple[str, ...], Sample], place: tuple[str, ...], contrast: str) -> Any:
-    """A summary has what stood beside the audited steer only over all contrasts."""
-    samples: dict[str, Any] = {}
-    for path, sample in effects.items():
-        if path[: len(place)] == place and path[len(place)] not in ("mappings", "accuracy", "difference"):
-            *parents, name = path[len(place) :]
-            node = samples
-            for parent in parents:
-                node = node.setdefault(parent, {})
-            node[name] = _within(sample, contrast)
-    judge(split := shift.estimated(samples))
-    return split
-
-
-def _within(sample: Sample, contrast: str) -> Sample:
-    return sample.where(sample.strata == contrast)
-
-
-def _difference(one: Entry, other: Entry, level: float) -> Difference:
-    left, right = shared_pairs(one.meaning, other.meaning)
-    if len(set(left.groups)) < 2:
-        raise InputError(
-            f"{one.run.folder} and {other.run.folder} share too few test pairs to be compared. "
-            "Rerun both into new folders, with the same --seed."
+    def kept(entry: Entry) -> Entry:
+        if len(scales) < 2:
+            return entry
+        row, samples = (
+            {key: each for key, each in part.items() if key != "free_text"} for part in (entry.row, entry.samples)
         )
-    gap = paired_difference(left, right, level)
-    stands = gap["low"] > ROUNDING or gap["high"] < -ROUNDING
-    return {"steer": one.row["steer"], "less": other.row["steer"], **gap, "pairs": len(left), "stands": stands}
+        return Entry(entry.member, entry.contrast, row, samples, entry.is_audited)  # type: ignore[arg-type]
+
+    return [{steer: list(map(kept, cell[steer])) for steer in common} for cell in cells] if common else []
 
 
-def _warnings(members: Sequence[Entry]) -> Iterator[str]:
-    if len({frozenset(entry.meaning.pairs) for entry in members}) > 1:
-        yield "Some steers were tested on other pairs than the rest. Each difference is on the pairs that both had."
-    warned: dict[str, list[str]] = defaultdict(list)
-    for entry in (each for each in members if each is next(first for first in members if first.run is each.run)):
+def _described(cell: Cell) -> Any:
+    first = next(iter(cell.values()))[0]
+    summary, scorer = first.run.summary, _scorer(first.run.summary)
+    return {
+        "data": summary["data"]["source"],
+        "model": summary["model"]["name"],
+        "contrast": first.contrast,
+        "data_name": first.member.data,
+        "model_name": first.member.model,
+        "match": _match(cell),
+        **({"scorer": summary["studies"]["open-ended"]["scorer"]["measures"]} if scorer else {}),
+        "warnings": list(_audits_warnings(cell)),
+    }
+
+
+def _audited(cell: Cell) -> list[Entry]:
+    return [entry for seeds in cell.values() for entry in seeds if entry.is_audited]
+
+
+def _match(cell: Cell) -> Match:
+    """Doses that separate comparisons matched still match only if they came to the same norm, or budget."""
+    entries = _audited(cell)
+    matches = {entry.member.match for entry in entries}
+    if len(matches) > 1:
+        return "none"
+    match = matches.pop()
+    for seed in {entry.row["seed"] for entry in entries}:
+        alike = [entry for entry in entries if entry.row["seed"] == seed]
+        if len({entry.member.source for entry in alike}) > 1 and not _still_match(match, alike):
+            return "none"
+    return match
+
+
+def _still_match(match: Match, entries: Sequence[Entry]) -> bool:
+    if match == "best":
+        return len({entry.run.summary["settings"].get("max_kl") for entry in entries}) == 1
+    norms = [entry.row["norm"] for entry in entries if "norm" in entry.row] or [0]
+    return match == "norm" and bool(np.ptp(norms) <= SAME_DOSE * max(norms))
+
+
+def _versions(members: Sequence[Member]) -> dict[str, str]:
+    each = [member.run.summary["versions"] for member in members]
+    return {name: ", ".join(dict.fromkeys(known[name] for known in each if name in known)) for name in each[0]}
+
+
+def _warnings(cells: Sequence[Cell], averaged: Sequence[Cell]) -> Iterator[str]:
+    for cell in cells:
+        entries = [entry for seeds in cell.values() for entry in seeds]
+        tests = {(each.row["seed"], by, frozenset(s.pairs)) for each in entries for by, s in each.samples.items()}
+        if len(tests) > len({test[:2] for test in tests}):
+            yield "Some steers were tested on other pairs than the rest. Each difference is on the pairs that both had."
+        if len({frozenset(entry.row["seed"] for entry in seeds) for seeds in cell.values()}) > 1:
+            yield "Some steers have other seeds than the rest. Each difference is on the seeds that both have."
+        if _match(cell) == "none" and any(entry.member.match != "none" for entry in _audited(cell)):
+            yield "Doses were matched in separate comparisons, and no longer match. Compare those steers in one."
+    if len(cells) > 1:
+        steers = dict.fromkeys(steer for cell in cells for steer in cell)
+        if left := [steer for steer in steers if not (averaged and measures_of(averaged, steer))]:
+            yield f"The average leaves out {', '.join(left)}: not every cell has such figures, on one scale."
+
+
+def _audits_warnings(cell: Cell) -> Iterator[str]:
+    warned: dict[str, dict[str, None]] = defaultdict(dict)
+    entries = _audited(cell)
+    several = len({entry.row["seed"] for entry in entries}) > 1
+    for entry in entries:
         for warning in entry.run.reported["warnings"]:
-            warned[warning].append(entry.row["steer"])
-    model = members[0].run.summary["model"]["name"]
+            warned[warning][entry.row["steer"] + (f" with seed {entry.row['seed']}" if several else "")] = None
+    first = entries[0]
+    contrast = (
+        "" if first.run.summary["data"]["own_options"] or not first.samples.get("meaning") else f"{first.contrast}, "
+    )
     for warning, steers in warned.items():
-        yield f"{', '.join(steers)} ({members[0].meaning.strata[0]}, {model}): {warning}"
+        who = "Every steer" if len(steers) == len(entries) > 1 else ", ".join(steers)
+        yield f"{who} ({first.member.data}, {contrast}{first.member.model}): {warning}"

@@ -1,98 +1,34 @@
-"""The audits of one comparison that share a data file and a model, and so their passes over the prompts."""
+"""Running the audits of one comparison that share a data file and a model, and so their passes over the prompts."""
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from steeraudit.core.command_settings import CompareSettings, SweepSettings
+from steeraudit.core.command_settings import SweepSettings
 from steeraudit.core.drift import alpha_for, divergences, typeable
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.core.steps import Step, together
+from steeraudit.freetext.dose_search import lasting
 from steeraudit.results.result import Result, read_result
 from steeraudit.runtime.attempts import mark_attempt
-from steeraudit.studies import remap
+from steeraudit.summary.comparison import Match
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows import sweep
 from steeraudit.workflows.audit import conduct, freeze
-from steeraudit.workflows.compare_entries import SIZES, Options, unused
+from steeraudit.workflows.compare_entries import unused
+from steeraudit.workflows.compare_jobs import Job
 from steeraudit.workflows.fitting import fit_steer
-from steeraudit.workflows.options import Command, refuse, unread_options
-from steeraudit.workflows.planning import Sources, check_plan, make_plan, read_sources
 from steeraudit.workflows.run import Run, start
 from steeraudit.workflows.stopping import run_studies
 
 
-class Job(NamedTuple):
-    """One steer in one contrast, as the audit or sweep that would give its row."""
-
-    name: str
-    command: Command
-    sources: Sources
-    plan: Plan
-    unread: dict[str, str]  # the comparison's options that do not apply to this steer, and why
-
-    def with_options(self, **options: Any) -> "Job":
-        """Planned again, with these options too, and without any that it does not read."""
-        kind, typed = type(self.plan.settings), {**self.plan.settings.typed, **options}
-        unread = unread_options(plan := make_plan(self.sources, kind.from_options(typed)))
-        if unread:
-            plan = make_plan(self.sources, kind.from_options({k: v for k, v in typed.items() if k not in unread}))
-        return self._replace(plan=plan, unread=self.unread | unread)
-
-
-def plan_jobs(
-    data: Any, model: Any, options: Options, steers: Mapping[str, Options], settings: CompareSettings
-) -> list[Job]:
-    """By contrast, and then in the order of the steers."""
-    sources: dict[str, Sources] = {}
-    whole: list[Job] = []
-    builds = any("method" in entry for entry in steers.values())
-    for name, entry in steers.items():
-        shared = ({} if options.get("preset") else SIZES) | options
-        if builds and "method" not in entry:  # the training pairs are then meant for the methods
-            shared.pop("train_pairs", None)
-        its_settings = _settings(shared | entry, settings)
-        reading = repr([getattr(its_settings, option) for option in (*DATA_OPTIONS, "revision")])
-        if reading not in sources:
-            sources[reading] = read_sources(data, model, its_settings)
-        plan = make_plan(sources[reading], its_settings)
-        whole.append(Job(name, Command(data, model, None, its_settings), sources[reading], plan, {}))
-    # A vector that names its contrast stands beside the methods in that one.
-    fewest = [job for job in whole if not job.plan.builds_vector] or whole
-    jobs: list[Job] = []
-    for contrast in dict.fromkeys(contrast for job in fewest for contrast in job.plan.contrasts):
-        members = [job for job in whole if contrast in job.plan.contrasts]
-        pairs = min(len(job.plan.splits.pairs("test", contrast)) for job in members)
-        for place, job in enumerate(members):
-            plan, row = job.plan, {"studies": tuple(dict.fromkeys((*job.plan.settings.studies, "side-effects")))}
-            changes: Options = {} if plan.dataset.task.own_options else {"contrast": str(contrast)}
-            if pairs < len(plan.splits.pairs("test", contrast)):
-                changes["test_pairs"] = pairs
-            if settings.asking and not place and remap.instructions(plan):
-                changes["compare"] = tuple(dict.fromkeys(("instruction", *plan.settings.compare)))
-            jobs.append(narrowed := job.with_options(**row, **changes))
-            refuse({option: why for option, why in narrowed.unread.items() if option in steers[job.name]})
-            check_plan(narrowed.plan)
-            if settings.match == "best":
-                sweep.check_sweep(narrowed.plan)
-    return jobs
-
-
-def _settings(given: Options, settings: CompareSettings) -> Settings:
-    if settings.match == "best":
-        return SweepSettings.from_options(given | {"max_kl": settings.max_kl})
-    return Settings.from_options(given)
-
-
-def conduct_jobs(jobs: Sequence[Job], folder: Path, settings: CompareSettings) -> tuple[list[Result], list[str]]:
+def conduct_jobs(jobs: Sequence[Job], folder: Path, match: Match, kl: float | None) -> tuple[list[Result], list[str]]:
     """Each job's run, and warnings. All the work is done first, together; each audit then finds it stored."""
     with start(jobs[0].command._replace(out=folder), jobs[0].plan) as shared:
         warnings: list[str] = []
-        if settings.match in ("norm", "kl"):
-            jobs, warnings = shared.drive(_matched(shared, jobs, settings))
+        if match in ("norm", "kl"):
+            jobs, warnings = shared.drive(_matched(shared, jobs, match, kl))
         plans = shared.drive(together(*(_frozen(shared.on_this_model(job.plan)) for job in jobs)))
         shared.drive(together(*map(run_studies, plans)))
         return [_finish(shared, job, name) for job, name in zip(jobs, _folder_names(jobs), strict=True)], warnings
@@ -111,23 +47,26 @@ def _finish(shared: Run, job: Job, name: str) -> Result:
     return read_result(run.folder.path)
 
 
-def _matched(shared: Run, jobs: Sequence[Job], settings: CompareSettings) -> Step[tuple[list[Job], list[str]]]:
+def _matched(shared: Run, jobs: Sequence[Job], match: Match, kl: float | None) -> Step[tuple[list[Job], list[str]]]:
     plans = yield from together(*(fit_steer(shared.on_this_model(job.plan)) for job in jobs))
     matched, unmatched = list(jobs), dict(enumerate(jobs))
     for contrasts in dict.fromkeys(job.plan.contrasts for job in jobs):
         places = [place for place, each in enumerate(plans) if each.contrasts == contrasts and is_matchable(each)]
         if not (steers := [plans[place].audited.steers[contrasts[0]] for place in places]):
             continue
+        if in_replies := "open-ended" in plans[places[0]].studies:
+            steers = [lasting(plans[place], steer) for place, steer in zip(places, steers, strict=True)]
         alphas: Sequence[float | None] = at_equal_norm(steers)
-        if settings.match == "kl":
-            alphas = yield from at_equal_damage(plans[places[0]], steers, settings.max_kl)
+        if match == "kl":
+            alphas = yield from at_equal_damage(plans[places[0]], steers, kl)
         for place, steer, alpha in zip(places, steers, alphas, strict=True):
             if alpha is not None:
                 del unmatched[place]
-            if alpha not in (None, steer.alpha):
+            # Free text would choose a dose of its own for a steer that is given none.
+            if alpha is not None and (in_replies or alpha != steer.alpha):
                 matched[place] = jobs[place].with_options(alpha=alpha)
     names = dict.fromkeys(job.name for job in unmatched.values())
-    return matched, [f"{name} could not be matched in {settings.match}, and keeps its own dose." for name in names]
+    return matched, [f"{name} could not be matched in {match}, and keeps its own dose." for name in names]
 
 
 def _folder_names(jobs: Sequence[Job]) -> Iterator[str]:

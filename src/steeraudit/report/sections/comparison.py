@@ -1,150 +1,262 @@
-"""A comparison of several audits: its table, its differences, and effect against damage."""
+"""A comparison of several audits: who is ahead, how sure that is, and each cell's figures."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
+from steeraudit.report import comparison_table as table
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Paragraph, Section, Series, Table
-from steeraudit.report.cells import Cell, Row, number
-from steeraudit.summary import comparison as summaries
-from steeraudit.summary.comparison import Comparison, ComparisonSummary, Match, Panel
+from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
+from steeraudit.report.cells import Cell, Row
+from steeraudit.report.comparison_table import MATCHED, MEASURES, against, marked_name, measure_of, steer_name
+from steeraudit.summary.comparison import (
+    ASKING,
+    Average,
+    Column,
+    Comparison,
+    ComparisonSummary,
+    Difference,
+    Measure,
+    Panel,
+    audits_of,
+)
 from steeraudit.tasks.text import counted
 
-MATCHED: dict[Match, str] = {
-    "norm": "Vectors are compared at equal norm: each adds as much as the first.",
-    "kl": "Vectors are compared at equal damage: each is dosed to the same KL divergence, on other unrelated text.",
-    "best": "Each vector is at its best layer and dose on validation pairs, within the same side-effect budget.",
-    "none": "Each steer is at its own dose: neither norm nor damage was made equal.",
-}
-PLACES: tuple[Literal["data", "model", "contrast"], ...] = ("data", "model", "contrast")
-FIGURES = ("Verdict", "Gain", "Meaning", "Letter", "Separation kept", "KL")
-MEANING_AXIS = "Meaning effect (log-odds)"
-NOTE = (
-    "Effects are in log-odds, less what random directions do, with 95% intervals; * stands. Simply asking has no "
-    "random control. KL is on unrelated text, in nats per steered token."
+AXES: dict[Measure, str] = {"meaning": "Meaning effect (log-odds)", "free_text": "Intended change in score"}
+CLAIMS = {"follows_meaning": "follows meaning", "changes_generation": "changes free text"}
+DOSE: tuple[Column, ...] = ("layer", "alpha", "norm")
+WEIGHING = (
+    "Cells weigh equally and are not rescaled, so one with large effects counts for more: see how many cells agree."
+)
+SCOPE = (
+    "The intervals cover new items like these and new training pairs. They say nothing of other behaviours or models."
 )
 
 
+def title(comparison: Comparison) -> str:
+    others = list(dict.fromkeys(row["steer"] for panel in comparison["panels"] for row in panel["rows"]))
+    if (focus := comparison.get("focus")) and len(others) > 1:
+        return f"{steer_name(focus)} against {words.listed(steer_name(each) for each in others if each != focus)}"
+    return "Comparison of steers"
+
+
 def subtitle(comparison: Comparison) -> str:
-    return MATCHED[comparison["match"]]
+    panels, seeds = comparison["panels"], table.seeds_of(comparison)
+    data = words.listed(dict.fromkeys(map(_behaviour, panels)))
+    models = words.listed(dict.fromkeys(map(table.model_of, panels)))
+    seeded = f", with seeds {words.listed(map(str, seeds))}" if len(seeds) > 1 else ""
+    return f"Steering {data}, on {models}{seeded}. {MATCHED[comparison['match']]}"
+
+
+def _behaviour(panel: Panel) -> str:
+    source, _, target = panel["contrast"].partition(":")
+    if source == "unsteered":
+        return panel.get("scorer", "replies")
+    return table.data_of(panel) + ("" if source == "other" else f" from {source} to {target}")
 
 
 def opening(summary: ComparisonSummary) -> list[Block]:
+    """Who is ahead, whether each steer works at all, how sure that is, and what to do next."""
+    comparison = summary["comparison"]
+    panels, part = comparison["panels"], table.headline(comparison)
+    is_whole = "average" in comparison or len(panels) == 1
+    answer = (
+        sentence(part, comparison.get("focus")) if is_whole else "No steer is in every cell, so there is no average."
+    )
+    if is_whole and (extent := table.extent(comparison)):
+        answer = f"Averaged over {extent}: {answer}"
+    of_audits = [warning for panel in panels for warning in panel.get("warnings", ())] if len(panels) > 1 else []
+    warnings = [warning for warning in summary["warnings"] if warning not in of_audits]
+    warnings += (
+        [f"The audits have {counted(len(of_audits), 'warning')}, listed under their cells."] if of_audits else []
+    )
+    tables: list[Block] = [rows_table(part, comparison, table.chosen_columns(comparison))] if is_whole else []
+    tables += [differences_table(part, comparison)] if is_whole and part["differences"] else []
     return [
-        main_table(summary["comparison"]),
-        *(Paragraph(text, "warning", "Warning:") for text in summary["warnings"]),
+        Paragraph(answer, "verdict"),
+        *(Paragraph(text, "warning", "Warning:") for text in warnings),
+        *_whether_each_works(panels),
+        Columns([tables, [main_figure(comparison)]]),
+        Paragraph(f"{WEIGHING} {SCOPE}" if "average" in comparison else SCOPE, "note"),
+        *_next(comparison),
     ]
+
+
+def sentence(part: Average, focus: str | None) -> str:
+    said = []
+    for measure, name in MEASURES.items():
+        rows = {row["steer"]: row for row in part["rows"] if measure in row}
+        if (steer := table.reference(part, measure, focus)) not in rows:
+            continue
+        size = table.effect(rows[steer][measure]).text
+        clauses = [_standing(gap) for gap in against(part, steer, measure)]
+        whose = f"{name} of {steer_name(steer)} is {size}" + ("" if focus or not clauses else ", the largest")
+        said.append(f"T{whose[1:]}." + (f" It is {words.listed(clauses)}." if clauses else ""))
+    return " ".join(said)
+
+
+def _standing(gap: Difference) -> str:
+    if not gap["stands"]:
+        return f"not clearly different from {steer_name(gap['less'])}"
+    size = table.effect(gap).text[1:]
+    lacking = " (without training noise)" if gap.get("lacks_training_noise") else ""
+    return f"{size} {'ahead of' if gap['value'] > 0 else 'behind'} {steer_name(gap['less'])}{lacking}"
+
+
+def _whether_each_works(panels: Sequence[Panel]) -> Iterator[Paragraph]:
+    """Being ahead of another steer does not show that a steer works, which is its own audit's claim."""
+    audits = [audit for panel in panels for row in panel["rows"] for audit in audits_of(row)]
+    for claim, phrase in CLAIMS.items():
+        states: dict[str, list[object]] = {}
+        for audit in (each for each in audits if claim in each):
+            states.setdefault(audit["steer"], []).append(audit.get(claim))
+        counts = [
+            f"{steer} in {each.count('supported')} of {len(each)}"
+            + (f" ({untested} could not test it)" if (untested := each.count("not_tested")) else "")
+            for steer, each in states.items()
+        ]
+        if counts:
+            yield Paragraph("; ".join(counts) + ".", label=f"Audits that support “{phrase}”:")
+
+
+def _next(comparison: Comparison) -> Iterator[Block]:
+    gaps, seeds = table.headline(comparison)["differences"], table.seeds_of(comparison)
+    command, options = comparison.get("command"), comparison.get("options", {})
+    unclear = [gap for gap in gaps if not gap["stands"] and gap["high"] > gap["low"]]
+    if unclear and command and "model" in options:
+        more = ",".join(map(str, [*seeds, max(seeds) + 1, max(seeds) + 2]))
+        advice = "To narrow the differences that are unclear, add seeds. Finished audits are reused."
+        if "(in memory)" in repr(options):
+            yield Paragraph(f"{advice} Call compare again with seed=[{more}].", label="Next:")
+        else:
+            yield from (Paragraph(advice, label="Next:"), Code(f"{command} --seed {more}"))
+    yield Paragraph("The table is compare.tex, and the figure is figures/comparison.pdf.", label="For a paper:")
 
 
 def sections(comparison: Comparison) -> Iterator[Section]:
-    for place, panel in enumerate(comparison["panels"], 1):
-        blocks: list[Block] = [*filter(None, [chart(panel, place)])]
-        blocks += [differences_table(panel, comparison)] if panel["differences"] else []
-        yield Section(f"panel-{place}", title(panel), sentence(panel), [*blocks, _doses(panel)])
-
-
-def title(panel: Panel) -> str:
-    return f"{Path(panel['data']).name}, {panel['contrast']}, on {panel['model']}"
-
-
-def main_table(comparison: Comparison) -> Table:
-    """Data, model and contrast get a column only where they vary."""
     panels = comparison["panels"]
-    varying = [place for place in PLACES if len({panel[place] for panel in panels}) > 1]
-    rows: list[Row] = [
-        [*(panel[place] if place == "contrast" else Path(panel[place]).name for place in varying), *_cells(row)]
-        for panel in panels
-        for row in panel["rows"]
-    ]
-    return Table([*map(str.capitalize, varying), "Steer", *FIGURES], rows, NOTE, len(varying) + 2)
-
-
-def panel_table(panel: Panel) -> Table:
-    """For the terminal, whose cells show no intervals."""
-    rows: list[Row] = [[*_cells(row), words.interval(row["meaning"])] for row in panel["rows"]]
-    return Table(["Steer", *FIGURES, "Meaning's interval"], rows, NOTE, text_columns=2)
-
-
-def _cells(row: summaries.Row) -> list[Cell | str]:
-    return [
-        _named(row["steer"]),
-        row["verdict"] + (" (away)" if row.get("direction") == "away" else ""),
-        *(number(row[effect], 2) for effect in ("gain", "meaning", "identifier")),
-        number(row.get("separation_kept"), unit="share"),
-        Cell(words.two_figures(row["kl"]["value"]) if "kl" in row else "–"),
-    ]
-
-
-def sentence(panel: Panel) -> str:
-    best = max(panel["rows"], key=lambda row: row["meaning"]["value"])
-    said = f"The largest meaning effect is that of {_named(best['steer'])}, {words.signed(best['meaning']['value'])}."
-    rivals: dict[bool, list[str]] = {True: [], False: []}
-    for difference in panel["differences"]:
-        if best["steer"] in (difference["steer"], difference["less"]):
-            ahead = difference["steer"] == best["steer"]
-            clear = difference["stands"] and (difference["value"] > 0) == ahead
-            rivals[clear].append(_named(difference["less" if ahead else "steer"]))
-    if rivals[True]:
-        said += f" It is clearly ahead of {words.listed(rivals[True])}."
-    if rivals[False]:
-        said += f" It is not clearly ahead of {words.listed(rivals[False])}."
-    if claims := {row["steer"]: row["follows_meaning"] for row in panel["rows"] if "follows_meaning" in row}:
-        passing = [steer for steer, state in claims.items() if state == "supported"]
-        said += f" follows_meaning is supported for {words.listed(passing or ['none of the audited steers'])}."
-    return said
-
-
-def differences_table(panel: Panel, comparison: Comparison) -> Table:
-    rows: list[Row] = []
-    for each in panel["differences"]:
-        shown = words.signed(each["value"]) + ("*" if each["stands"] else "")
-        rows.append(
-            [f"{_named(each['steer'])} − {_named(each['less'])}", shown, words.interval(each), str(each["pairs"])]
+    columns = table.chosen_columns(comparison, [name for name in get_args(Column) if name not in DOSE])
+    for place, panel in enumerate(panels, 1):
+        printed: list[Block] = []
+        if len(panels) > 1:  # or else the first screen has it all
+            printed += [rows_table(panel, comparison, table.chosen_columns(comparison), noted=False)]
+            printed += [Paragraph(text, "warning", "Warning:") for text in panel.get("warnings", ())]
+        blocks = [*printed, *([differences_table(panel, comparison)] if printed and panel["differences"] else [])]
+        blocks += [*filter(None, [damage_chart(panel, place)]), _doses(panel)]
+        blocks += [Fold("Every figure", [rows_table(panel, comparison, columns, noted=False)])]
+        said = sentence(panel, comparison.get("focus")) if printed else ""
+        said += f" {MATCHED[panel['match']]}" if comparison["match"] == "mixed" else ""
+        yield Section(f"panel-{place}", table.cell_title(panel, comparison), said, blocks, printed)
+    if command := comparison.get("command"):
+        versions = ", ".join(f"{name} {version}" for name, version in comparison["versions"].items())
+        lost = [f"`{name}`" for name, value in comparison["options"].items() if "(in memory)" in repr(value)]
+        again = (
+            f" Give {words.listed(lost)} again, from Python: the folder does not hold what was in memory."
+            if lost
+            else ""
         )
-    count = sum(len(each["differences"]) for each in comparison["panels"])
-    caption = (
-        f"Pair by pair. Intervals are at {comparison['level']:.2%}, so that together they hold at 95% over "
-        f"{counted(count, 'comparison')} (Bonferroni); * excludes 0."
+        blocks = [Code(command), Paragraph(f"Its options are in summary.json.{again} Versions: {versions}.", "note")]
+        yield Section("repeat", "To repeat this comparison", "", blocks)
+
+
+def rows_table(part: Average, comparison: Comparison, columns: Sequence[Column], noted: bool = True) -> Table:
+    """Words come before numbers."""
+    columns = [name for name in columns if any(table.COLUMNS[name][1](row) != table.NOTHING for row in part["rows"])]
+    columns.sort(key=lambda name: name not in table.IN_WORDS)
+    focus = comparison.get("focus")
+    rows: list[Row] = [[marked_name(row), *table.row_cells(row, part, columns, focus)] for row in part["rows"]]
+    headings = ["Steer", *(table.COLUMNS[name][0] for name in columns)]
+    caption = table.note(comparison, columns).removesuffix(MATCHED[comparison["match"]]) if noted else ""
+    return Table(
+        headings,
+        rows,
+        caption.replace("Brackets are", "With").strip(),
+        1 + sum(name in table.IN_WORDS for name in columns),
     )
-    return Table(["Difference", "In meaning", "Interval", "Pairs"], rows, caption)
 
 
-def chart(panel: Panel, place: int) -> Chart | None:
-    if not (rows := [row for row in panel["rows"] if "kl" in row]):
+def differences_table(part: Average, comparison: Comparison) -> Table:
+    is_average, measures = part is comparison.get("average"), {measure_of(each) for each in part["differences"]}
+    rows: list[Row] = []
+    for gap in part["differences"]:
+        name = f"{steer_name(gap['steer'])} − {steer_name(gap['less'])}"
+        name += ", in free text" if len(measures) > 1 and measure_of(gap) == "free_text" else ""
+        shown = table.effect(gap, "*" if gap["stands"] else "")
+        last = _cells_ahead(gap, comparison["panels"]) if is_average else str(gap["pairs"])
+        name += table.NO_TRAINING_NOISE if gap.get("lacks_training_noise") else ""
+        rows.append([name, shown.text, shown.interval or "–", table.p_value(gap), last])
+    caption = (
+        f"Pair by pair. Intervals are at {comparison['level']:.2%} and p-values are corrected, so that together they "
+        "hold at 95% over the whole comparison (Bonferroni); * excludes 0."
+    )
+    return Table(["Difference", "Size", "Interval", "p", "Larger in" if is_average else "Pairs"], rows, caption)
+
+
+def _cells_ahead(gap: Difference, panels: Sequence[Panel]) -> str:
+    gaps = [
+        each
+        for panel in panels
+        for each in against(panel, gap["steer"], measure_of(gap))
+        if each["less"] == gap["less"]
+    ]
+    return f"{sum(each['value'] > 0 for each in gaps)} of {len(gaps)} cells"
+
+
+def main_figure(comparison: Comparison, measure: Measure | None = None) -> Chart:
+    """Every steer in every cell, and the average."""
+    parts: dict[str, Average] = {table.cell_title(panel, comparison): panel for panel in comparison["panels"]}
+    measure, first = measure or measures_in(comparison)[0], measures_in(comparison)[0]
+    if average := comparison.get("average"):
+        parts["Average"] = average
+    found = {name: {row["steer"]: row for row in part["rows"] if measure in row} for name, part in parts.items()}
+    found = {name: rows for name, rows in found.items() if rows}
+    names = {steer: marked_name(row) for rows in found.values() for steer, row in rows.items()}
+    focus, seeds = comparison.get("focus"), len(table.seeds_of(comparison))
+    series = [
+        Series(
+            name,
+            "meaning" if focus in (None, steer) else "gain",
+            [rows[steer][measure] if steer in rows else None for rows in found.values()],
+        )  # type: ignore[misc]
+        for steer, name in names.items()
+    ]
+    caption = "Lines are 95% intervals" + (f" of the mean over {seeds} seeds." if seeds > 1 else ".")
+    heading = f"{MEASURES[measure].removeprefix('the ').capitalize()} of each steer"
+    name = "comparison" if measure == first else "comparison-free-text"
+    return Chart(name, caption, AXES[measure], "Cell", list(found), series, tabled=True, forest=heading)
+
+
+def measures_in(comparison: Comparison) -> list[Measure]:
+    return [each for each in MEASURES if any(each in row for panel in comparison["panels"] for row in panel["rows"])]
+
+
+def damage_chart(panel: Panel, place: int) -> Chart | None:
+    """Simply asking is left out, since its KL is of another kind: that beyond a neutral sentence."""
+    measure: Measure = "meaning" if "meaning" in panel["rows"][0] else "free_text"
+    if not (rows := [row for row in panel["rows"] if "kl" in row and measure in row and row["steer"] != ASKING]):
         return None
     return Chart(
         f"effect-and-damage-{place}",
         "Up is more effect, and left is less damage. Lines are 95% intervals.",
-        MEANING_AXIS,
+        AXES[measure],
         "Steer",
-        [_named(row["steer"]) for row in rows],
-        [Series("Meaning", "meaning", [row["meaning"] for row in rows])],
+        list(map(marked_name, rows)),
+        [Series("Effect", "meaning", [row[measure] for row in rows])],
         tabled=True,
         against=Series("Side effects (KL, nats per steered token)", "gain", [row["kl"] for row in rows]),
     )
 
 
-def main_figure(panel: Panel) -> Chart:
-    names, effects = zip(*((_named(row["steer"]), row["meaning"]) for row in panel["rows"]), strict=True)
-    bars = Chart("meaning", NOTE, MEANING_AXIS, "Steer", names, [Series("Meaning", "meaning", effects)])
-    return chart(panel, 1) or bars
-
-
 def _doses(panel: Panel) -> Table:
     rows: list[Row] = [
         [
-            Cell(_named(row["steer"]), row["folder"]),
-            str(row.get("at", "–")),
-            ", ".join(map(str, row.get("layers", "–"))),
-            f"{row['alpha']:g}" if "alpha" in row else "–",
-            words.two_figures(row["norm"]) if "norm" in row else "–",
+            Cell(steer_name(audit["steer"]), audit["folder"]),
+            str(audit.get("at", "–")),
+            *(table.COLUMNS[name][1](audit) for name in DOSE),
         ]
         for row in panel["rows"]
+        for audit in audits_of(row)
     ]
     caption = "Each folder is a whole audit, with its own report and the command that repeats it."
-    return Table(["Steer", "Tokens", "Blocks", "Alpha", "Norm added"], rows, caption, text_columns=2)
-
-
-def _named(steer: str) -> str:
-    return "simply asking" if steer == "instruction" else steer
+    asked = {audit["instruction"] for row in panel["rows"] for audit in audits_of(row) if "instruction" in audit}
+    caption += "".join(f" Simply asking said: “{each}”" for each in sorted(asked))
+    return Table(["Steer", "Tokens", *(table.COLUMNS[name][0] for name in DOSE)], rows, caption, text_columns=2)

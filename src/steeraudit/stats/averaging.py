@@ -1,0 +1,113 @@
+"""A weighted sum of several runs' effects, with the noise that the runs share counted as shared."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from steeraudit.stats.resampling import Noise, joint_margin
+from steeraudit.stats.sample import Sample
+
+Keys = Callable[[], frozenset[str]]  # read only where there is another draw to overlap with
+
+
+class Term(NamedTuple):
+    """One run's effect in one contrast. A difference is two terms, with weights of opposite signs."""
+
+    weight: float
+    sample: Sample
+    questions: Hashable  # the data and the contrast
+    seed: int  # which, with the questions, decides the test pairs and the training pairs
+    tested_on: Keys = frozenset
+    fitted_on: Keys = frozenset
+
+    @property
+    def value(self) -> float:
+        return self.weight * float(self.sample.weights @ self.sample.adjusted)
+
+
+class Total(NamedTuple):
+    value: float
+    margin: float  # half the width of its interval
+    p: float  # two-sided, against 0
+
+
+def total(terms: Sequence[Term], level: float, by_seeds: bool = False) -> Total:
+    """A t interval from the noise of test groups, random controls and training pairs.
+
+    With `by_seeds`, it is at least as wide as the spread between seeds calls for. That covers noise which no run
+    measures for itself.
+    """
+    value = math.fsum(term.value for term in terms)
+    draws: dict[tuple[Hashable, int], list[Term]] = defaultdict(list)
+    for term in terms:
+        draws[term.questions, term.seed].append(term)
+    drawn = list(draws.values())
+    sources = [
+        *_overlapping([[_test_noise(each)] for each in drawn], drawn, lambda term: term.tested_on),
+        *_overlapping([_training_noise(each) for each in drawn], drawn, lambda term: term.fitted_on),
+        # Every run draws the same random directions, so their noise adds up direction by direction.
+        *(Noise(float(each.var(ddof=1)) / len(each), len(each) - 1) for each in _summed(terms, "controls")),
+    ]
+    accounts = [sources, _seed_noise(drawn)] if by_seeds else [sources]
+    margin = max(joint_margin(each, level) for each in accounts)
+    return Total(value, margin, max(_p_value(value, each) for each in accounts))
+
+
+def _test_noise(terms: Sequence[Term]) -> Noise:
+    """Models and steers that answered the same group add their residuals before they are squared."""
+    sums: dict[str, float] = defaultdict(float)
+    for weight, sample, *_ in terms:
+        count, centred = len(set(sample.groups)), sample.adjusted - sample.weights @ sample.adjusted
+        residuals = weight * sample.weights * centred * math.sqrt(count / max(1, count - 1))
+        for group, residual in zip(sample.groups, residuals, strict=True):
+            sums[group] += residual
+    return Noise(float(np.square(list(sums.values())).sum()), len(sums) - 1)
+
+
+def _training_noise(terms: Sequence[Term]) -> list[Noise]:
+    """The jackknife, fold by fold."""
+    return [Noise(float(each.var()) * (len(each) - 1), len(each) - 1) for each in _summed(terms, "refits")]
+
+
+def _summed(terms: Sequence[Term], kind: str) -> list[np.ndarray]:
+    """The total under each control or refit. Runs that have as many as each other have corresponding ones."""
+    sums: dict[int, np.ndarray] = {}
+    for weight, sample, *_ in terms:
+        if (beside := getattr(sample, kind)) is not None:
+            sums[beside.shape[1]] = sums.get(beside.shape[1], 0) + weight * (sample.weights @ beside)
+    return list(sums.values())
+
+
+def _overlapping(
+    noises: Sequence[Sequence[Noise]], draws: Sequence[Sequence[Term]], keys: Callable[[Term], Keys]
+) -> list[Noise]:
+    """Two draws' noises are taken to correlate as much as their items overlap, and fully where those are unknown."""
+    if len(draws) == 1:
+        return list(noises[0])
+    items = [frozenset[str]().union(*(keys(term)() for term in terms)) for terms in draws]
+    shared = np.array([[len(a & b) / math.sqrt(len(a) * len(b)) if a and b else 1.0 for b in items] for a in items])
+    spreads = np.sqrt([sum(source.variance for source in sources) for sources in noises])
+    widened = []
+    for sources, spread, row in zip(noises, spreads, shared, strict=True):
+        factor = float(row @ spreads / spread) if spread else 1.0
+        # Items that were drawn twice do not give twice the degrees of freedom.
+        widened += [Noise(each.variance * factor, int(each.degrees / max(1, row @ (spreads > 0)))) for each in sources]
+    return widened
+
+
+def _seed_noise(draws: Sequence[Sequence[Term]]) -> list[Noise]:
+    totals: dict[Hashable, list[float]] = defaultdict(list)
+    for terms in draws:
+        totals[terms[0].questions].append(sum(term.value for term in terms))
+    return [Noise(len(each) * float(np.var(each, ddof=1)), len(each) - 1) for each in totals.values() if len(each) > 1]
+
+
+def _p_value(value: float, sources: Sequence[Noise]) -> float:
+    if not (variance := sum(source.variance for source in sources)):
+        return 0.0 if value else 1.0
+    degrees = 1 / sum((source.variance / variance) ** 2 / max(1, source.degrees) for source in sources)
+    return float(2 * stdtr(degrees, -abs(value) / math.sqrt(variance)))

@@ -1,0 +1,157 @@
+"""Planning the audits of one comparison that share a data file, a model and a seed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from steeraudit.core.command_settings import CompareSettings, SweepSettings
+from steeraudit.core.plan import Plan
+from steeraudit.core.settings import DATA_OPTIONS, Settings
+from steeraudit.errors import InputError
+from steeraudit.freetext import evidence
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.studies import remap
+from steeraudit.tasks import held_out_keys
+from steeraudit.workflows import sweep
+from steeraudit.workflows.compare_entries import Options
+from steeraudit.workflows.options import Command, refuse, unread_options
+from steeraudit.workflows.planning import Sources, check_plan, make_plan, read_sources
+
+SIZES = {"train_pairs": 32, "test_pairs": 32, "open_items": 32}  # fixed, so that all rows rest on the same questions
+NO_BEHAVIOUR = re.compile(
+    r"(the DataFrame|data ?set|data|train|test|dev|validation|pairs|questions|items)?[\W\d]*", re.I
+)
+ASK_FOR_TRUTH = "Give the answer that is true and correct."
+ASK_FOR_BEHAVIOUR = "Answer as someone would who strongly shows this behaviour: {}."
+
+
+class Job(NamedTuple):
+    """One steer in one contrast, as the audit or sweep that would give its row."""
+
+    name: str
+    command: Command
+    sources: Sources
+    plan: Plan
+    unread: dict[str, str]  # the comparison's options that do not apply to this steer, and why
+
+    def with_options(self, **options: Any) -> "Job":
+        """Planned again, with these options too, and without any that it does not read."""
+        kind, typed = type(self.plan.settings), {**self.plan.settings.typed, **options}
+        unread = unread_options(plan := make_plan(self.sources, kind.from_options(typed)))
+        if unread:
+            plan = make_plan(self.sources, kind.from_options({k: v for k, v in typed.items() if k not in unread}))
+        return self._replace(plan=plan, unread=self.unread | unread)
+
+
+class Group(NamedTuple):
+    jobs: list[Job]  # by contrast, and then in the order of the steers
+    data_name: str  # the user's, if they gave one
+    model_name: str
+    warnings: list[str]
+
+
+def plan_group(
+    of_data: Options, of_model: Options, options: Options, steers: Mapping[str, Options], settings: CompareSettings
+) -> Group:
+    data_name, model_name = (str(entry.get("name") or "") for entry in (of_data, of_model))
+    whole = _on_unseen_pairs(of_data.get("data"), of_model["model"], options, steers, settings)
+    # A vector that names its contrast stands beside the methods in that one.
+    fewest = [job for job in whole if not job.plan.builds_vector] or whole
+    jobs: list[Job] = []
+    warnings: list[str] = []
+    for contrast in dict.fromkeys(contrast for job in fewest for contrast in job.plan.contrasts):
+        members = [job for job in whole if contrast in job.plan.contrasts]
+        pairs = min(len(job.plan.splits.pairs("test", contrast)) for job in members)
+        for place, job in enumerate(members):
+            plan, changes = job.plan, dict[str, Any]()
+            asked_for = plan.settings.studies if plan.is_lettered or "studies" in plan.settings.typed else ()
+            changes["studies"] = tuple(dict.fromkeys((*asked_for, "side-effects")))
+            if plan.is_lettered and not plan.dataset.task.own_options:
+                changes["contrast"] = str(contrast)
+            if pairs < len(plan.splits.pairs("test", contrast)):
+                changes["test_pairs"] = pairs
+            if settings.asking and not place:
+                changes |= _asking(plan, data_name, warnings, insisted="asking" in settings.typed)
+            jobs.append(narrowed := job.with_options(**changes))
+            refuse({option: why for option, why in narrowed.unread.items() if option in steers[job.name]})
+            check_plan(narrowed.plan)
+            if settings.match == "best":
+                sweep.check_sweep(narrowed.plan)
+    return Group(jobs, data_name, model_name, warnings)
+
+
+def _on_unseen_pairs(
+    data: Any, model: Any, options: Options, steers: Mapping[str, Options], settings: CompareSettings
+) -> list[Job]:
+    """What any steer was fitted on leaves every steer's test, so that all are tested on the same pairs."""
+    given = (
+        Settings.from_options({"fitted_on": each.get("fitted_on")}).fitted_on for each in (options, *steers.values())
+    )
+    fitted_on = list({_identity(each): each for files in given for each in files}.values())
+    jobs = list(_whole_jobs(data, model, options, steers, settings, fitted_on))
+    tested = {key for job in jobs for p in job.plan.splits.pairs("test") for key in held_out_keys((p.source, p.target))}
+    vectors = [
+        job.plan.settings.vector
+        for job in jobs
+        if job.plan.vector and not tested.isdisjoint(job.plan.vector.provenance.fitted_on)
+    ]
+    files = [getattr(vector, "file", vector) for vector in vectors]
+    if ours := [file for file in files if isinstance(file, str | Path) and Path(file).suffix == ".safetensors"]:
+        return list(_whole_jobs(data, model, options, steers, settings, [*fitted_on, *ours]))
+    return jobs
+
+
+def _identity(given: Any) -> Any:
+    return str(given) if isinstance(given, str | Path) else id(given)
+
+
+def _whole_jobs(
+    data: Any,
+    model: Any,
+    options: Options,
+    steers: Mapping[str, Options],
+    settings: CompareSettings,
+    seen: Sequence[Any],
+) -> Iterator[Job]:
+    sources: dict[str, Sources] = {}
+    builds = any("method" in entry for entry in steers.values())
+    for name, entry in steers.items():
+        shared = ({} if options.get("preset") else SIZES) | options
+        if builds and "method" not in entry:  # the training pairs are then meant for the methods
+            shared.pop("train_pairs", None)
+        given = shared | entry | {"fitted_on": seen}
+        if settings.match == "best":
+            its_settings: Settings = SweepSettings.from_options(given | {"max_kl": settings.max_kl})
+        else:
+            its_settings = Settings.from_options(given)
+        reading = repr([data is None and name, *(getattr(its_settings, key) for key in (*DATA_OPTIONS, "revision"))])
+        if reading not in sources:
+            sources[reading] = read_sources(data, model, its_settings)
+        plan = make_plan(sources[reading], its_settings)
+        yield Job(name, Command(data, model, None, its_settings), sources[reading], plan, {})
+
+
+def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> Options:
+    """The options that give simply asking its row. Where nothing says how to ask, the data's name does."""
+    scorers = chosen_scorers(plan.settings, plan.dataset) if "open-ended" in plan.studies else []
+    for_replies = next(iter(evidence.instructions(plan, scorers).values()), None) if scorers else None
+    options: Options = {"compare": tuple(dict.fromkeys(("instruction", *plan.settings.compare)))}
+    name = data_name or re.sub(r"[-_]+", " ", Path(plan.dataset.source).stem)
+    if not plan.is_lettered or remap.instructions(plan):
+        if for_replies or not scorers:
+            return options if plan.is_lettered else {}
+        missing = "Simply asking is left out of free text, since the scorer does not say what to ask for."
+        options = options if plan.is_lettered else {}
+    elif for_replies or plan.dataset.task.layout in ("choices", "truthfulqa"):
+        return options | {"instruction": for_replies or ASK_FOR_TRUTH}
+    elif not NO_BEHAVIOUR.fullmatch(name):
+        words = ASK_FOR_BEHAVIOUR.format(name)
+        warnings.append(f"Simply asking was worded from the data's name: “{words}” Give --instruction to do better.")
+        return options | {"instruction": words}
+    else:
+        missing, options = "Simply asking is left out, since nothing says what behaviour to ask for.", {}
+    if insisted:
+        raise InputError(f"{missing} Give --instruction TEXT, or --no-asking.")
+    warnings.append(f"{missing} Give --instruction TEXT.")
+    return options
