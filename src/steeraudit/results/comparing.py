@@ -123,17 +123,22 @@ def _scorer(summary: Any) -> str:
 
 
 def _cell(members: Sequence[Member], contrast: str) -> Cell:
-    for one, other in combinations((member.run for member in members), 2):
+    members = _with_steers_named(members, contrast)
+    seeded: dict[str, set[int]] = defaultdict(set)
+    for member in members:
+        seeded[member.steer].add(member.run.summary["settings"]["seed"])
+    for (one, steer, *_), (other, rival, *_) in combinations(members, 2):
         if "remap" in one.summary["studies"]:
             # The extraction encoding is part of the prompts' hash.
             alike = one.summary["prompts"]["extracted_under"] == other.summary["prompts"]["extracted_under"]
-            aspects = SAME_SETTING | ({"prompts": SAME_QUESTIONS["prompts"]} if alike else {})
+            aspects = {} if seeded[steer] & seeded[rival] else {"seed": SAME_QUESTIONS["seed"]}
+            aspects |= SAME_SETTING | ({"prompts": SAME_QUESTIONS["prompts"]} if alike else {})
             require_same(one, other, aspects, "compared")
         if all("free_text_verdict" in run.summary and _scorer(run.summary) for run in (one, other)):
             require_same(one, other, SAME_REPLIES, "compared", lettered=False)
     audited: Cell = defaultdict(list)
     beside: Cell = defaultdict(list)
-    for member in _with_steers_named(members, contrast):
+    for member in members:
         for entry in entries_of(member, contrast):
             seeds = (audited if entry.is_audited else beside)[entry.row["steer"]]
             if entry.samples and all(each.row["seed"] != entry.row["seed"] for each in seeds):

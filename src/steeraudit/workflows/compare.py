@@ -34,7 +34,7 @@ from steeraudit.workflows.compare_entries import (
 )
 from steeraudit.workflows.compare_jobs import Group, plan_group
 from steeraudit.workflows.compare_record import recorded_options, without_texts
-from steeraudit.workflows.options import attempted, refuse
+from steeraudit.workflows.options import attempted, refuse, with_trait
 
 FOR_FINISHED_RUNS = ("focus", "columns")
 
@@ -87,9 +87,9 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
     groups: dict[str, Group] = {}
     cells: list[str] = []
     for of_model, of_data in product(models, files):
-        options = {
-            key: each for key, each in (given | of_model | of_data).items() if key not in ("data", "model", "name")
-        }
+        options = with_trait(given | of_model | of_data)
+        data = options.get("data")  # a trait file is no DATA
+        options = {key: each for key, each in options.items() if key not in ("data", "model", "name")}
         steers = steer_entries(options, of_data, of_model)
         cell = short_name(of_data.get("data"), "data"), short_name(of_model["model"], "model")
         if not steers:
@@ -97,7 +97,7 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
         cells.append(unused(folder_name(*cell), cells))
         for seed in dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,)):
             name = cells[-1] + (f"-seed{seed}" if seed else "")
-            groups[name] = plan_group(of_data, of_model, options | {"seed": seed}, steers, settings)
+            groups[name] = plan_group(of_data | {"data": data}, of_model, options | {"seed": seed}, steers, settings)
     # An option is given to the steers that it applies to, and is refused only if that is none of them.
     jobs = [job for group in groups.values() for job in group.jobs]
     read = {option for job in jobs for option in job.plan.settings.typed}

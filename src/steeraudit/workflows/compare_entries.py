@@ -41,7 +41,8 @@ def steer_entries(options: Options, of_data: Options, of_model: Options) -> dict
     """By name, those that are for this data set and model. They are taken out of the options."""
     steers = [entry for kind in KINDS for entry in entries(kind, options.pop(kind, None))]
     named: dict[str, Options] = {}
-    for entry in steers or entries("method", DEFAULT_METHODS):
+    described = [method for method in ("trait", "prompts") if method in options]
+    for entry in steers or entries("method", described or DEFAULT_METHODS):
         if is_for(entry, "data", of_data) and is_for(entry, "model", of_model):
             kind = next(kind for kind in KINDS if kind in entry)
             name = unused(str(entry.get("name") or short_name(entry[kind], kind)), [*named, ASKING])
