@@ -61,6 +61,8 @@ def test_free_text_gives_the_local_result_and_says_that_kl_is_estimated(serve, m
     assert served.summary["studies"]["open-ended"]["verdict"] == local.summary["studies"]["open-ended"]["verdict"]
     losses = [each.summary["studies"]["side-effects"]["loss"]["value"] for each in (served, local)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)
+    said = [any("KL divergence here is an estimate" in w for w in each.summary["warnings"]) for each in (served, local)]
+    assert said == [True, False]
 
 
 def test_a_run_whose_server_dies_loses_nothing_and_resumes_only_on_the_same_model(serve, tmp_path):

@@ -95,7 +95,7 @@ def finish(run: Run, plan: Plan, offers_vector: Callable[[Results], bool] = lamb
     studies = carried.studies | look.estimates
     not_run = {name: why for name, why in (carried.not_run | look.not_run).items() if name not in studies}
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
-    warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings]
+    warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings, *sorted(run.caveats)]
     summary: dict[str, Any] = {
         "format": FORMAT,
         **conclusions(cast(Studies, studies), not_run),
