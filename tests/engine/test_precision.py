@@ -19,7 +19,7 @@ from steeraudit.engine.requests import Gradient, Prompt
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:", "It was. Answer:"]
 STEERS = [None, sa.Steer(random_vector(1), layer=1)]
-SMALL = {"task": "sentiment", "contrast": "negative:positive", "test_pairs": 2, "controls": 2, "wordings": 1}
+SMALL = {"task": "sentiment", "contrast": "negative:positive", "test_pairs": 2, "wordings": 1}
 
 
 @pytest.mark.parametrize("family", ["llama", "granite", "gemma2", "lfm2", "offloaded"])
