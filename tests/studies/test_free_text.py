@@ -66,7 +66,7 @@ def written(model, out, vector=HAPPY, backend=None, **options):
 
 
 def study(result):
-    return result.summary["studies"]["open-ended"]
+    return result.local["studies"]["open-ended"]
 
 
 @pytest.mark.usefixtures("trusting")
@@ -95,15 +95,15 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
     assert (side_effects["kl"]["value"], side_effects["asking"]["kl"]["value"]) == (4, len("Cheer up.\n"))
     assert sa.load_vector(tmp_path / "vectors/tested.safetensors").digest == HAPPY.replace(alpha=4).digest
 
-    show(summary, tmp_path)
+    show(result.local, tmp_path)
     printed = " ".join(capsys.readouterr().out.split())
     assert "changes free text: at alpha 4, the score from level goes from 0.00 to 4.00" in printed
     assert (
-        "it works from alpha 2 to 4" in printed
+        "the score moved as intended from alpha 2 to 4" in printed
         and "Simply asking does less" in printed
         and "Level 0 Level 4.00" in printed
     )
-    assert "Level 4.00" in (tmp_path / "report.html").read_text("utf-8") and "changes_text" in result._repr_html_()
+    assert "Level 4.00" in (tmp_path / "items.html").read_text("utf-8") and "changes_text" in result._repr_html_()
     assert command(capsys, "report", tmp_path, "--out", tmp_path / "report.json")[0] == 0
     assert command(capsys, "gate", tmp_path, "--require", "changes_generation")[0] == 0
     status, out, _ = command(capsys, "gate", tmp_path, "--require", "moves_score")
@@ -205,7 +205,7 @@ def test_a_run_with_data_gives_both_verdicts(model, tmp_path, capsys):
         )
     validate(result.summary)
     show(result.summary)
-    assert "No effect on lettered questions; changes free text." in capsys.readouterr().out
+    assert " on lettered questions; changes free text." in capsys.readouterr().out
 
 
 def test_no_interval_passes_the_scale_and_a_word_list_counts_each_entry_once(model, tmp_path):

@@ -17,7 +17,7 @@ from steeraudit.freetext.replies import repeated_share
 
 
 def study(result):
-    return result.summary["studies"]["open-ended"]
+    return result.local["studies"]["open-ended"]
 
 
 def values(rows, *path):

@@ -127,7 +127,6 @@ def _rung(coherence: Coherence, arm: Arm) -> Rung:
     damage = {name: _mean(sample.values) for name, sample in coherence.samples(arm).items()}
     rung: Rung = {
         "multiplier": arm.multiplier,
-        "effect": 0.0,
         "loss_change": damage["loss_change"],
         "broken": damage["broken"],
         "canned": damage["canned"],
