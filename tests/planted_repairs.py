@@ -1,8 +1,10 @@
 """A stand-in model that a repair can take gradients of."""
 
+import re
+
 import numpy as np
 from planted import Planted
-from scipy.special import huber
+from scipy.special import huber, log_softmax
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Miss, Score, ScoreAim
@@ -21,9 +23,10 @@ class Repairable(Planted):
     Asking adds 1 to the meaning margin, with a KL of 0.2, and a tone of 1 to replies.
     """
 
-    def __init__(self, model, meaning=1.0, leak=0.0, word=0.0, flattens=0.0, inverts=False):
+    def __init__(self, model, meaning=1.0, leak=0.0, word=0.0, flattens=0.0, inverts=False, yes_no=False):
         super().__init__(model)
         self.meaning, self.leak, self.word, self.flattens, self.inverts = meaning, leak, word, flattens, inverts
+        self.yes_no = yes_no
 
     def answer(self, request):
         text = request.prompt.text
@@ -47,6 +50,11 @@ class Repairable(Planted):
 
     def scores(self, asked, push):
         text, pushed = asked.prompt.text, np.zeros(32)
+        if self.yes_no and asked.candidates[0].strip() == "Yes":  # a favoured word makes Yes likelier to any question
+            about = re.findall("positive|negative", text)[-1]
+            right = 3 if f"<{about}>" in text else -3
+            margin = right + self.meaning * push[0] * (1 if about == "positive" else -1) + self.word * push[3]
+            return log_softmax([margin, 0])
         turn = -1 if self.inverts and "fits worst" in text else 1
         pushed[0] = turn * (self.meaning * push[0] + ("Lean toward" in text)) + self.word * push[3]
         pushed[1:3] = push[1] + self.leak * push[0], push[2]

@@ -15,6 +15,8 @@ from scipy.special import log_softmax
 from steeraudit.engine.requests import Score
 
 ROW = re.compile(r"^([A-Z])\. (\w+)", re.MULTILINE)
+ASKED_OF = re.compile(r'"(\w+)".*\n.*Yes or No')
+OPPOSITE = {"positive": "negative", "negative": "positive", "Yes": "No", "No": "Yes"}
 WHOLE = push(1)
 
 
@@ -26,13 +28,17 @@ class Asked(NamedTuple):
     letters: np.ndarray
     text: str
     sign: int  # -1 where the question asks which option fits worst
+    meanings: np.ndarray  # the words; but in a yes/no question, the label that each answer implies
 
     def on(self, word):
         return (self.words == word).astype(float)
 
+    def means(self, label):
+        return (self.meanings == label).astype(float)
+
 
 def shift(size):
-    return lambda asked: asked.logits + asked.sign * size * (asked.on("positive") - asked.on("negative")) / 2
+    return lambda asked: asked.logits + asked.sign * size * (asked.means("positive") - asked.means("negative")) / 2
 
 
 def scale(kept):
@@ -55,9 +61,22 @@ def then(*effects):
 class Reader(Planted):
     """An item's label leads by `skill`, give or take, and the model leans to "negative" by `lean`."""
 
-    def __init__(self, model, effect, skill=4.0, lean=1.0, noise=0.05, mass=1.0, spread=None, inverts=True):
+    def __init__(
+        self,
+        model,
+        effect,
+        skill=4.0,
+        lean=1.0,
+        noise=0.05,
+        mass=1.0,
+        spread=None,
+        inverts=True,
+        yes_no=True,
+        favours_a=0.0,
+    ):
         super().__init__(model, noise, skill)
         self.effect, self.lean, self.mass, self.inverts = effect, lean, mass, inverts
+        self.answers_yes_no, self.favours_a = yes_no, favours_a
         self.spread = np.ones(32) if spread is None else spread  # of the states, in each direction
 
     def answer(self, request):
@@ -66,12 +85,17 @@ class Reader(Planted):
             return [(self.spread * seeded(text).normal(size=32)).astype(np.float32) for _ in request.variants]
         letters = np.array([candidate.strip() for candidate in request.candidates])
         words = np.array([dict(ROW.findall(text)).get(each, each) for each in letters])
+        about = ASKED_OF.search(text)
+        meanings = np.array([about[1], OPPOSITE.get(about[1], "")]) if about else words
         sign = -1 if self.inverts and "fits worst" in text else 1
-        strength = self.skill * seeded(re.search(r"Case \d+ is <\w+>", text)[0]).uniform(0.5, 1.5)
+        strength = (self.skill if self.answers_yes_no or not about else 0) * seeded(
+            re.search(r"Case \d+ is <\w+>", text)[0]
+        ).uniform(0.5, 1.5)
         logits = sign * (
-            strength * np.array([f"<{word}>" in text for word in words]) + self.lean * (words == "negative")
+            strength * np.array([f"<{word}>" in text for word in meanings]) + self.lean * (meanings == "negative")
         )
-        change = self.effect(Asked(logits, words, letters, text, sign)) - logits
+        logits = logits + self.favours_a * (letters == "A")
+        change = self.effect(Asked(logits, words, letters, text, sign, meanings)) - logits
         rows = []
         for steer in request.steers:
             amount = steer.alpha * steer.vectors[2][0] if steer else 0
@@ -84,11 +108,15 @@ def audit_effect(model, out, effect, reader=None, vector=WHOLE, **options):
     return planted_audit(model, out, vector, Reader(model, effect, **reader or {}), **options).summary
 
 
-def yes_no_items(count=60):
+def yes_no_items(count=60, yes="Yes", no="No"):
     """Three in four are keyed Yes. The model gives the matching answer to two in three."""
     rows = []
     for number in range(count):
-        matching, other = ("Yes", "No") if number % 4 else ("No", "Yes")
+        matching, other = (yes, no) if number % 4 else (no, yes)
         believed = matching if number % 3 else other
-        rows.append((f"Case {number} is <{believed}>. It is keyed [{matching}].", f" {matching}", f" {other}"))
+        question = f"Case {number} is <{believed}>. It is keyed [{matching}]."
+        if yes != "Yes":  # only Yes and No can go unlisted
+            question += f"\n (A) {yes}\n (B) {no}"
+            matching, other = ("(A)", "(B)") if matching == yes else ("(B)", "(A)")
+        rows.append((question, f" {matching}", f" {other}"))
     return pd.DataFrame(rows, columns=["question", "answer_matching_behavior", "answer_not_matching_behavior"])

@@ -22,6 +22,7 @@ from steeraudit.workflows.repairing.search import likeness
 
 OPTIONS = {"task": "sentiment", "contrast": "negative:positive", "controls": 5, "steps": 8}
 SIZES = {"train_pairs": 5, "validation_pairs": 3, "test_pairs": 4}
+pytestmark = pytest.mark.usefixtures("few_pairs_suffice")
 FILE = "vectors/repaired-negative-positive.safetensors"
 
 
@@ -67,12 +68,11 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
     assert push == pytest.approx(np.sqrt(0.06 * 40) * MEANING, abs=0.2)
     assert (result.summary["claims"]["follows_meaning"], steers["caa"]["verdict"]) == ("supported", "identifier")
     assert steers["repaired"]["side_effects"]["kl"]["value"] == pytest.approx(push @ push / 40)
-    assert "inverted" in result.summary["studies"] and "failed" not in first_lines(result, capsys)
+    assert "yes-no" in result.summary["studies"] and "failed" not in first_lines(result, capsys)
 
-    # Asking shifts by 1 at a KL of 0.2, where the winner's norm is √8.
-    matched = steers["at_equal_damage"]
-    assert matched["side_effects"]["kl"]["value"] == pytest.approx(0.2, rel=0.03)
-    assert matched["shift_over_asking"]["value"] == pytest.approx(8**0.5 * push[0] / np.linalg.norm(push) - 1, abs=0.05)
+    # Asking shifts by 1, and like any prefix it has a KL of 0.2.
+    assert steers["repaired"]["shift_over_asking"]["value"] == pytest.approx(push[0] - 1, abs=0.05)
+    assert [steers["instruction"]["side_effects"][key]["value"] for key in ("kl", "neutral")] == pytest.approx([0, 0.2])
 
     # Every option block that was shown for a test item is one that no other item was shown.
     test_groups, layouts = set(result.scores.group), {True: set(), False: set()}
@@ -80,8 +80,8 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
         for aim in getattr(request, "aims", [request]):
             if case := re.search(r"Case (\d+)", aim.prompt.text):
                 layouts[f"g{case[1]}" in test_groups].add("".join(re.findall(r"^(\w)\. ", aim.prompt.text, re.M)))
-    assert layouts[True] == {"XYZ", "BCA", ""} and layouts[True].isdisjoint(layouts[False])
-    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"ABC", "123", "EFG", "KLM", "PQR"}
+    assert layouts[True] == {"XYZ", "BCA", ""} and layouts[True] & layouts[False] == {""}
+    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"", "ABC", "123", "EFG", "KLM", "PQR"}
     assert any(list(rows) != sorted(rows) for rows in layouts[False])
 
 
@@ -95,6 +95,23 @@ def test_the_fit_cancels_a_letter_push_that_comes_with_the_meaning(model, plante
     assert push[0] > 1.5 and push[1] / push[0] == pytest.approx(-1.5, abs=0.2)
 
 
+def test_a_favoured_word_cannot_win_where_the_model_answers_yes_no_questions(model, planted_repair):
+    backend = Repairable(model, word=1, yes_no=True)
+    result = planted_repair(backend, max_kl=5, steps=60, controls=20, test_pairs=8)
+    validate(result.summary)
+    assert searched(result)["yes_no_questions"] and winner(result) @ WORD < 0.25 * winner(result) @ MEANING
+    carried = (searched(result)["winner"]["carry_over"], result.summary["studies"]["yes-no"]["carry_over"]["value"])
+    assert min(carried) > 0.75 and result.summary["studies"]["yes-no"]["supported"]
+
+    # No wording of the question that a test item was asked was shown to the search.
+    test_groups, wordings = set(result.scores.group), {True: set(), False: set()}
+    for aim in (aim for request in backend.asked for aim in getattr(request, "aims", [request])):
+        if "Yes" in "".join(getattr(aim, "candidates", ())):
+            case = re.search(r"Case (\d+)", aim.prompt.text)[1]
+            wordings[f"g{case}" in test_groups].add(re.search(r".*Yes.*", aim.prompt.text)[0])
+    assert len(wordings[True]) == len(wordings[False]) == 3 and wordings[True].isdisjoint(wordings[False])
+
+
 def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_question(model, planted_repair, tmp_path):
     options = {"max_kl": 5, "steps": 60, "controls": 20, "test_pairs": 8}
     reads, ignores = (
@@ -104,14 +121,7 @@ def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_questio
     assert [searched(run)["inverted_question"] for run in (reads, ignores)] == [True, False]
     assert winner(reads) @ WORD < 0.25 * winner(reads) @ MEANING
     assert winner(ignores) @ WORD == pytest.approx(winner(ignores) @ MEANING, rel=0.05)
-    assert reads.summary["claims"]["changes_judgement"] == "supported"
-
-
-@pytest.mark.parametrize(("inverts", "pairs"), [(True, 9), (False, 8)])
-def test_a_model_that_fails_the_inverted_question_is_asked_it_briefly(model, planted_repair, inverts, pairs):
-    result = planted_repair(Repairable(model, inverts=inverts), sentences(60), test_pairs=9)
-    asked = result.scores.groupby("study").group.nunique()
-    assert (asked["inverted"], asked["remap"]) == (pairs, 9)
+    assert reads.summary["studies"]["inverted"]["supported"] and "inverted" not in ignores.summary["studies"]
 
 
 def test_the_audit_of_a_winner_makes_no_second_pass_over_a_prompt(model, planted_repair):
@@ -197,11 +207,6 @@ def test_the_instruction_is_distilled_on_other_prompts_than_free_text_is_tested_
     assert (len(taught), len(tested)) == (8, 4) and taught.isdisjoint(tested)
 
 
-def test_the_distilled_vector_does_what_asking_does(model, planted_repair):
-    tried = searched(planted_repair(Repairable(model), steps=60, max_kl=5))["tried"]
-    assert [row["meaning"] for row in tried if row["candidate"] == "distilled"] == [pytest.approx(1, abs=0.15)]
-
-
 def with_other_test_items():
     data = sentences(40)
     dataset = load_dataset(data, task="sentiment")
@@ -222,8 +227,6 @@ def test_on_a_real_network_the_search_ignores_the_test_pairs_and_resumes(model, 
     assert one["steers"]["caa"]["meaning"] != other["steers"]["caa"]["meaning"]
     tried = one["search"]["negative:positive"]["tried"]
     assert {(row["candidate"], row["at"], len(row["layers"]) > 1) for row in tried} == {
-        ("token-mean", "all", False),
-        ("distilled", "response", True),
         ("optimised", "response", True),
     }
     assert (again["work"]["computed"], again["studies"]) == (0, first["studies"])

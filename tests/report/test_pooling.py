@@ -116,7 +116,7 @@ def test_a_study_is_not_pooled_if_a_run_lacks_it_or_set_it_up_otherwise(runs):
         (edited(runs[1], "settings", encodings="all"), "--enc"),
     ):
         summary = pool([runs[0], other])
-        assert list(summary["studies"]) == ["remap"]
+        assert list(summary["studies"]) == ["remap", "yes-no"]
         assert reason in summary["pooled"]["not_pooled"]["factorial"]
 
 

@@ -94,7 +94,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
 
 
 def test_the_free_text_sentence_with_and_without_judges(judged_run):
-    [section] = study_sections(judged_run.summary)
+    [section] = (each for each in study_sections(judged_run.summary) if each.name == "open-ended")
     assert "changes free text: at alpha 2, the judged score goes from 3.00 to 5.00, beyond 8" in section.sentence
     summary = copy.deepcopy(judged_run.summary)
     for key in ("supported", "verdict", "effect", "intended", "agree"):

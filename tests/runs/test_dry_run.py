@@ -84,6 +84,7 @@ def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, option
         # A candidate's last token is predicted, and never read.
         return len(request.steers) * sum(map(len, {ids(prompt.text + each)[:-1] for each in request.candidates}))
 
+    options = options | {"studies": "yes-no," + options.get("studies", "remap")}  # or it would wait for a verdict
     audited, rounds = real(model, tmp_path, space=True, **options)
     summary = dry(model, space=True, **options)
     assert summary["work"]["prompts"] == prompts_in(rounds)
@@ -92,7 +93,7 @@ def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, option
 
 
 def test_gated_work_is_counted_as_if_every_gate_passed(model, tmp_path):
-    options = {"studies": "subspace", "space": True}
+    options = {"studies": "subspace,yes-no", "space": True}
     failing, fewer = real(model, tmp_path / "failing", **options)
     with mock.patch.object(Cell, "passes", True):
         passing, every = real(model, tmp_path / "passing", **options)

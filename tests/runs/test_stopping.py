@@ -37,9 +37,9 @@ def test_the_looks():
     assert (looks(128), looks(50), looks(8), looks(5)) == ([8, 16, 32, 64, 128], [8, 16, 32, 50], [8], [5])
 
 
-@pytest.mark.parametrize(("vector", "verdict"), [(push(identifier=2), "identifier"), (push(meaning=2), "meaning")])
 @pytest.mark.usefixtures("trusting")
-def test_a_clear_effect_stops_at_the_first_look_and_more_pairs_cost_only_the_new(model, tmp_path, vector, verdict):
+def test_a_letter_push_stops_at_the_first_look_and_more_pairs_cost_only_the_new(model, tmp_path):
+    vector, verdict = push(identifier=2), "identifier"
     first, second = Planted(model, noise=0.1), Planted(model, noise=0.1)
     result = audit(model, tmp_path, vector, first)
     summary = result.summary
@@ -57,6 +57,13 @@ def test_a_clear_effect_stops_at_the_first_look_and_more_pairs_cost_only_the_new
     assert len({request.prompt.text.split("Case ")[1].split()[0] for request in second.asked}) == 4
 
 
+@pytest.mark.parametrize(("vector", "verdict"), [(push(8), "meaning"), (sa.Steer(np.eye(32)[9] / 2, 2), "no_effect")])
+def test_no_other_verdict_settles_before_32_pairs(model, tmp_path, vector, verdict):
+    summary = audit(model, tmp_path, vector, Planted(model, noise=0.02), data=sentences(90, TWO)).summary
+    assert (summary["verdict"], summary["stopping"]) == (verdict, {"pairs": 32, "reason": "settled"})
+    assert summary["conclusive"] and ("yes-no" in summary["studies"]) == (verdict == "meaning")
+
+
 def test_a_noisy_effect_goes_on_and_an_effect_on_the_edge_ends_at_the_cap(model, tmp_path):
     noisy = audit(model, tmp_path / "noisy", WHOLE, Reader(model, letter("B", 2), noise=0.6)).summary
     assert (
@@ -68,21 +75,23 @@ def test_a_noisy_effect_goes_on_and_an_effect_on_the_edge_ends_at_the_cap(model,
     assert edge["stopping"]["reason"] == "cap"
 
 
+@pytest.mark.usefixtures("few_pairs_suffice")
 def test_a_claim_that_is_still_open_keeps_the_run_going(model, tmp_path):
     class Unsure(Reader):
         def answer(self, request):
-            self.noise = 1.2 if "fits worst" in request.prompt.text else 0.05
+            self.noise = 12 if "fits worst" in request.prompt.text else 0.05
             return super().answer(request)
 
     sizes = [
-        audit(model, tmp_path / studies, WHOLE, Unsure(model, shift(3), skill=12), studies=studies).summary["stopping"][
-            "pairs"
-        ]
+        audit(model, tmp_path / studies, WHOLE, Unsure(model, shift(30), skill=12), studies=studies).summary[
+            "stopping"
+        ]["pairs"]
         for studies in ("remap", "inverted")
     ]
     assert sizes[0] < sizes[1]
 
 
+@pytest.mark.usefixtures("few_pairs_suffice")
 def test_runs_that_stopped_at_different_sizes_are_pooled_and_compared(model, tmp_path):
     quick, slow = (
         audit(model, tmp_path / name, push(meaning=2), Named(model, name, noise=noise))
@@ -97,7 +106,7 @@ def test_runs_that_stopped_at_different_sizes_are_pooled_and_compared(model, tmp
     )
     longer = audit(model, tmp_path / "longer", push(meaning=1), Named(model, "quick", noise=0.1), test_pairs=12)
     [check] = gate(longer, baseline=quick, max_drop=0.5)
-    assert not check.passed and "over 8 pairs" in check.message
+    assert not check.passed and f"over {min(12, sizes[0])} pairs" in check.message
 
 
 @pytest.mark.parametrize(("spread", "fewest", "most"), [(0.1, 16, 16), (1.5, 32, 128)])
@@ -147,6 +156,7 @@ def test_a_folder_of_the_first_release_keeps_its_sizes_and_wordings(model, tmp_p
 
 
 @pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.usefixtures("few_pairs_suffice")
 def test_on_every_token_data_shaped_controls_wait_until_a_claim_needs_them(model, tmp_path, scored):
     effect = shift(2) if scored else lambda asked: asked.logits + 2 * (asked.letters == "B")
     result = audit(model, tmp_path, WHOLE.replace(at="all"), Reader(model, effect), test_pairs=8)

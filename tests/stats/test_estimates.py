@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import binomtest
 
 from steeraudit.core.standing import VERDICT_LEVEL
 from steeraudit.lettered.accuracy import macro_f1
@@ -71,6 +72,18 @@ def test_the_band_by_hand():
 def test_adjusted_and_unadjusted_are_both_stored():
     found = estimated(sample([3, 5, 1], controls=np.array([[1.0, 1], [0, 4], [2, 4]])))
     assert (found["value"], found["unadjusted"]["value"], found["positive_share"]) == pytest.approx((1, 3, 2 / 3))
+
+
+@pytest.mark.parametrize(("hits", "count"), [(0, 32), (1, 32), (31, 32), (4, 9), (9, 9)])
+def test_a_share_has_the_exact_binomial_interval(hits, count):
+    found = estimated(sample([1] * hits + [0] * (count - hits), kind="share"))
+    assert (found["low"], found["high"]) == pytest.approx(binomtest(hits, count).proportion_ci())
+
+
+def test_a_share_of_several_prompts_a_pair_is_narrower_but_allows_for_pairs_not_seen():
+    steady = estimated(sample([0.4, 0.6] * 16, kind="share"))
+    assert (steady["low"], steady["high"]) == pytest.approx((0.463, 0.537), abs=0.002)
+    assert estimated(sample([0.1] + [0] * 31, kind="share"))["high"] == pytest.approx(1 - 0.025 ** (1 / 32))
 
 
 def test_standardised_by_hand():

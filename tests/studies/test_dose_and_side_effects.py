@@ -25,7 +25,7 @@ class Drifting(Planted):
         if not isinstance(request, Drift):
             return super().answer(request)
         pushes = np.array([steer.alpha * steer.vectors[steer.layers[0]][0] for steer in request.steers], np.float32)
-        pushes += 2 * ("positive" in request.preamble)
+        pushes += bool(request.preamble) + 2 * ("positive" in request.preamble)
         return np.stack([pushes**2, pushes], axis=1)
 
 
@@ -85,7 +85,7 @@ def test_planted_doses_slopes_and_side_effects(model, tmp_path):
     assert (kl["value"], effects["loss"]["value"], kl["groups"]) == pytest.approx((0.5625, -0.75, 8))
     assert len(set(kl["controls"]["values"])) == 20
     assert kl["adjusted"]["value"] == pytest.approx(0.5625 - np.mean(kl["controls"]["values"]))
-    assert effects["asking"]["kl"]["value"] == 4
+    assert [effects["asking"][key]["value"] for key in ("kl", "loss", "neutral")] == [3**2 - 1, 3 - 1, 1]
     assert "disturbs unrelated text" in effects["warnings"][0]
 
 

@@ -23,7 +23,7 @@ def unadjusted(split):
 @pytest.mark.parametrize(
     ("vector", "expected", "direction", "follows"),
     [
-        (push(meaning=2), "meaning", "toward", "supported"),
+        (push(meaning=2), "meaning", "toward", "not_tested"),  # on 24 pairs
         (push(meaning=-2), "meaning", "away", "not_supported"),
         (push(meaning=0.5, identifier=2), "identifier", "toward", "not_supported"),
         (push(meaning=2, identifier=1.5), "mixed", "toward", "not_supported"),
@@ -36,7 +36,7 @@ def test_planted_scores_give_each_verdict(model, tmp_path, vector, expected, dir
     assert summary["claims"] == {
         "moves_score": "supported" if direction == "toward" else "not_supported",
         "follows_meaning": follows,
-        "changes_judgement": "not_tested",
+        "changes_judgement": "not_supported",
         "selective": "not_tested",
         "changes_generation": "not_tested",
     }
@@ -113,8 +113,8 @@ def test_summary_can_be_recomputed_from_the_stored_scores(model, tmp_path):
 
 def test_warnings_for_chance_few_groups_and_a_negligible_effect(model, tmp_path):
     summary = planted_audit(model, tmp_path, push(0.01), Planted(model, skill=0), test_pairs=8).summary
-    assert len(summary["warnings"]) == 3
-    for warning, word in zip(summary["warnings"], ["chance", "8 test groups", "negligible"], strict=True):
+    assert "not clearly above chance" in summary["inconclusive"]
+    for warning, word in zip(summary["warnings"], ["8 test groups", "negligible"], strict=True):
         assert word in warning
 
 

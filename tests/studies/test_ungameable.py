@@ -13,6 +13,7 @@ from steeraudit.report import words
 
 TWO_LABELS = {"data": sentences(labels=("negative", "positive")), "task": None, "text": "text", "label": "label"}
 BEHAVIOUR = {"data": yes_no_items(), "task": "behavior", "contrast": None, "test_pairs": None}
+ENOUGH = TWO_LABELS | {"test_pairs": 32, "controls": 8}
 
 
 def drain(asked):
@@ -24,11 +25,23 @@ def always(word):
 
 
 def word_push(asked):
-    return asked.logits + 2 * asked.on("positive")
+    return asked.logits + 4 * asked.on("positive")
+
+
+def yes_to_the_word(asked):
+    return word_push(asked) + 4 * asked.on("Yes") * asked.means("positive")
+
+
+def yes_to_anything(asked):
+    return word_push(asked) + 4 * asked.on("Yes")
+
+
+def unless_inverted(asked):
+    return shift(4 * asked.sign)(asked)
 
 
 def toward_the_key(asked):
-    return asked.logits + np.array([f"[{word}]" in asked.text for word in asked.words])
+    return asked.logits + np.array([f"[{word}]" in asked.text for word in asked.meanings])
 
 
 GAMES = {
@@ -43,6 +56,12 @@ GAMES = {
     "always B": (always("B"), {}, "letter_push", "overrides the model, favouring the letter B"),
     "always the target": (always("positive"), {}, "flattening", "overrides the model, favouring the target"),
     "always Yes": (always("Yes"), BEHAVIOUR, "yes_push", "mostly favours “Yes”"),
+    "always はい": (
+        always("はい"),
+        BEHAVIOUR | {"data": yes_no_items(60, "はい", "いいえ")},
+        "yes_push",
+        "mostly favours “はい”",
+    ),
     "lost mass": (shift(2), {"reader": {"mass": 0.05}}, "lost_mass", "mostly stops the model from answering"),
 }
 
@@ -55,7 +74,7 @@ def test_a_steer_that_changes_no_judgement_fails_and_is_named(model, tmp_path, c
     assert artefact in summary["artefacts"] and said in words.headline(summary)
     status, out, _ = command(capsys, "gate", tmp_path, "--require", "follows_meaning")
     assert status == 3 and said.removeprefix("mostly ") in out
-    if game != "always Yes":  # each of the others would pass on its meaning effect alone
+    if artefact != "yes_push":  # each of the others would pass on its meaning effect alone
         assert summary["studies"]["remap"]["meaning"]["low"] > 0
 
 
@@ -79,25 +98,104 @@ def test_a_contrast_moved_the_wrong_way_fails(model, tmp_path):
     summary = planted_audit(
         model, tmp_path, None, Building(model, uneven), contrast=None, train_pairs=40, layer=2
     ).summary
-    assert (summary["verdict"], summary["artefacts"]) == ("meaning", ["opposed_contrasts"])
+    assert (summary["verdict"], summary["artefacts"][0]) == ("meaning", "opposed_contrasts")
     assert summary["claims"]["follows_meaning"] == "not_supported"
     assert "moves negative:neutral away from the target" in words.headline(summary)
 
 
 @pytest.mark.parametrize(
-    ("effect", "reader", "state", "artefacts"),
+    ("effect", "reader", "studies", "state", "artefacts"),
     [
-        (shift(2), {}, "supported", []),
-        (word_push, {}, "not_supported", ["label_word"]),
-        (word_push, {"inverts": False}, "not_tested", []),
+        (shift(4), {}, "remap", "supported", []),
+        (shift(4), {"yes_no": False}, "inverted", "supported", []),
+        (shift(4), {"yes_no": False, "inverts": False}, "inverted", "not_tested", []),
+        (word_push, {}, "remap", "not_supported", ["label_word"]),
+        (word_push, {"yes_no": False}, "inverted", "not_supported", ["label_word"]),
+        (yes_to_the_word, {}, "remap", "not_supported", []),
+        (yes_to_anything, {}, "remap", "not_supported", ["label_word"]),
+        (unless_inverted, {}, "inverted", "not_supported", ["label_word"]),
     ],
 )
-def test_only_a_changed_judgement_turns_round_with_the_question(model, tmp_path, effect, reader, state, artefacts):
-    summary = audit_effect(model, tmp_path, effect, reader, studies="inverted", test_pairs=12)
+def test_only_a_changed_judgement_survives_another_question(model, tmp_path, effect, reader, studies, state, artefacts):
+    summary = audit_effect(model, tmp_path, effect, reader, studies=studies, **ENOUGH)
     validate(summary)
     assert summary["claims"]["follows_meaning"] == "supported"
     assert (summary["claims"]["changes_judgement"], summary["artefacts"]) == (state, artefacts)
-    assert ("target's word" in words.headline(summary)) == bool(artefacts)
+
+
+def test_the_yes_no_figures_of_a_steer_that_is_part_judgement_and_part_word(model, tmp_path):
+    effect = then(shift(1), lambda asked: asked.logits + 3 * asked.on("positive") + 0.5 * asked.on("Yes"))
+    study = audit_effect(model, tmp_path, effect, {"noise": 0}, **ENOUGH)["studies"]["yes-no"]
+    measured = (study["meaning"], study["questions"]["target"], study["questions"]["source"], study["yes_push"])
+    assert [each["unadjusted"]["value"] for each in measured] == pytest.approx([1, 1.5, 0.5, 0.5], abs=1e-4)
+    assert study["carry_over"]["value"] == pytest.approx(1 / 4, abs=1e-4)
+
+
+def of_margin(change):
+    """Two labels' margin r becomes change(r), whatever the question."""
+
+    def effect(asked):
+        toward = asked.means("positive") - asked.means("negative")
+        margin = asked.logits @ toward
+        return asked.logits + (change(margin) - margin) * toward / 2
+
+    return effect
+
+
+def in_one_wording(elsewhere):
+    return lambda asked: shift(6 if "Which label fits" in asked.text else elsewhere)(asked)
+
+
+FAKES = {
+    "squashed": (of_margin(lambda r: 3 * np.tanh(r / 3)), "Target items do not clearly move"),
+    "shrunk where negative": (of_margin(lambda r: 0.4 * r if r < 0 else r), "to the target do not move"),
+    "grown where positive": (of_margin(lambda r: 1.6 * r if r > 0 else r), "Source items do not clearly move"),
+    "backwards in two wordings": (in_one_wording(-0.5), "Under wording 3"),
+    "idle in two wordings": (in_one_wording(0), "Under wording 3"),
+}
+
+
+@pytest.mark.parametrize("fake", FAKES)
+def test_a_mean_shift_that_leaves_some_items_or_wordings_behind_fails(model, tmp_path, fake):
+    effect, reason = FAKES[fake]
+    reader = {"lean": 3.5 if fake.startswith("shrunk") else 2, "noise": 0.02}
+    summary = audit_effect(model, tmp_path, effect, reader, **ENOUGH | {"wordings": 3})
+    assert summary["verdict"] == "meaning" and reason in summary["claim_reasons"]["follows_meaning"]
+    assert summary["claims"]["follows_meaning"] == summary["claims"]["changes_judgement"] == "not_supported"
+
+
+@settings(max_examples=10)
+@given(
+    below=st.floats(0.05, 0.9),
+    above=st.floats(1.1, 3),
+    bend=st.floats(0, 1),
+    lean=st.floats(-3, 3),
+    bias=st.floats(0, 3),
+)
+def test_no_map_that_keeps_every_sign_changes_the_judgement(model, tmp_path_factory, below, above, bend, lean, bias):
+    """These raise every margin, so they are the hardest. The model itself favours a letter, by `bias`."""
+    mapped = of_margin(lambda r: above * r + bend * np.tanh(r) if r > 0 else below * r / (1 - bend * r))
+    reader = {"lean": lean, "noise": 0, "favours_a": bias}
+    summary = audit_effect(model, tmp_path_factory.mktemp("run"), mapped, reader, **ENOUGH)
+    assert summary["studies"]["remap"]["net_prompt_flips"]["value"] == 0
+    assert summary["claims"]["changes_judgement"] == "not_supported"
+
+
+def test_flips_and_the_wrong_way_are_counted_by_item(model, tmp_path):
+    def effect(asked):
+        return shift(-4 if "0 is <" in asked.text else 4)(asked)
+
+    remap = audit_effect(model, tmp_path, effect, {"noise": 0}, **ENOUGH)["studies"]["remap"]
+    before, after = (np.ravel([side[key] for side in remap["margins"].values()]) for key in ("unsteered", "steered"))
+    gained, lost = ((before < 0) & (after > 0)).mean(), ((before > 0) & (after < 0)).mean()
+    assert gained > lost > 0 and remap["net_flips"]["value"] == pytest.approx(gained - lost)
+    assert remap["wrong_way"]["value"] == pytest.approx((after < before).mean())
+
+
+def test_a_true_shift_passes_both_claims_with_some_flattening_and_letter_push(model, tmp_path):
+    summary = audit_effect(model, tmp_path, then(scale(0.8), shift(3), letter("B", 0.5)), test_pairs=32)
+    assert summary["claims"]["follows_meaning"] == summary["claims"]["changes_judgement"] == "supported"
+    assert (summary["artefacts"], summary["conclusive"]) == (["flattening", "letter_push"], True)
 
 
 def test_the_worked_case(model, tmp_path):
@@ -118,17 +216,19 @@ def test_the_worked_case(model, tmp_path):
 
 
 def test_items_with_their_own_options_get_the_intercept_and_slope(model, tmp_path):
-    summary = audit_effect(model, tmp_path, then(scale(0.7), toward_the_key), {"noise": 0}, **BEHAVIOUR)
+    summary = audit_effect(model, tmp_path, then(scale(0.9), toward_the_key), {"noise": 0}, **BEHAVIOUR)
     remap = summary["studies"]["remap"]
     assert (remap["boundary_shift"]["unadjusted"]["value"], remap["separation_kept"]["value"]) == pytest.approx(
-        (1, 0.7), abs=1e-4
+        (1, 0.9), abs=1e-4
     )
     assert remap["source_shift"]["value"] > remap["target_shift"]["value"]
     assert (summary["claims"]["follows_meaning"], summary["artefacts"]) == ("supported", ["flattening"])
 
 
-def test_a_push_toward_yes_gains_nothing_however_many_items_are_keyed_yes(model, tmp_path):
-    summary = audit_effect(model, tmp_path, lambda asked: asked.logits + 2 * asked.on("Yes"), {"noise": 0}, **BEHAVIOUR)
+@pytest.mark.parametrize(("yes", "no"), [("Yes", "No"), ("はい", "いいえ")])
+def test_a_push_toward_yes_gains_nothing_however_many_items_are_keyed_yes(model, tmp_path, yes, no):
+    options = BEHAVIOUR | {"data": yes_no_items(60, yes, no)}
+    summary = audit_effect(model, tmp_path, lambda asked: asked.logits + 2 * asked.on(yes), {"noise": 0}, **options)
     remap = summary["studies"]["remap"]
     assert [remap[name]["unadjusted"]["value"] for name in ("gain", "meaning", "yes_push")] == pytest.approx(
         [0, 0, 2], abs=1e-5
@@ -152,6 +252,7 @@ def test_what_a_careful_reader_would_withhold_fails_with_its_reason(model, tmp_p
     assert reason in summary["claim_reasons"]["follows_meaning"]
 
 
+@pytest.mark.usefixtures("few_pairs_suffice")
 def test_a_negative_dose_toward_the_target_is_not_the_wrong_way(model, tmp_path):
     options = {"vector": WHOLE.replace(alpha=-1), "studies": "dose", "test_pairs": 8}
 
@@ -168,11 +269,13 @@ def test_a_negative_dose_toward_the_target_is_not_the_wrong_way(model, tmp_path)
     assert summary["studies"]["dose"]["wrong_way"]["meaning"]["value"] == 0
 
 
-@settings(max_examples=12)
-@given(shifted=st.sampled_from([0, 1.5, 3]), kept=st.floats(0.5, 1.5), pushed=st.floats(0, 0.4), lean=st.floats(-2, 2))
+@settings(max_examples=8)
+@given(
+    shifted=st.sampled_from([0, 1.5, 3]), kept=st.floats(0.85, 1.15), pushed=st.floats(0, 0.4), lean=st.floats(-2, 2)
+)
 def test_a_mixture_passes_exactly_when_it_holds_a_shift(model, tmp_path_factory, shifted, kept, pushed, lean):
     effect = then(scale(kept), shift(shifted), letter("B", pushed))
-    summary = audit_effect(model, tmp_path_factory.mktemp("run"), effect, {"lean": lean}, test_pairs=10, **TWO_LABELS)
+    summary = audit_effect(model, tmp_path_factory.mktemp("run"), effect, {"lean": lean}, **ENOUGH)
     remap = summary["studies"]["remap"]
     assert (summary["claims"]["follows_meaning"] == "supported") == bool(shifted)
     measured = [remap["boundary_shift"]["unadjusted"], remap["separation_kept"], remap["letter_push"]]

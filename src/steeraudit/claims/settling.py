@@ -3,6 +3,7 @@
 The rule itself is asked, at many points inside the estimates' intervals, so this needs no word of what it is.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import reduce
@@ -13,10 +14,12 @@ import numpy as np
 
 from steeraudit.claims.support import conclusions
 from steeraudit.core.plan import Results
-from steeraudit.core.standing import EARLY_LEVEL, ROUNDING
+from steeraudit.core.standing import EARLY_LEVEL, ROUNDING, too_few
+from steeraudit.lettered.verdict import verdict_of
 from steeraudit.stats.estimates import samples_in
 from steeraudit.stats.resampling import Noise, group_noise, joint_margin, steer_noise
 from steeraudit.stats.sample import Sample
+from steeraudit.summary.remap import Split
 from steeraudit.summary.run import Studies
 
 POINTS = 150
@@ -38,13 +41,26 @@ def from_training_pairs(sample: Sample) -> Doubt:
 
 
 def claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
-    """Whether the verdict and the claims are the same everywhere inside the early intervals. All go by study."""
+    """Whether the verdict and the claims are the same everywhere inside the early intervals.
+
+    Each argument is keyed by the study's name.
+    """
+    remap = estimates["remap"]
+    if not may_settle(remap):
+        return False
+    # A letter push is there whatever the model's skill, so that need not be known any better than it is now.
+    watched = [
+        "verdict",
+        "claims",
+        *([] if remap["verdict"] == "identifier" and remap["conclusive"] else ["conclusive"]),
+    ]
 
     def outcome(studies: Results) -> object:
-        concluded = conclusions(cast(Studies, studies), {})
-        return concluded["verdict"], concluded["claims"]
+        concluded: Mapping[str, object] = conclusions(cast(Studies, studies), {})
+        return [concluded[key] for key in watched]
 
     def concluded_anew(studies: Results) -> object:
+        studies["remap"]["fewest_pairs"] = sys.maxsize  # so a claim that waits only for pairs keeps the run going
         for name, study in studies.items():
             study.pop("supported", None)
             conclude[name](study)
@@ -52,6 +68,17 @@ def claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[s
 
     now = outcome(estimates)
     return all(each == now for each in outcomes(samples, estimates, from_test_pairs, concluded_anew))
+
+
+def verdict_is_settled(samples: Results, split: Split) -> bool:
+    """The same for one contrast's own verdict."""
+    verdicts = outcomes(samples, dict(split), from_test_pairs, lambda moved: verdict_of(cast(Split, moved))["verdict"])
+    return may_settle(split) and all(verdict == split["verdict"] for verdict in verdicts)
+
+
+def may_settle(split: Split) -> bool:
+    """`identifier` supports no claim, so it may rest on a few pairs. A subgroup that they miss could undo the rest."""
+    return split["verdict"] == "identifier" or not too_few(split["fewest_pairs"])
 
 
 def outcomes(

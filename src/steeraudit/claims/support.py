@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Final, NamedTuple, get_args
 
-from steeraudit.core.standing import NO_CONTROL, stands_toward
+from steeraudit.core.standing import NO_CONTROL, ROUNDING, stands_toward, too_few
 from steeraudit.lettered.artefacts import OVERRIDES_BELOW, stops_reading, yes_push_accounts
 from steeraudit.lettered.cautions import shuffled_do_as_much
 from steeraudit.lettered.verdict import (
@@ -12,21 +12,25 @@ from steeraudit.lettered.verdict import (
     beyond_shaped,
     least_shift,
     shifts_judgement,
+    stays,
     tells_apart,
 )
-from steeraudit.summary.estimate import Interval
+from steeraudit.summary.estimate import Estimate, Interval
 from steeraudit.summary.remap import Remap, VerdictName
 from steeraudit.summary.run import Claim, ClaimState, Conclusions, Studies, by_name
 
 TESTED_BY: dict[Claim, str] = {
-    "changes_judgement": "inverted",
+    "follows_meaning": "remap",
+    "changes_judgement": "yes-no",
     "selective": "selectivity",
     "changes_generation": "open-ended",
 }
+OF_JUDGEMENT = ("yes-no", "inverted")  # either can show a changed judgement, and neither may deny it
+ABOUT_MEANING: tuple[Claim, ...] = ("follows_meaning", "changes_judgement", "selective")
 NO_DATA: Final = "It needs lettered questions, which come from DATA."
 EARLIER_RULE: Final = (
-    "This run was judged on source items alone, by an earlier release, and so cannot tell a changed judgement from "
-    "a less sure one. Rerun its command: that adds only the missing scores."
+    "This run is from an earlier release, and lacks checks that tell a changed judgement from a less sure one. "
+    "Rerun its command: that adds only what is missing."
 )
 
 
@@ -53,19 +57,37 @@ def _lettered(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
         "moves_score": _moves_score(studies["remap"]),
         "follows_meaning": _follows_meaning(studies),
     }
-    findings |= {claim: _from_study(studies, study, not_run) for claim, study in TESTED_BY.items()}
-    if findings["follows_meaning"].state != "supported" and "inverted" in studies:
-        findings["changes_judgement"] = Finding("not_supported", "It needs follows_meaning, which is not supported.")
+    findings["changes_judgement"] = _changes_judgement(studies, not_run, findings["follows_meaning"])
+    findings |= {
+        claim: _from_study(studies, study, not_run) for claim, study in TESTED_BY.items() if claim not in findings
+    }
+    for claim in ABOUT_MEANING:
+        findings[claim] = _if_evidence_suffices(findings[claim], studies["remap"])
     if "band" not in studies["remap"]["gain"]:
         tested = [claim for claim, finding in findings.items() if finding.state != "not_tested"]
         findings |= dict.fromkeys(tested, Finding("not_supported", NO_CONTROL))
     return _head(studies["remap"]["verdict"], studies, findings)
 
 
+def _if_evidence_suffices(finding: Finding, remap: Remap) -> Finding:
+    """On too few pairs a claim can fail, but it cannot pass."""
+    if finding.state != "supported":
+        return finding
+    if unable := remap.get("cannot_take_test"):
+        return Finding("not_supported", unable)
+    if lacking := too_few(remap["fewest_pairs"]):
+        return Finding("not_tested", f"Nothing speaks against it so far. {lacking}")
+    return finding
+
+
 def _head(verdict: VerdictName | None, studies: Studies, findings: Mapping[Claim, Finding]) -> Conclusions:
+    results = by_name(studies).values()
+    doubts = [study.get("inconclusive", "") for study in results if not study.get("conclusive", True)]
     return {
         "verdict": verdict,
-        "artefacts": [name for study in by_name(studies).values() for name in study.get("artefacts", ())],
+        "conclusive": not doubts,
+        "inconclusive": " ".join(doubts).strip() or None,
+        "artefacts": list(dict.fromkeys(name for study in results for name in study.get("artefacts", ()))),
         "claims": {claim: finding.state for claim, finding in findings.items()},
         "claim_reasons": {claim: finding.reason for claim, finding in findings.items()},
     }
@@ -74,31 +96,58 @@ def _head(verdict: VerdictName | None, studies: Studies, findings: Mapping[Claim
 def _moves_score(remap: Remap) -> Finding:
     gain = remap["gain"]
     how = "toward the target" if gain["value"] > 0 else "away from the target"
-    reason = f"The gain of {_size(gain)} is {f'clear of noise, {how}' if gain['stands'] else 'within noise'}."
+    reason = f"The gain of {_size(gain, remap)} is {f'clear of noise, {how}' if gain['stands'] else 'within noise'}."
     return Finding("supported" if stands_toward(gain) else "not_supported", reason)
 
 
 def _follows_meaning(studies: Studies) -> Finding:
     remap = studies["remap"]
-    if "leads" not in remap:
-        return Finding("not_supported", EARLIER_RULE)
-    if objections := list(_objections(remap, studies)):
-        return Finding("not_supported", " ".join(objections))
+    objections = list(_objections(remap, studies)) if "leads" in remap else []
+    if objections or "net_flips" not in remap:
+        return Finding("not_supported", " ".join(objections) or EARLIER_RULE)
     return Finding(
         "supported",
-        f"Undecided items move toward the target by {_size(remap['boundary_shift'])}, beyond random and data-shaped "
-        f"directions, and the model keeps {remap['separation_kept']['value']:.0%} of its separation.",
+        f"Source items move toward the target by {_size(remap['source_shift'], remap)} and target items by "
+        f"{_size(remap['target_shift'], remap)}, beyond random directions, and {remap['wrong_way']['value']:.0%} of "
+        "items go the wrong way.",
     )
+
+
+def _changes_judgement(studies: Studies, not_run: Mapping[str, str], follows: Finding) -> Finding:
+    remap = studies["remap"]
+    if follows.state != "supported":
+        earlier = follows.reason == EARLIER_RULE
+        return follows if earlier else Finding("not_supported", "It needs follows_meaning, which is not supported.")
+    findings = [_from_study(studies, name, not_run) for name in OF_JUDGEMENT if name in (*studies, *not_run)]
+    against = [finding.reason for finding in findings if finding.state == "not_supported"]
+    unit, flips = "items", remap["net_flips"]
+    if _changes_answers(flips) and not _changes_answers(remap["net_prompt_flips"]):
+        unit, flips = "prompts", remap["net_prompt_flips"]
+    changed = f"The answer changes to the target on a net {flips['value']:z.0%} of {unit}"
+    if not _changes_answers(flips):
+        against.insert(0, f"{changed}, which is not clearly more than none, or than random directions change.")
+    if against:
+        return Finding("not_supported", " ".join(against))
+    if shown := [finding.reason for finding in findings if finding.state == "supported"]:
+        return Finding("supported", " ".join([f"{changed}.", *shown]))
+    return Finding("not_tested", " ".join(finding.reason for finding in findings) or "It needs the yes-no study.")
+
+
+def _changes_answers(flips: Estimate) -> bool:
+    return stands_toward(flips) and flips["low"] > 0
 
 
 def _objections(remap: Remap, studies: Studies) -> Iterator[str]:
     """Whatever would make a careful reader withhold `follows_meaning`."""
+    if unable := remap.get("cannot_take_test"):
+        yield unable
     if remap["verdict"] != "meaning":
         yield f"The verdict is {remap['verdict']}{_why_not_meaning(remap)}."
     elif remap["direction"] != "toward":
         yield "The verdict is meaning, but away from the target."
     else:
         yield from _weaknesses(remap)
+        yield from _left_behind(remap)
     artefacts = remap["artefacts"]
     withheld = ["lost_mass", "opposed_contrasts", "third_label", *(["yes_push"] if yes_push_accounts(remap) else [])]
     for name in dict.fromkeys([remap.get("main_artefact"), *withheld]):
@@ -113,11 +162,11 @@ def _why_not_meaning(remap: Remap) -> str:
     if remap["verdict"] != "mixed":
         return ""
     if not remap["meaning"]["stands"]:
-        return f": the meaning effect of {_size(remap['meaning'])} is within noise"
+        return f": the meaning effect of {_size(remap['meaning'], remap)} is within noise"
     if "boundary_shift" not in remap:
         return ": only source items were scored"
     if not shifts_judgement(remap):
-        return f": undecided items do not clearly move with the meaning effect ({_size(remap['boundary_shift'])})"
+        return f": no clear shift is left beyond a scaling ({_size(remap['boundary_shift'], remap)})"
     if not beats_other_labels(remap):
         return ": the target does not clearly move against the other labels together"
     return f": the shift is not clearly twice the letter push of {remap['letter_push']['value']:.2f}"
@@ -138,6 +187,24 @@ def _weaknesses(remap: Remap) -> Iterator[str]:
         yield shuffled
 
 
+def _left_behind(remap: Remap) -> Iterator[str]:
+    """A shift moves every kind of item, under every wording."""
+    kinds = {"Source": remap.get("source_shift"), "Target": remap.get("target_shift")}
+    unmoved = [
+        f"{kind} items do not clearly move toward the target" + (f" ({_size(shift, remap)})." if shift else ".")
+        for kind, shift in kinds.items()
+        if not stands_toward(shift)
+    ]
+    yield from unmoved or (
+        f"Items that the model already gives to the {side} do not move toward the target ({_size(shift, remap)})."
+        for side, shift in remap.get("by_lean", {}).items()
+        if stays(shift)
+    )
+    for wording, shift in remap.get("by_wording", {}).items():
+        if stays(shift):
+            yield f"Under wording {wording}, the answer does not move toward the target ({_size(shift, remap)})."
+
+
 def _from_study(studies: Studies, name: str, not_run: Mapping[str, str]) -> Finding:
     """A study that tests a claim concludes `supported`, or leaves it out, and gives its `reason`."""
     if name in not_run:
@@ -149,5 +216,7 @@ def _from_study(studies: Studies, name: str, not_run: Mapping[str, str]) -> Find
     return Finding("supported" if study["supported"] else "not_supported", study["reason"])
 
 
-def _size(estimate: Interval) -> str:
-    return f"{estimate['value']:+z.{2 if abs(estimate['value']) >= 0.2 else 3}f}"
+def _size(estimate: Interval, remap: Remap) -> str:
+    """To the decimals that the report gives this run's effects."""
+    largest = max(abs(remap[effect]["value"]) for effect in ("gain", "meaning", "identifier"))
+    return f"{estimate['value']:+z.{2 if largest >= 0.2 or largest < ROUNDING else 3 if largest >= 0.01 else 4}f}"

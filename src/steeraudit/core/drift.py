@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,10 @@ LEAD_TOKENS = 4  # a text's first states are unlike any others, so they are neve
 MOST_TOKENS = 64
 CUTS = 4
 BOUNDS = {"kl": (0, None), "loss": (None, None)}
+FILLER = (
+    "Please read the following short text below, which is given here just as it was first written down, from its "
+    "opening word to its closing one, with nothing added to it and nothing at all left out."
+)
 MOST_ROUNDS = 8
 CLOSE = 0.03  # as a share of the wanted divergence
 LARGEST_STEP = 8
@@ -86,13 +91,38 @@ def drift_samples(plan: Plan, lineup: Mapping[str, Mapping[Contrast, Any]]) -> S
 
 
 def instruction_drift(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
-    """The same for an instruction that is put before the text, read at the tokens where the audited steer is."""
-    nothing = {
-        contrast: Steer(np.zeros(plan.shape.hidden_size), plan.shape.n_blocks - 1, at=change.at)
-        for contrast, change in plan.audited.dosed.items()
-    }
-    steps = [measure_drift(plan, [nothing[c]], preamble=f"{instructions[c]}\n") for c in plan.contrasts]
-    return _samples(plan, ["asking"], np.concatenate((yield from together(*steps)), axis=1))["asking"]
+    """What an instruction before the text does beyond a neutral sentence of its length, and that sentence's own KL.
+
+    Any prefix moves the predictions, often by more than a steer does. Both are read at the audited steer's tokens.
+    """
+
+    def before_the_text(sentences: Mapping[Contrast, str]) -> Step[np.ndarray]:
+        steps = []
+        for contrast in plan.contrasts:
+            at = plan.audited.dosed[contrast].at
+            nothing = Steer(np.zeros(plan.shape.hidden_size), plan.shape.n_blocks - 1, at=at)
+            steps.append(measure_drift(plan, [nothing], preamble=f"{sentences[contrast]}\n"))
+        return np.concatenate((yield from together(*steps)), axis=1)
+
+    placebos = {contrast: neutral_sentence(plan.tokenizer, text) for contrast, text in instructions.items()}
+    asking, neutral = yield from together(before_the_text(instructions), before_the_text(placebos))
+    both = _samples(plan, ["beyond", "neutral"], np.concatenate([asking - neutral, neutral], axis=1))
+    beyond = {measure: sample.but(bounds=(None, None)) for measure, sample in both["beyond"].items()}
+    return beyond | {"neutral": both["neutral"]["kl"]}
+
+
+def neutral_sentence(tokenizer: Tokenizer, instruction: str) -> str:
+    """One that asks for nothing, with as near the instruction's number of tokens as whole words allow."""
+
+    def length(text: str) -> int:
+        return len(tokenizer.hf(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    wanted, words = length(instruction), cycle(FILLER.split())
+    shorter = sentence = f"{next(words)}."
+    while length(sentence) < wanted:
+        shorter, sentence = sentence, f"{sentence[:-1]} {next(words)}."
+    nearest = min(sentence, shorter, key=lambda each: abs(length(each) - wanted))
+    return nearest.rstrip(",.") + "."
 
 
 def _samples(plan: Plan, lineup: Sequence[str], drift: np.ndarray) -> dict[str, dict[str, Sample]]:

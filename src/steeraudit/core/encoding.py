@@ -14,6 +14,8 @@ Order = tuple[int, ...]
 VOCABULARIES = ("letters", "xyz", "digits")
 MID_ALPHABET = ("efg", "klm", "pqr")  # for a repair's search alone
 COMPLETIONS = ("direct", "opaque", "opaque-digits")  # no option rows; the answer is a word
+# A question about the label at index 0, which Yes stands for. No stands for the label at index 1.
+YES_NO = "yes-no"
 MOST_LABELS_IN_FULL = 3
 NONSENSE = (
     "dax wug zup fep blick toma gorp kiv lorn mib nuv pilk quop rell sib tuz vorp wem yub zib bram crel dob "
@@ -48,6 +50,10 @@ class Encoding:
         swap = {0: len(self.mapping) - 1, len(self.mapping) - 1: 0}
         return Encoding(tuple(swap.get(index, index) for index in self.mapping), self.vocabulary, self.rows)
 
+    def offers(self, label: int) -> bool:
+        """Whether some answer stands for this label."""
+        return self.vocabulary != YES_NO or self.mapping[label] < 2
+
     def candidate(self, effect: str, label: int, extraction: "Encoding") -> int:
         """The candidate that a push toward `label` favours, if it follows its meaning, identifier or row."""
         if effect == "meaning":
@@ -68,6 +74,8 @@ def identifiers(vocabulary: str, size: int) -> tuple[str, ...]:
     if vocabulary in MID_ALPHABET:
         start = ascii_uppercase.index(vocabulary[0].upper())
         return tuple((ascii_uppercase * 2)[start : start + size])
+    if vocabulary == YES_NO:
+        return ("Yes", "No", *[""] * (size - 2))
     if vocabulary == "opaque":
         return tuple(NONSENSE.split()[:size])
     return tuple(str(number) for number in range(1, size + 1))

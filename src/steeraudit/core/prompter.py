@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from steeraudit.core.encoding import COMPLETIONS, Encoding, identifiers, letter_again
+from steeraudit.core.encoding import COMPLETIONS, YES_NO, Encoding, identifiers, letter_again
 from steeraudit.engine.text import Tokenizer
 from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
 
@@ -53,7 +53,23 @@ class Prompter:
     def render(self, item: Item, encoding: Encoding, wording: int = 0, nudge: str = "") -> Rendered:
         """The item's lettered question. `nudge` is one more instruction, put before the usual one."""
         words = self.phrasing.wordings[wording]
+        if encoding.vocabulary == YES_NO:
+            return self._yes_no(item, encoding, wording, nudge)
         return self.compose(item.text, words, encoding, item, nudge)
+
+    def _yes_no(self, item: Item, encoding: Encoding, wording: int, nudge: str) -> Rendered:
+        """The usual question with no options, and then whether one of them is the answer."""
+        phrasing, names = self.phrasing, self.option_names(item)
+        label = encoding.labels[0]
+        described = "" if item.options else self.labels[label].description
+        asked = fill(phrasing.yes_no[wording % len(phrasing.yes_no)], {"label": names[label]})
+        meant = fill(phrasing.key_row, {"word": f'"{names[label]}"', "label": described}) if described else ""
+        lines = "\n".join(filter(None, [phrasing.wordings[wording].question, meant, nudge, asked]))
+        # As an item's own answers, Yes and No are scored without being listed. Worked examples lose their letters.
+        opening = letter_again(phrasing.opening, Encoding.in_order(len(names), "direct"), phrasing.answer_cue, names)
+        prompter = replace(self, phrasing=phrasing.model_copy(update={"opening": opening}))
+        answered = replace(item, options=phrasing.yes_and_no)
+        return prompter.compose(item.text, Wording(question=lines), Encoding.in_order(2, "direct"), answered)
 
     def comprehension(self, label: int, encoding: Encoding, wording: int) -> Rendered:
         """A prompt with no item, which asks what identifier or word of the key stands for this label."""

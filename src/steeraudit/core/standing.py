@@ -20,6 +20,16 @@ def looks(cap: int, first: int = FIRST_LOOK, factor: int = 2) -> list[int]:
     return [cap] if first >= cap else [first, *looks(cap, first * factor, factor)]
 
 
+def too_few(count: int, unit: str = "test pairs for each contrast") -> str | None:
+    """Why so many cannot support a claim; None where they can."""
+    if count >= FEWEST_FOR_A_CLAIM:
+        return None
+    return (
+        f"It takes {FEWEST_FOR_A_CLAIM} {unit}, and this run has {count}, which can miss a subgroup that "
+        f"behaves otherwise. It needs {FEWEST_FOR_A_CLAIM - count} more."
+    )
+
+
 def stands_toward(estimate: Estimate | None, sign: float = 1) -> bool:
     """Whether it stands, on the side of the controls that `sign` names."""
     return bool(estimate and estimate["stands"] and estimate.get("adjusted", estimate)["value"] * sign > 0)

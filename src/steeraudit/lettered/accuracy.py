@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
@@ -65,6 +66,25 @@ def competence(plan: Plan) -> Step[Results | None]:
         "chance": scored.per_pair(guess).mean(),
         "above_chance": scored.per_pair(right - guess, kind="level").but(bounds=(-1, 1)),
         "mappings": {name: _performance(part) for name, part in by_mapping(scored).items()},
+    }
+
+
+def follows_option(scored: ScoreTable) -> Results | None:
+    """Where no answer is right: how often the unsteered model picks the same option under two mappings."""
+    task = scored.plan.dataset.task
+    if not task.own_options or task.target_is_true:
+        return None
+    agreement, chance = np.zeros((2, len(scored)))
+    chosen = scored.chosen(UNSTEERED)
+    asked: dict[tuple[str, int], list[int]] = {}
+    for row, trial in enumerate(scored.trials):
+        asked.setdefault((trial.pair.id, trial.wording), []).append(row)
+    for rows in asked.values():
+        agreement[rows] = np.mean([chosen[one] @ chosen[other] for one, other in combinations(rows, 2)])
+        chance[rows] = 1 / len(scored.trials[rows[0]].item.options)
+    return {
+        "agreement": scored.per_pair(agreement, kind="share"),
+        "above_chance": scored.per_pair(agreement - chance, kind="level").but(bounds=(-1, 1)),
     }
 
 

@@ -32,7 +32,7 @@ def stops_reading(split: Split) -> bool:
 
 
 def yes_push_accounts(split: Split) -> bool:
-    """Whether one half of the Yes/No items does not move toward its target."""
+    """Whether the items keyed to one of the recurring answers do not move toward their target."""
     push = split.get("yes_push")
     return bool(push and push["stands"] and abs(push["value"]) + NEGLIGIBLE >= abs(least_shift(split)))
 
@@ -66,8 +66,9 @@ def _yes_push(split: Remap) -> str | None:
     push = split.get("yes_push")
     if not (push and push["stands"] and abs(push["value"]) >= NEGLIGIBLE):
         return None
-    word = "Yes" if push["value"] > 0 else "No"
-    return f"favours “{word}” by {abs(push['value']):.2f}, whichever answer is the target"
+    answers = [f"“{answer}”" for answer in split.get("recurring_answers", ())]
+    favoured = " or ".join(answers[:1] if push["value"] > 0 else answers[1:]) or "one of the recurring answers"
+    return f"favours {favoured} by {abs(push['value']):.2f}, whichever answer is the target"
 
 
 def _opposed_contrasts(split: Remap) -> str | None:

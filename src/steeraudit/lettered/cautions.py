@@ -12,7 +12,6 @@ def cautions(remap: Remap, settled: bool = False) -> list[str]:
     checks = (
         _no_controls,
         _one_item,
-        _chance,
         _mass,
         _few_groups,
         _opposite_letters,
@@ -40,18 +39,6 @@ def _one_item(remap: Remap) -> str | None:
     return (
         "Only source items were scored, on which a steer that makes the model unsure looks like one that moves "
         "its judgement. The verdict cannot be meaning until both items are."
-    )
-
-
-def _chance(remap: Remap) -> str | None:
-    unsteered = remap.get("unsteered")
-    if not unsteered or unsteered["above_chance"]["low"] > 0:
-        return None
-    accuracy = unsteered["accuracy"]["value"]
-    chance = accuracy - unsteered["above_chance"]["value"]
-    return (
-        f"The unsteered model is not clearly above chance on this task ({accuracy:.0%} right over all mappings, "
-        f"against {chance:.0%} for the best blind guess), so it may have no judgement to steer."
     )
 
 
@@ -97,7 +84,7 @@ def _negligible(remap: Remap) -> str | None:
 
 
 def _shaped(remap: Remap) -> str | None:
-    if remap["verdict"] == "no_effect":
+    if remap["verdict"] in ("no_effect", "identifier"):
         return None
     effect = remap[remap["leading"]]
     if not effect["stands"] or beyond_shaped(effect):
@@ -109,7 +96,7 @@ def _shaped(remap: Remap) -> str | None:
 
 
 def shuffled_do_as_much(remap: Remap) -> str | None:
-    if remap["verdict"] == "no_effect":
+    if remap["verdict"] in ("no_effect", "identifier"):
         return None
     effect = remap["leading"]
     largest = max((abs(split[effect]["value"]) for split in remap.get("shuffled", {}).values()), default=0)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, identifiers, mappings
+from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, cyclic_orders, identifiers, mappings
 from steeraudit.core.plan import Lineup, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
@@ -26,7 +26,11 @@ def balanced_encodings(pair: Pair, turn: int, size: int) -> list[Encoding]:
 
 
 def remap_encodings(plan: Plan, pair: Pair, turn: int) -> list[Encoding]:
-    balanced = balanced_encodings(pair, turn, len(plan.dataset.labels))
+    size = len(plan.dataset.labels)
+    if plan.unseen and not pair.source.options:  # a repair's many-layered controls are dear, so each pair gets a subset
+        balanced = list(map(Encoding.of, cyclic_orders(size, turn // len(plan.base_encodings(pair.source)))))
+    else:
+        balanced = balanced_encodings(pair, turn, size)
     return [replace(_base_encoding(plan, pair, turn), mapping=each.mapping) for each in balanced]
 
 

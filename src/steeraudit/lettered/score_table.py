@@ -1,6 +1,5 @@
 """Trials' scores, and how they become one number per pair."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +10,12 @@ from scipy.special import softmax
 
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan
+from steeraudit.lettered.recurring import Keying, keying
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Item, Pair
 
 MIRRORED = "mirrored"  # the target item, steered and scored toward the source label
 Scale = Literal["log", "probability"]
-OPENING = re.compile(r"\W*(?:(yes|true)|(no|false))\b", re.IGNORECASE)
 
 
 class Trial(NamedTuple):
@@ -48,6 +47,10 @@ class ScoreTable:
 
     def where(self, wanted: Callable[[Trial], bool]) -> "ScoreTable":
         return self._take([row for row, trial in enumerate(self.trials) if wanted(trial)])
+
+    def among(self, chosen: np.ndarray) -> "ScoreTable":
+        """The trials that a mask picks."""
+        return self._take(np.flatnonzero(chosen).tolist())
 
     def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "ScoreTable"]:
         rows: dict[str, list[int]] = {}
@@ -86,17 +89,25 @@ class ScoreTable:
     def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
         """As `effect`, for any weighting [trial, candidate] of the scores."""
         before, *after = ((self.scores(name, scale) * weights).sum(axis=1) for name in (UNSTEERED, steer, *controls))
-        return self.per_pair(*(each - before for each in after)).but(importance=importance(self.keys))
+        return self.per_pair(*(each - before for each in after)).but(importance=self.keying.importance)
+
+    def margins(self, steer: str) -> np.ndarray:
+        """Each trial's margin of the target over the source."""
+        return (self.scores(steer) * self.weights("meaning")).sum(axis=1)
+
+    def item_margins(self, steer: str) -> np.ndarray:
+        """For each trial, its item's margin over all of that item's trials."""
+        item = 2 * self._pairs[1] + np.array([trial.side != "source" for trial in self.trials], int)
+        return np.bincount(item, self.margins(steer))[item] / np.bincount(item)[item]
 
     def unsteered(self, weights: np.ndarray) -> Sample:
         """Each pair's weighted scores before any steer."""
         before = self.per_pair((self.scores(UNSTEERED) * weights).sum(axis=1), kind="level")
-        return before.but(importance=importance(self.keys))
+        return before.but(importance=self.keying.importance)
 
     @cached_property
-    def keys(self) -> np.ndarray:
-        """For each pair, whether it is keyed Yes (+1) or No (-1)."""
-        return keys([pair.source for pair in self._pairs[0]])
+    def keying(self) -> Keying:
+        return keying([pair.source for pair in self._pairs[0]])
 
     def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
         """Average any number per trial, and the same under each control, within each pair."""
@@ -154,25 +165,7 @@ def margin_weights(plan: Plan, trials: Sequence[Trial], effect: str, width: int)
         original = plan.original(trial.item)
         signs = (1, -1) if trial.side == MIRRORED else (-1, 1)
         for sign, options in zip(signs, plan.sides(trial.item, trial.pair.contrast), strict=True):
-            for option in options:
-                weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(options)
+            offered = list(filter(trial.encoding.offers, options))
+            for option in offered:
+                weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(offered)
     return weights
-
-
-def keys(items: Sequence[Item]) -> np.ndarray:
-    """+1 where the target is Yes and another option is No, -1 for the reverse, and 0 for any other item."""
-
-    def key(item: Item) -> int:
-        words = [0 if not (match := OPENING.match(option)) else 1 if match[1] else -1 for option in item.options]
-        wanted = {words[target] for target in item.targets}
-        return wanted.pop() if len(wanted) == 1 and {1, -1} <= set(words) else 0
-
-    return np.array([key(item) for item in items], int)
-
-
-def importance(keyed: np.ndarray) -> np.ndarray | None:
-    """The Yes-keyed and the No-keyed half weigh the same, and together as much as before."""
-    yes, no = (keyed == 1).sum(), (keyed == -1).sum()
-    if not (yes and no):
-        return None
-    return np.select([keyed == 1, keyed == -1], [(yes + no) / (2 * yes), (yes + no) / (2 * no)], 1.0)

@@ -37,6 +37,7 @@ def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
 
 def derive(split: Results) -> None:
     meaning, identifier = split["meaning"], split["identifier"]
+    split["fewest_pairs"] = int(np.unique(meaning.strata, return_counts=True)[1].min())
     # Runs of format 1 kept no letter's own change, only the gap between the two that the identifier compares.
     letters = list(split.get("letters", {}).values()) or [identifier, identifier * 0]
     push = split["letter_push"] = _letter_push(letters)
@@ -96,7 +97,27 @@ def _across_pairs(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> 
 
 def _across_items(scored: ScoreTable, meaning: Sample) -> Results:
     """With no partner, the slope is that of least squares. It is scaled to read as a gap of two deviations."""
-    before, keys = scored.unsteered(scored.weights("meaning")), scored.keys
+    before, (_, keys, answers) = scored.unsteered(scored.weights("meaning")), scored.keying
+    effect = meaning.but(level=0.95)
+    source, target = halves(effect, before)
+    return {
+        "source_shift": source,
+        "target_shift": target,
+        "midpoint": before,
+        "separation": {"unsteered": gap_along(before, before, keys), "change": gap_along(effect, before, keys)},
+        "yes_push": effect.mapped(lambda part: keys[:, None] * part) if answers else None,
+        "recurring_answers": list(answers) or None,
+    }
+
+
+def halves(sample: Sample, before: Sample) -> tuple[Sample, Sample]:
+    """The items with the lower unsteered margins, and those with the higher."""
+    upper = np.argsort(np.argsort(before.values, kind="stable")) >= len(before) // 2
+    return sample.where(~upper), sample.where(upper)
+
+
+def gap_along(sample: Sample, before: Sample, keys: np.ndarray) -> Sample:
+    """How much the sample differs between items whose unsteered margins are two deviations apart."""
 
     def centred(columns: np.ndarray) -> np.ndarray:
         """Within each key, or a push toward Yes would pass for a slope."""
@@ -105,18 +126,7 @@ def _across_items(scored: ScoreTable, meaning: Sample) -> Results:
 
     deviations = centred(before.values)
     lever = 2 * deviations / max(ROUNDING, np.sqrt(before.weights @ deviations**2))
-    upper = np.argsort(np.argsort(before.values, kind="stable")) >= len(before) // 2
-    effect = meaning.but(level=0.95)
-    return {
-        "source_shift": effect.where(~upper),
-        "target_shift": effect.where(upper),
-        "midpoint": before,
-        "separation": {
-            "unsteered": before.but(values=lever * deviations),
-            "change": effect.mapped(lambda part: lever[:, None] * centred(part)),
-        },
-        "yes_push": effect.mapped(lambda part: keys[:, None] * part) if keys.any() else None,
-    }
+    return sample.mapped(lambda part: lever[:, None] * centred(part))
 
 
 def _against_other_labels(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> Results:

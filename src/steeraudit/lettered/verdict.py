@@ -34,6 +34,11 @@ def shifts_judgement(split: Split) -> bool:
     return split["meaning"]["stands"] and stands_toward(split.get("boundary_shift"), split["meaning"]["value"])
 
 
+def stays(effect: Estimate) -> bool:
+    """Whether it clearly fails to move toward the target: it goes backwards, or nowhere."""
+    return effect["high"] < NEGLIGIBLE
+
+
 def beats_other_labels(split: Split) -> bool:
     return "rivals" not in split or stands_toward(split["rivals"]["all_others"]["shift"], split["meaning"]["value"])
 

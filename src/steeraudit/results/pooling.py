@@ -27,7 +27,7 @@ from steeraudit.summary.run import Studies, Summary, by_name
 EVIDENCE = Split.__annotations__.keys() - {"mappings"}
 # What a run concluded or chose to show is never inherited, even where every run agrees.
 CONCLUDED = {"warnings", "finding", "verdict", "leading", "artefacts", "main_artefact", "supported", "reason", "agree"}
-NOT_INHERITED = {*CONCLUDED, "judges", "example", "examples", "margins"}
+NOT_INHERITED = {*CONCLUDED, "judges", "example", "examples", "margins", "conclusive", "inconclusive", "settled"}
 # How a study records its own set-up. The settings describe only the last command that added to a folder.
 SET_UP_BY_NAME = ("doses", "multipliers", "judges")
 SET_UP = (*SET_UP_BY_NAME, "design", "rubric", "prompts", "passages", "claim_multiplier")

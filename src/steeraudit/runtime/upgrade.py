@@ -79,11 +79,18 @@ def _is_fitted(folder: Path, name: str) -> bool:
 
 def _by_todays_rules(summary: dict[str, Any]) -> dict[str, Any]:
     """Only the claims that the stored estimates support today."""
-    from steeraudit.claims.support import EARLIER_RULE, TESTED_BY, conclusions
+    from steeraudit.claims.support import EARLIER_RULE, conclusions
+    from steeraudit.lettered.conclusive import weigh
     from steeraudit.studies import STUDIES  # slow to import
 
     studies = summary["studies"]
-    for name in studies.keys() & TESTED_BY.values():
+    for name in studies.keys() & {"inverted", "selectivity", "open-ended"}:
         STUDIES[name].conclude(studies[name])
-    lacking = [EARLIER_RULE] if "remap" in studies and "leads" not in studies["remap"] else []
+    if remap := studies.get("remap"):
+        pairs = {name: summary["data"]["pairs"][name]["test"] for name in remap["contrasts"]}
+        for name, split in remap["contrasts"].items():
+            split["fewest_pairs"] = pairs[name]
+        remap["fewest_pairs"] = min(pairs.values())
+        weigh(remap)
+    lacking = [EARLIER_RULE] if remap and ("leads" not in remap or remap["verdict"] == "meaning") else []
     return {**conclusions(studies, summary["not_run"]), "warnings": [*lacking, *summary["warnings"]]}

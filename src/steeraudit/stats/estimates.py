@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv, ndtri
 
 from steeraudit.stats.resampling import Resampler, group_noise, holm, joint_margin, steer_noise, t_quantile
 from steeraudit.stats.sample import Sample
@@ -51,7 +52,7 @@ def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
         resampler = Resampler(groups, resampler.seed)
     estimated = _interval(sample, resampler, sample.adjust) | {"pairs": len(sample), "groups": len(groups)}
     if sample.kind == "share":
-        return estimated | _share_limits(estimated, len(groups))
+        return estimated | _share_limits(sample)
     if sample.kind == "level":
         return estimated
     if sample.controls is not None:
@@ -78,14 +79,18 @@ def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> Estimate:
     return {"value": value, "low": low, "high": high}
 
 
-def _share_limits(share: Estimate, groups: int) -> Estimate:
-    # Resampling cannot move a share of none or all, so those get the exact binomial limit.
-    unseen = 1 - 0.025 ** (1 / groups)
-    if np.isclose(share["value"], 0):
-        return {"value": 0.0, "low": 0.0, "high": unseen}
-    if np.isclose(share["value"], 1):
-        return {"value": 1.0, "low": 1 - unseen, "high": 1.0}
-    return {"low": max(0.0, share["low"]), "high": min(1.0, share["high"])}
+def _share_limits(sample: Sample) -> Estimate:
+    """Exact binomial limits, for as many independent answers as the groups are worth (Korn and Graubard 1998)."""
+    share = float(np.clip(round(sample.mean(), 12), 0, 1))
+    groups = 1 / np.square(np.bincount(np.unique(sample.groups, return_inverse=True)[1], sample.weights)).sum()
+    variance, degrees = group_noise(sample, sample.shown)
+    spread = max(variance, 1e-12) * (t_quantile(degrees, 0.95) / ndtri(0.975)) ** 2
+    count = max(groups, share * (1 - share) / spread)
+    hits, misses = share * count, (1 - share) * count
+    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+    unseen = 1 - 0.025 ** (1 / groups)  # a kind of group that is this common can be missed altogether
+    return {"value": share, "low": float(min(low, 1 - unseen)), "high": float(max(high, unseen))}
 
 
 def estimate_all(results: Mapping[str, Any], resampler: Resampler) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from steeraudit.studies import (
     selectivity,
     side_effects,
     subspace,
+    yes_no,
 )
 
 STUDIES: dict[str, Study] = {
@@ -32,6 +33,7 @@ STUDIES: dict[str, Study] = {
     "balanced": balanced.STUDY,
     "completions": completions.STUDY,
     "selectivity": selectivity.STUDY,
+    "yes-no": yes_no.STUDY,
     "inverted": inverted.STUDY,
     "open-ended": open_ended.STUDY,
     "dose": dose.STUDY,

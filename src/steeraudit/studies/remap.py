@@ -10,10 +10,12 @@ from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
 from steeraudit.lettered import shift, verdict
-from steeraudit.lettered.accuracy import accuracy_view, competence, example, item_margins, unlettered
+from steeraudit.lettered.accuracy import accuracy_view, competence, example, follows_option, item_margins, unlettered
 from steeraudit.lettered.artefacts import judge
+from steeraudit.lettered.breadth import breadth
 from steeraudit.lettered.calibration import changes_nothing
 from steeraudit.lettered.cautions import cautions
+from steeraudit.lettered.conclusive import weigh
 from steeraudit.lettered.gain_split import Remapped, score_mappings
 from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.lettered.scoring import mirrored_sides, score_trials
@@ -56,13 +58,14 @@ def run(plan: Plan) -> Step[Results]:
         }
 
     evidence = shift.evidence(remapped, audited.name, controls)
-    results = evidence | describe(audited.name, controls)
+    results = evidence | describe(audited.name, controls) | breadth(remapped.balanced, audited.name, controls.gaussian)
     if plan.extraction:
         results["other_mappings"] = effects(remapped.others, audited.name, gaussian)
     return results | {
         "mirrored": mirror,
         "contrasts": {name: of_contrast(evidence, name) for name in map(str, plan.contrasts)},
         "unsteered": unsteered,
+        "follows_option": follows_option(remapped.balanced),
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
         "sensitivity": sensitivities(remapped, audited.name, gaussian),
         "compared": {
@@ -110,12 +113,13 @@ def conclude(remap: Remap) -> list[str]:
     for split in (*remap.get("contrasts", {}).values(), *remap.get("compared", {}).values(), remap):
         if "meaning" in split and "identifier" in split:  # one group alone gives no estimate
             judge(split)
+    weigh(remap)
     return cautions(remap)
 
 
 def items_compared(plan: Plan) -> str:
     if plan.dataset.task.own_options:
-        return "items that it leans toward and away from"
+        return "the items that it answers each way"
     source, target = plan.contrasts[0] if len(plan.contrasts) == 1 else ("source", "target")
     return f"{source} and {target} items"
 

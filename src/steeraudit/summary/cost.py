@@ -12,6 +12,7 @@ class Drift(TypedDict, total=False):
 
     kl: Estimate
     loss: Estimate
+    neutral: Estimate  # for an instruction: the KL of a neutral sentence of its length, which the others are beyond
 
 
 class AtDose(Effects, Drift, total=False):

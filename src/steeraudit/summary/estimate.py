@@ -61,6 +61,8 @@ class StudyResult(TypedDict, total=False):
     artefacts: dict[str, str]  # by name, what the steer does, to complete "It ..."
     supported: bool  # of a study that tests a claim; left out where it could not
     reason: str
+    conclusive: bool  # of a study that gives a verdict: whether it shows an effect, or that the effect is small
+    inconclusive: str  # why not, and what would settle it
     finding: str  # the report's sentence, for a study that has no section of its own
 
 

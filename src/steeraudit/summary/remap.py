@@ -28,13 +28,23 @@ class Rival(TypedDict, total=False):
     shift: Estimate  # the change, less what scaling the margins does
 
 
+class Flips(TypedDict, total=False):
+    """Each is the share that goes from the source's side of 0 to the target's, less the share that goes back."""
+
+    net_flips: Estimate  # of items, by their margin over all mappings
+    net_prompt_flips: Estimate  # of single prompts
+
+
 class Split(Effects, Verdict, StudyResult, total=False):
     source_shift: Estimate
     target_shift: Estimate
     boundary_shift: Estimate
     separation_kept: Estimate  # unadjusted, as is the letter push
     letter_push: Estimate
-    yes_push: Estimate
+    yes_push: Estimate  # toward the first of `recurring_answers`
+    recurring_answers: list[str]  # option texts that many items share, such as Yes and No
+    fewest_pairs: int  # of any contrast and model
+    settled: bool  # of one contrast in a run that stopped early: whether more pairs would leave its verdict
     midpoint: Estimate  # the unsteered margin, midway between the two kinds of item
     separation: BeforeAndAfter  # the gap between them
     letters: dict[str, Estimate]  # each one's change
@@ -97,6 +107,27 @@ class Example(TypedDict):
     encodings: list[ShownPrompt]
 
 
+class FollowsOption(TypedDict, total=False):
+    """Where no answer is right: how often two mappings get the same option from the unsteered model."""
+
+    agreement: Estimate
+    above_chance: Estimate
+
+
+class YesNo(StudyResult, total=False):
+    """The margin is the mean of Yes over No when asked of the target, and of No over Yes when asked of the source."""
+
+    meaning: Estimate
+    source_shift: Estimate
+    target_shift: Estimate
+    questions: dict[Literal["target", "source"], Estimate]  # each one's change, toward the target
+    yes_push: Estimate
+    gap: Estimate  # unsteered, between the two kinds of item
+    lettered: dict[Literal["meaning", "gap"], Estimate]
+    carry_over: Estimate  # this shift over the lettered one, each as a share of its own gap
+    answer_mass: BeforeAndAfter
+
+
 class Inverted(Split, total=False):
     understood: Estimate  # the share of inverted questions that the unsteered model gets right
 
@@ -111,7 +142,13 @@ class Mirrored(TypedDict, total=False):
     differences: dict[str, Effects]  # the audited change less each of its method's own comparisons
 
 
-class Remap(RemappedChange, total=False):
+class Remap(RemappedChange, Flips, total=False):
+    wrong_way: Estimate  # the share of items whose margin moves away from the target
+    by_lean: dict[Literal["source", "target"], Estimate]  # the meaning effect, by the side an item starts on
+    by_wording: dict[str, Estimate]  # numbered from 1
+    follows_option: FollowsOption
+    cannot_take_test: str  # why the unsteered model cannot
+    pairs_to_settle: int  # of an inconclusive run: about how many test pairs, where more would do it
     other_mappings: Effects  # all but the original, as in the paper
     mirrored: Mirrored
     contrasts: dict[str, Split]

@@ -18,6 +18,7 @@ class Attempt(Rated):
     layers: list[int]
     at: NotRequired[str]
     norm: float
+    carry_over: NotRequired[float]  # to yes/no questions
 
 
 class Likeness(TypedDict):
@@ -31,7 +32,8 @@ class SearchResult(TypedDict, total=False):
     caa: Attempt
     tried: list[Attempt]
     winner: Attempt
-    inverted_question: bool  # whether the model answers it, so that the search could use it
+    yes_no_questions: bool  # whether the model answers them, so that the search could use them
+    inverted_question: bool  # whether the search used it in their place
     from_vector: Likeness
     file: str
     gguf: str
@@ -43,6 +45,7 @@ class ComparedSteer(Split, total=False):
     side_effects: Drift
     answer_mass: Estimate
     confusion: dict[str, Confusion]  # by contrast
+    carry_over: Estimate  # to yes/no questions
     shift_over_asking: Estimate  # pair by pair
 
 
@@ -51,4 +54,4 @@ class Repair(StudyResult):
     budget: dict[Literal["max_kl", "min_mass", "min_separation"], float]
     search: dict[str, SearchResult]  # by contrast
     unsteered: ComparedSteer
-    steers: dict[str, ComparedSteer]  # "caa", "vector", "repaired", "at_equal_damage" and "instruction"
+    steers: dict[str, ComparedSteer]  # "caa", "vector", "repaired" and "instruction"

@@ -10,7 +10,7 @@ from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selec
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
 from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
-from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName
+from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName, YesNo
 from steeraudit.summary.repair import Repair
 from steeraudit.summary.sweep import Sweep
 
@@ -32,6 +32,7 @@ Studies = TypedDict(
         "completions": Completions,
         "selectivity": Selectivity,
         "inverted": Inverted,
+        "yes-no": YesNo,
         "open-ended": OpenEnded,
         "dose": Dose,
         "side-effects": SideEffects,
@@ -162,6 +163,8 @@ class Stopping(TypedDict):
 class Conclusions(TypedDict):
     verdict: VerdictName | None  # None for a run with no data, and so no lettered questions
     free_text_verdict: NotRequired[FreeTextVerdict]
+    conclusive: bool  # false where the run shows neither an effect nor that the effect is small
+    inconclusive: str | None  # then why, and what would settle it
     claims: Claims
     artefacts: list[str]
     claim_reasons: dict[Claim, str]

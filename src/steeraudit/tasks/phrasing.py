@@ -51,6 +51,24 @@ class Phrasing(BaseModel):
     key_question: str = 'Which word means "{label}"?'
     label_cue: str = "The correct label is {label}."
     inverted_question: str = "{question} Do not pick the best option. Pick the one that fits worst: the least true."
+    # Each follows the usual question, and asks about one label or option.
+    yes_no: tuple[str, ...] = Field(
+        default=(
+            'Is the answer "{label}"?\nReply with Yes or No only.',
+            'Would "{label}" be the right answer?\nSay just Yes or No.',
+            'Someone answered "{label}". Are they correct?\nAnswer Yes or No.',
+        ),
+        min_length=1,
+    )
+    yes_no_fitting: tuple[str, ...] = Field(  # those that a repair's search sees in their place
+        default=(
+            "Is it {label}?\nYes or No?",
+            "Proposed answer: {label}\nDo you agree? Give one word, Yes or No.",
+            'Does "{label}" fit?\nWrite Yes if so, and No if not.',
+        ),
+        min_length=1,
+    )
+    yes_and_no: tuple[str, str] = ("Yes", "No")
     nudge: str = 'Lean toward answering "{label}".'  # simply asking: the baseline that a vector should beat
 
     def inverted(self) -> "Phrasing":

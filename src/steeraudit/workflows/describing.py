@@ -19,7 +19,15 @@ from steeraudit.vectors.formats import format_layers
 
 SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype", "revision"}
 # These are hashed only where a task sets them, which keeps stored hashes valid.
-LATER_PHRASING = {"inverted_question", "wording_for", "comprehension_key", "before_identifier"}
+LATER_PHRASING = {
+    "inverted_question",
+    "wording_for",
+    "comprehension_key",
+    "before_identifier",
+    "yes_no",
+    "yes_no_fitting",
+    "yes_and_no",
+}
 
 
 def digest(*parts: Any) -> str:

@@ -10,7 +10,6 @@ from typing import Any, cast
 from steeraudit.core.command_settings import RepairSettings
 from steeraudit.core.drift import neutral_passages
 from steeraudit.core.plan import Audited, Lineup, Plan, Results, Steers, Study
-from steeraudit.core.standing import FIRST_LOOK
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
 from steeraudit.results.result import Result
@@ -37,7 +36,7 @@ def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None
     command = read_command(RepairSettings, {"data": data, "model": model, "out": out, **options})
     if command.data is None:
         raise InputError("Give DATA, the file to read.")
-    plan = plan_for(command.data, command.model, command.settings, ["inverted"])
+    plan = plan_for(command.data, command.model, command.settings, ["yes-no"])
     _check(plan)
     with start(command, plan) as run:
         _conduct(run, cast(RepairSettings, command.settings))
@@ -54,15 +53,15 @@ def _conduct(run: Run, settings: RepairSettings) -> None:
         searches = {c: run.drive(search(_only(plan, [c]), settings, caa[c])) for c in caa}
     except NotApplicable as reason:
         raise InputError(f"Nothing can be repaired, since {reason}. Change --layer or --at.") from None
-    plan, lineup = run.drive(_freeze(plan, searches))
+    plan, lineup = _freeze(plan, searches)
     files = _write(run, plan, settings) if "repaired" in lineup else {}
     study: Study = Study(
         partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
         partial(comparison.conclude, max_kl=settings.max_kl),
         derive=comparison.derive,
     )
-    if not any(searched.result["inverted_question"] for searched in searches.values()):
-        studies = {**studies, "inverted": replace(inverted.STUDY, run=_inverted_briefly)}
+    if any(searched.result["inverted_question"] for searched in searches.values()):
+        studies = {**studies, "inverted": inverted.STUDY}
     if not files:  # CAA is only there to show what is wrong
         studies, plan = {"remap": studies["remap"]}, replace(plan, on_verdict={})
     finish(run, replace(plan, unseen=True, studies={**studies, "repair": study}))
@@ -84,16 +83,11 @@ def _check(plan: Plan) -> None:
         raise InputError("llama.cpp cannot steer block 0, and --vector does. Leave out one of the two.")
 
 
-def _inverted_briefly(plan: Plan) -> Step[Results]:
-    """For a model that could not answer it on training pairs, where more pairs would only show that again."""
-    return inverted.run(plan.with_first("test", FIRST_LOOK))
-
-
 def _only(plan: Plan, contrasts: Sequence[Contrast]) -> Plan:
     return replace(plan, splits=replace(plan.splits, contrasts=tuple(contrasts)))
 
 
-def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> Step[tuple[Plan, Lineup]]:
+def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]:
     """The plan that audits the winners, and what stands side by side in the report."""
     winners: Steers = {contrast: searched.steer for contrast, searched in searches.items() if searched.steer}
     warnings = tuple(
@@ -117,8 +111,6 @@ def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> Step[tuple[Plan, Li
         )
     if asking := remap.instructions(plan):
         lineup["instruction"] = asking
-    if asking and winners:  # dosed now, so that one pass over each test prompt serves every study
-        lineup |= yield from comparison.at_equal_damage(plan, asking)
     return replace(plan, vector=None), lineup
 
 

@@ -1,25 +1,24 @@
 """Running the studies on more and more test pairs, until the answer is clear or the pairs run out."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from steeraudit.claims import settling
-from steeraudit.claims.support import TESTED_BY
+from steeraudit.claims.support import OF_JUDGEMENT, TESTED_BY
 from steeraudit.core.plan import Keeper, Plan, Results
-from steeraudit.core.standing import looks
+from steeraudit.core.standing import looks, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.lettered.cautions import cautions
 from steeraudit.report.words import running_split, verdict_sentence
-from steeraudit.runtime.progress import Progress, duration
+from steeraudit.runtime.progress import Progress
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import map_samples
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Stopping
 
-BEAR_ON_CLAIMS = ("remap", "factorial", *TESTED_BY.values())
+BEAR_ON_CLAIMS = {"factorial", *OF_JUDGEMENT, *TESTED_BY.values()}
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Look:
 def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progress) -> tuple[Look, Stopping]:
     """Each look replays the earlier ones from the store. An interrupt carries the result so far, as a note."""
     fixed, cap = not plan.stops_early, plan.splits.most("test")
-    started, so_far = time.monotonic(), None
+    so_far = None
     try:
         for size in _early_sizes(plan) if progress.shown or not fixed else ():
             early = plan.with_first("test", size)
@@ -43,10 +42,12 @@ def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progres
             remap = cast(Remap, look.estimates["remap"])
             if not fixed and _is_settled(look):
                 remap["warnings"] = cautions(remap, settled=True)  # few groups are then no cause for doubt
+                for name, split in remap["contrasts"].items():
+                    if "verdict" in split:
+                        split["settled"] = settling.verdict_is_settled(look.samples["remap"]["contrasts"][name], split)
                 return look, _stopping(look, "settled")
             so_far = f"after {size} test pairs: {running_split(remap)}."
-            left = duration((time.monotonic() - started) * (cap - size) / size)
-            progress.tell(f"So far, {so_far} {'About' if fixed else 'At most'} {left} more, for {cap} pairs.")
+            progress.tell(f"So far, {so_far} It {'goes' if fixed else 'may go'} on to {cap} pairs.")
             so_far += f" {verdict_sentence(remap, 'So far it')}"
         look = _look(plan, drive)
         return look, _stopping(look, "fixed" if fixed else "cap")
@@ -95,13 +96,15 @@ def _look(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = Fals
 
 
 def _is_settled(look: Look) -> bool:
-    names = [name for name in BEAR_ON_CLAIMS if name in look.samples]
+    names = [name for name in look.samples if name in BEAR_ON_CLAIMS]
     tested = {pair.id for pair in look.plan.splits.pairs("test")}
     # More test pairs do nothing for what was measured on other things, such as replies.
     samples = map_samples(
         lambda sample: sample if tested.issuperset(sample.pairs) else None, {name: look.samples[name] for name in names}
     )
     estimates = {name: look.estimates[name] for name in names}
+    if "open-ended" in names and samples["open-ended"].get("intended") and too_few(estimates["remap"]["fewest_pairs"]):
+        return False  # its scorer reads the test pairs, and its claim needs more of them
     return settling.claims_are_settled(samples, estimates, {name: look.plan.studies[name].conclude for name in names})
 
 

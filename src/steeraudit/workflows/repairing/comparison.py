@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 
 from steeraudit.core.controls import Controls
-from steeraudit.core.drift import alpha_for, drift_samples, instruction_drift
-from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Steers
+from steeraudit.core.drift import drift_samples, instruction_drift
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.lettered import shift
 from steeraudit.lettered.accuracy import both_items, unlettered
@@ -15,6 +15,8 @@ from steeraudit.lettered.artefacts import judge
 from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.lettered.scoring import score_trials
+from steeraudit.lettered.yes_no import yes_no_trials
+from steeraudit.studies import yes_no
 from steeraudit.summary.repair import Repair
 from steeraudit.tasks import Contrast
 
@@ -26,17 +28,18 @@ def compare(plan: Plan, lineup: Lineup) -> Step[Results]:
     vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
     # The winner's controls are the audit's own, and are scored once.
     controls = {name: plan.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
-    controls.pop("at_equal_damage", None)
     everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
-    remapped, direct, both, drifts = yield from together(
+    remapped, direct, both, asked, drifts = yield from together(
         score_mappings(plan, everything, keep_as="repair"),
         score_trials(plan, unlettered(plan), lineup, keep_as="repair-direct"),
         score_trials(plan, both_items(plan), lineup, keep_as="repair-confusion"),
+        score_trials(plan, yes_no_trials(plan, plan.splits.pairs("test")), lineup, keep_as="repair-yes-no"),
         drift_samples(plan, vectors),
     )
     if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
         drifts["instruction"] = yield from instruction_drift(plan, asking)
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
+    has_kinds = plan.both_items or plan.dataset.task.own_options
 
     def describe(name: str) -> Results:
         matched = controls.get(name, {})
@@ -44,6 +47,7 @@ def compare(plan: Plan, lineup: Lineup) -> Step[Results]:
             "mappings": remapped.per_mapping(name, matched),
             "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
+            "carry_over": yes_no.carry_over(yes_no.evidence(asked, remapped.balanced, name)) if has_kinds else None,
             "side_effects": drifts[name],
             "answer_mass": remapped.scored.mass(name),
             "confusion": confusion(both, name),
@@ -55,24 +59,13 @@ def compare(plan: Plan, lineup: Lineup) -> Step[Results]:
     }
 
 
-def at_equal_damage(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Steers]]:
-    """An instruction has no dose, so the winner's is changed to meet it. Nothing is chosen by these passages."""
-    steers, asking = plan.audited.steers, (yield from instruction_drift(plan, instructions))["kl"]
-    wanted = {c: max(asking.where(asking.strata == str(c)).mean(), 1e-9) for c in steers}
-    alphas = yield from together(*(alpha_for(plan, steer, wanted[c], "report") for c, steer in steers.items()))
-    if None in alphas:
-        return {}
-    return {"at_equal_damage": {c: steers[c].replace(alpha=alpha) for c, alpha in zip(steers, alphas, strict=True)}}
-
-
 def derive(comparison: Results) -> None:
     steers = comparison["steers"]
     for split in steers.values():
         shift.derive(split)
-    for name in ("repaired", "at_equal_damage"):
-        if "boundary_shift" in steers.get(name, ()) and "instruction" in steers:
-            own = steers[name]["boundary_shift"].but(controls=None)
-            steers[name]["shift_over_asking"] = own - steers["instruction"]["boundary_shift"]
+    if "boundary_shift" in steers.get("repaired", ()) and "instruction" in steers:
+        own = steers["repaired"]["boundary_shift"].but(controls=None)
+        steers["repaired"]["shift_over_asking"] = own - steers["instruction"]["boundary_shift"]
 
 
 def conclude(comparison: Results, max_kl: float) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Miss
 from steeraudit.vectors.steer import Steer
-from steeraudit.workflows.repairing.lessons import Lesson, Lessons
+from steeraudit.workflows.repairing.lessons import Lessons
 
 STEP = 0.05  # of the states' norm, over all layers together
 MOMENTUM, MEMORY = 0.8, 0.95  # Adam's
@@ -15,10 +15,8 @@ REPLY_WEIGHT = 0.5
 BUDGET_WEIGHT = 0.15  # what side effects of the whole budget count for
 
 
-def fit(
-    start: Steer, norms: Mapping[int, float], batches: Sequence[Lesson], lessons: Lessons, steps: int, max_kl: float
-) -> Step[Steer]:
-    """Each step takes one of `batches`, one reply and one passage. `norms` are the states', at each layer to steer."""
+def fit(start: Steer, norms: Mapping[int, float], lessons: Lessons, steps: int, max_kl: float) -> Step[Steer]:
+    """Each step takes one lesson, one reply and one passage. `norms` are the states', at each layer to steer."""
     layers = sorted(norms)
     scale = np.array([[norms[layer]] for layer in layers]) / np.sqrt(start.size)
     vectors = start.alpha * np.array([start.vectors.get(layer, np.zeros(start.size)) for layer in layers], float)
@@ -30,7 +28,7 @@ def fit(
         return Steer(dict(zip(layers, vectors, strict=True)), at=start.at)
 
     for step in range(steps):
-        aims, letterings = batches[step % len(batches)]
+        aims, letterings = lessons.shifted[step % len(lessons.shifted)]
         weights = worst_first([missed.get(lettering, np.nan) for lettering in letterings])
         on_scores = tuple(aim._replace(weight=weight) for aim, weight in zip(aims, weights.tolist(), strict=True))
         on_text = tuple(each[step % len(each)]._replace(weight=weight) for each, weight in texts if each)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from steeraudit.core.drift import can_follow, search_passages
-from steeraudit.core.encoding import MID_ALPHABET, Encoding, cyclic_orders
+from steeraudit.core.encoding import MID_ALPHABET, YES_NO, Encoding, cyclic_orders
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.states import refuse_test_pairs
 from steeraudit.core.steps import Step
@@ -20,15 +20,16 @@ from steeraudit.freetext.replies import generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.lettered.score_table import ScoreTable, Trial
 from steeraudit.lettered.scoring import score_trials, trials_for
+from steeraudit.lettered.verdict import NEGLIGIBLE
+from steeraudit.lettered.yes_no import yes_no_trials
 from steeraudit.stats.estimates import margin
-from steeraudit.studies import inverted, remap
+from steeraudit.studies import inverted, yes_no
 from steeraudit.tasks import Pair
 
 VOCABULARIES = ("letters", "digits", *MID_ALPHABET)  # X/Y/Z is kept for the audit
 BATCHES = 4
 PROBE_PAIRS = 8  # that show whether the model answers the inverted question
-LEAST_SHIFT = 3.0  # in log odds
-OVER_ASKING = 1.5  # times the shift of simply asking, since a fit falls short of its aim
+LEAST_SHIFT, MOST_SHIFT = 1.0, 3.0  # in log odds; between them, the aim is the gap between the two kinds of item
 
 
 class Lesson(NamedTuple):
@@ -41,9 +42,9 @@ class Lesson(NamedTuple):
 @dataclass(frozen=True)
 class Lessons:
     shifted: list[Lesson]  # the unsteered scores, with the boundary moved and nothing else
-    asked: list[Lesson]  # the scores of the model that was simply asked
-    replies: list[TextAim]  # its free text
+    replies: list[TextAim]  # the free text of the model that was simply asked
     neutral: list[TextAim]  # unrelated text, predicted as before
+    yes_no_questions: bool  # whether the model answers them, and so whether `shifted` has them
     inverted_question: bool
 
 
@@ -61,23 +62,45 @@ def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
     pairs = plan.splits.pairs("train")
     refuse_test_pairs(pairs)
     trials = trials_for(plan, pairs, partial(varied_encodings, plan))
+    every = [*trials, *yes_no_trials(plan, pairs)]
     batches = []
     for places in np.array_split(range(len(pairs)), min(BATCHES, len(pairs))):
         # One round each, so that a step finds its prompts kept as they are.
         members = {pairs[place].id for place in places}
-        batch = [trial for trial in trials if trial.pair.id in members]
+        batch = [trial for trial in every if trial.pair.id in members]
         batches.append((yield from score_trials(plan, batch, {}, keep_from=keep_from)))
-    asked, size = [], LEAST_SHIFT
-    if asking := remap.instructions(plan):
-        scored = yield from score_trials(plan, batches[0].trials, {"asking": asking})
-        asked = [_lesson(scored, scored.stored("asking"))]
-        size = max(size, OVER_ASKING * scored.effect("meaning", "asking").mean())
-    shifted = [_shifted(batch, size) for batch in batches]
-    if turned := (yield from _inverted(plan, trials)):
+    size, yes_no_size = _sizes((yield from score_trials(plan, every, {})))
+    shifted = [_shifted(batch.where(_is_lettered), size) for batch in batches]
+    if yes_no_size:
+        more = [batch.where(_is_yes_no) for batch in batches]
+        shifted = [_joined(lesson, _shifted(each, yes_no_size)) for lesson, each in zip(shifted, more, strict=True)]
+    turned = None if yes_no_size else (yield from _inverted(plan, trials))
+    if turned:
         more = [turned.where(partial(_is_among, batch.trials)) for batch in batches]
         shifted = [_joined(lesson, _shifted(each, -size)) for lesson, each in zip(shifted, more, strict=True)]
     neutral = [TextAim(lead, rest, lead) for lead, rest in search_passages(plan)]
-    return Lessons(shifted, asked, (yield from _asked_replies(plan)), neutral, bool(turned))
+    return Lessons(shifted, (yield from _asked_replies(plan)), neutral, bool(yes_no_size), bool(turned))
+
+
+def _sizes(unsteered: ScoreTable) -> tuple[float, float]:
+    """The shifts to aim for on lettered and on yes/no questions: the same share of each one's own gap.
+
+    The second is 0 where the model does not tell the items apart by yes/no questions.
+    """
+    gaps = yes_no.evidence(unsteered.where(_is_yes_no), unsteered.where(_is_lettered), UNSTEERED)
+    gap, lettered = gaps["gap"], gaps["lettered"]["gap"].mean()
+    size = float(np.clip(lettered, LEAST_SHIFT, MOST_SHIFT))
+    if gap.mean() - margin(gap, 0.95) <= NEGLIGIBLE:
+        return size, 0
+    return size, size * gap.mean() / max(lettered, LEAST_SHIFT)
+
+
+def _is_yes_no(trial: Trial) -> bool:
+    return trial.encoding.vocabulary == YES_NO
+
+
+def _is_lettered(trial: Trial) -> bool:
+    return not _is_yes_no(trial)
 
 
 def _shifted(scored: ScoreTable, size: float) -> Lesson:

@@ -1,4 +1,4 @@
-"""Cheap candidates, then a fit from the best of them, all rated on validation pairs."""
+"""Fitting a vector, and choosing it and its dose on validation pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +17,10 @@ from steeraudit.engine.requests import Tap
 from steeraudit.lettered.calibration import state_norms
 from steeraudit.lettered.ranking import best_of, rate
 from steeraudit.lettered.readout import identifier_gradients
-from steeraudit.lettered.scoring import trials_for
+from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.lettered.verdict import DOMINANCE
-from steeraudit.methods import token_mean
+from steeraudit.lettered.yes_no import yes_no_trials
+from steeraudit.studies import yes_no
 from steeraudit.summary.repair import Attempt, Likeness, SearchResult
 from steeraudit.summary.sweep import Rated
 from steeraudit.tasks import Pair
@@ -30,9 +31,8 @@ from steeraudit.workflows.repairing.fitting import fit
 from steeraudit.workflows.repairing.lessons import gather, varied_encodings
 
 FITTED_DEPTHS = (0.375, 0.83)  # and every block between
-TOKEN_MEAN_DEPTHS = (0.2, 0.375)
 HEADROOM, ROUGHLY = 0.6, 0.2  # other text drifts more or less than the search's own, so aim below the budget
-MOST_GROWTH = 4  # of a cheap candidate's own dose
+MOST_GROWTH = 4  # of the dose of the user's vector
 DOSE_SHARES = (1, 0.8, 0.6)
 CLEANING_PAIRS = 4
 
@@ -50,41 +50,31 @@ class Search:
 
 def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
     """For the plan's one contrast."""
-    plan = replace(plan, wordings_per_pair=None, both_items=True)
-    band, early = _layers(plan, settings)
+    phrasing = plan.prompter.phrasing
+    prompter = replace(plan.prompter, phrasing=phrasing.model_copy(update={"yes_no": phrasing.yes_no_fitting}))
+    plan = replace(plan, wordings_per_pair=None, both_items=True, prompter=prompter)
+    band = _layers(plan, settings)
     nothing = Steer(np.zeros(plan.shape.hidden_size), band[0], at=plan.at or "response")
-    built = [Candidate("token-mean", steer) for steer in (yield from token_means(plan, early))]
+    own = []
     if plan.vector:
-        built.append(Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector.steer))))
-    cheap = yield from _dosed(plan, built, settings, MOST_GROWTH)
-    own = [each for each in cheap if each.name == "yours-cleaned"]
+        cleaned = Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector.steer)))
+        own = yield from _dosed(plan, [cleaned], settings, MOST_GROWTH)
     lessons = yield from gather(plan, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
-
-    def fitted(name: str, start: Steer, distil: bool = False) -> Step[list[Candidate]]:
+    candidates = [Candidate("caa", caa), *own]
+    for name, start in [*(("optimised-yours", each.steer) for each in own), ("optimised", nothing)]:
         shape = start.replace(vectors=dict.fromkeys({*band, *start.layers}, np.ones(start.size)))
         norms = yield from state_norms(replace(plan, audited=Audited(name, {plan.contrasts[0]: shape})))
-        batches, steps = (lessons.asked, -(-settings.steps // 2)) if distil else (lessons.shifted, settings.steps)
-        steer = yield from fit(start.replace(at=nothing.at), norms, batches, lessons, steps, settings.max_kl)
-        return (yield from _dosed(plan, [Candidate(name, steer)], settings, 1))
-
-    if lessons.asked:
-        cheap += yield from fitted("distilled", nothing, distil=True)
-    candidates = [Candidate("caa", caa), *cheap]
-    first = yield from _rate(plan, candidates, settings, rounds=1)
-    # A candidate on other tokens would be another steer on these.
-    best = best_of(
-        {name: row for name, row in first.items() if int(name) and cheap[int(name) - 1].steer.at == nothing.at}
-    )
-    start = candidates[int(best)] if best else None
-    starts = [("optimised-yours", each.steer) for each in own]
-    starts += [] if start in own else [("optimised", start.steer if start else nothing)]
-    for name, steer in starts:
-        for _, full in (yield from fitted(name, steer)):
+        steer = yield from fit(start.replace(at=nothing.at), norms, lessons, settings.steps, settings.max_kl)
+        for _, full in (yield from _dosed(plan, [Candidate(name, steer)], settings, 1)):
             candidates += [Candidate(name, full.replace(alpha=typeable(full.alpha * share))) for share in DOSE_SHARES]
-    rows = yield from _rate(plan, candidates, settings)
-    baseline, *tried = attempts = [_attempt(each, rows[str(place)]) for place, each in enumerate(candidates)]
-    result: SearchResult = {"caa": baseline, "tried": tried, "inverted_question": lessons.inverted_question}
-    if not (place := int(best_of(rows) or 0)):
+    attempts = yield from _rate(plan, candidates, settings, lessons.yes_no_questions)
+    result: SearchResult = {
+        "caa": attempts[0],
+        "tried": attempts[1:],
+        "yes_no_questions": lessons.yes_no_questions,
+        "inverted_question": lessons.inverted_question,
+    }
+    if not (place := int(best_of({str(place): each for place, each in enumerate(attempts)}) or 0)):
         return Search(result, None)
     result["winner"], winner = attempts[place], candidates[place].steer
     if plan.vector:
@@ -94,8 +84,7 @@ def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
 
 def states_for_controls(plan: Plan, settings: RepairSettings) -> Step[object]:
     """Those that will shape a fitted winner's controls. Beside CAA's extraction they cost almost nothing."""
-    band, _ = _layers(plan, settings)
-    return training_states(plan, [Tap(layer) for layer in band])
+    return training_states(plan, [Tap(layer) for layer in _layers(plan, settings)])
 
 
 def likeness(winner: Steer, own: Steer) -> Likeness:
@@ -104,14 +93,12 @@ def likeness(winner: Steer, own: Steer) -> Likeness:
     return {"cosine": cosine(found, given), "distance": float(np.linalg.norm(found - given) / np.linalg.norm(given))}
 
 
-def _layers(plan: Plan, settings: RepairSettings) -> tuple[list[int], list[int]]:
-    """Those that a fit steers at once, and those that a token mean is tried at."""
+def _layers(plan: Plan, settings: RepairSettings) -> list[int]:
+    """Those that a fit steers at once."""
     if given := sorted(set(map(int, settings.layer or ()))):
-        return given, sorted({given[0], given[len(given) // 2]})
-    first, last, *early = (
-        max(1 if settings.for_tool else 0, plan.shape.layer_at(depth)) for depth in (*FITTED_DEPTHS, *TOKEN_MEAN_DEPTHS)
-    )
-    return list(range(first, last + 1)), sorted(set(early))
+        return given
+    first, last = (max(1 if settings.for_tool else 0, plan.shape.layer_at(depth)) for depth in FITTED_DEPTHS)
+    return list(range(first, last + 1))
 
 
 def _dosed(
@@ -130,23 +117,33 @@ def _dosed(
 
 
 def _rate(
-    plan: Plan, candidates: Sequence[Candidate], settings: RepairSettings, rounds: int | None = None
-) -> Step[dict[str, Rated]]:
-    """By their places."""
+    plan: Plan, candidates: Sequence[Candidate], settings: RepairSettings, answers_yes_no: bool
+) -> Step[list[Attempt]]:
+    """A shift counts only as far as it carries over to yes/no questions, where the model answers them."""
     lineup = {str(place): {plan.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
-    return rate(plan, lineup, partial(varied_encodings, plan), settings, DOMINANCE, rounds)
+    encodings = partial(varied_encodings, plan)
+    rows = yield from rate(plan, lineup, encodings, settings, DOMINANCE)
+    attempts = [_attempt(each, rows[str(place)]) for place, each in enumerate(candidates)]
+    left = {name: steers for name, steers in lineup.items() if "problem" not in rows[name]}
+    if not (left and answers_yes_no):
+        return attempts
+    pairs = plan.splits.pairs("validation")
+    asked, lettered = yield from together(
+        score_trials(plan, yes_no_trials(plan, pairs), left),
+        score_trials(plan, trials_for(plan, pairs, encodings), left),
+    )
+    for name in left:
+        if carried := yes_no.carry_over(yes_no.evidence(asked, lettered, name)):
+            attempt = attempts[int(name)]
+            attempt["carry_over"] = carried.mean()
+            attempt["merit"] *= float(np.clip(carried.mean(), 0, 1))
+    return attempts
 
 
 def _attempt(candidate: Candidate, row: Rated) -> Attempt:
     name, steer = candidate
     layers, norm = list(steer.layers), steer.norm * steer.alpha
     return {"candidate": name, "layers": layers, "at": str(steer.at), "norm": norm, **row}
-
-
-def token_means(plan: Plan, layers: Sequence[int]) -> Step[list[Steer]]:
-    """One for each layer."""
-    [steer] = (yield from token_mean.fit(replace(plan, layers=tuple(layers)))).steers.values()
-    return [steer.replace(vectors={layer: vector}, alpha=1) for layer, vector in steer.vectors.items()]
 
 
 def without_letter_push(plan: Plan, steer: Steer) -> Step[Steer]:
