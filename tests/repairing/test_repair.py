@@ -60,7 +60,7 @@ def first_lines(result, capsys):
     return " ".join(capsys.readouterr().out.split())
 
 
-def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_repair, capsys):
+def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_repair):
     backend = Repairable(model)
     result = planted_repair(backend, controls=20, steps=16)
     validate(result.summary)
@@ -68,7 +68,7 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
     assert push == pytest.approx(np.sqrt(0.06 * 40) * MEANING, abs=0.2)
     assert (result.summary["claims"]["follows_meaning"], steers["caa"]["verdict"]) == ("supported", "identifier")
     assert steers["repaired"]["side_effects"]["kl"]["value"] == pytest.approx(push @ push / 40)
-    assert "yes-no" in result.summary["studies"] and "failed" not in first_lines(result, capsys)
+    assert "net 0% of items" in result.summary["claim_reasons"]["changes_judgement"]  # their margins are 3 from 0
 
     # Asking shifts by 1, and like any prefix it has a KL of 0.2.
     assert steers["repaired"]["shift_over_asking"]["value"] == pytest.approx(push[0] - 1, abs=0.05)
