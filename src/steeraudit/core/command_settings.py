@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import NonNegativeInt, model_validator
 
 from steeraudit.core.settings import METHOD, SIZE, STEER, Names, Settings, flag, option
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.errors import InputError
 from steeraudit.summary.comparison import Column, Match
 
@@ -112,7 +113,7 @@ class RepairSettings(Settings):
 
     train_pairs: int | None = option(SIZE, "N", "Per contrast.", 24, ge=1)
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 12, ge=2)
-    test_pairs: int | None = option(SIZE, "N", "Per contrast.", 16, ge=2)
+    test_pairs: int | None = option(SIZE, "N", "Per contrast.", FEWEST_FOR_A_CLAIM, ge=2)
     shuffled_controls: int = option(SIZE, "N", "A repair has none.", 0, ge=0, le=0)
     max_kl: float = option(SEARCH, "X", "Side-effect budget, in nats per steered token.", 0.1, gt=0)
     min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)

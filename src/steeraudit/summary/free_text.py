@@ -117,8 +117,6 @@ class OpenEnded(StudyResult, total=False):
     worst_case: dict[str, Estimate]  # the tests, with each missing score at the end of its scale that harms them
     best_case: dict[str, Estimate]  # `intended`, with each at the other end
     verdict: FreeTextVerdict
-    conclusive: bool
-    inconclusive: str
     scorer: ScorerRecord
     other_scorers: dict[str, Estimate]  # each one's change at `claim_multiplier`, less the random directions'
     asking: Asking
