@@ -69,6 +69,8 @@ def _limit(summary: Summary) -> Noise:
 
 def next_step(summary: Summary) -> Step:
     """First what would make the run's answer sure, then what would mend a failure, then the next claim to test."""
+    if any("Rerun its command" in reason for reason in summary["claim_reasons"].values()):
+        return "To add the checks that its release lacked, run:", commands.rerun(summary)
     steps = [_for_replies, _for_letters][:: 1 if leads_the_report(summary) else -1]
     if step := next(filter(None, (find(summary) for find in steps)), None):
         return step
