@@ -1,3 +1,4 @@
+import io
 import re
 import shutil
 import subprocess
@@ -7,10 +8,15 @@ from html.parser import HTMLParser
 import pytest
 from browser import CHROMIUM, chromium
 from markdown_it import MarkdownIt
+from matplotlib import font_manager
+from matplotlib.text import Text
 from planted_models import command
 
 import steeraudit as sa
-from steeraudit.report import words
+from steeraudit.cli import main
+from steeraudit.report import figures, words
+from steeraudit.report.blocks import Chart, Series
+from steeraudit.report.cells import exact
 from steeraudit.report.document import document
 from steeraudit.report.export import export
 from steeraudit.report.html import to_html
@@ -96,6 +102,29 @@ def test_markdown_has_its_tables_and_figures_and_needs_no_torch(letter_run, tmp_
     for name in linked:
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
         assert (tmp_path / name).with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_figure_spells_out_escapes_and_finds_a_font_that_was_just_installed(monkeypatch, caplog):
+    manager = font_manager.fontManager
+    default = [font for font in manager.ttflist if font.name == figures.DEFAULT_FONT]
+    installed = font_manager.findfont("STIXGeneral")
+    charmaps = [font_manager.get_font(path).get_charmap() for path in (installed, *(f.fname for f in default))]
+    letter = chr(max(set(charmaps[0]).difference(*charmaps[1:]) & set(range(0x2000, 0x3000))))
+    monkeypatch.setattr(manager, "ttflist", default)
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [installed])
+    chart = Chart("c", "", f"{letter} \x1b[2J", "", ["one"], [Series("Change", "first", [exact(1)])])
+    [label] = (text for text in figures.figure(chart).findobj(Text) if letter in text.get_text())
+    assert label.get_text().endswith("\\x1b[2J") and "STIXGeneral" in label.get_fontfamily() and not caplog.text
+
+
+def test_output_redirected_under_a_windows_code_page_keeps_its_text(tmp_path, monkeypatch):
+    rows = "".join(f"{n}番目の{label}文,{label}\n" for n in range(20) for label in ("良い", "悪い"))
+    (tmp_path / "data.csv").write_text(f"text,label\n{rows}", "utf-8")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    monkeypatch.setattr(sys, "argv", ["steeraudit", "check", str(tmp_path / "data.csv")])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert "良い" in out.buffer.getvalue().decode()
 
 
 def test_bad_destinations_are_refused(letter_run, tmp_path, capsys):
