@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from steeraudit.claims.support import NO_DATA, TESTED_BY
 from steeraudit.core.settings import IN_MEMORY, flag
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source
@@ -81,6 +82,9 @@ def _to_test(summary: Summary, claim: Claim) -> Options:
     if summary["claims"][claim] != "not_tested" or claim not in TESTED_BY or _needs_data(summary, claim):
         return {}
     study, settings = TESTED_BY[claim], summary["settings"]
+    lacking = too_few(summary["studies"].get("remap", {}).get("fewest_pairs", FEWEST_FOR_A_CLAIM))
+    if lacking and lacking in summary["claim_reasons"][claim]:
+        return {"test_pairs": FEWEST_FOR_A_CLAIM}
     needs: Options = {}
     if study == "open-ended":
         # A CAA behaviour's folder brings its own prompts and rubric.

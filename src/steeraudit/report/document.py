@@ -37,6 +37,7 @@ STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "balanced": encodings.balanced,
     "completions": encodings.completions,
     "selectivity": encodings.selectivity,
+    "yes-no": remap.yes_no,
     "inverted": remap.inverted,
     "open-ended": free_text.open_ended,
     "dose": cost.dose,

@@ -54,6 +54,8 @@ def _on_letters(summary: Summary) -> Iterator[str]:
     each = " for each model" if "pooled" in summary else ""
     controls = _beside(len(summary["audited"]["control_seeds"]))
     yield f"{tested} of {subject.data_name(summary)}{groups}{each}{controls}."
+    if "wrong_way" in remap and remap["meaning"]["stands"] and remap["meaning"]["value"] > 0:
+        yield f"{remap['wrong_way']['value']:.0%} of items go the wrong way."
     if summary.get("stopping", {"reason": ""})["reason"] == "settled":
         yield "It stopped there, since more would not change the verdict or a claim."
     elif "cannot_take_test" not in remap and (noise := _limit(summary)) != "test":
@@ -95,7 +97,7 @@ def _for_letters(summary: Summary) -> Step | None:
     if is_unclear and _limit(summary) == "controls":
         more = MORE * len(summary["audited"]["control_seeds"])
         return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
-    waits = summary["claims"]["follows_meaning"] == "not_tested"
+    waits = summary["claims"]["follows_meaning"] == "not_tested"  # only for more pairs
     if pairs := remap.get("pairs_to_settle") or (FEWEST_FOR_A_CLAIM if waits else 0):
         return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
     if summary["claims"]["changes_generation"] == "supported":

@@ -114,7 +114,10 @@ def listed(names: Iterable[str]) -> str:
 
 
 def verdict_name(split: Split) -> str:
-    return split["verdict"] + (" (away)" if split.get("direction") == "away" else "")
+    if not split.get("conclusive", True):
+        return "inconclusive"
+    away = " (away)" if split.get("direction") == "away" else ""
+    return split["verdict"] + away + ("" if split.get("settled", True) else " (unsettled)")
 
 
 def running_split(split: Split) -> str:

@@ -57,8 +57,10 @@ def side_effects(study: SideEffects, summary: Summary) -> Section:
         f"{two_figures(kl['value'])} nats per steered token, against {two_figures(kl['band']['value'])}."
     )
     series = [Series("Steered", "first", [kl, study["loss"]])]
-    if asking := study.get("asking"):
-        sentence += f" Simply asking costs {two_figures(asking['kl']['value'])}."
+    if "neutral" in (asking := study.get("asking", {})):  # without it, the figure is that of any prefix
+        sentence += (
+            f" Simply asking costs {two_figures(asking['kl']['value'])} beyond a neutral sentence of its length."
+        )
         series.append(Series("Simply asking", "second", [asking["kl"], asking["loss"]]))
     chart = Chart(
         "side-effects",

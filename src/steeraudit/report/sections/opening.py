@@ -84,7 +84,7 @@ def _ladder(summary: Summary) -> Table:
     for claim, state in summary["claims"].items():
         flags = commands.claim_flags(summary, claim)
         reason = "" if flags or state == "supported" else summary["claim_reasons"][claim]
-        if "cannot_take_test" in summary["studies"].get("remap", {}) and claim == "follows_meaning":
+        if (unable := summary["studies"].get("remap", {}).get("cannot_take_test")) and unable in reason:
             reason = "The model cannot take the test."  # the verdict says why
         evidence = Cell(f"add {flags}", mark="flag") if flags else _figure(summary, claim)
         rows.append([Cell(rung(claim).does.capitalize(), reason), Cell(state.replace("_", " "), mark=state), evidence])

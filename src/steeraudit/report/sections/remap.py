@@ -28,6 +28,7 @@ from steeraudit.summary.remap import (
     Remap,
     RemappedChange,
     Split,
+    YesNo,
 )
 from steeraudit.summary.run import AuditedRecord, Summary
 
@@ -40,7 +41,7 @@ MOST_IN_A_FIGURE = 12
 def sections(summary: Summary) -> Iterator[Section]:
     remap = summary["studies"]["remap"]
     yield _accuracy(remap["accuracy"])
-    if "boundary_shift" in remap:
+    if "boundary_shift" in remap and "cannot_take_test" not in remap:
         yield _shift(remap)
     yield _mappings(remap, summary)
     if len(contrasts := with_verdicts(remap["contrasts"])) > 1:
@@ -137,6 +138,10 @@ def _shift(remap: Remap) -> Section:
             f"scaling, the answer shifts by {words.noted(shift, signed(shift['value'], words.digits_for(remap)))}."
         )
     rows: list[Row] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
+    if "wrong_way" in remap:
+        rows.append(
+            [Cell("Wrong way", "items that move away from the target"), number(remap["wrong_way"], unit="share")]
+        )
     table = Table(["", "Value"], rows, words.scale_note(remap["meaning"]))
     if "margins" not in remap:
         return Section("shift", "Shift or flattening", sentence, [table])
@@ -157,6 +162,22 @@ def _shift(remap: Remap) -> Section:
     ]
     chart = Chart("margins", caption, "Steered margin", "Unsteered margin", [], [], tabled=True, clouds=clouds)
     return Section("shift", "Shift or flattening", sentence, [Columns([[chart], [table]])])
+
+
+def yes_no(study: YesNo, _: Summary) -> Section:
+    effects = {
+        "Toward the target": study.get("meaning"),
+        "On source items": study.get("source_shift"),
+        "On target items": study.get("target_shift"),
+        "Asked about the target, toward Yes": study.get("questions", {}).get("target"),
+        "Asked about the source, toward No": study.get("questions", {}).get("source"),
+        "Toward Yes, whatever is asked": study.get("yes_push"),
+    }
+    digits = words.decimals(effects.values())
+    rows: list[Row] = [[name, number(effect, digits)] for name, effect in effects.items()]
+    rows.append(["Share of the lettered shift that carries over", number(study.get("carry_over"), unit="share")])
+    caption = "Changes in log-odds. No push on a letter or on a label's word can answer both questions."
+    return Section("yes-no", "Asked yes/no questions", study["reason"], [Table(["", "Value"], rows, caption)])
 
 
 def inverted(study: Inverted, _: Summary) -> Section:

@@ -8,6 +8,7 @@ from steeraudit.report.cells import Cell, Row, number, plain
 from steeraudit.report.sections.remap import LOG_ODDS
 from steeraudit.report.sections.sweep import PROBLEMS
 from steeraudit.report.words import signed, sizes
+from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.repair import Attempt, ComparedSteer, Confusion, Repair, SearchResult, UnseenForm
 from steeraudit.summary.run import Summary
 from steeraudit.vectors.formats import format_layers
@@ -46,16 +47,26 @@ def _comparison_table(study: Repair) -> Table:
             name,
             *(number(each, 2) for each in (steer["meaning"], steer.get("boundary_shift"), steer.get("letter_push"))),
             number(steer.get("separation_kept"), unit="share"),
-            number(steer["side_effects"]["kl"], 3, "level"),
+            number(steer.get("carry_over"), unit="share"),
+            number(_side_effects(name, steer), 3, "level"),
             words.verdict_name(steer),
         ]
         for name, steer in _named(study).items()
     ]
     caption = (
-        "Side effects are the KL divergence on unrelated text, in nats per steered token; the budget was "
-        f"{study['budget']['max_kl']:g}."
+        "Yes/no is the share of the shift that carries over to yes/no questions. Side effects are the KL divergence on "
+        f"unrelated text, in nats per steered token; the budget was {study['budget']['max_kl']:g}. Asking's are beyond "
+        "those of a neutral sentence."
     )
-    return Table(["Steer", "Meaning", "Shift", "Letter push", "Separation", "Side effects", "Verdict"], rows, caption)
+    return Table(
+        ["Steer", "Meaning", "Shift", "Letter push", "Separation", "Yes/no", "Side effects", "Verdict"], rows, caption
+    )
+
+
+def _side_effects(name: str, steer: ComparedSteer) -> Estimate | None:
+    """An older run measured asking against no prefix at all, which says nothing of the instruction."""
+    drift = steer["side_effects"]
+    return drift["kl"] if name != STEERS["instruction"] or "neutral" in drift else None
 
 
 def _files(study: Repair) -> Iterator[Code]:
@@ -127,10 +138,11 @@ def _search_table(search: SearchResult) -> Table:
             *(signed(row[effect]) for effect in ("meaning", "worst_mapping")),
             optional(row.get("letter_push"), ".2f"),
             optional(row.get("separation_kept"), "z.0%"),
+            optional(row.get("carry_over"), "z.0%"),
             plain(row["kl"], 3),
             f"{row['kept_mass']:.0%}",
         ]
         for row in [search["caa"], *sorted(search["tried"], key=lambda row: -row.get("merit", row["worst_mapping"]))]
     ]
-    headings = ["Candidate", "Blocks", "Norm", "Meaning", "Worst", "Letter push", "Separation", "KL", "Mass kept"]
-    return Table(headings, rows)
+    headings = ["Candidate", "Blocks", "Norm", "Meaning", "Worst", "Letter push", "Separation", "Yes/no"]
+    return Table([*headings, "KL", "Mass kept"], rows)
