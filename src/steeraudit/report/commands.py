@@ -15,7 +15,8 @@ Options = dict[str, str | int | None]  # None takes an option away
 def from_python(summary: Summary) -> bool:
     """Whether the run was given something in memory, which its command line cannot name."""
     settings = summary["settings"]
-    in_memory = IN_MEMORY in (*settings.values(), *settings["scorer"]) or summary["data"]["source"] == A_DATAFRAME
+    values = [each for value in settings.values() for each in (value if isinstance(value, list) else [value])]
+    in_memory = IN_MEMORY in values or summary["data"]["source"] == A_DATAFRAME
     return bool(in_memory or settings["interventions"])
 
 

@@ -7,7 +7,8 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.freetext.verdict import claimed_row
 from steeraudit.report import commands, subject, words
 from steeraudit.report.sections.free_text import leads_the_report
-from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.estimate import Effect, Estimate
+from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Summary
 from steeraudit.tasks.text import counted
 
@@ -58,14 +59,23 @@ def _on_letters(summary: Summary) -> Iterator[str]:
         yield f"{remap['wrong_way']['value']:.0%} of items go the wrong way."
     if summary.get("stopping", {"reason": ""})["reason"] == "settled":
         yield "It stopped there, since more would not change the verdict or a claim."
-    elif "cannot_take_test" not in remap and (noise := _limit(summary)) != "test":
-        narrow = words.interval(remap["meaning"]["test_pairs_only"], words.digits_for(remap))
+    elif "cannot_take_test" not in remap and (noise := _limit(summary, effect := _in_doubt(remap))) != "test":
+        narrow = words.interval(remap[effect]["test_pairs_only"], words.digits_for(remap))
         source = "which pairs the vector was fitted on" if noise == "training" else "having few random directions"
-        yield f"The meaning effect's interval comes mostly from {source}: the test alone would give {narrow}."
+        name = words.EFFECT_NAMES[effect].lower()
+        yield f"The {name} effect's interval comes mostly from {source}: the test alone would give {narrow}."
+    if summary["audited"]["name"] == "vector":
+        yield "The intervals are about this one vector, and lack the noise of its training data."
 
 
-def _limit(summary: Summary) -> Noise:
-    noise = largest_noise(summary["studies"]["remap"]["meaning"])
+def _in_doubt(remap: Remap) -> Effect:
+    """The effect that keeps a run inconclusive; in any other run, the meaning effect."""
+    effects: list[Effect] = ["meaning"] if remap.get("conclusive", True) else ["meaning", "identifier"]
+    return max(effects, key=lambda effect: max(remap[effect]["high"], -remap[effect]["low"]))
+
+
+def _limit(summary: Summary, effect: Effect) -> Noise:
+    noise = largest_noise(summary["studies"]["remap"][effect])
     return "controls" if noise == "training" and not subject.training_pairs(summary) else noise
 
 
@@ -88,18 +98,8 @@ def next_step(summary: Summary) -> Step:
 def _for_letters(summary: Summary) -> Step | None:
     if not (remap := summary["studies"].get("remap")):
         return None
-    if "cannot_take_test" in remap:
-        return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")
-    is_unclear = not remap.get("conclusive", True) or (remap["verdict"] == "mixed" and not remap["meaning"]["stands"])
-    if is_unclear and _limit(summary) == "training":
-        more = MORE * subject.training_pairs(summary)
-        return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
-    if is_unclear and _limit(summary) == "controls":
-        more = MORE * len(summary["audited"]["control_seeds"])
-        return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
-    waits = summary["claims"]["follows_meaning"] == "not_tested"  # only for more pairs
-    if pairs := remap.get("pairs_to_settle") or (FEWEST_FOR_A_CLAIM if waits else 0):
-        return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
+    if step := _to_settle(summary, remap):
+        return step
     if summary["claims"]["changes_generation"] == "supported":
         return None
     if command := commands.repair_command(summary):
@@ -107,6 +107,31 @@ def _for_letters(summary: Summary) -> Step | None:
     if remap["verdict"] == "no_effect" and (command := commands.sweep_command(summary)):
         return "To look for a layer and a dose that work, run:", command
     return None
+
+
+def _to_settle(summary: Summary, remap: Remap) -> Step | None:
+    if unable := remap.get("cannot_take_test"):
+        if "more test pairs" not in unable:
+            return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")
+        return _more_pairs(summary, max(FEWEST_FOR_A_CLAIM, MORE * remap["fewest_pairs"]))
+    if "pairs_to_settle" in remap:
+        return _more_pairs(summary, remap["pairs_to_settle"])
+    if summary["claims"]["follows_meaning"] == "not_tested":  # nothing speaks against it, but the pairs are few
+        return _more_pairs(summary, FEWEST_FOR_A_CLAIM)
+    if remap.get("conclusive", True):
+        return None
+    noise = _limit(summary, _in_doubt(remap))
+    if noise == "training":
+        more = MORE * subject.training_pairs(summary)
+        return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
+    if noise == "controls" and "--controls" in remap["inconclusive"]:
+        more = MORE * len(summary["audited"]["control_seeds"])
+        return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
+    return None
+
+
+def _more_pairs(summary: Summary, pairs: int) -> Step:
+    return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
 
 
 def _for_replies(summary: Summary) -> Step | None:

@@ -13,7 +13,7 @@ from steeraudit.runtime.attempts import has_later_attempt
 from steeraudit.runtime.outputs import ITEMS, REPORT, Outputs
 from steeraudit.runtime.records import RECORD, SUMMARY, Damaged, is_as_written, read_record, read_summary, reading
 from steeraudit.runtime.sharing import examples_file, shareable
-from steeraudit.summary.comparison import is_comparison
+from steeraudit.summary.comparison import audits_of, is_comparison
 from steeraudit.summary.run import Summary, by_name
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Result:
         return [report, *([items] if has_items else [])]
 
     def _table(self, read: Callable[[Summary, Callable[[str], Path]], "pd.DataFrame"]) -> "pd.DataFrame":
-        """A comparison's is its audits' tables in one, with the audit's name, data and model in front."""
+        """A comparison's is its audits' tables in one, with the audit's name, data, model and seed in front."""
         import pandas as pd
 
         self._require_finished()
@@ -138,10 +138,12 @@ class Result:
             return read(self.summary, self.file)
         tables: dict[str, pd.DataFrame] = {}
         for panel in summary["comparison"]["panels"]:
-            for row in (row for row in panel["rows"] if row["folder"] not in tables):
-                table = self._audit(Path(row["folder"]))._table(read)
-                names = {"audit": row["steer"], "data": panel["data"], "model": panel["model"]}
-                tables[row["folder"]] = table.assign(**names)[[*names, *table]]
+            for row in panel["rows"]:
+                for audit in (each for each in audits_of(row) if each["folder"] not in tables):
+                    run = self._audit(Path(audit["folder"]))
+                    names = {"audit": row["steer"], "data": panel["data"], "model": panel["model"]}
+                    table = run._table(read).assign(**names, seed=run.summary["settings"]["seed"])
+                    tables[audit["folder"]] = table[list(dict.fromkeys([*names, "seed", *table]))]
         return pd.concat(tables.values(), ignore_index=True)
 
     def _audit(self, folder: Path) -> "Result":
