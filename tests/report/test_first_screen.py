@@ -33,7 +33,9 @@ def test_the_largest_source_of_noise_is_named(source):
 
 def test_training_noise_is_cured_by_training_pairs(model, project):
     summary = run(model, **DATA, train_pairs=4, controls=2).local
-    summary["studies"]["remap"] |= {"meaning": noisy(training=0.5), "conclusive": False, "inconclusive": "Wide."}
+    remap = summary["studies"]["remap"]
+    remap |= {"meaning": noisy(training=0.5), "identifier": noisy(), "verdict": "no_effect", "conclusive": False}
+    remap.pop("pairs_to_settle", None)
     assert "mostly from which pairs the vector was fitted on" in how_sure(summary)
     words = shlex.split(next_step(summary)[1])
     assert words.count("--train-pairs") == 1 and words[words.index("--train-pairs") + 1] == "16"

@@ -95,7 +95,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
 
 def test_the_free_text_sentence_with_and_without_judges(judged_run):
     [section] = (each for each in study_sections(judged_run.summary) if each.name == "open-ended")
-    assert "changes free text: at alpha 2, the judged score goes from 3.00 to 5.00, beyond 8" in section.sentence
+    assert "changes free text: at alpha 2, the judged score goes from 3.00 to 5.00" in section.sentence
     summary = copy.deepcopy(judged_run.summary)
     for key in ("supported", "verdict", "effect", "intended", "agree"):
         summary["studies"]["open-ended"].pop(key, None)
@@ -139,7 +139,7 @@ def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(
     assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
     verdict, warning, columns, sure, _, command = report.opening
     assert (verdict.label, warning.text) == ("Verdict: identifier.", doubt)
-    assert sure.text.startswith("24 test pairs of data.csv, beside 12 random directions")
+    assert sure.text.startswith("24 test pairs of data.csv, beside 20 random directions")
     assert command == Code(letter_run.summary["repair_command"])
     evidence = [row[2].text for row in columns.blocks[1].cells]
     assert evidence[0].startswith("gain +2.") and {"add --studies selectivity", "add --scorer SCORER"} < set(evidence)

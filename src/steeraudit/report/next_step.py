@@ -57,9 +57,10 @@ def _on_letters(summary: Summary) -> Iterator[str]:
     yield f"{tested} of {subject.data_name(summary)}{groups}{each}{controls}."
     if "wrong_way" in remap and remap["meaning"]["stands"] and remap["meaning"]["value"] > 0:
         yield f"{remap['wrong_way']['value']:.0%} of items go the wrong way."
+    is_unclear = remap["verdict"] in ("no_effect", "mixed") and "cannot_take_test" not in remap
     if summary.get("stopping", {"reason": ""})["reason"] == "settled":
         yield "It stopped there, since more would not change the verdict or a claim."
-    elif "cannot_take_test" not in remap and (noise := _limit(summary, effect := _in_doubt(remap))) != "test":
+    elif is_unclear and (noise := _limit(summary, effect := _in_doubt(remap))) != "test":
         narrow = words.interval(remap[effect]["test_pairs_only"], words.digits_for(remap))
         source = "which pairs the vector was fitted on" if noise == "training" else "having few random directions"
         name = words.EFFECT_NAMES[effect].lower()
