@@ -134,3 +134,15 @@ def test_replies_that_cannot_fit_or_that_overflow_are_refused(model):
         batched(model, [None], 2048)
     with pytest.raises(InputError, match="NaN or infinite"):
         batched(model, [sa.Steer(np.full(32, 1e38), layer=1, alpha=100, at="response")], 2)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2", "qwen3.5"])
+def test_rows_that_have_finished_are_dropped_and_the_rest_stay_steered(family, spelled):
+    hf, fed = tiny_model(family), []
+    steers = (*STEERS, STEER.replace(at="answer"))
+    hf.generation_config.eos_token_id = stops = [naive_tokens(hf, spelled, p, None, 2, ())[1] for p in PROMPTS]
+    model = sa.load_model(hf, spelled)
+    with wrapped(hf.get_input_embeddings(), lambda embed, tokens: fed.append(len(tokens)) or embed(tokens)):
+        replies = batched(model, steers, 7)
+    assert replies == naive(hf, spelled, steers, 7, stops=(2, *stops))
+    assert fed[-7] == len(PROMPTS) * len(steers) > fed[-1]

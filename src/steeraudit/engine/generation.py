@@ -6,8 +6,9 @@ steer on every token, prompts still share their opening, which is the chat templ
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from math import ceil
 from typing import Any, NamedTuple
 
 import torch
@@ -19,13 +20,16 @@ from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
 from steeraudit.engine.patching import unwrapped
 from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
+from steeraudit.engine.reply_cache import make_room
 from steeraudit.engine.requests import Generate
 from steeraudit.engine.shape import length_thresholds, longrope_switch
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.engine.trie import shared_length
 
-MOST_ROWS = 64
+MOST_ROWS = 256
+DROPPED_AT = 0.25  # the share of a batch's replies that must have ended, since dropping their rows copies the cache
 CACHE_FACTOR = 4  # a batch's cache holds this many packs' worth of tokens
+LASTING = ("response", "all")
 
 Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
 
@@ -65,7 +69,8 @@ def replies(
     found: list[dict[int, str]] = [{} for _ in requests]
     for (way, _), rows in alike.items():
         longest = len(texts[rows[-1][0]].tokens) + new_tokens
-        size = max(1, min(MOST_ROWS, CACHE_FACTOR * budget.pack_rows // longest))
+        most = max(1, min(MOST_ROWS, CACHE_FACTOR * budget.pack_rows // longest))
+        size = ceil(len(rows) / ceil(len(rows) / most))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
@@ -136,18 +141,14 @@ def _with_cache(
     unwindowed = all(max(lengths) + new_tokens <= window for window in length_thresholds(hf.config))
     batch = Batch.of(texts, edits, pad, share_opening=shares and batching.shares_opening and unwindowed)
     width = batch.tokens.shape[1]
-    reply_pass = Pass(edited=defaultdict(list))
-    for row, edit in enumerate(edits):
-        if edit is not None and edit.at in ("response", "all"):
-            reply_pass.edited[edit].append(row)
     keyword = ""
 
-    def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
-        instrument.current = reply_pass
-        watch(logits)
-        return logits
+    def generate(batch: Batch, rows: list[int], start: int, end: int, cache: Any, length: int, *pause: Any) -> Any:
+        def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
+            instrument.current = reply_pass
+            watch(logits)
+            return logits
 
-    def generate(rows: list[int], start: int, end: int, cache: Any, length: int) -> Any:
         greedy = GenerationConfig(
             do_sample=False,
             use_cache=True,
@@ -158,13 +159,14 @@ def _with_cache(
         )
         # Whatever is unset would be filled in from the model's own settings, which may penalise or ban tokens.
         model_settings, owner.generation_config = owner.generation_config, greedy
-        instrument.current = batch.pass_over(rows, start, end)
+        instrument.current, reply_pass = batch.pass_over(rows, start, end), batch.reply_pass(rows)
         try:
             return hf.generate(
                 input_ids=batch.tokens[rows, :end].to(instrument.anatomy.device),
                 attention_mask=batch.mask[rows, :end].to(instrument.anatomy.device),
                 generation_config=greedy,
                 logits_processor=[after_each_step],
+                stopping_criteria=list(pause),
                 **({} if cache is None else {keyword: cache}),
             )
         finally:
@@ -172,13 +174,34 @@ def _with_cache(
 
     def extend(rows: list[int], start: int, end: int, cache: Any) -> Any:
         nonlocal keyword
-        keyword, cache = named_cache(generate(rows, start, end, cache, 1))
+        keyword, cache = named_cache(generate(batch, rows, start, end, cache, 1))
         if cache is None:
             raise NotImplementedError("it returns no cache that can be copied")
         return cache
 
-    cache, start = _prefill(batch, extend) if shares else (None, 0)
-    return generate(list(range(len(texts))), start, width, cache, new_tokens).sequences[:, width:].tolist()
+    def finished(tokens: Tensor) -> Tensor:
+        return torch.isin(tokens[:, width:], tokens.new_tensor(stops)).any(-1)
+
+    def many_finished(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        return (finished(tokens).float().mean() >= DROPPED_AT).expand(len(tokens))
+
+    rows, last = list(range(len(texts))), width + new_tokens
+    if not shares:
+        return generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist()
+    cache, start = _prefill(batch, extend)
+    make_room(cache, last)
+    written: list[list[int]] = [[] for _ in texts]
+    while True:  # each round ends when enough replies have, and the next goes on without their rows
+        output = generate(batch, rows, start, start + 1, cache, last - start - 1, many_finished)
+        tokens, (_, cache) = output.sequences.cpu(), named_cache(output)
+        for row, reply in zip(rows, tokens[:, width:].tolist(), strict=True):
+            written[row] = reply
+        going = (~finished(tokens)).nonzero().flatten()
+        if tokens.shape[1] == last or not len(going):
+            return written
+        cache.reorder_cache(going)
+        batch, start = batch.continued(rows, tokens), tokens.shape[1] - 1
+        rows = [rows[place] for place in going.tolist()]
 
 
 @dataclass(frozen=True)
@@ -212,6 +235,22 @@ class Batch:
                 if (edit := self.edits[row]) and start <= column < end:
                     edited[edit].append(place * (end - start) + column - start)
         return Pass(edited=edited, fed=(len(rows), end - start))
+
+    def reply_pass(self, rows: Sequence[int]) -> Pass:
+        """For a call that feeds one token of each of these rows' replies."""
+        edited = defaultdict(list)
+        for place, row in enumerate(rows):
+            if (edit := self.edits[row]) and edit.at in LASTING:
+                edited[edit].append(place)
+        return Pass(edited=edited)
+
+    def continued(self, rows: list[int], sequences: Tensor) -> "Batch":
+        """With these rows grown into `sequences`, of which only the last column is still to be fed."""
+        added, last = (0, sequences.shape[1] - self.tokens.shape[1]), sequences.shape[1] - 1
+        tokens = torch.nn.functional.pad(self.tokens, added)
+        tokens[rows] = sequences
+        steered = [[last] if edit and edit.at in LASTING else [] for edit in self.edits]
+        return replace(self, tokens=tokens, mask=torch.nn.functional.pad(self.mask, added, value=1), steered=steered)
 
     def identity(self, row: int, end: int) -> tuple[Any, ...]:
         """All that decides the row's states before a column."""

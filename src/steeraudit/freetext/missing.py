@@ -26,7 +26,7 @@ def allow_for_missing(evidence: Evidence, level: float) -> Results:
     if not (worst and best):
         return {"all_scored": False}
     tests, hoped = worst.tests(level), best.tests(level)
-    worst_case = {name: tests[name] for name in ("intended", "beyond_random", "intact") if name in tests}
+    worst_case: Results = {name: tests[name] for name in ("intended", "beyond_random", "intact") if name in tests}
     if "beyond_random" in tests:
         low = _filled(evidence, steered=unhelpful, unsteered=helpful, controls=unhelpful) or worst
         controls = _widest_band(tests["beyond_random"], low.tests(level)["beyond_random"])

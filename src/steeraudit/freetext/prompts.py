@@ -56,7 +56,9 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         tested = bundled[:-MOST_APART][: plan.replies.prompts or BUNDLED_TESTED]
         return Prompts(tested, bundled[-MOST_APART:], "the bundled set, which is model-written", [])
     fitted = (*splits.pairs("train"), *splits.pairs("validation")) if plan.builds_vector else ()
+    held_out = set(plan.held_out)
     seen = {normalise(item.text) for pair in fitted for item in (pair.source, pair.target)}
+    seen |= {normalise(text) for text in given if "t" + short_hash(normalise(text)) in held_out}  # by --fitted-on
     fresh = _ordered([Question(text) for text in given if normalise(text) not in seen], settings)
     if len(fresh) < 2:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
