@@ -8,6 +8,7 @@ from planted import sentences
 from planted_layers import on
 from planted_models import command
 from planted_traits import HEARD, NONSENSE, Actor, acted, merriness, parts
+from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.requests import Capture, Generate
@@ -45,6 +46,7 @@ def test_a_description_gives_a_tested_vector_with_its_blocks_tokens_and_dose(bui
     assert saved.layers == (1, 2) and all(2 < vector[0] < 3 for vector in saved.vectors.values())
     least, most = replies["search"]["works"]
     assert least < most < replies["search"]["breaks_at"] and least <= saved.alpha <= most
+    validate(summary)
 
 
 def test_building_choosing_and_testing_share_no_prompt(built):
@@ -70,16 +72,20 @@ def test_its_trait_file_gives_the_same_vector_and_an_edit_counts(built, model, t
         acted(model, tmp_path / "edited", data=file)
 
 
+@pytest.mark.usefixtures("trusting")
 def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with on(Actor(model)):
-        status, out, _ = command(capsys, "build", "--trait", "merry", "--model", model_folder, "--out", "run")
+        status, out, _ = command(capsys, "build", "--trait", "merry", "--model", model_folder, "--out", "my run")
     assert status == 0 and "changes_text" in out.split("\n")[0] and "hooray" in out
     inputs = model.tokenizer("Why?", return_tensors="pt") | {"max_new_tokens": 1}
     exec(re.search(r"with sa\.apply.*\n.*", out)[0], {"sa": sa, "model": model.hf, "inputs": inputs})
     assert command(capsys, *shlex.split(re.search(r"steeraudit (vector convert.*)", out)[1]))[0] == 0
-    exported, tested = sa.load_vector("steer.gguf"), sa.load_vector(f"run/{TESTED}")
+    exported, tested = sa.load_vector("steer.gguf"), sa.load_vector(f"my run/{TESTED}")
     assert exported.vectors[2] * exported.alpha == pytest.approx(tested.vectors[2] * tested.alpha)
+    recorded = sa.load_run("my run").local["command"].replace("planted", model_folder)
+    with on(again := Actor(model)):
+        assert (command(capsys, *shlex.split(recorded)[1:])[0], again.asked) == (0, [])
 
 
 @pytest.mark.parametrize("trait", ["dull", f"speaks {NONSENSE}"])
@@ -127,6 +133,13 @@ def test_audit_and_sweep_build_from_a_trait_file_and_score_by_a_pair_that_they_d
     built_from = " ".join(request.prompt.text for request in backend.asked if isinstance(request, Capture))
     assert "merry, way 1" in built_from and "way 5" not in built_from
     assert sa.load_vector(result.file(TESTED)).provenance.contrast is None
+
+
+def test_compare_sets_the_two_methods_side_by_side(model, tmp_path):
+    inputs = {"trait": "merry", "prompts": ["A merry question?"], "against": ["A plain question?"], "layer": 2}
+    result = acted(model, tmp_path, sa.compare, method="trait,prompts", open_items=4, controls=2, **inputs)
+    [panel] = result.summary["comparison"]["panels"]
+    assert {"trait", "prompts"} <= {row["steer"] for row in panel["rows"]}
 
 
 def test_two_lists_need_a_scorer_and_then_build(model, tmp_path):

@@ -78,6 +78,14 @@ class BuildSettings(SweepSettings):
             name: f"build makes a vector to add, and takes no {flag(name)}. Give it to `audit` or `sweep`."
             for name in ("vector", "vector_format", "row", "extracted_under", "op", "adapter", "interventions")
         },
+        **{
+            name: f"build tests free text, and {flag(name)} is for lettered questions. Give it to `audit` or `sweep`."
+            for name in (
+                *("question", "compare", "preset", "wordings", "space", "score_space", "both_items", "mirrored"),
+                *("shared_controls", "depth_by", "encodings", "probability", "comprehension", "localising_pairs"),
+                *("fit_seeds", "min_mass", "min_separation"),
+            )
+        },
     }
     HELP: ClassVar = {
         "layer": "Blocks to try, singly and together. Default: two blocks and a band, around the middle.",

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
+from steeraudit.summary.build import Build
 from steeraudit.summary.cost import Capability, Dose, SideEffects
 from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selectivity
 from steeraudit.summary.estimate import StudyResult
@@ -39,6 +40,7 @@ Studies = TypedDict(
         "capability": Capability,
         "repair": Repair,
         "sweep": Sweep,
+        "build": Build,
     },
     total=False,
 )

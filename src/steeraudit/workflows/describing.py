@@ -140,7 +140,7 @@ def command_for(data: str | None, model: str, out: Path, settings: Settings) -> 
         name = flag(option)
         # Free text has fewer controls unless their number is given, so then even the default must be said.
         said = option == "controls" and option in settings.typed and not settings.preset
-        if (value == implied[option] and not said) or option == "interventions":
+        if value is None or (value == implied[option] and not said) or option == "interventions":
             continue
         if isinstance(value, bool):
             words.append(name if value else name.replace("--", "--no-", 1))
