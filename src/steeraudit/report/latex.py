@@ -71,7 +71,9 @@ def _blocks(blocks: Sequence[Block], figures: str) -> Iterator[str]:
             case Paragraph(text, _, label):
                 yield rf"\textbf{{{escape(label)}}} {escape(text)}" if label else escape(text)
             case Code(text):
-                yield rf"{{\small\ttfamily\raggedright {escape(text)}\par}}"
+                # Another script is set in the main font, which is the one that the preamble asks the user to choose.
+                typed = re.sub(r"[^\x00-\x7f]+", r"\\textrm{\g<0>}", escape(text))
+                yield rf"{{\small\ttfamily\raggedright {typed}\par}}"
             case Table():
                 yield from (tabular(block), _caption(block.caption))
             case Chart():

@@ -120,5 +120,5 @@ def _needs_seeds(entries: Sequence[Entry], measure: Measure) -> bool:
 
 def _lacks_training_noise(seeds: Sequence[Entry], measure: Measure) -> bool:
     first = seeds[0]
-    measured = first.samples[measure].refits is not None or (first.is_built and len(seeds) > 1)
+    measured = first.samples[measure].refits is not None or len({entry.fitted_on for entry in seeds}) > 1
     return first.row["steer"] != ASKING and not measured

@@ -58,7 +58,7 @@ class Entry:
         sample = self.samples[measure] if sample is None else sample
         tested = (lambda: self._tested_on) if measure == "meaning" else (lambda: frozenset(sample.groups))
         questions = (self.run.summary["data"]["digest"], self.contrast)
-        return Term(weight, sample, questions, self.row["seed"], tested, lambda: self._fitted_on)
+        return Term(weight, sample, questions, self.row["seed"], tested, lambda: self.fitted_on)
 
     @cached_property
     def _tested_on(self) -> frozenset[str]:
@@ -71,7 +71,7 @@ class Entry:
         return frozenset(items["item"].unique().to_pylist())
 
     @cached_property
-    def _fitted_on(self) -> frozenset[str]:
+    def fitted_on(self) -> frozenset[str]:
         file = self.run.summary["audited"]["steers"].get(self.contrast, {}).get("file")
         try:
             return frozenset(load_vector(self.run.file(file)).provenance.fitted_on if file and self.is_built else ())

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from steeraudit.core.address import ON_SERVER
 from steeraudit.core.settings import Settings
 from steeraudit.runtime.store import Store
 
@@ -23,7 +24,8 @@ class RunWorkbench:
         from steeraudit.engine.loading import load_model
 
         place = {name: getattr(self._settings, name) for name in ("device", "dtype", "revision")}
-        return getattr(self._backend, "model", None) or load_model(self._given, **place)
+        served = ON_SERVER.fullmatch(self._given) if isinstance(self._given, str) else None
+        return getattr(self._backend, "model", None) or load_model(served["model"] if served else self._given, **place)
 
     def once(self, key: Any, make: Callable[[Any], Any]) -> Any:
         for known, made in self._made:

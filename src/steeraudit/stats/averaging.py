@@ -11,6 +11,7 @@ from scipy.special import stdtr
 from steeraudit.stats.resampling import Noise, joint_margin
 from steeraudit.stats.sample import Sample
 
+MOST_OVERLAP = 0.9  # beyond which seeds say almost nothing of new training data
 Keys = Callable[[], frozenset[str]]  # read only where there is another draw to overlap with
 
 
@@ -88,8 +89,7 @@ def _overlapping(
     """Two draws' noises are taken to correlate as much as their items overlap, and fully where those are unknown."""
     if len(draws) == 1:
         return list(noises[0])
-    items = [frozenset[str]().union(*(keys(term)() for term in terms)) for terms in draws]
-    shared = np.array([[len(a & b) / math.sqrt(len(a) * len(b)) if a and b else 1.0 for b in items] for a in items])
+    shared = _overlaps(draws, keys, unknown=1.0)
     spreads = np.sqrt([sum(source.variance for source in sources) for sources in noises])
     widened = []
     for sources, spread, row in zip(noises, spreads, shared, strict=True):
@@ -99,11 +99,25 @@ def _overlapping(
     return widened
 
 
+def _overlaps(draws: Sequence[Sequence[Term]], keys: Callable[[Term], Keys], unknown: float) -> np.ndarray:
+    """The share of their items that each two draws have in common."""
+    items = [frozenset[str]().union(*(keys(term)() for term in terms)) for terms in draws]
+    return np.array([[len(a & b) / math.sqrt(len(a) * len(b)) if a and b else unknown for b in items] for a in items])
+
+
 def _seed_noise(draws: Sequence[Sequence[Term]]) -> list[Noise]:
-    totals: dict[Hashable, list[float]] = defaultdict(list)
+    """Seeds that share training items agree more than new data would, so their spread is widened to match."""
+    by_questions: dict[Hashable, list[Sequence[Term]]] = defaultdict(list)
     for terms in draws:
-        totals[terms[0].questions].append(sum(term.value for term in terms))
-    return [Noise(len(each) * float(np.var(each, ddof=1)), len(each) - 1) for each in totals.values() if len(each) > 1]
+        by_questions[terms[0].questions].append(terms)
+    sources = []
+    for seeds in (each for each in by_questions.values() if len(each) > 1):
+        count, totals = len(seeds), [sum(term.value for term in terms) for terms in seeds]
+        overlaps = _overlaps(seeds, lambda term: term.fitted_on, unknown=0.0)
+        shared = min(float(overlaps[np.triu_indices(count, 1)].mean()), MOST_OVERLAP)
+        variance = count * float(np.var(totals, ddof=1)) * (1 + (count - 1) * shared) / (1 - shared)
+        sources.append(Noise(variance, count - 1))
+    return sources
 
 
 def _p_value(value: float, sources: Sequence[Noise]) -> float:

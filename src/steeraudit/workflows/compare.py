@@ -32,7 +32,7 @@ from steeraudit.workflows.compare_entries import (
     steer_entries,
     unused,
 )
-from steeraudit.workflows.compare_jobs import Group, plan_group
+from steeraudit.workflows.compare_jobs import Cell, Group, plan_group
 from steeraudit.workflows.compare_record import recorded_options, without_texts
 from steeraudit.workflows.options import attempted, refuse, with_trait
 
@@ -71,7 +71,7 @@ def compare(data: Any = None, *, model: Any = None, out: str | Path | None = Non
         recorded = recorded_options(given, jobs, folder)
         for name, group in groups.items():
             runs, unmatched = conduct_jobs(group.jobs, out / name, match, settings.max_kl)
-            named = (group.data_name, group.model_name, match, settings.asking)
+            named = (group.cell.data_name, group.cell.model_name, match, settings.asking)
             members += [Member(run, job.name, *named) for run, job in zip(runs, group.jobs, strict=True)]
             warnings += [*group.warnings, *unmatched]
         summary = compare_runs(members, settings.focus)
@@ -85,19 +85,20 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
     files, models = entries("data", typed.get("data")) or [{}], entries("model", typed["model"])
     check_places(given, {"data": files, "model": models})
     groups: dict[str, Group] = {}
-    cells: list[str] = []
+    folders: list[str] = []
     for of_model, of_data in product(models, files):
         options = with_trait(given | of_model | of_data)
         data = options.get("data")  # a trait file is no DATA
         options = {key: each for key, each in options.items() if key not in ("data", "model", "name")}
         steers = steer_entries(options, of_data, of_model)
-        cell = short_name(of_data.get("data"), "data"), short_name(of_model["model"], "model")
+        short = short_name(of_data.get("data"), "data"), short_name(of_model["model"], "model")
         if not steers:
-            raise InputError(f"No steer is for {cell[0]} on {cell[1]}. Give one, or leave that data or model out.")
-        cells.append(unused(folder_name(*cell), cells))
+            raise InputError(f"No steer is for {short[0]} on {short[1]}. Give one, or leave that data or model out.")
+        folders.append(unused(folder_name(*short), folders))
+        cell = Cell(data, of_model["model"], *(str(entry.get("name") or "") for entry in (of_data, of_model)))
         for seed in dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,)):
-            name = cells[-1] + (f"-seed{seed}" if seed else "")
-            groups[name] = plan_group(of_data | {"data": data}, of_model, options | {"seed": seed}, steers, settings)
+            name = folders[-1] + (f"-seed{seed}" if seed else "")
+            groups[name] = plan_group(cell, options | {"seed": seed}, steers, settings)
     # An option is given to the steers that it applies to, and is refused only if that is none of them.
     jobs = [job for group in groups.values() for job in group.jobs]
     read = {option for job in jobs for option in job.plan.settings.typed}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,18 +45,33 @@ class Job(NamedTuple):
         return self._replace(plan=plan, unread=self.unread | unread)
 
 
-class Group(NamedTuple):
-    jobs: list[Job]  # by contrast, and then in the order of the steers
+@dataclass(frozen=True)
+class Cell:
+    """A data set on a model. They are slow to read, so its seeds and steers share what has been read."""
+
+    data: Any
+    model: Any
     data_name: str  # the user's, if they gave one
     model_name: str
+    _read: dict[str, Sources] = field(default_factory=dict)
+
+    def sources(self, settings: Settings) -> Sources:
+        how = [getattr(settings, option) for option in (*DATA_OPTIONS, "revision")]
+        # With no data, reading checks that the steer needs none.
+        key = repr([*how, *map(_identity, settings.fitted_on), self.data is None and settings.source])
+        if key not in self._read:
+            self._read[key] = read_sources(self.data, self.model, settings)
+        return self._read[key]
+
+
+class Group(NamedTuple):
+    jobs: list[Job]  # by contrast, and then in the order of the steers
+    cell: Cell
     warnings: list[str]
 
 
-def plan_group(
-    of_data: Options, of_model: Options, options: Options, steers: Mapping[str, Options], settings: CompareSettings
-) -> Group:
-    data_name, model_name = (str(entry.get("name") or "") for entry in (of_data, of_model))
-    whole = _on_unseen_pairs(of_data.get("data"), of_model["model"], options, steers, settings)
+def plan_group(cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings) -> Group:
+    whole = _on_unseen_pairs(cell, options, steers, settings)
     # A vector that names its contrast stands beside the methods in that one.
     fewest = [job for job in whole if not job.plan.builds_vector] or whole
     jobs: list[Job] = []
@@ -72,24 +88,24 @@ def plan_group(
             if pairs < len(plan.splits.pairs("test", contrast)):
                 changes["test_pairs"] = pairs
             if settings.asking and not place:
-                changes |= _asking(plan, data_name, warnings, insisted="asking" in settings.typed)
+                changes |= _asking(plan, cell.data_name, warnings, insisted="asking" in settings.typed)
             jobs.append(narrowed := job.with_options(**changes))
             refuse({option: why for option, why in narrowed.unread.items() if option in steers[job.name]})
             check_plan(narrowed.plan)
             if settings.match == "best":
                 sweep.check_sweep(narrowed.plan)
-    return Group(jobs, data_name, model_name, warnings)
+    return Group(jobs, cell, warnings)
 
 
 def _on_unseen_pairs(
-    data: Any, model: Any, options: Options, steers: Mapping[str, Options], settings: CompareSettings
+    cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings
 ) -> list[Job]:
     """What any steer was fitted on leaves every steer's test, so that all are tested on the same pairs."""
     given = (
         Settings.from_options({"fitted_on": each.get("fitted_on")}).fitted_on for each in (options, *steers.values())
     )
     fitted_on = list({_identity(each): each for files in given for each in files}.values())
-    jobs = list(_whole_jobs(data, model, options, steers, settings, fitted_on))
+    jobs = list(_whole_jobs(cell, options, steers, settings, fitted_on))
     tested = {key for job in jobs for p in job.plan.splits.pairs("test") for key in held_out_keys((p.source, p.target))}
     vectors = [
         job.plan.settings.vector
@@ -98,7 +114,7 @@ def _on_unseen_pairs(
     ]
     files = [getattr(vector, "file", vector) for vector in vectors]
     if ours := [file for file in files if isinstance(file, str | Path) and Path(file).suffix == ".safetensors"]:
-        return list(_whole_jobs(data, model, options, steers, settings, [*fitted_on, *ours]))
+        return list(_whole_jobs(cell, options, steers, settings, [*fitted_on, *ours]))
     return jobs
 
 
@@ -107,14 +123,8 @@ def _identity(given: Any) -> Any:
 
 
 def _whole_jobs(
-    data: Any,
-    model: Any,
-    options: Options,
-    steers: Mapping[str, Options],
-    settings: CompareSettings,
-    seen: Sequence[Any],
+    cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings, seen: Sequence[Any]
 ) -> Iterator[Job]:
-    sources: dict[str, Sources] = {}
     builds = any("method" in entry for entry in steers.values())
     for name, entry in steers.items():
         shared = ({} if options.get("preset") else SIZES) | options
@@ -125,11 +135,8 @@ def _whole_jobs(
             its_settings: Settings = SweepSettings.from_options(given | {"max_kl": settings.max_kl})
         else:
             its_settings = Settings.from_options(given)
-        reading = repr([data is None and name, *(getattr(its_settings, key) for key in (*DATA_OPTIONS, "revision"))])
-        if reading not in sources:
-            sources[reading] = read_sources(data, model, its_settings)
-        plan = make_plan(sources[reading], its_settings)
-        yield Job(name, Command(data, model, None, its_settings), sources[reading], plan, {})
+        command, sources = Command(cell.data, cell.model, None, its_settings), cell.sources(its_settings)
+        yield Job(name, command, sources, make_plan(sources, its_settings), {})
 
 
 def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> Options:
