@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from unittest import mock
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,8 +20,11 @@ from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.requests import Score
+from steeraudit.report.blocks import Code
 from steeraudit.report.comparison_latex import fragment
 from steeraudit.report.comparison_table import effect
+from steeraudit.report.document import Document
+from steeraudit.report.latex import to_latex
 from steeraudit.summary.comparison import ComparisonSummary
 
 EFFECTS = {1: shift(2), 2: shift(1)}
@@ -205,3 +209,26 @@ def test_asking_is_never_dropped_without_a_word(model, project):
     persona("data.jsonl", "kind")
     with pytest.raises(sa.InputError, match="Give --instruction TEXT, or --no-asking"):
         sa.compare("data.jsonl", model=model, method="caa", asking=True)
+
+
+def test_the_command_takes_a_file_and_seeds_and_repeats_from_its_folder(model, model_folder, project, capsys):
+    Path("mine.py").write_text("def ours(training):\n    return (training.target - training.source).mean(0)\n")
+    words = "data.csv --task sentiment --contrast negative:positive --method mine.py:ours,caa --seed 0,1 --focus ours"
+    words += " --train-pairs 4 --test-pairs 3 --controls 2 --shuffled-controls 0 --no-asking --out table"
+    with on(Layered(model, EFFECTS)):
+        status, out, _ = command(capsys, "compare", *words.split(), "--model", model_folder)
+        [gap] = pd.read_csv("table/headline.csv").itertuples()
+        assert status == 0 and (gap.value, gap.p, gap.stands) == (0, 1, False) and "Averaged over 2 seeds" in out
+        assert command(capsys, "compare", "--config", "table", "--seed", "1")[0] == 0
+    assert list(pd.read_csv("table/compare.csv").seed) == [1, 1]
+
+
+@pytest.mark.skipif(not shutil.which("lualatex"), reason="no LuaLaTeX")
+@pytest.mark.slow
+def test_a_command_is_set_in_the_font_that_the_user_chose(tmp_path):
+    fonts = Path(matplotlib.get_data_path(), "fonts/ttf")
+    source = to_latex(Document("", "", [Code("steeraudit audit --contrast שלום:да")], []), "figures")
+    chosen = rf"\setmainfont{{DejaVuSans.ttf}}[Path={fonts}/]\begin{{document}}"
+    (tmp_path / "report.tex").write_text(source.replace(r"\begin{document}", chosen), "utf-8")
+    subprocess.run(["lualatex", "-halt-on-error", "report.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert b"Missing character" not in (tmp_path / "report.log").read_bytes()

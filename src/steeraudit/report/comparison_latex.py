@@ -55,7 +55,7 @@ def _groups(comparison: Comparison, columns: Sequence[Column]) -> Iterator[list[
     if average:
         yield group("Average", average)
     if focus and (average or len(comparison["panels"]) == 1) and (rows := list(_differences(comparison, columns))):
-        yield [_title(f"{table.steer_name(focus)} less each other (corrected)", columns), *rows]
+        yield [_title(f"{table.steer_name(focus)} less each, with corrected intervals", columns), *rows]
 
 
 def _differences(comparison: Comparison, columns: Sequence[Column]) -> Iterator[str]:

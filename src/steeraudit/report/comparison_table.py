@@ -41,6 +41,7 @@ DEFAULT_COLUMNS: tuple[Column, ...] = (
     "coherent",
     "kl",
 )
+VERDICTS = {"identifier": "letter", "no_effect": "no clear effect"}
 IN_WORDS = ("verdict", "free_text_verdict")
 NO_TRAINING_NOISE = "†"
 MOST_DIGITS = 5
@@ -82,7 +83,7 @@ def _verdict(key: str) -> Callable[[Any], Cell]:
         if audit[key] == "no_effect" and key in audit.get("inconclusive", ()):
             return "inconclusive"
         away = " (away)" if key == "verdict" and audit.get("direction") == "away" else ""
-        return str(audit[key].replace("_", " ").replace("identifier", "letter") + away)
+        return str(VERDICTS.get(audit[key], audit[key].replace("_", " ")) + away)
 
     def cell(row: Any) -> Cell:
         found = Counter(said(audit) for audit in audits_of(row) if key in audit)

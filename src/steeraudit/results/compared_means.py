@@ -48,6 +48,8 @@ def mean_row(cells: Sequence[Cell], steer: str) -> Row:
             mean[key] = {end: float(np.dot([weight for weight, _ in weighted], each)) for end, each in ends.items()}
         elif all(row[key] == rows[0][key] for row in rows):
             mean[key] = rows[0][key]
+        elif key == "inconclusive":
+            mean[key] = sorted({verdict for row in rows for verdict in row[key]})
         elif key in CLAIMS:
             mean[key] = "not_supported" if any(row[key] == "not_supported" for row in rows) else "not_tested"
     for measure in measures:

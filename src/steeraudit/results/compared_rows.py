@@ -114,10 +114,9 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
         rows[name] |= {"norm": dose["norm"] * abs(dose["alpha"])} if dose["op"] == "add" else {}
     tested = {"follows_meaning": "meaning", "changes_generation": "free_text"} if alone else {}
     rows[name] |= {claim: run.reported["claims"][claim] for claim, by in tested.items() if by in samples[name]}
-    verdicts = {"verdict": "remap", "free_text_verdict": "open-ended"} if alone else {}
-    rows[name]["inconclusive"] = [
-        key for key, study in verdicts.items() if studies.get(study, {}).get("conclusive") is False
-    ]
+    of_contrast = studies.get("remap", {}).get("contrasts", {}).get(contrast, {})
+    judged = {"verdict": of_contrast, "free_text_verdict": studies.get("open-ended", {})}
+    rows[name]["inconclusive"] = [key for key, study in judged.items() if study.get("conclusive") is False]
     if ASKING in rows and (words := run.reported["settings"].get("instruction")):
         rows[ASKING]["instruction"] = words
     for steer, row in rows.items():

@@ -58,6 +58,8 @@ def compare_runs(members: Sequence[Member], focus: str | None = None) -> Compari
         for contrast in contrasts_of(member.run):
             grouped[member.data, member.model, contrast].append(member)
     cells = [_cell(its_members, contrast) for (*_, contrast), its_members in grouped.items()]
+    if not cells:
+        raise InputError("None of these runs has enough test pairs for a verdict. Rerun them with more --test-pairs.")
     focus = _known_focus(focus, cells)
     averaged = _averaged(cells) if len(cells) > 1 else []
     scopes = [*([cell] for cell in cells), *([averaged] if averaged else [])]
@@ -251,6 +253,9 @@ def _warnings(cells: Sequence[Cell], averaged: Sequence[Cell]) -> Iterator[str]:
             yield "Some steers were tested on other pairs than the rest. Each difference is on the pairs that both had."
         if len({frozenset(entry.row["seed"] for entry in seeds) for seeds in cell.values()}) > 1:
             yield "Some steers have other seeds than the rest. Each difference is on the seeds that both have."
+        if any("cannot_take_test" in entry.run.summary["studies"].get("remap", ()) for entry in entries):
+            data, model = entries[0].member.data, entries[0].member.model
+            yield f"Unsteered, {model} cannot take the test of {data}, so its figures there say little of meaning."
         if _match(cell) == "none" and any(entry.member.match != "none" for entry in _audited(cell)):
             yield "Doses were matched in separate comparisons, and no longer match. Compare those steers in one."
     if len(cells) > 1:

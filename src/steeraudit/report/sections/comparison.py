@@ -59,44 +59,43 @@ def opening(summary: ComparisonSummary) -> list[Block]:
     comparison = summary["comparison"]
     panels, part = comparison["panels"], table.headline(comparison)
     is_whole = "average" in comparison or len(panels) == 1
-    answer = (
-        sentence(part, comparison.get("focus")) if is_whole else "No steer is in every cell, so there is no average."
-    )
-    if is_whole and (extent := table.extent(comparison)):
-        answer = f"Averaged over {extent}: {answer}"
+    lead = f"Averaged over {extent}, " if (extent := table.extent(comparison)) else ""
+    answer = (is_whole and sentence(part, comparison.get("focus"), lead)) or "The cells differ too much for an average."
     of_audits = [warning for panel in panels for warning in panel.get("warnings", ())] if len(panels) > 1 else []
     warnings = [warning for warning in summary["warnings"] if warning not in of_audits]
     warnings += (
         [f"The audits have {counted(len(of_audits), 'warning')}, listed under their cells."] if of_audits else []
     )
     tables: list[Block] = [rows_table(part, comparison, table.chosen_columns(comparison))] if is_whole else []
-    tables += [differences_table(part, comparison)] if is_whole and part["differences"] else []
+    tests: list[Block] = [differences_table(part, comparison)] if is_whole and part["differences"] else []
     return [
         Paragraph(answer, "verdict"),
         *(Paragraph(text, "warning", "Warning:") for text in warnings),
         *_whether_each_works(panels),
+        *tests,
         Columns([tables, [main_figure(comparison)]]),
         Paragraph(f"{WEIGHING} {SCOPE}" if "average" in comparison else SCOPE, "note"),
         *_next(comparison),
     ]
 
 
-def sentence(part: Average, focus: str | None) -> str:
-    said = []
+def sentence(part: Average, focus: str | None, lead: str = "") -> str:
+    said: list[str] = []
     for measure, name in MEASURES.items():
         rows = {row["steer"]: row for row in part["rows"] if measure in row}
         if (steer := table.reference(part, measure, focus)) not in rows:
             continue
-        size = table.effect(rows[steer][measure]).text
-        clauses = [_standing(gap) for gap in against(part, steer, measure)]
-        whose = f"{name} of {steer_name(steer)} is {size}" + ("" if focus or not clauses else ", the largest")
-        said.append(f"T{whose[1:]}." + (f" It is {words.listed(clauses)}." if clauses else ""))
+        gaps, size = against(part, steer, measure), table.effect(rows[steer][measure]).text
+        unclear = " or ".join(steer_name(gap["less"]) for gap in gaps if not gap["stands"])
+        clauses = [_standing(gap) for gap in gaps if gap["stands"]]
+        clauses += [f"not clearly different from {unclear}"] if unclear else []
+        text = f"{'' if said else lead}{name} of {steer_name(steer)} is {size}"
+        text += "." if focus or not gaps else ", the largest."
+        said.append(text[0].upper() + text[1:] + (f" That is {words.listed(clauses)}." if clauses else ""))
     return " ".join(said)
 
 
 def _standing(gap: Difference) -> str:
-    if not gap["stands"]:
-        return f"not clearly different from {steer_name(gap['less'])}"
     size = table.effect(gap).text[1:]
     lacking = " (without training noise)" if gap.get("lacks_training_noise") else ""
     return f"{size} {'ahead of' if gap['value'] > 0 else 'behind'} {steer_name(gap['less'])}{lacking}"
