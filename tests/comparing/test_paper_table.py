@@ -232,3 +232,14 @@ def test_a_command_is_set_in_the_font_that_the_user_chose(tmp_path):
     (tmp_path / "report.tex").write_text(source.replace(r"\begin{document}", chosen), "utf-8")
     subprocess.run(["lualatex", "-halt-on-error", "report.tex"], cwd=tmp_path, check=True, capture_output=True)
     assert b"Missing character" not in (tmp_path / "report.log").read_bytes()
+
+
+def test_a_comparison_by_the_last_release_is_marked_and_merges(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "runs/format_1_later/compare", tmp_path / "old")
+    old, new = sa.load_run(tmp_path / "old"), sa.compare(tmp_path / "old", out=tmp_path / "new")
+    [before], [after] = (each.summary["comparison"]["panels"] for each in (old, new))
+    for panel in (before, after):
+        assert [row["steer"] for row in panel["rows"] if row.get("lacks_training_noise")] == ["vector"]
+    for one, other in zip(before["differences"], after["differences"], strict=True):
+        assert (one["low"], one["high"]) == pytest.approx((other["low"], other["high"]))
+    assert after["match"] == "norm"

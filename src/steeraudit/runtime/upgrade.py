@@ -5,6 +5,8 @@ free text. What their studies did not measure stays missing, and a claim that ne
 """
 
 import re
+import json
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,8 @@ def upgrade_record(record: dict[str, Any], folder: Path, summary: dict[str, Any]
 def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     summary |= {"format": 2, "files": {name: file_hash(folder / name) for name in _outputs(folder)}}
     if "comparison" in summary:
+        for row in (row for panel in summary["comparison"]["panels"] for row in panel["rows"]):
+            _mark_supplied(row, folder)
         return summary
     studies = summary["studies"]
     summary["settings"] = {"scorer": [], **summary["settings"]}
@@ -56,6 +60,16 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
         failed = [judge["failed"] for judge in free_text.get("judges", {}).values()]
         free_text["all_scored"] = not any([*failed, *("gave no number" in each for each in free_text["warnings"])])
     return summary | _by_todays_rules(summary)
+
+
+def _mark_supplied(row: dict[str, Any], folder: Path) -> None:
+    """A comparison did not mark the rows that lack training noise, and asking's KL was that of any prefix."""
+    if row["steer"] == "instruction":
+        row.pop("kl", None)
+        return
+    with suppress(OSError, ValueError, KeyError):  # its audit is elsewhere
+        audit = json.loads(folder.joinpath(*Path(row["folder"]).parts[-2:], "summary.json").read_bytes())
+        row["lacks_training_noise"] = audit["audited"]["name"] in ("vector", "adapter")
 
 
 def _outputs(folder: Path) -> list[str]:

@@ -23,13 +23,12 @@ from steeraudit.tasks.text import counted
 
 AXES: dict[Measure, str] = {"meaning": "Meaning effect (log-odds)", "free_text": "Intended change in score"}
 CLAIMS = {"follows_meaning": "follows meaning", "changes_generation": "changes free text"}
+IN_FREE_TEXT = ("free_text_verdict", "free_text", "coherent", "on_topic")
 DOSE: tuple[Column, ...] = ("layer", "alpha", "norm")
 WEIGHING = (
     "Cells weigh equally and are not rescaled, so one with large effects counts for more: see how many cells agree."
 )
-SCOPE = (
-    "The intervals cover new items like these and new training pairs. They say nothing of other behaviours or models."
-)
+SCOPE = "Intervals cover new items like these and, unless marked †, new training pairs; not other behaviours or models."
 
 
 def title(comparison: Comparison) -> str:
@@ -66,7 +65,7 @@ def opening(summary: ComparisonSummary) -> list[Block]:
     warnings += (
         [f"The audits have {counted(len(of_audits), 'warning')}, listed under their cells."] if of_audits else []
     )
-    tables: list[Block] = [rows_table(part, comparison, table.chosen_columns(comparison))] if is_whole else []
+    tables = rows_tables(part, comparison, table.chosen_columns(comparison)) if is_whole else []
     tests: list[Block] = [differences_table(part, comparison)] if is_whole and part["differences"] else []
     return [
         Paragraph(answer, "verdict"),
@@ -137,11 +136,11 @@ def sections(comparison: Comparison) -> Iterator[Section]:
     for place, panel in enumerate(panels, 1):
         printed: list[Block] = []
         if len(panels) > 1:  # or else the first screen has it all
-            printed += [rows_table(panel, comparison, table.chosen_columns(comparison), noted=False)]
+            printed += rows_tables(panel, comparison, table.chosen_columns(comparison), noted=False)
             printed += [Paragraph(text, "warning", "Warning:") for text in panel.get("warnings", ())]
         blocks = [*printed, *([differences_table(panel, comparison)] if printed and panel["differences"] else [])]
         blocks += [*filter(None, [damage_chart(panel, place)]), _doses(panel)]
-        blocks += [Fold("Every figure", [rows_table(panel, comparison, columns, noted=False)])]
+        blocks += [Fold("Every figure", rows_tables(panel, comparison, columns, noted=False))]
         said = sentence(panel, comparison.get("focus")) if printed else ""
         said += f" {MATCHED[panel['match']]}" if comparison["match"] == "mixed" else ""
         yield Section(f"panel-{place}", table.cell_title(panel, comparison), said, blocks, printed)
@@ -157,20 +156,25 @@ def sections(comparison: Comparison) -> Iterator[Section]:
         yield Section("repeat", "To repeat this comparison", "", blocks)
 
 
-def rows_table(part: Average, comparison: Comparison, columns: Sequence[Column], noted: bool = True) -> Table:
-    """Words come before numbers."""
-    columns = [name for name in columns if any(table.COLUMNS[name][1](row) != table.NOTHING for row in part["rows"])]
-    columns.sort(key=lambda name: name not in table.IN_WORDS)
-    focus = comparison.get("focus")
-    rows: list[Row] = [[marked_name(row), *table.row_cells(row, part, columns, focus)] for row in part["rows"]]
-    headings = ["Steer", *(table.COLUMNS[name][0] for name in columns)]
-    caption = table.note(comparison, columns).removesuffix(MATCHED[comparison["match"]]) if noted else ""
-    return Table(
-        headings,
-        rows,
-        caption.replace("Brackets are", "With").strip(),
-        1 + sum(name in table.IN_WORDS for name in columns),
+def rows_tables(part: Average, comparison: Comparison, columns: Sequence[Column], noted: bool = True) -> list[Block]:
+    """Free text has a table of its own, since one of both kinds is too wide for a terminal or a phone."""
+    filled = [name for name in columns if any(table.COLUMNS[name][1](row) != table.NOTHING for row in part["rows"])]
+    is_split = "meaning" in filled and "free_text" in filled
+    kinds = (
+        [[name for name in filled if (name in IN_FREE_TEXT) == kind] for kind in (False, True)]
+        if is_split
+        else [filled]
     )
+    note = table.note(comparison, filled).removesuffix(MATCHED[comparison["match"]]).replace("Brackets are", "With")
+    tables: list[Block] = []
+    for shown in kinds:
+        shown.sort(key=lambda name: name not in table.IN_WORDS)
+        rows: list[Row] = [
+            [marked_name(row), *table.row_cells(row, part, shown, comparison.get("focus"))] for row in part["rows"]
+        ]
+        headings, in_words = ["Steer", *(table.COLUMNS[name][0] for name in shown)], len({*shown} & {*table.IN_WORDS})
+        tables.append(Table(headings, rows, note.strip() if noted and shown is kinds[-1] else "", 1 + in_words))
+    return tables
 
 
 def differences_table(part: Average, comparison: Comparison) -> Table:
