@@ -33,7 +33,7 @@ class Layered(Named):
         letters = np.array([candidate.strip() for candidate in request.candidates])
         words = np.array([dict(ROW.findall(text)).get(each, each) for each in letters])
         logits = 4 * seeded(item[0]).uniform(0.5, 1.5) * (words == item[1]) + 1.0 * (words == "negative")
-        asked = Asked(logits, words, letters, text, 1)
+        asked = Asked(logits, words, letters, text, 1, words)
         rows = []
         for steer in request.steers:
             change = 0

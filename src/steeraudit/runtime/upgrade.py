@@ -4,8 +4,8 @@ Two releases wrote format 1. The first never stopped early, scored source items 
 free text. What their studies did not measure stays missing, and a claim that needs it is not supported.
 """
 
-import re
 import json
+import re
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path

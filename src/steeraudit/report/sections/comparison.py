@@ -8,6 +8,7 @@ from steeraudit.report import words
 from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
 from steeraudit.report.cells import Cell, Row
 from steeraudit.report.comparison_table import MATCHED, MEASURES, against, marked_name, measure_of, steer_name
+from steeraudit.report.sections.opening import BOOKKEEPING
 from steeraudit.summary.comparison import (
     ASKING,
     Average,
@@ -60,11 +61,12 @@ def opening(summary: ComparisonSummary) -> list[Block]:
     is_whole = "average" in comparison or len(panels) == 1
     lead = f"Averaged over {extent}, " if (extent := table.extent(comparison)) else ""
     answer = (is_whole and sentence(part, comparison.get("focus"), lead)) or "The cells differ too much for an average."
-    of_audits = [warning for panel in panels for warning in panel.get("warnings", ())] if len(panels) > 1 else []
+    of_audits = [warning for panel in panels for warning in panel.get("warnings", ())]
     warnings = [warning for warning in summary["warnings"] if warning not in of_audits]
-    warnings += (
-        [f"The audits have {counted(len(of_audits), 'warning')}, listed under their cells."] if of_audits else []
-    )
+    serious = [warning for warning in of_audits if not _is_bookkeeping(warning)]
+    if serious and len(panels) > 1:
+        serious = [f"The audits have {counted(len(serious), 'warning')}, listed under their cells."]
+    warnings += serious
     tables = rows_tables(part, comparison, table.chosen_columns(comparison)) if is_whole else []
     tests: list[Block] = [differences_table(part, comparison)] if is_whole and part["differences"] else []
     return [
@@ -76,6 +78,11 @@ def opening(summary: ComparisonSummary) -> list[Block]:
         Paragraph(f"{WEIGHING} {SCOPE}" if "average" in comparison else SCOPE, "note"),
         *_next(comparison),
     ]
+
+
+def _is_bookkeeping(warning: str) -> bool:
+    """An audit's warning comes after the steers and the cell that it is about."""
+    return bool(BOOKKEEPING.match(warning.partition("): ")[2]))
 
 
 def sentence(part: Average, focus: str | None, lead: str = "") -> str:
@@ -134,12 +141,13 @@ def sections(comparison: Comparison) -> Iterator[Section]:
     panels = comparison["panels"]
     columns = table.chosen_columns(comparison, [name for name in get_args(Column) if name not in DOSE])
     for place, panel in enumerate(panels, 1):
-        printed: list[Block] = []
+        printed, warnings = list[Block](), panel.get("warnings", ())
         if len(panels) > 1:  # or else the first screen has it all
             printed += rows_tables(panel, comparison, table.chosen_columns(comparison), noted=False)
-            printed += [Paragraph(text, "warning", "Warning:") for text in panel.get("warnings", ())]
+            printed += [Paragraph(text, "warning", "Warning:") for text in warnings if not _is_bookkeeping(text)]
         blocks = [*printed, *([differences_table(panel, comparison)] if printed and panel["differences"] else [])]
         blocks += [*filter(None, [damage_chart(panel, place)]), _doses(panel)]
+        blocks += [Paragraph(text, "note") for text in warnings if _is_bookkeeping(text)]
         blocks += [Fold("Every figure", rows_tables(panel, comparison, columns, noted=False))]
         said = sentence(panel, comparison.get("focus")) if printed else ""
         said += f" {MATCHED[panel['match']]}" if comparison["match"] == "mixed" else ""
