@@ -63,13 +63,13 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _mark_supplied(row: dict[str, Any], folder: Path) -> None:
-    """A comparison did not mark the rows that lack training noise, and asking's KL was that of any prefix."""
-    if row["steer"] == "instruction":
-        row.pop("kl", None)
-        return
+    """A comparison did not mark the rows that lack training noise."""
     with suppress(OSError, ValueError, KeyError):  # its audit is elsewhere
         audit = json.loads(folder.joinpath(*Path(row["folder"]).parts[-2:], "summary.json").read_bytes())
-        row["lacks_training_noise"] = audit["audited"]["name"] in ("vector", "adapter")
+        row["lacks_training_noise"] = row["steer"] != "instruction" and audit["audited"]["name"] in (
+            "vector",
+            "adapter",
+        )
 
 
 def _outputs(folder: Path) -> list[str]:
