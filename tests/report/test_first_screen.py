@@ -5,8 +5,12 @@ import shlex
 import numpy as np
 import pytest
 from planted import Planted, planted_audit, push
-from planted_runs import DATA, FREE_TEXT, run
+from planted_layers import on
+from planted_models import command
+from planted_runs import DATA, FREE_TEXT, Cheerful, run
 
+import steeraudit as sa
+from steeraudit.report import commands
 from steeraudit.report.document import document
 from steeraudit.report.next_step import how_sure, largest_noise, next_step
 from steeraudit.report.sections.repeating import methods_paragraph
@@ -39,6 +43,18 @@ def test_training_noise_is_cured_by_training_pairs(model, project):
     assert "mostly from which pairs the vector was fitted on" in how_sure(summary)
     words = shlex.split(next_step(summary)[1])
     assert words.count("--train-pairs") == 1 and words[words.index("--train-pairs") + 1] == "16"
+
+
+def test_the_commands_that_a_report_offers_run_as_they_are(model, model_folder, project, capsys):
+    options = DATA | {"vector": "direction.safetensors", "controls": 2, "neutral_text": "passages.txt"}
+    swept = run(model, sa.sweep, out="swept", doses="1", **options).local
+    audited = run(model, vector="dosed.safetensors", **FREE_TEXT, controls=2).local
+    offered = [commands.claim_command(swept, "selective"), commands.sweep_command(audited), next_step(audited)[1]]
+    assert "--vector swept/vectors/" in offered[0] and "--open-items 32" in offered[2]
+    for line in offered:
+        words = shlex.split(line.replace("--model planted", f"--model {model_folder}"))
+        with on(Cheerful(model)):
+            assert command(capsys, *words[1:], "--dry-run" if words[1] == "audit" else "--doses=1")[0] == 0
 
 
 def test_a_model_that_cannot_take_the_test_is_the_first_thing_said(model, tmp_path):

@@ -143,7 +143,7 @@ def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(
     assert command == Code(letter_run.summary["repair_command"])
     evidence = [row[2].text for row in columns.blocks[1].cells]
     assert evidence[0].startswith("gain +2.") and {"add --studies selectivity", "add --scorer SCORER"} < set(evidence)
-    assert [section.sentence for section in report.sections if section.name == "data"] == [skipped]
+    assert [section.sentence for section in report.sections if section.name == "notes"] == [skipped]
 
 
 def test_only_a_letter_or_mixed_verdict_points_to_repair(letter_run, judged_run, capsys):

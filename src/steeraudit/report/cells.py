@@ -35,7 +35,9 @@ def number(estimate: Estimate | None, digits: int | None = None, unit: Unit = "e
         form = "z.0%" if unit == "share" else f"z.{digits}f"
         text, limits = f"{estimate['value']:{form}}", f"{estimate['low']:{form}} to {estimate['high']:{form}}"
     # A few items that all agree give no width, which would read as certainty where no test says more.
-    no_width = "p" not in estimate and math.isclose(estimate["low"], estimate["high"], abs_tol=1e-9)
+    no_width = ("p" not in estimate or unit == "share") and math.isclose(
+        estimate["low"], estimate["high"], abs_tol=1e-9
+    )
     return Cell(text, interval="" if no_width else limits)
 
 

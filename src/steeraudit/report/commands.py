@@ -4,11 +4,13 @@ import shlex
 from collections.abc import Iterator
 
 from steeraudit.claims.support import NO_DATA, TESTED_BY
-from steeraudit.core.settings import IN_MEMORY, flag
+from steeraudit.core.settings import DATA_OPTIONS, IN_MEMORY, flag
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source
+SET_UP = (*DATA_OPTIONS, "contrast", "model", "revision", "device", "dtype", "seed", "chat", "space")
+SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts")
 Options = dict[str, str | int | None]  # None takes an option away
 
 
@@ -23,7 +25,7 @@ def from_python(summary: Summary) -> bool:
 def rerun(summary: Summary, **options: str | int | None) -> str:
     """The run's own command with these options changed, or its outline where it has no command line."""
     if "command" not in summary or from_python(summary):
-        return _outline(summary, shlex.split(summary.get("command", "steeraudit audit"))[1], options)
+        return _outline(summary, _name(summary), options)
     return _with_options(summary["command"], options)
 
 
@@ -36,8 +38,12 @@ def claim_command(summary: Summary, claim: Claim) -> str | None:
     """What to run to test a claim; None where it was tested, or where its study cannot apply."""
     if not (options := _to_test(summary, claim)):
         return None
-    if {"repair", "sweep"} & summary["studies"].keys():
-        return _outline(summary, "audit", options | {"vector": "FILE"})
+    if _name(summary) != "audit" and "studies" in options:  # the vector that it found needs an audit of its own
+        files = {steer["file"] for steer in summary["audited"].get("steers", {}).values()}
+        file = summary["audited"].get("tested_file") or (files.pop() if len(files) == 1 else None)
+        vector = f"{_folder(summary)}/{file}" if file else "FILE"
+        scorer = {"scorer": next(iter(summary["settings"]["scorer"]), None)} if _name(summary) == "build" else {}
+        return _related(summary, "audit", (), {"vector": vector, **scorer, **options})
     return rerun(summary, **options)
 
 
@@ -57,22 +63,14 @@ def repair_command(summary: Summary) -> str | None:
 
 
 def sweep_command(summary: Summary) -> str | None:
-    """A sweep of the audited vector or method. It reads the data as a repair does."""
-    if not ((repair := summary.get("repair_command")) and summary["audited"]["steers"]):
+    """A sweep of the vector or the method that an audit tested."""
+    if _name(summary) != "audit" or not summary["audited"].get("steers"):
         return None
-    if from_python(summary):
-        return _outline(summary, "sweep", {})
-    words, name = shlex.split(repair), summary["audited"]["name"]
-    options: Options = {"out": _out(words).removesuffix("-repair") + "-sweep"}
-    options |= (
-        {"vector": summary["settings"]["vector"]} if name == "vector" else {"method": summary["settings"].get("method")}
-    )
-    return _with_options(shlex.join(["steeraudit", "sweep", *words[2:]]), options)
+    return _related(summary, "sweep", ("vector", "method", "fitted_on"), {})
 
 
 def gate_command(summary: Summary, claim: Claim) -> str:
-    folder = _out(shlex.split(summary["command"])) if "command" in summary else "DIR"
-    return shlex.join(["steeraudit", "gate", folder, "--require", claim])
+    return shlex.join(["steeraudit", "gate", _folder(summary), "--require", claim])
 
 
 def _needs_data(summary: Summary, claim: Claim) -> bool:
@@ -97,8 +95,26 @@ def _to_test(summary: Summary, claim: Claim) -> Options:
     return {"studies": study, **needs}
 
 
-def _out(words: list[str]) -> str:
+def _name(summary: Summary) -> str:
+    """Of the command that made the run. Pooled runs have none."""
+    return shlex.split(summary.get("command", "steeraudit audit"))[1]
+
+
+def _folder(summary: Summary) -> str:
+    words = shlex.split(summary.get("command", "--out DIR"))
     return words[words.index("--out") + 1]
+
+
+def _related(summary: Summary, name: str, kept: tuple[str, ...], options: Options) -> str:
+    """Another command on the same data and model, in a new folder. Of the other options it has only the `kept` ones."""
+    if "command" not in summary or from_python(summary):
+        return _outline(summary, name, options)
+    wanted = {flag(option) for option in (*SET_UP, *kept, *(() if "remap" in summary["studies"] else SCORING))}
+    words, keeping = ["steeraudit", name], _name(summary) != "build"
+    for word in shlex.split(summary["command"])[2:]:
+        keeping = word.replace("--no-", "--", 1) in wanted if word.startswith("--") else keeping
+        words += [word] if keeping else []
+    return _with_options(shlex.join(words), {"out": f"{_folder(summary)}-{name}", **options})
 
 
 def _with_options(command: str, options: Options) -> str:

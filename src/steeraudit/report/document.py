@@ -42,7 +42,7 @@ STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "open-ended": free_text.open_ended,
     "dose": cost.dose,
     "side-effects": cost.side_effects,
-    "build": build.build,  # last, so that the terminal ends with something to use
+    "build": build.build,
 }
 
 
@@ -72,7 +72,9 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
         sections.append(Section("left-out", "Studies left out", " ".join(skipped), []))
-    sections += [*opening.data_notes(summary), *repeating.sections(summary)]
+    sections += opening.notes(summary)
+    sections.sort(key=lambda section: section.name == "build")  # the terminal ends with the vector to use
+    sections += repeating.sections(summary)
     return Document(subject.title(summary), subject.subtitle(summary), opening.blocks(summary), sections)
 
 

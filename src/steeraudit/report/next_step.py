@@ -14,6 +14,7 @@ from steeraudit.tasks.text import counted
 
 Noise = Literal["test", "training", "controls"]
 Step = tuple[str, str | None]  # a sentence, and the command that it leads to
+OTHER_CELLS = "Run it again with another --layer, --doses or --at."
 MORE = 4  # times the evidence, which halves its noise
 
 
@@ -105,9 +106,18 @@ def _for_letters(summary: Summary) -> Step | None:
         return None
     if command := commands.repair_command(summary):
         return "To search for a vector that follows meaning, run:", command
-    if remap["verdict"] == "no_effect" and (command := commands.sweep_command(summary)):
-        return "To look for a layer and a dose that work, run:", command
-    return None
+    about_meaning = summary["claims"]["follows_meaning"], summary["claims"]["changes_judgement"]
+    if (repair := summary["studies"].get("repair")) and "not_supported" in about_meaning:
+        budget = f"{2 * repair['budget']['max_kl']:g}"
+        return "To search again with more side effects allowed, run:", commands.rerun(summary, max_kl=budget)
+    if "sweep" in summary["studies"] and about_meaning[0] == "not_supported":
+        return OTHER_CELLS, None
+    return _other_cells(summary) if remap["verdict"] == "no_effect" else None
+
+
+def _other_cells(summary: Summary) -> Step | None:
+    command = commands.sweep_command(summary)
+    return ("To look for a layer and a dose that work, run:", command) if command else None
 
 
 def _to_settle(summary: Summary, remap: Remap) -> Step | None:
@@ -137,7 +147,7 @@ def _more_pairs(summary: Summary, pairs: int) -> Step:
 
 def _for_replies(summary: Summary) -> Step | None:
     study = summary["studies"].get("open-ended", {})
-    if "verdict" not in study or "sweep" in summary["studies"]:
+    if "verdict" not in study:
         return None
     if not study.get("all_scored", True) and not study.get("supported"):
         return "To ask for the missing scores again, run:", commands.rerun(summary)
@@ -146,6 +156,10 @@ def _for_replies(summary: Summary) -> Step | None:
         advice = "To settle it, test more prompts, adding some with --open-prompts if need be:"
         return advice, commands.rerun(summary, open_items=more)
     alpha = claimed_row(study).get("alpha")
+    if "sweep" in summary["studies"]:
+        return None if study["supported"] else (OTHER_CELLS, None)
+    if study["verdict"] == "no_effect" and "remap" not in summary["studies"]:
+        return _other_cells(summary)
     if alpha and study["verdict"] in ("degrades", "wrong_way"):
         advice, factor = ("Try half the dose:", 0.5) if study["verdict"] == "degrades" else ("Try the other sign:", -1)
         return advice, commands.rerun(summary, alpha=f"{alpha * factor:g}", multipliers=None, doses=None)

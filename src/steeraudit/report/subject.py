@@ -63,7 +63,7 @@ def description(summary: Summary) -> str:
         parts.append(" or ".join(applied) + _size(steers))
     if sweep := summary["studies"].get("sweep"):
         kind = "best" if sweep["chosen"] else "nearest miss"
-        parts.append(f"the {kind} of {len(sweep['cells'])} layers and doses on validation data")
+        parts.append(f"the {kind} of {len(sweep['cells'])} settings of layer and dose on validation data")
     return ", ".join(parts)
 
 
@@ -102,7 +102,7 @@ def _applied(steer: SteerRecord, blocks: int | None = None) -> str:
     depth = f" of {blocks}" if blocks else ""
     verb = OPERATORS.get(steer["op"], f"applied with {steer['op']}")
     tokens = words.TOKENS.get(steer["at"], f"token {steer['at']}")
-    return f"{verb} at {heads}{layers}{depth}, on {tokens}, with alpha {steer['alpha']:g}"
+    return f"{verb} at {heads}{layers}{depth}, on {tokens}, with alpha {steer['alpha']:.4g}"
 
 
 def _size(steers: list[SteerRecord]) -> str:

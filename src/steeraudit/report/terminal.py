@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import rich.table
@@ -22,6 +23,7 @@ from steeraudit.tasks.text import counted
 
 WIDEST = 100
 MOST_INTERVALS = 2  # a table with more keeps one: that of the meaning effect, or else the first
+MOST_PADDED_COLUMNS = 6
 UNSTARRED = re.compile(r"[-+]?[\d.]+%?")
 STYLES = {"verdict": "bold", "warning": "yellow", "note": "dim", "supported": "green", "not_supported": "red"}
 
@@ -56,8 +58,8 @@ def show_document(report: Document, folder: Path | None = None, whole: bool = Fa
                 out.print(_text(text), soft_wrap=True)  # not wrapped, so that it can be copied
             case Table():
                 out.print(_table(block))
-                if block.caption:
-                    out.print(_text(block.caption, "dim"))
+                for note in filter(None, [*_reasons(block), block.caption]):
+                    out.print(_text(note, "dim"))
 
 
 def _in_folder(code: str, file: str, folder: Path) -> str:
@@ -99,12 +101,22 @@ def _printable(blocks: Sequence[Block]) -> Iterator[Block]:
                 yield block
 
 
+def _is_claim(row: Sequence[Cell]) -> bool:
+    return any(cell.mark for cell in row)
+
+
+def _reasons(table: Table) -> list[str]:
+    """A claim's reason is too long for its cell, and goes under the table."""
+    return [f"{row[0].text}: {row[0].note}" for row in table.cells if _is_claim(row) and row[0].note]
+
+
 def _table(table: Table) -> rich.table.Table:
-    rows = table.cells
+    rows = [[replace(cell, note="") for cell in row] if _is_claim(row) else row for row in table.cells]
     with_intervals = sorted({column for row in rows for column, cell in enumerate(row) if cell.interval})
     if len(with_intervals) > MOST_INTERVALS:
         with_intervals = [max(with_intervals, key=lambda column: table.headings[column] == "Meaning")]
     shown = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=any(table.headings))
+    shown.collapse_padding = len(table.headings) > MOST_PADDED_COLUMNS
     for column, heading in enumerate(table.headings):
         shown.add_column(_text(heading), justify="left" if column < table.text_columns else "right", overflow="fold")
         if column in with_intervals:

@@ -49,9 +49,14 @@ def blocks(summary: Summary) -> list[Block]:
     ]
 
 
-def data_notes(summary: Summary) -> Iterator[Section]:
-    if notes := [text for text in summary["warnings"] if BOOKKEEPING.match(text)]:
-        yield Section("data", "Notes on the data", " ".join(notes), [])
+def notes(summary: Summary) -> Iterator[Section]:
+    """On the data and the vector: what is worth knowing, and does not change the reading."""
+    audited = summary["audited"]
+    told = [*(text for text in summary["warnings"] if BOOKKEEPING.match(text)), *audited.get("notes", ())]
+    file = None if {"build", "sweep"} & summary["studies"].keys() else audited.get("tested_file")  # they name it
+    files = [Code(f"The steer as it was tested, with its dose: {file}", file)] if file else []
+    if told or files:
+        yield Section("notes", "Notes", " ".join(told), files, files)
 
 
 def main_figure(summary: Summary) -> Chart:

@@ -54,6 +54,8 @@ def sections(summary: Summary) -> Iterator[Section]:
 def split_figure(remap: Remap) -> Chart:
     parts = [part for part in words.PARTS if part in remap]
     identity = "Gain = meaning + letter + remainder. " if "remainder" in remap else ""
+    if identity and remap["remainder"]["low"] == remap["remainder"]["high"] == 0:  # as it must be with two labels
+        parts, identity = parts[:-1], "Gain = meaning + letter. "
     scale = f"{words.scale_note(remap['gain'])} {words.star_note(remap['gain'])}"
     return Chart(
         "split",
@@ -177,7 +179,7 @@ def yes_no(study: YesNo, _: Summary) -> Section:
     rows: list[Row] = [[name, number(effect, digits)] for name, effect in effects.items()]
     rows.append(["Share of the lettered shift that carries over", number(study.get("carry_over"), unit="share")])
     caption = "Changes in log-odds. No push on a letter or on a label's word can answer both questions."
-    return Section("yes-no", "Asked yes/no questions", study["reason"], [Table(["", "Value"], rows, caption)])
+    return Section("yes-no", "Yes/no questions", study["reason"], [Table(["", "Value"], rows, caption)])
 
 
 def inverted(study: Inverted, _: Summary) -> Section:

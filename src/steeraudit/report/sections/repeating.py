@@ -31,11 +31,6 @@ def sections(summary: Summary) -> Iterator[Section]:
             blocks += [Paragraph("", label=model), *_recipe(run)]
         yield Section("repeat", "To repeat these runs", "", blocks)
     else:
-        notes = [Paragraph(note, "note") for note in summary["audited"]["notes"]]
-        if (file := summary["audited"].get("tested_file")) and not {"build", "sweep"} & summary["studies"].keys():
-            notes.append(Code(f"The steer as it was tested, with its dose: {file}", file))
-        if notes:
-            yield Section("vector", "The vector", "", notes, notes)
         yield Section("repeat", "To repeat this run", "", _recipe(summary))
     cited = [Paragraph(CITATION, "note")] if "remap" in summary["studies"] else []
     yield Section("methods", "Methods paragraph", "", [Paragraph(methods_paragraph(summary)), *cited])
