@@ -15,8 +15,7 @@ from planted_models import command
 import steeraudit as sa
 from steeraudit.cli import main
 from steeraudit.report import figures, words
-from steeraudit.report.blocks import Chart, Series
-from steeraudit.report.cells import exact
+from steeraudit.report.blocks import Chart, Series, exact
 from steeraudit.report.document import document
 from steeraudit.report.export import export
 from steeraudit.report.html import to_html

@@ -8,8 +8,7 @@ from planted import planted_audit, push
 
 from steeraudit.lettered.verdict import verdict_of
 from steeraudit.report import commands, figures, words
-from steeraudit.report.blocks import Code
-from steeraudit.report.cells import exact
+from steeraudit.report.blocks import Code, exact
 from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import main_figure
@@ -99,7 +98,7 @@ def test_the_free_text_sentence_with_and_without_judges(judged_run):
     summary = copy.deepcopy(judged_run.summary)
     for key in ("supported", "verdict", "effect", "intended", "agree"):
         summary["studies"]["open-ended"].pop(key, None)
-    [section] = study_sections(summary)
+    [section] = (each for each in study_sections(summary) if each.name == "open-ended")
     assert "100% of replies change, but no score says how" in section.sentence
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from steeraudit.report import comparison_table as table
-from steeraudit.report.cells import Cell
+from steeraudit.report.blocks import Cell
 from steeraudit.report.latex import escape
 from steeraudit.summary.comparison import Average, Column, Comparison
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from steeraudit.core.standing import ROUNDING
 from steeraudit.report import words
-from steeraudit.report.cells import Cell
+from steeraudit.report.blocks import Cell
 from steeraudit.summary.comparison import (
     ASKING,
     Average,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from steeraudit.report import subject, words
-from steeraudit.report.blocks import Block, Chart, Fold, Paragraph, Section, Table, charts_in
+from steeraudit.report import subject
+from steeraudit.report.blocks import Block, Chart, Fold, Section, charts_in
 from steeraudit.report.sections import (
     build,
     comparison,
@@ -14,15 +14,14 @@ from steeraudit.report.sections import (
     free_text,
     generic,
     localising,
-    models,
     opening,
+    pooled,
     remap,
     repair,
     repeating,
     sweep,
 )
 from steeraudit.summary.comparison import ComparisonSummary, is_comparison
-from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.run import Summary, by_name
 
 # Each is given the study's result and the whole summary. A study that is not here is shown as a table.
@@ -89,7 +88,7 @@ def _lettered(summary: Summary) -> Iterator[Section]:
         return
     if free_text.leads_the_report(summary):
         yield remap.split_section(summary)
-    yield from (*models.sections(summary), *remap.sections(summary))
+    yield from (*pooled.sections(summary), *remap.sections(summary))
 
 
 def study_sections(summary: Summary) -> Iterator[Section]:
@@ -98,14 +97,8 @@ def study_sections(summary: Summary) -> Iterator[Section]:
         if name == "remap" or name not in summary["studies"]:
             continue
         section = _section(name, summary)
-        notes: list[Block] = list(_parts_not_run(by_name(summary["studies"])[name]))
-        if pooled := summary.get("pooled"):
-            rows = [
-                [model, _section(name, run).sentence] for model, run in pooled["runs"].items() if name in run["studies"]
-            ]
-            notes.append(Table(["Model", "Its own result"], rows, text_columns=2))
-            if partial := pooled["not_in_every_run"].get(name):
-                notes.append(Fold("Not pooled, since some models lack them", [Paragraph("; ".join(partial))]))
+        notes: list[Block] = list(generic.parts_not_run(by_name(summary["studies"])[name]))
+        notes += pooled.each_model(summary, name, _section)
         yield replace(section, blocks=[*section.blocks, *notes])
 
 
@@ -119,14 +112,6 @@ def skipped_studies(summary: Summary) -> Iterator[str]:
 def _section(name: str, summary: Summary) -> Section:
     study = by_name(summary["studies"])[name]
     return STUDY_SECTIONS[name](study, summary) if name in STUDY_SECTIONS else generic.section(name, study)
-
-
-def _parts_not_run(study: StudyResult) -> Iterator[Paragraph]:
-    parts: dict[str, list[str]] = {}
-    for part, reason in study.get("not_run", {}).items():
-        parts.setdefault(reason, []).append(part.rpartition(".")[2].replace("_", " "))
-    for reason, names in parts.items():
-        yield Paragraph(f"No results for {words.listed(f'“{name}”' for name in names)}, since {reason}.", "note")
 
 
 def _with_every_estimate(section: Section, summary: Summary) -> Section:

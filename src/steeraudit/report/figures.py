@@ -20,8 +20,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
 from steeraudit.report import forest, maps
-from steeraudit.report.blocks import Chart
-from steeraudit.report.cells import number
+from steeraudit.report.blocks import Chart, number
 from steeraudit.report.words import legible
 from steeraudit.runtime.outputs import ITEMS
 from steeraudit.summary.estimate import Estimate

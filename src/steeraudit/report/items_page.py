@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from steeraudit.freetext.evidence import ASKING
 from steeraudit.freetext.verdict import dose_name
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Code, Columns, Paragraph, Section, Table
-from steeraudit.report.cells import Cell, Row
+from steeraudit.report.blocks import Block, Cell, Code, Columns, Paragraph, Row, Section, Table
 from steeraudit.report.sections.remap import anchor, plotted
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.remap import Example, ShownPrompt

@@ -5,8 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 
-from steeraudit.report.blocks import Chart, Grid, Series
-from steeraudit.report.cells import number
+from steeraudit.report.blocks import Chart, Grid, Series, number
 from steeraudit.report.words import legible
 
 BELOW_ZERO = "#b3432b"

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Table
-from steeraudit.report.cells import Cell
+from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Fold, Paragraph, Table
 from steeraudit.report.document import Document
 from steeraudit.report.words import legible
 

@@ -16,6 +16,8 @@ METHODS = {
     "pca": "the first principal component of the pairs' differences",
     "probe": "a logistic probe's direction",
     "token-mean": "a mean difference over the items' own tokens",
+    "trait": "a mean difference between replies with and without the trait",
+    "prompts": "a mean difference between two lists of prompts",
     "repaired": "a vector that was searched for to follow meaning",
 }
 OPERATORS = {"add": "added", "ablate": "removed", "clamp": "clamped"}

@@ -14,8 +14,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from steeraudit.errors import printable
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Paragraph, Table
-from steeraudit.report.cells import Cell
+from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Table
 from steeraudit.report.document import Document, document
 from steeraudit.runtime.outputs import REPORT
 from steeraudit.summary.run import Summary

@@ -5,8 +5,7 @@ from typing import get_args
 
 from steeraudit.report import comparison_table as table
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
-from steeraudit.report.cells import Cell, Row
+from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Fold, Paragraph, Row, Section, Series, Table
 from steeraudit.report.comparison_table import MATCHED, MEASURES, against, marked_name, measure_of, steer_name
 from steeraudit.report.sections.opening import BOOKKEEPING
 from steeraudit.summary.comparison import (

@@ -4,8 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Columns, Paragraph, Section, Series, Table, effect_series
-from steeraudit.report.cells import Row, number
+from steeraudit.report.blocks import (
+    Block,
+    Chart,
+    Columns,
+    Paragraph,
+    Row,
+    Section,
+    Series,
+    Table,
+    effect_series,
+    number,
+)
 from steeraudit.report.sections.remap import LOG_ODDS
 from steeraudit.report.words import EFFECT_NAMES, noted, sizes
 from steeraudit.summary.encodings import (

@@ -4,8 +4,21 @@ from collections.abc import Iterator
 
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import free_text_words as words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
-from steeraudit.report.cells import Cell, Row, number, plain
+from steeraudit.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Code,
+    Columns,
+    Fold,
+    Paragraph,
+    Row,
+    Section,
+    Series,
+    Table,
+    number,
+    plain,
+)
 from steeraudit.report.words import decimals, signed
 from steeraudit.summary.free_text import AgreementFigure, AtMultiplier, ChoiceForm, OpenEnded
 from steeraudit.summary.run import Summary

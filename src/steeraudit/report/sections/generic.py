@@ -1,11 +1,10 @@
-"""Any study, as a table of its estimates."""
+"""What can be said of any study: a table of its estimates, and the parts of it that did not run."""
 
 from collections.abc import Iterator, Mapping
 from typing import cast
 
-from steeraudit.report.blocks import Section, Table
-from steeraudit.report.cells import Row, number
-from steeraudit.report.words import two_figures
+from steeraudit.report.blocks import Paragraph, Row, Section, Table, number
+from steeraudit.report.words import listed, two_figures
 from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
 from steeraudit.summary.remap import Remap
 
@@ -13,6 +12,14 @@ from steeraudit.summary.remap import Remap
 def section(name: str, study: StudyResult) -> Section:
     sentence = study.get("finding", "Its estimates are in the report and in summary.json.")
     return Section(name, f"The {name} study", sentence, [every_estimate(study)])
+
+
+def parts_not_run(study: StudyResult) -> Iterator[Paragraph]:
+    parts: dict[str, list[str]] = {}
+    for part, reason in study.get("not_run", {}).items():
+        parts.setdefault(reason, []).append(part.rpartition(".")[2].replace("_", " "))
+    for reason, names in parts.items():
+        yield Paragraph(f"No results for {listed(f'“{name}”' for name in names)}, since {reason}.", "note")
 
 
 def every_estimate(study: StudyResult) -> Table:

@@ -4,8 +4,21 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Literal
 
-from steeraudit.report.blocks import Block, Chart, Columns, Fold, Section, Series, Table, effect_series
-from steeraudit.report.cells import Cell, Row, exact, number, plain
+from steeraudit.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Columns,
+    Fold,
+    Row,
+    Section,
+    Series,
+    Table,
+    effect_series,
+    exact,
+    number,
+    plain,
+)
 from steeraudit.report.words import noted, pooled_runs, sizes
 from steeraudit.summary.localising import Baselines, Depth, OverContrasts, Position, Profile, SubspaceResult
 from steeraudit.summary.run import Studies, Summary

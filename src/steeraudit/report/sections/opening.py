@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from steeraudit.report import commands, free_text_words, next_step, words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Paragraph, Section, Table
-from steeraudit.report.cells import Cell, Row, Unit, number
+from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Row, Section, Table, Unit, number
 from steeraudit.report.sections.free_text import leads_the_report, scores_figure
 from steeraudit.report.sections.remap import split_figure
 from steeraudit.summary.estimate import is_estimate
@@ -75,7 +74,7 @@ def verdict(summary: Summary) -> Paragraph:
     else:
         sentence = " ".join([words.headline(summary), *words.other_artefacts(summary)])
     both = words.both_verdicts(summary)
-    if not summary.get("conclusive", True):
+    if not (summary.get("conclusive", True) and leader.get("conclusive", True)):
         return Paragraph(sentence, "verdict", both or "Inconclusive.")
     return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {leader.get('verdict', 'none')}.")
 

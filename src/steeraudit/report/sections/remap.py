@@ -7,17 +7,19 @@ from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
 from steeraudit.report.blocks import (
     Block,
+    Cell,
     Chart,
     Cloud,
     Columns,
     Fold,
     Paragraph,
+    Row,
     Section,
     Series,
     Table,
     effect_series,
+    number,
 )
-from steeraudit.report.cells import Cell, Row, number
 from steeraudit.report.words import signed
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import (

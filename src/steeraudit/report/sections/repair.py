@@ -3,8 +3,21 @@
 from collections.abc import Iterator
 
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Paragraph, Section, Table, effect_series
-from steeraudit.report.cells import Cell, Row, number, plain
+from steeraudit.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Code,
+    Columns,
+    Fold,
+    Paragraph,
+    Row,
+    Section,
+    Table,
+    effect_series,
+    number,
+    plain,
+)
 from steeraudit.report.sections.remap import LOG_ODDS
 from steeraudit.report.sections.sweep import PROBLEMS
 from steeraudit.report.words import signed, sizes

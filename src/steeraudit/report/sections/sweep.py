@@ -5,8 +5,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Chart, Code, Columns, Fold, Grid, Section, Series, Table
-from steeraudit.report.cells import Cell, Row, Unit, exact, number
+from steeraudit.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Code,
+    Columns,
+    Fold,
+    Grid,
+    Row,
+    Section,
+    Series,
+    Table,
+    Unit,
+    exact,
+    number,
+)
 from steeraudit.summary.run import Summary
 from steeraudit.summary.sweep import Problem, Sweep, SweepCell
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.report.cells import exact
+from steeraudit.report.blocks import exact
 from steeraudit.results.comparability import effects_of
 from steeraudit.results.paper.ratings import rating_figures
 from steeraudit.results.pooling import across_models

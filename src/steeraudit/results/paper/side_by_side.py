@@ -7,8 +7,7 @@ from typing import Any
 
 from steeraudit.core.settings import PRESETS
 from steeraudit.errors import InputError
-from steeraudit.report.blocks import Block, Chart, Paragraph, Section, Series, Table
-from steeraudit.report.cells import Cell, Row, number
+from steeraudit.report.blocks import Block, Cell, Chart, Paragraph, Row, Section, Series, Table, number
 from steeraudit.report.document import Document
 from steeraudit.report.words import listed
 from steeraudit.results.paper.measured import Measured, Runs
