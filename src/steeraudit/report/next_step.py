@@ -25,10 +25,9 @@ def largest_noise(estimate: Estimate) -> Noise:
     whole, test = ((each["high"] - each["low"]) ** 2 / 4 for each in (estimate, estimate["test_pairs_only"]))
     if test >= whole / 2:
         return "test"
-    controls = estimate.get("controls", {"sd": 0.0, "values": [0.0]})
-    # The band is sqrt(count + 1) times as wide as the interval of the controls' mean.
-    count = len(controls["values"])
-    own = (estimate["band"]["high"] - estimate["band"]["value"]) ** 2 / (count + 1) if "band" in estimate else 0
+    own = 0.0
+    if band := estimate.get("band"):  # which is sqrt(count + 1) times as wide as the interval of the controls' mean
+        own = (band["high"] - band["value"]) ** 2 / (len(estimate["controls"]["values"]) + 1)
     return "controls" if own >= (whole - test) / 2 else "training"
 
 
@@ -72,8 +71,8 @@ def _on_letters(summary: Summary) -> Iterator[str]:
 
 def _in_doubt(remap: Remap) -> Effect:
     """The effect that keeps a run inconclusive; in any other run, the meaning effect."""
-    effects: list[Effect] = ["meaning"] if remap.get("conclusive", True) else ["meaning", "identifier"]
-    return max(effects, key=lambda effect: max(remap[effect]["high"], -remap[effect]["low"]))
+    meaning, letter = (max(effect["high"], -effect["low"]) for effect in (remap["meaning"], remap["identifier"]))
+    return "meaning" if remap.get("conclusive", True) or meaning >= letter else "identifier"
 
 
 def _limit(summary: Summary, effect: Effect) -> Noise:

@@ -57,7 +57,10 @@ def _example(example: MarkedPrompt) -> Iterator[Block]:
 def _sizes(summary: DryRun) -> Iterator[Table]:
     if summary["data"]["items"]:
         pairs = summary["data"]["pairs"]
-        rows = [[contrast, *(f"{sizes[split]:,}" for split in SPLITS)] for contrast, sizes in pairs.items()]
+        rows = [
+            [contrast if len(pairs) > 1 else "All", *(f"{sizes[split]:,}" for split in SPLITS)]
+            for contrast, sizes in pairs.items()
+        ]
         yield Table(["Pairs", *map(str.capitalize, SPLITS)], rows)
     stages = [*summary["stages"].items(), ("total", summary["work"])]
     yield Table(

@@ -97,7 +97,7 @@ def _measured(
     has_labels: bool,
 ) -> dict[str, Any]:
     """Margins and answers under each lettering, and over them all."""
-    options, each = answers[letterings[0][0, 0]].tolist(), []
+    options, each = answers[letterings[0][0, 0]].tolist(), list[dict[str, Any]]()
     totals = np.zeros((2, len(options)))
     for rows in letterings:
         shown, its_letters, scores = answers[rows[0, 0]].tolist(), letters[rows[0, 0]], means[rows].mean(axis=0)

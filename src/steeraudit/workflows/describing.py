@@ -158,5 +158,6 @@ def repair_command(plan: Plan, model: str, out: Path) -> str | None:
     if not plan.is_lettered or plan.settings.COMMAND != "audit":
         return None
     shared = plan.settings.model_dump(include=SHARED_WITH_REPAIR)
-    settings = RepairSettings.from_options(shared | {"contrast": plan.contrasts})
+    named = {} if plan.dataset.task.own_options else {"contrast": plan.contrasts}  # those have one, with no real name
+    settings = RepairSettings.from_options(shared | named)
     return command_for(plan.dataset.source, model, Path(f"{out}-repair"), settings)

@@ -15,7 +15,7 @@ from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.runtime.limits import within
-from steeraudit.runtime.progress import Progress
+from steeraudit.runtime.progress import Progress, Task
 from steeraudit.runtime.rounds import drive
 from steeraudit.studies.open_ended import prompts_for
 from steeraudit.vectors.steer import Steer
@@ -59,7 +59,7 @@ class Stages(Progress):
         self.counter = counter
         self.work: dict[str, Work] = defaultdict(Work)
 
-    def task(self, doing: str, total: int) -> AbstractContextManager[Callable[..., None]]:  # type: ignore[override]
+    def task(self, doing: str, total: int) -> AbstractContextManager[Task]:  # type: ignore[override]
         self.counter.work = self.work[doing]
         self.shown = total > SLOW_TO_COUNT
         return super().task("dry run, counting", total)
