@@ -223,11 +223,12 @@ def test_the_command_takes_a_file_and_seeds_and_repeats_from_its_folder(model, m
     assert list(pd.read_csv("table/compare.csv").seed) == [1, 1]
 
 
-@pytest.mark.skipif(not shutil.which("lualatex"), reason="no LuaLaTeX")
-@pytest.mark.slow
 def test_a_command_is_set_in_the_font_that_the_user_chose(tmp_path):
-    fonts = Path(matplotlib.get_data_path(), "fonts/ttf")
     source = to_latex(Document("", "", [Code("steeraudit audit --contrast שלום:да")], []), "figures")
+    assert r"\textrm{שלום}" in source
+    if not (shutil.which("lualatex") and subprocess.run(["kpsewhich", "luaotfload.sty"], capture_output=True).stdout):
+        return  # only LuaLaTeX can show the rest
+    fonts = Path(matplotlib.get_data_path(), "fonts/ttf")
     chosen = rf"\setmainfont{{DejaVuSans.ttf}}[Path={fonts}/]\begin{{document}}"
     (tmp_path / "report.tex").write_text(source.replace(r"\begin{document}", chosen), "utf-8")
     subprocess.run(["lualatex", "-halt-on-error", "report.tex"], cwd=tmp_path, check=True, capture_output=True)

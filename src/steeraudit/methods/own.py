@@ -112,9 +112,10 @@ class Fitter:
         seed = int(short_hash(str(self.plan.settings.seed), str(turn), self.pairs[0].id)[:7], 16)
 
         def fit_each_layer(_: object = None) -> list[dict[str, Any]]:
+            pairs = table[kept].reset_index(drop=True)
             return [
-                call(self.function, Training(*both, table[kept].reset_index(drop=True), layer, seed, bench), self.plan)
-                for layer, both in zip(default_layers(self.plan), by_layer, strict=True)
+                call(self.function, Training(source, target, pairs.copy(), layer, seed, bench), self.plan)
+                for layer, (source, target) in zip(default_layers(self.plan), by_layer, strict=True)
             ]
 
         if stored:

@@ -79,7 +79,7 @@ def function_name(method: Any) -> str:
 def load_function(method: Any) -> Callable[[Training], Any]:
     """Run the file of FILE.py:NAME, with its own folder on the path, as Python would."""
     if not (file := method_file(method)):
-        return method  # type: ignore[no-any-return]
+        return method
     name = method.rpartition(":")[2] if not method.endswith(".py") else ""
     if not file.is_file() or not name:
         problem = "names no function" if file.is_file() else "does not exist"
@@ -93,7 +93,7 @@ def load_function(method: Any) -> Callable[[Training], Any]:
     if not callable(function := names.get(name)):
         held = [key for key, value in names.items() if callable(value) and getattr(value, "__module__", "") == MODULE]
         raise InputError(f"{file} has no function {name!r}. It has: {', '.join(held) or 'none'}.")
-    return function  # type: ignore[no-any-return]
+    return function
 
 
 def _is_being_loaded() -> bool:
@@ -137,7 +137,7 @@ def _seeded(seed: int) -> Iterator[None]:
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
         with torch.random.fork_rng(gpus), torch.enable_grad():
-            random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)  # type: ignore[func-returns-value]
+            random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)
             yield
     finally:
         random.setstate(python)

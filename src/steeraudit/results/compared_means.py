@@ -40,7 +40,7 @@ def mean_row(cells: Sequence[Cell], steer: str) -> Row:
     measures = measures_of(cells, steer)
     lacks = {"lacks_training_noise": any(_lacks_training_noise(cell[steer], measures[0]) for cell in cells)}
     if len(rows) == 1:
-        return rows[0] | lacks  # type: ignore[no-any-return]
+        return rows[0] | lacks
     mean: Any = {"steer": steer, "pairs": sum(row["pairs"] for row in rows), **lacks}
     for key in (key for key in rows[0] if key not in mean and all(key in row for row in rows)):
         if is_estimate(rows[0][key]):  # the mean of the limits is as wide as if the runs shared all their noise
@@ -58,7 +58,7 @@ def mean_row(cells: Sequence[Cell], steer: str) -> Row:
         mean[measure] = {"value": value, "low": value - margin, "high": value + margin}
     if len(cells) == 1:
         mean |= {"folder": rows[0]["folder"], "seeds": rows}
-    return mean  # type: ignore[no-any-return]
+    return mean
 
 
 def tests_among(cells: Sequence[Cell], focus: str | None) -> Iterator[Test]:

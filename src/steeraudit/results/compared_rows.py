@@ -112,7 +112,7 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
     if dose := run.summary["audited"]["steers"].get(contrast):
         rows[name] |= {"layers": dose["layers"], "at": dose["at"], "alpha": dose["alpha"], "match": member.match}
         rows[name] |= {"norm": dose["norm"] * abs(dose["alpha"])} if dose["op"] == "add" else {}
-    tested = {"follows_meaning": "meaning", "changes_generation": "free_text"} if alone else {}
+    tested: Any = {"follows_meaning": "meaning", "changes_generation": "free_text"} if alone else {}
     rows[name] |= {claim: run.reported["claims"][claim] for claim, by in tested.items() if by in samples[name]}
     of_contrast = studies.get("remap", {}).get("contrasts", {}).get(contrast, {})
     judged = {"verdict": of_contrast, "free_text_verdict": studies.get("open-ended", {})}
@@ -121,8 +121,8 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
         rows[ASKING]["instruction"] = words
     for steer, row in rows.items():
         if member.asking or steer != ASKING:
-            row = {"steer": steer, **row, "seed": seed, "folder": str(run.folder)}
-            yield Entry(member, contrast, row, samples[steer], steer == name)
+            whole: Any = {"steer": steer, **row, "seed": seed, "folder": str(run.folder)}
+            yield Entry(member, contrast, whole, samples[steer], steer == name)
 
 
 Found = tuple[str, dict[str, Any], Measure, Sample]

@@ -95,7 +95,7 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
         if not steers:
             raise InputError(f"No steer is for {short[0]} on {short[1]}. Give one, or leave that data or model out.")
         folders.append(unused(folder_name(*short), folders))
-        cell = Cell(data, of_model["model"], *(str(entry.get("name") or "") for entry in (of_data, of_model)))
+        cell = Cell(data, of_model["model"], str(of_data.get("name") or ""), str(of_model.get("name") or ""))
         for seed in dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,)):
             name = folders[-1] + (f"-seed{seed}" if seed else "")
             groups[name] = plan_group(cell, options | {"seed": seed}, steers, settings)
@@ -113,7 +113,7 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
 def _merge(given: Options, settings: CompareSettings, out: Path) -> Result:
     """Finished comparisons keep their focus and columns, if they agree on them."""
     runs = _finished_runs([entry["data"] for entry in entries("data", given.get("data"))], given)
-    earlier: list[Any] = [run.summary["comparison"] for run in runs if is_comparison(run.summary)]  # type: ignore[typeddict-item]
+    earlier: list[Any] = [run.summary["comparison"] for run in runs if is_comparison(run.summary)]
     kept = {
         key: earlier[0].get(key) for key in FOR_FINISHED_RUNS if len({repr(each.get(key)) for each in earlier}) == 1
     }

@@ -226,7 +226,7 @@ def main_figure(comparison: Comparison, measure: Measure | None = None) -> Chart
             name,
             "meaning" if focus in (None, steer) else "gain",
             [rows[steer][measure] if steer in rows else None for rows in found.values()],
-        )  # type: ignore[misc]
+        )
         for steer, name in names.items()
     ]
     caption = "Lines are 95% intervals" + (f" of the mean over {seeds} seeds." if seeds > 1 else ".")
