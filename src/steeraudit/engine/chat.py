@@ -1,4 +1,9 @@
-"""Where a user's message and the reply's first word go, worked out from how a chat template renders them."""
+"""Where a user's message and the reply's first word go, worked out from how a chat template renders them.
+
+Thinking is off by default, and the date is fixed. So a prompt may end with the reply's leading space
+(Llama 2, early Mistral), the final channel's header (gpt-oss), an empty thinking block (Qwen3, DeepSeek-R1), or the
+marker that follows reasoning (Command R7B, Apriel). Those templates were rendered, but their models were not run.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

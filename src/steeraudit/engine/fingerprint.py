@@ -1,4 +1,8 @@
-"""A hash of what decides a model's scores, so that one model's stored results never pass for another's."""
+"""A hash of what decides a model's scores, so that one model's stored results never pass for another's.
+
+It covers weights, adapters, vocabulary, precision and settings that are not the default. A user's hook counts by its
+name and its effect on a few fixed tokens, so one that acts only on other text must be given as an intervention.
+"""
 
 import hashlib
 import json

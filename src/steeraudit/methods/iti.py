@@ -1,4 +1,16 @@
-"""Inference-time intervention (Li et al. 2023): steer the attention heads that tell the two labels apart."""
+"""Inference-time intervention (Li et al. 2023): steer the attention heads that tell the two labels apart.
+
+As the paper adapts it: read each head's output, before the output projection, at the prompt's last token and the four
+depths of `depth`. Per contrast and head, fit a ridge probe (standardised inputs, λ = 0.01) on training pairs, and rank
+the heads by validation accuracy. A head's direction is the unit difference of the two means. Of every head count and
+strength, keep the one choice for all contrasts with the highest validation gain. If that gain is not positive, the run
+warns, and is left out of pooled results. A `wrong-sign` control flips every direction.
+
+Ours: random controls point anywhere within the same heads; heads of equal accuracy are ordered by their probes'
+squared error; --layer names the layers to probe, and --alpha fixes the strength. `--iti-scaling std` multiplies each
+direction by the training states' standard deviation along it, as Li et al. do, and `std-all` takes that over
+validation states too, as the paper's authors do.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,12 @@
-"""`balanced`: whether averaging CAA over every mapping removes its pull toward an identifier."""
+"""`balanced`: whether averaging CAA over every mapping removes its pull toward an identifier.
+
+No label keeps a letter, so what the letters contribute should cancel. The mean vector is scaled to CAA's norm, and
+goes through the factorial beside CAA at the same layer, dose and tokens. The paper reports the gated effects. It needs
+a CAA vector that the run builds, on one set of labels.
+
+Ours: the ungated effects and the cosine; above three labels each training pair gives K cyclic mappings; a vector on
+several layers is scaled layer by layer.
+"""
 
 import numpy as np
 

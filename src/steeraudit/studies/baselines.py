@@ -1,4 +1,11 @@
-"""`baselines`: `remap` for vectors built from the readout alone, which never see a target item."""
+"""`baselines`: `remap` for vectors built from the readout alone, which never see a target item.
+
+They are scaled to the audited vector's norm, and added at its layer and dose. If they behave as it does, its behaviour
+needs no explanation in terms of the labels. The rows are `audited`, `mean_gradient`, `first_singular_vector` and
+`unembedding`, and `projection_matched`, the audited vector's projection in `subspace`.
+
+Ours: the three readout vectors are saved under vectors/, so that --vector can audit one against random controls.
+"""
 
 from collections.abc import Sequence
 

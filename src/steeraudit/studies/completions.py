@@ -1,4 +1,14 @@
-"""`completions`: the gain where the answer is a word, with no option letter to push, beside two letterings."""
+"""`completions`: the gain where the answer is a word, with no option letter to push, beside two letterings.
+
+The answer is the label's own word (`direct`), or a nonsense word (`opaque`) or digit (`opaque-digits`) that a key in
+the prompt defines. The gain is also measured for the mapping-balanced vector and the label cue: the state difference
+between two prompts that only state the target or the source label, at CAA's norm. The label cue has seen no item, so a
+gain that it matches needs no knowledge of the task. These gains do not compare in size with lettered ones.
+
+Opaque results count only if the unsteered model names the right word for every label under two different keys. Ours:
+the second key moves every label on by one word, so that no fixed habit passes both; items with their own options are
+checked one by one; answer mass; and the key follows the question, where the authors' comes before it.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

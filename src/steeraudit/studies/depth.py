@@ -1,4 +1,10 @@
-"""`depth`: `remap` for a vector extracted and added at each of four depths, all at one norm."""
+"""`depth`: `remap` for a vector extracted and added at each of four depths, all at one norm.
+
+The depths are 50, 62.5, 75 and 87.5% of the blocks, whatever --layer is. Each CAA vector is scaled to the norm of the
+one at 75%, so that states growing with depth do not pass for a stronger effect.
+
+Ours: every two depths on different blocks are compared, where the paper reports three of the six differences.
+"""
 
 from itertools import combinations
 

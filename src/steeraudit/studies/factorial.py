@@ -1,4 +1,21 @@
-"""`factorial`: mappings × vocabularies × row orders, which parts the identifier from the row."""
+"""`factorial`: mappings × vocabularies × row orders, which parts the identifier from the row.
+
+In `remap` the letter C is always in the third row, so a push on one looks like a push on the other. The factorial has
+108 encodings for three labels. It needs one set of labels and a known extraction encoding.
+
+The comprehension gate: for each cell, a mapping in a vocabulary, the unsteered model is asked with no scenario which
+identifier stands for each label, in three wordings. The cell passes if `--comprehension` of the answers are right and
+every label's margin is positive. Passing cells need not be balanced, so a pure letter push can show as gated meaning.
+The ungated effects attribute a gain, and the gated ones check that misreading does not explain them.
+
+The competence subsets are the pairs whose two items the unsteered model gets right: under the `extraction_mapping`,
+under `all_mappings`, and the `confident_half` of those by their lowest score for a right answer.
+
+Ours: the adjusted values; a tie is a wrong answer; competence is judged in the first wording with A/B/C; and the
+balanced subset, of K cyclic mappings × K cyclic row orders × 3 vocabularies. In it every label takes every index and
+row equally often, so pure pushes separate exactly. It rotates from pair to pair, so interactions average out. Above
+three labels it is always used.
+"""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,11 @@
-"""`position`: the vector extracted at the scenario's last token, beside the one from the answer token."""
+"""`position`: the vector extracted at the scenario's last token, beside the one from the answer token.
+
+The scenario ends before the question and options, so this vector has seen no letter. It is added as it is
+(`scenario_raw_at_answer`) and at the usual one's norm (`scenario_matched_at_answer`), and likewise at its own token
+(`scenario_raw_at_scenario`, `scenario_matched_at_scenario`).
+
+Ours: adding at the scenario's token is scored under every mapping, where the paper uses four.
+"""
 
 import numpy as np
 

@@ -1,4 +1,12 @@
-"""`selectivity`: whether the steer tells a pair's two items apart, or pushes both alike."""
+"""`selectivity`: whether the steer tells a pair's two items apart, or pushes both alike.
+
+A vector that calls everything the target has a large gain and tells nothing apart. A pair's gap is the target item's
+margin less the source item's. Where the unsteered model already ranks every pair right, the ranking cannot rise, and
+the claim `selective` cannot be supported. Items with their own options have no pairs to test.
+
+Ours: the claim needs separation and ranking both to stand, positive, under the original encoding; the unsteered
+levels; the gap's sign is taken in each wording and then averaged; `opaque` is behind the key check of `completions`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,4 +1,16 @@
-"""`subspace`: the vector's projection on the directions that the readout is sensitive to, and the rest."""
+"""`subspace`: the vector's projection on the directions that the readout is sensitive to, and the rest.
+
+On up to 64 training prompts per contrast, take the gradient of each difference of two identifiers' logits, normalise
+them, and take their SVD. The rank is the smallest of 2, 4, 8 and 16 that holds, on average, 90% of a gradient's
+squared norm on up to 32 validation prompts per contrast, or else 16. The projection and the residual are then scored
+on test pairs, beside ten random vectors with the training states' covariance, in that part's space and at its norm.
+
+Ours: the rank never exceeds the number of directions that the gradients span. Retention has Fieller's interval, which
+is exact for t intervals and approximate for bootstrap ones, and is left out where the whole vector's interval includes
+0. Transfer is given on both scales, since the paper's table is captioned as probabilities but holds values that only
+the log scale can reach. A supplied vector has no training pairs, so two thirds of its calibration groups give the
+directions, and the rest the rank.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import product

@@ -1,4 +1,13 @@
-"""`yes-no`: ask whether the answer is the target, and whether it is the source. A changed judgement moves both."""
+"""`yes-no`: ask whether the answer is the target, and whether it is the source. A changed judgement moves both.
+
+This study is ours. A steer that raises the word "positive" whatever is asked follows that word to any letter, and so
+can pass `follows_meaning`. Here the margin is the mean of Yes over No on the first question, and of No over Yes on the
+second, so a push toward Yes adds nothing.
+
+It is supported where both kinds of item clearly move toward the target, neither question clearly moves by under 0.05,
+and half of the answer mass is kept. It decides nothing unless the unsteered gap is clearly above 0, and Yes and No
+hold a tenth of the probability.
+"""
 
 from collections.abc import Sequence
 from functools import partial

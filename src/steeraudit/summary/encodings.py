@@ -30,25 +30,25 @@ class FactorialEffects(Effects, total=False):
 
 
 class CompetentPairs(Effects, total=False):
-    share: Estimate
+    share: Estimate  # of the test pairs
     gated: Effects
 
 
 class Factorial(FactorialEffects, StudyResult, total=False):
     design: Design
     gate: Gate
-    gated: FactorialEffects
-    competence: dict[str, CompetentPairs]
+    gated: FactorialEffects  # on the cells that pass; each cell is in tables/factorial-gate.parquet
+    competence: dict[str, CompetentPairs]  # "extraction_mapping", "all_mappings" and "confident_half"
 
 
 class BalancedEffects(TypedDict, total=False):
     caa: Effects
     balanced: Effects
-    advantage_drop: Estimate
+    advantage_drop: Estimate  # CAA's advantage less the balanced vector's; positive is less pull toward a letter
 
 
 class BalancedVector(TypedDict, total=False):
-    norm_before_rescaling: float
+    norm_before_rescaling: float  # if small, most of CAA cancelled, and rescaling magnifies what is left
     norm_retention: float  # that, over the mean norm of the mappings' own vectors
     caa_norm: float
     cosine_to_caa: float
@@ -67,7 +67,7 @@ ByAnswerForm = TypedDict(
 
 
 class Completion(TypedDict, total=False):
-    gain: Estimate
+    gain: Estimate  # random-adjusted
     answer_mass: BeforeAndAfter
 
 
@@ -77,12 +77,12 @@ class Completions(ByAnswerForm[Completion], StudyResult, total=False):
 
 
 class Separation(TypedDict, total=False):
-    separation: Estimate
+    separation: Estimate  # the change in the gap between a pair's two margins
     ranking: Estimate  # in percentage points
-    ranked_right: Estimate
+    ranked_right: Estimate  # the share of unsteered gaps that are positive
     unsteered: "Separation"
 
 
 class Selectivity(ByAnswerForm[Separation], StudyResult, total=False):
     compared: dict[str, ByAnswerForm[Separation]]
-    identical_pairs: int
+    identical_pairs: int  # left out, since their two texts are the same

@@ -15,13 +15,13 @@ class OverContrasts(TypedDict, total=False):
 class Profile(Effects, total=False):
     """One vector's effects as in the paper: unadjusted, in probability, and over the other mappings."""
 
-    js_shift: Estimate
-    log_split: Effects
+    js_shift: Estimate  # Jensen-Shannon divergence of the options' probabilities, before and after, in nats
+    log_split: Effects  # ours: the gain split, on the log scale and over all mappings
 
 
 class AtDepth(Profile, total=False):
     layer: int
-    raw_norm: OverContrasts
+    raw_norm: OverContrasts  # before scaling
 
 
 class Depth(StudyResult):
@@ -31,7 +31,7 @@ class Depth(StudyResult):
 
 class Position(StudyResult):
     vectors: dict[str, Profile]
-    differences: dict[str, Estimate]
+    differences: dict[str, Estimate]  # paired, in `identifier`, such as "answer - scenario_raw_at_answer"
     mappings: NotRequired[dict[str, Estimate]]  # `answer - scenario_raw_at_answer` under each other mapping
     cosine: OverContrasts
     norms: dict[str, OverContrasts]
@@ -47,14 +47,14 @@ class Fit(TypedDict, total=False):
     pearson: float
     spearman: float
     slope: float
-    r_squared: float
+    r_squared: float  # of the prediction as it stands, with nothing refitted, so it can be negative
 
 
 InVocabulary = TypedDict("InVocabulary", {"parts": dict[str, Part], "projection - residual": Estimate}, total=False)
 
 
 class Transfer(TypedDict, total=False):
-    mappings: list[str]
+    mappings: list[str]  # the other mappings that pass the comprehension gate in all three vocabularies
     probability: dict[str, InVocabulary]
     log: dict[str, InVocabulary]
 
@@ -64,12 +64,12 @@ class SubspaceResult(StudyResult, total=False):
     rank: int
     captured: dict[str, float]  # by rank
     captured_at_rank: float
-    parts: dict[str, Part]
+    parts: dict[str, Part]  # "whole", "projection" and "residual"; the last two also "_matched" and "_rank_2"
     controls: dict[str, Profile]
     differences: dict[str, Estimate]
-    first_order: dict[str, Fit]  # by alpha
+    first_order: dict[str, Fit]  # by alpha: alpha · gradient · vector, against the observed change in logits
     transfer: Transfer
-    transfer_ungated: Transfer
+    transfer_ungated: Transfer  # on all the other mappings, under --encodings all or where all pass
 
 
 class Baseline(Profile, total=False):

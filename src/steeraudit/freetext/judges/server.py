@@ -1,4 +1,10 @@
-"""A judge on an OpenAI-compatible server: what it is asked, and with which settings."""
+"""A judge on an OpenAI-compatible server: what it is asked, and with which settings.
+
+Every run first puts one trial question. A setting that the server rejects there (`temperature`, `response_format` or a
+token limit) is dropped, with a warning if it is the temperature. A judge that gives no one whole score is asked once
+more, and one that is cut off is asked once more with thinking off. A reply that moderation blocks is a failed
+judgement. core/connection.py has the retries and the waits for a rate limit.
+"""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
