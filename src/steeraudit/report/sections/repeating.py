@@ -45,6 +45,7 @@ def _recipe(summary: Summary) -> list[Block]:
     few, noise = len(steers) <= MOST_STEERS_SHOWN, model.get("numerical_noise")
     lettered = {
         "Data": f"{data['source']}: {data['items']:,} items with hash {data['digest']}",
+        "Task": data["task"],
         "Test pairs": f"hash {data['test_digest']}",
         "Prompts": f"{_wordings(prompts)}, {'a' if prompts['chat'] else 'no'} chat template; hash {prompts['digest']}",
     }
