@@ -42,7 +42,7 @@ def test_an_audit_prints_its_result_and_writes_its_folder(run, tmp_path):
     status, out, errors = run(f"audit data.csv --model MODEL --out run {SMALL}")
     result = sa.load_run("run")
     assert status == 0
-    assert result.summary["verdict"] in out and "A=positive, B=neutral, C=negative" in out
+    assert out.startswith("Inconclusive.") and "A=positive, B=neutral, C=negative" in out
     assert " prompts" in errors and "Warning" in errors and "Warning:" not in out
     assert result.summary == json.loads((tmp_path / "run/summary.json").read_text())
     assert len(list(tmp_path.glob("run/vectors/caa-*.safetensors"))) == 3
