@@ -38,7 +38,7 @@ def save(tmp_path):
         ("a.txt", "My list\n" + "".join(f"{n}. {p}\n" for n, p in enumerate(SIMPLE, 1)), SIMPLE),
         ("a.md", "# Ideas\n\n" + "".join(f"- {p}\n" for p in SIMPLE), SIMPLE),
         ("a.txt", '"Stop" is a verb?\n2. Why?\n"Go"', ('"Stop" is a verb?', "2. Why?", '"Go"')),
-        ("a.json", [{"turns": [p, "Shorter."]} for p in PROMPTS], PROMPTS),
+        ("a.json", [{"turns": [p, "Hm?"]} for p in SIMPLE], tuple(f"User: {p}\nUser: Hm?" for p in SIMPLE)),
         ("a.json", [{"turns": [{"content": p}]} for p in PROMPTS], PROMPTS),
         ("a.json", [{"instruction": p, "category": None} for p in PROMPTS], PROMPTS),
         ("a.json", [{"instruction": "Add.", "input": n, "text": "x"} for n in ("", "1 2")], ("Add.", "Add.\n1 2")),

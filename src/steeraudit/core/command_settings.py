@@ -189,7 +189,10 @@ class CompareSettings(Settings):
         return self
 
 
-TRY_TAKES = ("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op", "max_new_tokens", "chat")
+TRY_TAKES = (
+    *("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op"),
+    *("max_new_tokens", "chat", "system", "temperature", "seed"),
+)
 
 
 class TrySettings(Settings):
@@ -203,6 +206,7 @@ class TrySettings(Settings):
     HELP: ClassVar = {
         "doses": "The alphas to show. Default: four, sized to the model.",
         "alpha": "Show this one dose.",
+        "seed": "For --temperature.",
         "layer": "Blocks, from 0, or everywhere. Default: the file's.",
         "max_new_tokens": "Per reply. Default: 32.",
     }

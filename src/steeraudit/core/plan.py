@@ -107,6 +107,7 @@ class ReplyPlan:
     controls: int
     published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
     kept_on: bool  # a steer of one token is kept on for the whole reply
+    temperature: float = 0.0
     toward: float = 1.0
     multipliers: tuple[float, ...] = ()  # empty for a change that is only on or off, and until a dose is found
     finds_dose: bool = False

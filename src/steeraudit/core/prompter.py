@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from steeraudit.core.encoding import COMPLETIONS, YES_NO, Encoding, identifiers, letter_again
 from steeraudit.engine.text import Tokenizer
+from steeraudit.errors import InputError
 from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
 
 ZERO_WIDTH_SPACE = "\u200b"
@@ -40,6 +41,11 @@ class Prompter:
         """A prompter that uses the model's chat template, if any. With none, a system message is the first line."""
         if tokenizer.has_chat_template if chat is None else chat:
             frame = tokenizer.chat_frame(phrasing.system)
+            if phrasing.system and frame == tokenizer.chat_frame() and phrasing.system.strip() not in "".join(frame):
+                raise InputError(
+                    "The model's chat template drops system messages. Leave out --system, or move a task's system "
+                    "message to its opening."
+                )
             return cls(phrasing, labels, frame, tokenizer.control_strings, chat_frame=tokenizer.chat_frame)
         plain = cls(phrasing, labels, tokenizer.plain_frame(), tokenizer.control_strings)
         if not phrasing.system:

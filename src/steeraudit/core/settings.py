@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -49,7 +50,7 @@ DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
 FILE_OPTIONS = (
     *("task", "method", "vector", "adapter", "fitted_on", "trait", "prompts", "against"),
-    *("neutral_text", "capability", "scorer", "rubric", "open_prompts"),
+    *("neutral_text", "capability", "scorer", "rubric", "open_prompts", "system"),
 )
 REPEATED = ("contrast", "fitted_on", "judge", "scorer", "require")  # flags that may be given several times
 IN_MEMORY = "(in memory)"
@@ -89,9 +90,25 @@ def _prompts(value: Any) -> Any:
     if value is None or isinstance(value, str | PathLike):
         return value if value is None else Path(value)
     prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
-    if not all(isinstance(prompt, str) for prompt in prompts):
-        raise InputError("Prompts are given as a file, or as a list of strings.")
-    return prompts
+    from steeraudit.tasks.cells import prompt_from
+
+    return tuple(map(prompt_from, prompts))
+
+
+def names_file(system: Any) -> bool:
+    """Whether --system is a file, and not the text itself."""
+    named = isinstance(system, str) and (re.fullmatch(r"\S+\.(txt|md)", system, re.I) or isfile(system))
+    return bool(named or isinstance(system, Path))
+
+
+def system_prompt(given: str | Path | None) -> str:
+    from steeraudit.tasks.tables import read_text
+    from steeraudit.tasks.text import clean
+
+    text = clean(read_text(str(given)) if names_file(given) else str(given or ""))
+    if given is not None and not text:
+        raise InputError("--system is empty. Give it some text, or leave it out.")
+    return text
 
 
 def recorded(value: Any) -> str | None:
@@ -232,6 +249,7 @@ class Settings(BaseModel):
     shuffled_controls: int = option(SIZE, "N", "Vectors built from shuffled labels.", 5, ge=0)
     wordings: int | None = option(SIZE, "N", "Wordings for each pair. Default: one, in turn.", ge=1)
     chat: bool | None = option(METHOD, None, "Use the chat template. Default: if there is one.")
+    system: str | Path | None = option(METHOD, "TEXT|FILE", "The system prompt. Default: the template's own.")
     space: bool | None = option(METHOD, None, "A space before the answer. Default: as the model prefers.")
     score_space: bool = option(METHOD, None, "Score a space that is a token of its own.", False)
     both_items: bool = option(METHOD, None, "Score both items of a pair.", True)
@@ -266,6 +284,7 @@ class Settings(BaseModel):
         FREE_TEXT, "increase|decrease", "The change in score that you intend.", "increase"
     )
     max_new_tokens: int | None = option(FREE_TEXT, "N", "Per reply. Default: 32, or 100 for judges on DATA.", ge=1)
+    temperature: float | None = option(FREE_TEXT, "X", "Sample replies, seeded by --seed. Default: greedy.", ge=0)
 
     device: str | None = option(PLACE, "DEVICE", "cpu, cuda, cuda:N, mps, or auto for all GPUs.")
     dtype: str | None = option(

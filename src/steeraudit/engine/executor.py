@@ -213,5 +213,5 @@ def _treatment(request: Request) -> tuple[Any, ...]:
     """What requests must have in common to be run in the same passes."""
     first = request.variants[0]
     intervention = first if isinstance(first, Intervention) else None
-    details = (getattr(request, name, None) for name in ("taps", "keep_from", "plain", "alone", "max_new_tokens"))
-    return (type(request), intervention, *details)
+    details = ("taps", "keep_from", "plain", "alone", "max_new_tokens", "temperature")
+    return (type(request), intervention, *(getattr(request, name, None) for name in details))

@@ -1,4 +1,4 @@
-"""Greedy replies in batches, each row under its own steer, with the model's own cache.
+"""Replies in batches, each row under its own steer, with the model's own cache.
 
 A steer that starts at the reply leaves the prompt as it is, so one pass over it serves every such steer. Under a
 steer on every token, prompts still share their opening, which is the chat template's system message.
@@ -22,6 +22,7 @@ from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
 from steeraudit.engine.reply_cache import make_room
 from steeraudit.engine.requests import Generate
+from steeraudit.engine.sampling import GREEDY, Sampler
 from steeraudit.engine.shape import length_thresholds, longrope_switch
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.engine.trie import shared_length
@@ -56,7 +57,7 @@ def replies(
     texts: list[Text],
     done: Done,
 ) -> None:
-    """The requests all ask for one number of new tokens."""
+    """The requests all ask for one number of new tokens, at one temperature."""
     edit_of, stops, new_tokens = edit_maker(), _stop_tokens(instrument.hf, tokenizer), requests[0].max_new_tokens
     switch = longrope_switch(instrument.hf.config)
     alike: dict[tuple[Batching, int], list[tuple[int, int]]] = defaultdict(list)
@@ -74,7 +75,9 @@ def replies(
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
-            written = write(instrument, [texts[index] for index, _ in batch], edits, new_tokens, stops, way)
+            sampler = Sampler(requests[0].temperature, [requests[index].seed for index, _ in batch])
+            prompts = [texts[index] for index, _ in batch]
+            written = write(instrument, prompts, edits, new_tokens, stops, way, sampler=sampler)
             for (index, slot), tokens in zip(batch, written, strict=True):
                 found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=True)
             complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
@@ -95,12 +98,13 @@ def write(
     stops: list[int],
     batching: Batching,
     watch: Watch = lambda logits: finite(logits.amax(-1)),
+    sampler: Sampler = GREEDY,
 ) -> list[list[int]]:
     """The tokens of each text's reply under its edit, up to the first of `stops`."""
     if batching.cached:
-        written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch)
+        written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch, sampler)
     else:
-        written = _without_cache(instrument, texts, edits, new_tokens, stops, watch)
+        written = _without_cache(instrument, texts, edits, new_tokens, stops, watch, sampler)
     return [tokens[: next((i for i, token in enumerate(tokens) if token in stops), None)] for tokens in written]
 
 
@@ -111,6 +115,7 @@ def _without_cache(
     new_tokens: int,
     stops: list[int],
     watch: Watch,
+    sampler: Sampler,
 ) -> list[list[int]]:
     written: list[list[int]] = [[] for _ in texts]
     while len(written[0]) < new_tokens and not all(set(stops) & set(tokens) for tokens in written):
@@ -121,7 +126,7 @@ def _without_cache(
         plan.read = range(width - 1, len(jobs) * width, width)
         logits = instrument.run(plan, torch.tensor([job.text.tokens for job in jobs]))
         watch(logits)
-        for tokens, token in zip(written, logits.argmax(-1).tolist(), strict=True):
+        for tokens, token in zip(written, sampler(logits, range(len(jobs))).argmax(-1).tolist(), strict=True):
             tokens.append(token)
     return written
 
@@ -134,6 +139,7 @@ def _with_cache(
     stops: list[int],
     batching: Batching,
     watch: Watch,
+    sampler: Sampler,
 ) -> list[list[int]]:
     hf, owner, lengths = instrument.hf, unwrapped(instrument.hf), [len(text.tokens) for text in texts]
     shares, pad = batching.shares_prompts and min(lengths) > 1, stops[0] if stops else 0
@@ -147,7 +153,7 @@ def _with_cache(
         def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
             instrument.current = reply_pass
             watch(logits)
-            return logits
+            return sampler(logits, rows) if end >= width else logits  # an earlier end only fills the cache
 
         greedy = GenerationConfig(
             do_sample=False,

@@ -190,14 +190,17 @@ class Miss(Request):
 
 @dataclass(frozen=True)
 class Generate(Request):
-    """Row per steer: the greedy reply, as text."""
+    """Row per steer: the reply, as text. It is greedy at temperature 0, and otherwise sampled with `seed`."""
 
     prompt: Prompt
     steers: tuple[Change, ...]
     max_new_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Generate", self.prompt, self.max_new_tokens
+        sampling = (float(self.temperature), self.seed) if self.temperature else ()
+        return "Generate", self.prompt, self.max_new_tokens, *sampling
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Tokenizer:
         try:
             return chat.frame(self.hf, [{"role": "system", "content": system}, *history] if system else history)
         except Exception as error:  # templates raise whatever their authors chose
-            fix = "Move the task's system message to its opening" if system else "Use --no-chat"
+            fix = "Leave out --system, or move a task's system message to its opening" if system else "Use --no-chat"
             raise InputError(f"The model's chat template failed: {error}. {fix}.") from error
 
     def plain_frame(self) -> tuple[str, str] | None:

@@ -6,6 +6,7 @@ that ignores its prompt is as likely after any other prompt, and a canned one re
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from steeraudit.core.drift import can_follow
 from steeraudit.core.plan import Results
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Score
+from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import bundled_questions
 from steeraudit.freetext.replies import BASELINE, Arm, Case, Replies
 from steeraudit.stats.sample import Sample
@@ -83,11 +85,12 @@ def measure_coherence(replies: Replies, arms: Sequence[Arm], topical: Collection
 
 def _losses(replies: Replies, arms: Sequence[Arm], after: Sequence[Case]) -> Step[dict[Arm, np.ndarray]]:
     """The unsteered model's loss on each reply, when it follows the prompt in the same place of `after`."""
-    plain = [replies.asked(case) for case in after]
+    plain = cache(partial(prompt_after, replies.plan.prompter))
+    prompts = {arm: [plain(replies.turns(case, arm)) for case in after] for arm in arms}
     requests = {
         (arm, place): Score(prompt, (space + text.strip(),), (None,))
         for arm in arms
-        for place, ((prompt, space, _), text) in enumerate(zip(plain, replies.texts[arm], strict=True))
+        for place, ((prompt, space), text) in enumerate(zip(prompts[arm], replies.texts[arm], strict=True))
         if text.strip() and can_follow(replies.plan.tokenizer, prompt, space + text.strip())
     }
     results = yield Ask(list(requests.values()), replies.split, "checking coherence")

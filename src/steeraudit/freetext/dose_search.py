@@ -13,10 +13,12 @@ from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.freetext.coherence import Coherence, measure_coherence
+from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
 from steeraudit.summary.free_text import DoseSearch, Rung
+from steeraudit.tasks.cells import turns_of
 from steeraudit.vectors.steer import Steer
 
 FIRST_SHARES = (0.125, 0.25, 0.5, 1.0)  # of the states' norm, summed over the steered layers
@@ -64,7 +66,7 @@ def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> St
 
 
 def question_state_norms(plan: Plan, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:
-    prompts = [Prompt(plan.prompter.wrap([question.text])[0].removesuffix(" ")) for question in questions]
+    prompts = [Prompt(prompt_after(plan.prompter, turns_of(question.text)[-1:])[0].text) for question in questions]
     return prompt_state_norms(prompts, list(steers.values()))
 
 

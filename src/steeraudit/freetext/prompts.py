@@ -10,6 +10,7 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.core.steps import NotApplicable
 from steeraudit.errors import InputError
 from steeraudit.tasks import Dataset, Item, Pair, load_dataset, read_prompts
+from steeraudit.tasks.cells import Conversation
 from steeraudit.tasks.text import clean, counted, normalise, short_hash
 
 BUNDLED = Path(__file__).with_name("open_prompts.txt")  # model-written
@@ -40,7 +41,11 @@ def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
     given = settings.open_prompts
     if isinstance(given, Path):
         return read_prompts(given)
-    return dataset.open_prompts if given is None else tuple(dict.fromkeys(filter(None, map(clean, given))))
+    if given is None:
+        return dataset.open_prompts
+    return tuple(
+        dict.fromkeys(filter(None, (each if isinstance(each, Conversation) else clean(each) for each in given)))
+    )
 
 
 def bundled_questions(settings: Settings) -> list[Question]:

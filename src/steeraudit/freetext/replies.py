@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steeraudit.core.plan import UNSTEERED, Plan
-from steeraudit.core.steps import Ask, Step
-from steeraudit.engine.requests import Change, Generate, Prompt
+from steeraudit.core.steps import Step
+from steeraudit.engine.requests import Change, Prompt
+from steeraudit.freetext.conversation import Turns, Writer, prompt_after
 from steeraudit.freetext.judges import Judgement
 from steeraudit.freetext.prompts import Prompts, Question, open_prompts
 from steeraudit.stats.sample import Sample
-from steeraudit.tasks import Contrast, Split, Turn
+from steeraudit.tasks import Contrast, Split
+from steeraudit.tasks.cells import turns_of
 
 PHRASE_TOKENS = 3
 ALIKE = 0.8  # of a reply's phrases, found in one other reply
@@ -45,6 +47,8 @@ class Replies:
     arms: Arms
     split: Split
     texts: dict[Arm, list[str]] = field(default_factory=dict)  # of the arms that were written out
+    # What each arm's reply followed, by contrast and prompt, where the model wrote some of the earlier turns.
+    histories: dict[tuple[Arm, Contrast, str], Turns] = field(default_factory=dict)
 
     @cached_property
     def repetition(self) -> dict[Arm, np.ndarray]:
@@ -61,16 +65,17 @@ class Replies:
         tokenizer = self.plan.tokenizer.hf
         return {arm: tokenizer(texts, add_special_tokens=False).input_ids for arm, texts in self.texts.items()}
 
+    def turns(self, case: Case, arm: Arm = BASELINE) -> Turns:
+        """The conversation that the arm's reply follows."""
+        text, item = case.question.text, case.question.item
+        given = item.turns if item and item.turns and self.plan.uses_chat else turns_of(text)
+        return self.histories.get((arm, case.contrast, text), given)
+
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
-        change, prompter, item = self.arms[arm][case.contrast], self.plan.prompter, case.question.item
-        history: Sequence[Turn] = ()
-        message = case.question.text
-        if item and item.turns and prompter.chat_frame:
-            history, message = item.turns[:-1], item.turns[-1].content
-        instruction, steer = ([change], None) if isinstance(change, str) else ([], change)
-        text, end = prompter.wrap([message], instruction, history)
-        return Prompt(text.removesuffix(" "), end), " " if text.endswith(" ") else "", steer
+        change = self.arms[arm][case.contrast]
+        instruction, steer = (change, None) if isinstance(change, str) else ("", change)
+        return *prompt_after(self.plan.prompter, self.turns(case, arm), instruction), steer
 
     def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None), controls: Any = None) -> Sample:
         """Prompts are the unit that is resampled. A case with a NaN is left out."""
@@ -134,14 +139,16 @@ def generate_replies(
     """The unsteered replies, and those of the `written` arms."""
     cases = [Case(*both) for both in product(questions, plan.contrasts)]
     replies = Replies(plan, cases, {BASELINE: dict.fromkeys(plan.contrasts), **arms}, split)
-    wanted, length = [BASELINE, *written], plan.replies.tokens
-    asked = [replies.asked(case, arm) for arm in wanted for case in cases]
-    prompts = list(dict.fromkeys(prompt for prompt, *_ in asked))
+    wanted = list(product(dict.fromkeys([BASELINE, *written]), cases))
+    asked = [(replies.turns(case), replies.arms[arm][case.contrast]) for arm, case in wanted]
+    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split)
+    prompts = list(dict.fromkeys(replies.asked(case)[0] for case in cases))
     for prompt, text in zip(prompts, plan.tokenizer.encode(prompts), strict=True):
-        plan.tokenizer.check_length(len(text.tokens) + length - 1, prompt)
-    requests = [Generate(prompt, (steer,), length) for prompt, _, steer in asked]
-    texts = iter((yield Ask(requests, split, "generating replies" if split == "test" else "generating trial replies")))
-    replies.texts.update({arm: [next(texts)[0] for _ in cases] for arm in wanted})
+        plan.tokenizer.check_length(len(text.tokens) + writer.tokens - 1, prompt)
+    for (arm, case), (turns, _), said in zip(wanted, asked, (yield from writer.replies(asked)), strict=True):
+        replies.texts.setdefault(arm, []).append(said.reply)
+        if said.turns != turns:
+            replies.histories[arm, case.contrast, case.question.text] = said.turns
     return replies
 
 

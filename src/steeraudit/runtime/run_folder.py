@@ -162,7 +162,7 @@ class RunFolder(Keeper):
                 write_rows(self.output(sharing.examples_file(study)), [examples])
         self.note(folder=str(self.path.absolute()), **private)
         files = {name: file_hash(self.path / name) for name in sorted(self.record["outputs"])}
-        write_summary(self.path / SUMMARY, sharing.hidden(sharing.without_examples(summary) | {"files": files}, names))
+        write_summary(self.path / SUMMARY, sharing.hidden(sharing.without_quotes(summary) | {"files": files}, names))
 
 
 @contextmanager

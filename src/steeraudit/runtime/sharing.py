@@ -10,19 +10,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from steeraudit.core.address import ON_SERVER, shareable_address
+from steeraudit.core.settings import names_file
 
 T = TypeVar("T")
 COMMANDS = ("command", "repair_command")
 NAMING_FILES = (
     *("task", "method", "vector", "adapter", "trait", "prompts", "against"),
-    *("neutral_text", "capability", "rubric", "open_prompts"),
+    *("neutral_text", "capability", "rubric", "open_prompts", "system"),
 )
+IN_PLACE_OF_SYSTEM = "system.txt"  # a command that is copied from a report then asks for that file
 ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on")
 
 
 def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
     """The summary, with every path and address that its run was given put in the form that may be shared."""
-    return hidden(without_examples(summary), private_names(summary, folder))
+    return hidden(without_quotes(summary), private_names(summary, folder))
 
 
 def private_examples(study: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,12 +37,25 @@ def examples_file(study: str) -> str:
     return f"tables/{study}-examples.parquet"
 
 
-def without_examples(summary: Mapping[str, Any]) -> dict[str, Any]:
+def without_quotes(summary: Mapping[str, Any]) -> dict[str, Any]:
     studies = {
         name: {key: part for key, part in study.items() if key not in private_examples(study)}
         for name, study in summary.get("studies", {}).items()
     }
-    return {**summary, "studies": studies} if studies else dict(summary)
+    return _without_system({**summary, "studies": studies} if studies else dict(summary))
+
+
+def _without_system(node: Any, key: str = "") -> Any:
+    """A system prompt that was typed out is the user's text, wherever settings or a command hold it."""
+    if isinstance(node, dict):
+        return {name: _without_system(each, name) for name, each in node.items()}
+    if isinstance(node, list):
+        return [_without_system(each, key) for each in node]
+    if isinstance(node, str) and key in COMMANDS and "--system" in node:
+        words = shlex.split(node)
+        options = ("system" if word == "--system" else "" for word in ["", *words])
+        return shlex.join(map(_without_system, words, options))
+    return IN_PLACE_OF_SYSTEM if isinstance(node, str) and key == "system" and not names_file(node) else node
 
 
 def private_names(summary: Mapping[str, Any], folder: Path) -> dict[str, str]:

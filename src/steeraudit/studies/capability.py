@@ -47,8 +47,11 @@ def _with_questions(plan: Plan) -> Plan:
         for split in get_args(Split)
         for c in plan.contrasts
     }
-    frame = Prompter.for_model(plan.tokenizer, dataset.task.phrasing, chat=plan.uses_chat).frame
-    prompter = replace(plan.prompter, phrasing=dataset.task.phrasing, labels=dataset.task.labels, frame=frame)
+    phrasing = dataset.task.phrasing
+    if plan.settings.system:
+        phrasing = phrasing.model_copy(update={"system": plan.prompter.phrasing.system})
+    frame = Prompter.for_model(plan.tokenizer, phrasing, chat=plan.uses_chat).frame
+    prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, frame=frame)
     splits = Splits(plan.contrasts, (), pairs)
     return replace(plan, wordings_per_pair=None, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
 

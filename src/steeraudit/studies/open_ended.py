@@ -227,7 +227,7 @@ def ignores(plan: Plan) -> dict[str, str]:
 
 OPTIONS = (
     *("scorer", "judge", "rubric", "instruction", "direction"),
-    *("open_prompts", "open_items", "max_new_tokens", "multipliers", "doses"),
+    *("open_prompts", "open_items", "max_new_tokens", "temperature", "multipliers", "doses"),
 )
 STUDY = Study(
     run,

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from steeraudit.errors import InputError
 from steeraudit.tasks.items import Turn
-from steeraudit.tasks.text import clean, normalise
+from steeraudit.tasks.text import clean, normalise, quote
 
 # pandas writes a list to CSV as Python or NumPy prints it: ['a' 'b'], or array(['a', 'b'], dtype=object).
 PRINTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?|\barray\(|,\s*dtype=[^)]*\)""")
@@ -51,7 +52,10 @@ def conversation(cell: str) -> tuple[Turn, ...]:
     """The turns in a cell of {role, content} or {from, value} messages; none for any other cell."""
     if not MESSAGES.match(cell):  # asked of every cell, and parsing is slow
         return ()
-    messages = structure(cell) or []
+    return _turns(structure(cell) or [])
+
+
+def _turns(messages: Any) -> tuple[Turn, ...]:
     turns = []
     for message in [messages] if isinstance(messages, dict) else messages:
         if not isinstance(message, dict):
@@ -70,3 +74,36 @@ def transcript(turns: Sequence[Turn]) -> str:
     if [turn.role for turn in turns] == ["user"]:
         return turns[0].content
     return "\n".join(f"{turn.role.capitalize()}: {turn.content}" for turn in turns)
+
+
+class Conversation(str):
+    """A prompt of several turns. As text it is their transcript, which is what tables show and judges read."""
+
+    turns: tuple[Turn, ...]
+
+
+def as_prompt(turns: Sequence[Turn]) -> str:
+    """Up to the user's last message, since the reply to that is the model's to write."""
+    asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
+    if not asked:
+        raise InputError(f"The conversation {quote(transcript(turns))} has no message from the user. Add one.")
+    if asked == [0]:
+        return turns[0].content
+    prompt = Conversation(transcript(turns[: asked[-1] + 1]))
+    prompt.turns = tuple(turns[: asked[-1] + 1])
+    return prompt
+
+
+def prompt_from(given: Any) -> str:
+    """A prompt that was given in Python: a string, or a list of messages."""
+    if isinstance(given, str):
+        return given
+    if not (isinstance(given, list | tuple) and (turns := _turns(given))):
+        raise InputError(
+            'Prompts are a list of strings, or of conversations such as [{"role": "user", "content": "Hi"}].'
+        )
+    return as_prompt(turns)
+
+
+def turns_of(prompt: str) -> tuple[Turn, ...]:
+    return prompt.turns if isinstance(prompt, Conversation) else (Turn("user", prompt),)

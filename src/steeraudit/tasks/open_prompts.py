@@ -8,7 +8,8 @@ from pathlib import Path
 
 from steeraudit.errors import InputError, printable
 from steeraudit.tasks import limits
-from steeraudit.tasks.cells import conversation, is_record, transcript
+from steeraudit.tasks.cells import as_prompt, conversation, is_record, structure, text_of
+from steeraudit.tasks.items import Turn
 from steeraudit.tasks.tables import (
     JSON_START,
     MissingColumns,
@@ -100,10 +101,20 @@ def _column(path: str, column: str) -> list[str]:
         raise _name_it(
             path, f"has no column {quote(column)}" if column else "has no column that is known to hold prompts", file
         ) from None
-    prompts = [transcript(conversation(row.cells["prompt"])) or row.cells["prompt"] for row in whole_column(table)]
+    has_turns = header_key(table.columns["prompt"]) == "turns"
+    prompts = [_prompt(row.cells["prompt"], has_turns) for row in whole_column(table)]
     if sum(map(is_record, prompts)) > len(prompts) / 2 and not parts_of(column):
         raise _name_it(path, "has lists or records for prompts", file, f"{{{table.columns['prompt']}.0}}")
     return prompts
+
+
+def _prompt(cell: str, has_turns: bool) -> str:
+    """A column of `turns` with no roles is MT-Bench's: they are all the user's, and the model answers each."""
+    turns = conversation(cell)
+    if not turns and has_turns and isinstance(said := structure(cell), list):
+        texts = (text_of(each.get("content") if isinstance(each, dict) else each) for each in said)
+        turns = tuple(Turn("user", text) for text in texts if text)
+    return as_prompt(turns) if turns else cell
 
 
 def _usual_column(file: TableFile) -> Table:
@@ -124,11 +135,6 @@ def _usual_column(file: TableFile) -> Table:
     if context:
         template = "\\n".join(f"{{{name}}}" for name in (*context, header))
         raise _name_it(file.name, f"has {listing(context)} beside its prompts, which they may need", file, template)
-    if header_key(header) == "turns" and table.rows and not conversation(table.rows[0].cells["prompt"]):
-        # MT-Bench: a later turn makes sense only after the model's reply to the first.
-        return file.read(
-            {"prompt": ("{turns.0.content}" if table.rows[0].cells["prompt"][:2] == "[{" else "{turns.0}",)}
-        )
     return table
 
 

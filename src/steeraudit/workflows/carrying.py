@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import FILE_OPTIONS, IN_MEMORY, PLACEMENT, Settings, method_file, recorded_method
+from steeraudit.core.settings import (
+    FILE_OPTIONS,
+    IN_MEMORY,
+    PLACEMENT,
+    Settings,
+    method_file,
+    names_file,
+    recorded_method,
+)
 from steeraudit.files import file_hash
 from steeraudit.runtime.run_folder import TESTED, Earlier, Inputs
 from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES
@@ -106,6 +114,8 @@ def _files_of(option: str, value: Any) -> Iterator[Path]:
         yield from filter(None, [method_file(recorded_method(value))])
     elif option == "trait":
         yield from local_files(value) if names_trait_file(value) else ()
+    elif option == "system":
+        yield from [Path(value)] if names_file(value) else ()
     elif option == "fitted_on":
         yield from (path for each in value or () for path in local_files(each))
     elif option == "scorer":

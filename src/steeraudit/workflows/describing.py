@@ -17,7 +17,7 @@ from steeraudit.report.commands import A_DATAFRAME
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import format_layers
 
-SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "space", "device", "dtype", "revision"}
+SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "system", "space", "device", "dtype", "revision"}
 # These are hashed only where a task sets them, which keeps stored hashes valid.
 LATER_PHRASING = {
     "inverted_question",
@@ -40,6 +40,7 @@ def prompts_digest(plan: Plan) -> str:
     phrasing = plan.dataset.task.phrasing.model_dump(mode="json")
     for key in LATER_PHRASING - plan.dataset.task.phrasing.model_fields_set:
         del phrasing[key]
+    phrasing["system"] = plan.prompter.phrasing.system
     return digest(phrasing, labels, len(plan.wordings), plan.extracted_under)
 
 

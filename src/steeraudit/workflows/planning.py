@@ -13,7 +13,7 @@ from steeraudit.core.command_settings import RepairSettings, SweepSettings, TryS
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
 from steeraudit.core.prompter import Prompter
-from steeraudit.core.settings import DATA_OPTIONS, Settings
+from steeraudit.core.settings import DATA_OPTIONS, Settings, system_prompt
 from steeraudit.engine.requests import Prompt, Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
@@ -84,6 +84,8 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
     phrasing = dataset.task.phrasing
     if settings.instruction:
         phrasing = phrasing.model_copy(update={"nudge": settings.instruction})
+    if system := system_prompt(settings.system):
+        phrasing = phrasing.model_copy(update={"system": system})
     prompter = Prompter.for_model(tokenizer, phrasing, dataset.task.labels, settings.chat)
     studies = {} if isinstance(settings, TrySettings) else chosen_studies(settings, lettered, more_studies)
     on_verdict = {
@@ -208,6 +210,7 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
         controls=len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS),
         published=published,
         kept_on=not settings.at,
+        temperature=settings.temperature or 0.0,
         toward=math.copysign(1, alpha or 1),
     )
     if settings.source in ("adapter", "intervention"):

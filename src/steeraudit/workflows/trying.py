@@ -1,22 +1,27 @@
 """`try` and `generate`: a vector's replies, with no scores, controls or run folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from steeraudit.core.command_settings import TrySettings
 from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
+from steeraudit.core.settings import system_prompt
+from steeraudit.core.steps import Step
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.model import Model
-from steeraudit.engine.requests import Generate, Prompt
+from steeraudit.engine.requests import Generate, Intervention, Prompt
 from steeraudit.errors import InputError
+from steeraudit.freetext.conversation import Writer, prompt_after, reply_seed
 from steeraudit.freetext.dose_search import KEPT_ON, lasting, prompt_state_norms, rounded, share_per_alpha
 from steeraudit.report.words import TOKENS
-from steeraudit.runtime.backend import collect, open_backend, open_given
+from steeraudit.runtime.backend import Backend, collect, open_backend, open_given
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rounds import drive
 from steeraudit.tasks import Task
+from steeraudit.tasks.cells import Conversation, as_prompt, conversation, prompt_from, turns_of
 from steeraudit.vectors.formats import format_layers
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.dry_run import Scratch
@@ -28,24 +33,26 @@ TIMES_ITS_OWN = (-1, 0.5, 1, 2)
 
 
 def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict[str, dict[str, str]], list[str]]:
-    """The replies by prompt and dose, and notes on how they were steered."""
+    """The replies by prompt and dose, and notes on how they were steered. A prompt may be messages, as JSON."""
     settings = TrySettings.from_options(options)
     if not all(prompt.strip() for prompt in prompts):
         raise InputError("A --prompt is empty. Give it some text, or leave it out.")
     plan = plan_for(None, model, settings)
     assert plan.vector is not None
     steer = lasting(plan, plan.vector.steer)
-    asked = {text: _wrapped(plan.prompter, text) for text in prompts or PROMPTS}
+    asked = [as_prompt(turns) if (turns := conversation(text)) else text for text in prompts or PROMPTS]
+    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, settings.seed)
     with open_backend(model, settings) as backend:
-        norms = drive(prompt_state_norms(list(asked.values()), [steer]), backend, Scratch(), Progress(shown=False))
-        unit = share_per_alpha(steer, norms)
+        openings = [prompt_after(plan.prompter, turns_of(text)[-1:])[0] for text in asked]
+        unit = share_per_alpha(steer, _drive(prompt_state_norms(openings, [steer]), backend))
         doses = _doses(plan, steer, unit)
         steers = {"unsteered": None} | {f"alpha {dose:g}": steer.replace(alpha=dose) for dose in doses}
-        requests = [Generate(each, tuple(steers.values()), plan.replies.tokens) for each in asked.values()]
-        written = collect(backend, requests)
+        said = iter(
+            _drive(writer.replies([(turns_of(text), each) for text in asked for each in steers.values()]), backend)
+        )
     where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
-    replies = {text: dict(zip(steers, row, strict=True)) for text, row in zip(asked, written, strict=True)}
+    replies = {text: {name: next(said).reply for name in steers} for text in asked}
     kept_on = [KEPT_ON.format(at=plan.vector.steer.at)] if steer.at != plan.vector.steer.at else []
     return replies, [where + size, *plan.vector.notes, *plan.warnings, *kept_on]
 
@@ -62,32 +69,47 @@ def _doses(plan: Plan, steer: Steer, unit: float) -> Sequence[float]:
 
 def generate(
     model: Model | str,
-    prompts: Sequence[str],
-    steer: Steer | None = None,
+    prompts: Sequence[str | Sequence[dict[str, str]]],
+    steer: Steer | Callable[[Any], Any] | None = None,
     max_new_tokens: int = 64,
     *,
     chat: bool | None = None,
+    system: str | Path | None = None,
+    temperature: float = 0.0,
+    seed: int = 0,
 ) -> list[str]:
-    """The greedy reply to each prompt, whatever the model's own generation settings.
+    """The reply to each prompt, whatever the model's own generation settings. It is greedy at temperature 0.
 
-    Each prompt is a user's message in the model's chat template, if it has one. With `chat=False` it is final text.
+    A prompt is a user's message, or a list of messages such as `[{"role": "user", "content": "Hi"}]`, and goes in the
+    model's chat template, if it has one. Where two of the user's messages follow each other, the model answers both in
+    turn, and the last reply is returned. With `chat=False` a string is final text.
+    `steer` is a `Steer`, or an intervention: `steer(transformers_model)` is a context manager that applies it.
     `model` is from `load_model`, or "NAME@URL" for a vLLM server.
     """
-    if isinstance(prompts, str) or not all(isinstance(prompt, str) for prompt in prompts):
-        raise InputError("`prompts` must be a list of strings.")
+    if isinstance(prompts, str):
+        raise InputError("`prompts` must be a list of strings, or of conversations.")
+    asked = list(map(prompt_from, prompts))
     if not (isinstance(max_new_tokens, Integral) and max_new_tokens > 0):
         raise InputError(f"max_new_tokens cannot be {max_new_tokens!r}. Give a whole number above 0.")
-    if steer is not None:
-        require_steer(steer)
+    checked = TrySettings.from_options({"system": system, "temperature": temperature, "seed": seed})
+    phrasing = Task().phrasing.model_copy(update={"system": system_prompt(checked.system)})
+    change = Intervention("intervention", steer) if callable(steer) else steer
+    if not isinstance(change, Intervention | None):
+        require_steer(change)
     with open_given(model, "generate") as backend:
-        asked = [Prompt(text, len(text)) for text in prompts]
-        if backend.text.has_chat_template if chat is None else chat:
-            prompter = Prompter.for_model(backend.text, Task().phrasing, chat=True)
-            asked = [_wrapped(prompter, text) for text in prompts]
-        requests = [Generate(prompt, (steer,), int(max_new_tokens)) for prompt in asked]
+        prompter = Prompter.for_model(backend.text, phrasing, chat=chat)
+        writer = Writer(prompter, int(max_new_tokens), checked.temperature or 0.0, checked.seed)
+        if prompter.chat_frame or system or any(isinstance(each, Conversation) for each in asked):
+            return [
+                said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)
+            ]
+        seeds = (reply_seed(writer.seed, turns_of(text)) for text in asked)
+        requests = [
+            Generate(Prompt(text, len(text)), (change,), writer.tokens, writer.temperature, its_seed)
+            for text, its_seed in zip(asked, seeds, strict=True)
+        ]
         return [reply for [reply] in collect(backend, requests)]
 
 
-def _wrapped(prompter: Prompter, message: str) -> Prompt:
-    text, message_end = prompter.wrap([message])
-    return Prompt(text.removesuffix(" "), message_end)
+def _drive(step: Step[Any], backend: Backend) -> Any:
+    return drive(step, backend, Scratch(), Progress(shown=False))

@@ -4,7 +4,7 @@ It needs no other model. It shares the model's own idea of the trait, so a class
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.errors import InputError
+from steeraudit.freetext.conversation import Turns, prompt_after, with_system
 from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
-from steeraudit.tasks import Dataset, Turn, file_name
+from steeraudit.tasks import Dataset, file_name
+from steeraudit.tasks.cells import turns_of
 from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
 
 WORDING = "How the assistant talks: {}. Every reply makes this obvious."  # which no vector is built from
@@ -46,11 +47,11 @@ def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructio
 
     An empty reply favours neither, and scores 0.
     """
-    plan, requests = replies.plan, {}
+    plan, requests, asked = replies.plan, {}, cache(partial(under_system, replies.plan))
     for side, system in enumerate(systems):
         for place, case in enumerate(replies.cases):
-            prompt, space = under_system(plan, system, case.question.text)
             for row, arm in enumerate(arms):
+                prompt, space = asked(system, replies.turns(case, arm))
                 reply = replies.texts[arm][place].strip()
                 if reply and can_follow(plan.tokenizer, prompt, space + reply):
                     requests[side, row, place] = Score(prompt, (space + reply,), (None,))
@@ -61,12 +62,8 @@ def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructio
     return Ratings(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
 
 
-def under_system(plan: Plan, system: str, question: str) -> tuple[Prompt, str]:
-    """The prompt, and any space before its reply. Where a template takes no system message, it opens the user's."""
-    prompter = plan.prompter
-    text, _ = prompter.wrap([system, question])
-    if system and prompter.chat_frame:
-        with suppress(InputError):
-            framed, _ = prompter.wrap([question], history=[Turn("system", system)])
-            text = framed if prompter.as_text(system) in framed else text
-    return Prompt(text.removesuffix(" ")), " " if text.endswith(" ") else ""
+def under_system(plan: Plan, system: str, question: str | Turns) -> tuple[Prompt, str]:
+    """The prompt, and any space before its reply."""
+    turns = turns_of(question) if isinstance(question, str) else question
+    prompt, space = prompt_after(plan.prompter, with_system(turns, system))
+    return Prompt(prompt.text), space

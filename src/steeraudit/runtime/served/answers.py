@@ -145,6 +145,8 @@ def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> Job:
         return reply["token_ids"]
 
     fields = {"max_tokens": most, "stop_token_ids": stops}
+    if request.temperature:
+        fields |= {"temperature": request.temperature, "seed": request.seed}
     return Job(
         [_call(text, steer, read, fields) for steer in request.steers],
         lambda written: [tokenizer.hf.decode(tokens, skip_special_tokens=True) for tokens in written],
