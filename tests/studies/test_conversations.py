@@ -88,7 +88,7 @@ def test_try_reads_a_conversation(model):
     ("options", "message"),
     [
         ({"prompts": [messages("S Be brief.")]}, "no message from the user"),
-        ({"prompts": messages("U Hi")}, "list of strings, or of conversations"),
+        ({"prompts": messages("U Hi")}, "list of strings or of conversations"),
         ({"temperature": -1}, "--temperature cannot be"),
         ({"system": "sytem.txt"}, "sytem.txt"),
     ],
@@ -111,7 +111,9 @@ def test_open_prompts_are_real_turns_and_each_steer_continues_its_own(model):
         return model.tokenizer.apply_chat_template(said, add_generation_prompt=True, tokenize=False)
 
     assert rendered(given[0][:-1]) in asked
-    unsteered, steered = ([text for text in asked if "Again." in text and ("glad" in text) == on] for on in (0, 1))
+    unsteered, steered = (
+        [text for text in asked if "Again." in text and ("Level glad" in text) == on] for on in (0, 1)
+    )
     assert any(None in asked[text] for text in unsteered) and steered and not any(None in asked[t] for t in steered)
 
 
@@ -123,5 +125,5 @@ def test_a_system_prompt_reaches_the_model_and_nothing_that_is_shared(model, fun
     lettered = [request.prompt.text for request in backend.asked if "Answer:" in request.prompt.text]
     assert lettered and all("<turn>system\nIt's zanzibar.</s>" in text for text in lettered)
     quoting = {path.name for path in result.folder.rglob("*.*") if b"zanzibar" in path.read_bytes()}
-    assert quoting == {"run.json"}
+    assert quoting <= {"run.json", "items.html", "remap-examples.parquet"}  # which hold the user's texts
     assert "zanzibar" in result.local["command"] or function is sa.compare

@@ -97,8 +97,9 @@ def _prompts(value: Any) -> Any:
 
 def names_file(system: Any) -> bool:
     """Whether --system is a file, and not the text itself."""
-    named = isinstance(system, str) and (re.fullmatch(r"\S+\.(txt|md)", system, re.I) or isfile(system))
-    return bool(named or isinstance(system, Path))
+    if not isinstance(system, str):
+        return isinstance(system, Path)
+    return bool(re.fullmatch(r"\S+\.(txt|md)", system, re.I)) or isfile(system)  # noqa: PTH113 (a long text is no error)
 
 
 def system_prompt(given: str | Path | None) -> str:

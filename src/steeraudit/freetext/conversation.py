@@ -29,6 +29,7 @@ class Writer:
     temperature: float = 0.0
     seed: int = 0
     split: Split = "test"
+    as_given: bool = False  # a lone message is the whole prompt
 
     def replies(self, asked: Sequence[tuple[Turns, Change | str]]) -> Step[list[Said]]:
         """The last reply in each conversation, under its change. A string is an instruction, put after the message."""
@@ -47,6 +48,8 @@ class Writer:
     def _reply(self, turns: Turns, change: Change | str) -> Step[str]:
         instruction, steer = (change, None) if isinstance(change, str) else ("", change)
         prompt, _ = prompt_after(self.prompter, turns, instruction)
+        if self.as_given and len(turns) == 1:
+            prompt = Prompt(turns[0].content, len(turns[0].content))
         request = Generate(prompt, (steer,), self.tokens, self.temperature, reply_seed(self.seed, turns))
         doing = "generating replies" if self.split == "test" else "generating trial replies"
         [[reply]] = yield Ask([request], self.split, doing)

@@ -100,7 +100,7 @@ def prompt_from(given: Any) -> str:
         return given
     if not (isinstance(given, list | tuple) and (turns := _turns(given))):
         raise InputError(
-            'Prompts are a list of strings, or of conversations such as [{"role": "user", "content": "Hi"}].'
+            'Prompts are a file, or a list of strings or of conversations such as [{"role": "user", "content": "Hi"}].'
         )
     return as_prompt(turns)
 

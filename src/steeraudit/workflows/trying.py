@@ -12,16 +12,16 @@ from steeraudit.core.settings import system_prompt
 from steeraudit.core.steps import Step
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.model import Model
-from steeraudit.engine.requests import Generate, Intervention, Prompt
+from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Writer, prompt_after, reply_seed
+from steeraudit.freetext.conversation import Writer, prompt_after
 from steeraudit.freetext.dose_search import KEPT_ON, lasting, prompt_state_norms, rounded, share_per_alpha
 from steeraudit.report.words import TOKENS
-from steeraudit.runtime.backend import Backend, collect, open_backend, open_given
+from steeraudit.runtime.backend import Backend, open_backend, open_given
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rounds import drive
 from steeraudit.tasks import Task
-from steeraudit.tasks.cells import Conversation, as_prompt, conversation, prompt_from, turns_of
+from steeraudit.tasks.cells import as_prompt, conversation, prompt_from, turns_of
 from steeraudit.vectors.formats import format_layers
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.dry_run import Scratch
@@ -98,17 +98,9 @@ def generate(
         require_steer(change)
     with open_given(model, "generate") as backend:
         prompter = Prompter.for_model(backend.text, phrasing, chat=chat)
-        writer = Writer(prompter, int(max_new_tokens), checked.temperature or 0.0, checked.seed)
-        if prompter.chat_frame or system or any(isinstance(each, Conversation) for each in asked):
-            return [
-                said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)
-            ]
-        seeds = (reply_seed(writer.seed, turns_of(text)) for text in asked)
-        requests = [
-            Generate(Prompt(text, len(text)), (change,), writer.tokens, writer.temperature, its_seed)
-            for text, its_seed in zip(asked, seeds, strict=True)
-        ]
-        return [reply for [reply] in collect(backend, requests)]
+        as_given = not (prompter.chat_frame or system)
+        writer = Writer(prompter, int(max_new_tokens), checked.temperature or 0.0, checked.seed, as_given=as_given)
+        return [said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)]
 
 
 def _drive(step: Step[Any], backend: Backend) -> Any:
