@@ -73,9 +73,9 @@ def opening(summary: ComparisonSummary) -> list[Block]:
         *(Paragraph(text, "warning", "Warning:") for text in warnings),
         *_whether_each_works(panels),
         *tests,
+        *_next(comparison),
         Columns([tables, [main_figure(comparison)]]),
         Paragraph(f"{WEIGHING} {SCOPE}" if "average" in comparison else SCOPE, "note"),
-        *_next(comparison),
     ]
 
 
