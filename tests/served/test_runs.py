@@ -95,6 +95,14 @@ def test_an_audit_that_needs_the_weights_is_refused(serve, tmp_path, options, me
         sa.audit(model=serve().model, out=tmp_path, **FITTED | options)
 
 
+def test_build_gives_the_local_vector(serve, model, tmp_path):
+    options = {"trait": "gloomy", "layer": 2, "doses": 0.5, "max_new_tokens": 2, "controls": 2, "open_items": 2}
+    for out, each in (("served", serve().model), ("local", model)):
+        sa.build(model=each, out=tmp_path / out, **options)
+    served, local = (sa.load_vector(min(tmp_path.glob(f"{out}/vectors/*"))) for out in ("served", "local"))
+    assert served.vectors[2] == pytest.approx(local.vectors[2], abs=1e-3)
+
+
 def test_sweep_compare_try_and_a_dry_run_take_a_server(serve, project, capsys):
     server = serve(path=f"/{TOKEN}/v1")
     assert sa.audit(model=server.model, dry_run=True, studies="subspace", **FITTED).summary["not_run"]["subspace"]
