@@ -92,7 +92,7 @@ def audits(model):
 
 
 def verdict(result):
-    return result.summary["verdict"] or result.summary["studies"]["open-ended"]["verdict"]
+    return result.summary["verdict"] or result.summary["free_text_verdict"]
 
 
 def timed(name, model, options, process=None):

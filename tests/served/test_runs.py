@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from judge_server import Raw
 from planted import sentences
@@ -40,6 +41,7 @@ def test_an_audit_gives_the_local_result_leaves_out_what_needs_more_and_shares_n
     assert all("which a server does not give" in summary["not_run"][name] for name in ("subspace", "baselines"))
     assert summary["model"]["name"] == server.model.replace(TOKEN, "…")
     assert summary["model"]["server"]["leaks"]
+    assert "--model prod --out" in summary["repair_command"]
     assert ["leaks" in each for each in summary["warnings"] if "server" in each] == [True]
     files = [file for file in served.folder.rglob("*") if file.is_file() and file.name != "run.json"]
     assert not [file.name for file in files if TOKEN.encode() in file.read_bytes()]
@@ -58,7 +60,7 @@ def test_free_text_gives_the_local_result_and_says_that_kl_is_estimated(serve, m
         "neutral_text": "passages.txt",
     }
     served, local = (sa.audit(model=each, out=out, **options) for out, each in [("a", serve().model), ("b", model)])
-    assert served.summary["studies"]["open-ended"]["verdict"] == local.summary["studies"]["open-ended"]["verdict"]
+    assert served.summary["free_text_verdict"] == local.summary["free_text_verdict"]
     losses = [each.summary["studies"]["side-effects"]["loss"]["value"] for each in (served, local)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)
     said = [any("KL divergence here is an estimate" in w for w in each.summary["warnings"]) for each in (served, local)]
@@ -96,11 +98,13 @@ def test_an_audit_that_needs_the_weights_is_refused(serve, tmp_path, options, me
 
 
 def test_build_gives_the_local_vector(serve, model, tmp_path):
-    options = {"trait": "gloomy", "layer": 2, "doses": 0.5, "max_new_tokens": 2, "controls": 2, "open_items": 2}
-    for out, each in (("served", serve().model), ("local", model)):
-        sa.build(model=each, out=tmp_path / out, **options)
-    served, local = (sa.load_vector(min(tmp_path.glob(f"{out}/vectors/*"))) for out in ("served", "local"))
-    assert served.vectors[2] == pytest.approx(local.vectors[2], abs=1e-3)
+    pairs = pd.DataFrame([{"prompt": f"Thing {n}?", "chosen": f"Yes, {n}", "rejected": "No"} for n in range(30)])
+    options = {"data": pairs, "train_pairs": 3, "test_pairs": 2, "validation_pairs": 2, "controls": 2}
+    options |= {"layer": 2, "doses": 0.1, "max_new_tokens": 2, "shuffled_controls": 0}
+    runs = [sa.build(model=each, out=tmp_path / out, **options) for out, each in (("a", serve().model), ("b", model))]
+    [served], [local] = (run.summary["audited"]["steers"].values() for run in runs)
+    assert served["norm"] == pytest.approx(local["norm"], abs=1e-3)
+    assert runs[0].summary["free_text_verdict"] == runs[1].summary["free_text_verdict"]
 
 
 def test_sweep_compare_try_and_a_dry_run_take_a_server(serve, project, capsys):

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from steeraudit.results.result import Result
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-MODEL = typer.Option(metavar="NAME|FOLDER", help="A Hugging Face name or a model folder.", show_default=False)
+MODEL = typer.Option(
+    metavar="NAME|FOLDER", help="A Hugging Face name, a model folder, or NAME@URL on a vLLM server.", show_default=False
+)
 Data = Annotated[
     str | None,  # not a Path, which would fold the double slash in hf://
     typer.Argument(metavar="[DATA]", help="A data file, a CAA folder, or an hf://datasets/ file.", show_default=False),

@@ -54,7 +54,7 @@ def open_given(model: Any, function: str) -> AbstractContextManager["InProcess |
     if isinstance(model, Model):
         return nullcontext(InProcess(model))
     if address := Address.on_server(model):
-        return _on_server(model, address, Settings())
+        return _on_server(model, address, Settings.from_options({}))
     raise InputError(
         f"{function} needs a model from load_model(name) or load_model(hf_model, tokenizer), or a server as {FORM}."
     )

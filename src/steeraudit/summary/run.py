@@ -215,8 +215,9 @@ class DryRun(TypedDict):
     not_run: dict[str, str]
     stages: dict[str, dict[WorkCount, int]]
     work: dict[WorkCount, int]
-    seconds: dict[Literal["least", "most"], float]  # on this machine, once the model is downloaded
-    bytes: dict[Literal["least", "most"], float]
-    device: str
+    # On this machine, once the model is downloaded. A served model has none of these three.
+    seconds: NotRequired[dict[Literal["least", "most"], float]]
+    bytes: NotRequired[dict[Literal["least", "most"], float]]
+    device: NotRequired[str]
     notes: list[str]
     warnings: list[str]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from steeraudit.core.address import ON_SERVER
 from steeraudit.core.command_settings import RepairSettings
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import DATA_OPTIONS, IN_MEMORY, REPEATED, Settings, flag, recorded
@@ -161,4 +162,5 @@ def repair_command(plan: Plan, model: str, out: Path) -> str | None:
     shared = plan.settings.model_dump(include=SHARED_WITH_REPAIR)
     named = {} if plan.dataset.task.own_options else {"contrast": plan.contrasts}  # those have one, with no real name
     settings = RepairSettings.from_options(shared | named)
+    model = served["model"] if (served := ON_SERVER.fullmatch(model)) else model  # a repair needs the weights
     return command_for(plan.dataset.source, model, Path(f"{out}-repair"), settings)

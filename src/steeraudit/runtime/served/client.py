@@ -128,8 +128,8 @@ class Client:
     def _body(self, call: Call) -> dict[str, Any]:
         # A steered call writes its states to the prefix cache, where no other call may find them.
         salt = call.salt or (new_salt() if call.steer else self._unsteered_salt)
-        body = {"model": self.address.model, "prompt": call.prompt, "cache_salt": salt} | GREEDY | AS_IDS
-        body |= call.fields
+        body: dict[str, Any] = {"model": self.address.model, "prompt": call.prompt, "cache_salt": salt}
+        body |= {**GREEDY, **AS_IDS, **call.fields}
         if not (steer := call.steer):
             return body
         if steer.op == "add" and (call.steered is None or self.counts_positions):
