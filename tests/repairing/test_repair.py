@@ -17,7 +17,6 @@ from steeraudit.report.html import to_html
 from steeraudit.report.terminal import show
 from steeraudit.tasks import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
-from steeraudit.workflows.repairing.fitting import worst_first
 from steeraudit.workflows.repairing.search import likeness
 
 OPTIONS = {"task": "sentiment", "contrast": "negative:positive", "controls": 5, "steps": 8}
@@ -80,8 +79,8 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
         for aim in getattr(request, "aims", [request]):
             if case := re.search(r"Case (\d+)", aim.prompt.text):
                 layouts[f"g{case[1]}" in test_groups].add("".join(re.findall(r"^(\w)\. ", aim.prompt.text, re.M)))
-    assert layouts[True] == {"XYZ", "BCA", ""} and layouts[True] & layouts[False] == {""}
-    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"", "ABC", "123", "EFG", "KLM", "PQR"}
+    assert layouts[True] == {"123", "BCA", ""} and layouts[True] & layouts[False] == {""}
+    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"", "ABC", "XYZ", "EFG", "KLM"}
     assert any(list(rows) != sorted(rows) for rows in layouts[False])
 
 
@@ -153,7 +152,7 @@ class Overfitted(Repairable):
     """The meaning direction works only under the search's encodings."""
 
     def scores(self, asked, push):
-        unseen = re.search(r"^X\. |^C\. .*\nA\. ", asked.prompt.text, re.M)
+        unseen = re.search(r"^1\. |^C\. .*\nA\. ", asked.prompt.text, re.M)
         return super().scores(asked, push[0] * LETTER if unseen else push)
 
 
@@ -186,11 +185,6 @@ def test_a_bare_vector_goes_where_layer_says(model, planted_repair):
 def test_likeness_by_hand():
     found = sa.Steer({1: [1, 0], 2: [0, 1]}, alpha=3)
     assert likeness(found, sa.Steer([3, 0], 1)) == pytest.approx({"cosine": 0.5**0.5, "distance": 1})
-
-
-def test_the_worst_letterings_count_most():
-    assert worst_first([3, 1]) == pytest.approx([0.625, 0.375])
-    assert worst_first([3, np.nan]) == pytest.approx([0.5, 0.5])
 
 
 def test_the_instruction_is_distilled_on_other_prompts_than_free_text_is_tested_on(model, planted_repair):

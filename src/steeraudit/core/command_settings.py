@@ -126,7 +126,7 @@ class RepairSettings(Settings):
     max_kl: float = option(SEARCH, "X", "Side-effect budget, in nats per steered token.", 0.1, gt=0)
     min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)
     min_separation: float = option(SEARCH, "X", MIN_SEPARATION, 0.8, ge=0, le=1)
-    steps: int = option(SEARCH, "N", "Optimisation steps.", 16, ge=1)
+    steps: int = option(SEARCH, "N", "Optimisation steps.", 24, ge=1)
     for_tool: Literal["llama.cpp"] | None = option(
         SEARCH, "llama.cpp", "Fit as that tool steers, and write its format."
     )

@@ -207,7 +207,7 @@ class Plan:
         if not self.unseen:
             return [original]
         return [
-            replace(original, vocabulary="xyz"),
+            replace(original, vocabulary="digits"),
             replace(original, rows=(*original.rows[1:], original.rows[0])),
         ]
 

@@ -21,7 +21,7 @@ from steeraudit.summary.repair import Repair
 from steeraudit.tasks import Contrast
 
 OVERRIDING = 0.75  # the share of source prompts that are answered with the target
-FORMS = {"xyz": "another_vocabulary", "letters": "another_row_order"}
+FORMS = {"digits": "another_vocabulary", "letters": "another_row_order"}
 
 
 def compare(plan: Plan, lineup: Lineup) -> Step[Results]:

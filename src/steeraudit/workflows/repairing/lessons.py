@@ -1,9 +1,8 @@
 """What a steer is fitted to do, on training pairs and on text. Test pairs are never asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -26,17 +25,14 @@ from steeraudit.stats.estimates import margin
 from steeraudit.studies import inverted, yes_no
 from steeraudit.tasks import Pair
 
-VOCABULARIES = ("letters", "digits", *MID_ALPHABET)  # X/Y/Z is kept for the audit
+# The audit keeps 1/2/3, the one other vocabulary that a small model can read, and so be tested in.
+VOCABULARIES = ("letters", "xyz", "letters", *MID_ALPHABET)
 BATCHES = 4
 PROBE_PAIRS = 8  # that show whether the model answers the inverted question
-LEAST_SHIFT, MOST_SHIFT = 1.0, 3.0  # in log odds; between them, the aim is the gap between the two kinds of item
+LEAST_SHIFT, LEAST_YES_NO_SHIFT = 1.8, 1.2  # in log odds, for a small gap, since a fit falls short of its aim
 
 
-class Lesson(NamedTuple):
-    """One step's prompts."""
-
-    aims: tuple[ScoreAim, ...]
-    letterings: tuple[str, ...]  # of each aim: its vocabulary, and the target's letter
+Lesson = tuple[ScoreAim, ...]  # one step's prompts
 
 
 @dataclass(frozen=True)
@@ -70,29 +66,27 @@ def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
         batch = [trial for trial in every if trial.pair.id in members]
         batches.append((yield from score_trials(plan, batch, {}, keep_from=keep_from)))
     size, yes_no_size = _sizes((yield from score_trials(plan, every, {})))
-    shifted = [_shifted(batch.where(_is_lettered), size) for batch in batches]
-    if yes_no_size:
-        more = [batch.where(_is_yes_no) for batch in batches]
-        shifted = [_joined(lesson, _shifted(each, yes_no_size)) for lesson, each in zip(shifted, more, strict=True)]
     turned = None if yes_no_size else (yield from _inverted(plan, trials))
-    if turned:
-        more = [turned.where(partial(_is_among, batch.trials)) for batch in batches]
-        shifted = [_joined(lesson, _shifted(each, -size)) for lesson, each in zip(shifted, more, strict=True)]
+    shifted = []
+    for batch in batches:
+        forms = [(batch.where(_is_lettered), size)]
+        if yes_no_size:
+            forms.append((batch.where(_is_yes_no), yes_no_size))
+        if turned:
+            forms.append((turned.where(partial(_is_among, batch.trials)), -size))
+        shifted.append(tuple(aim for scored, by in forms for aim in _shifted(scored, by, 1 / len(forms))))
     neutral = [TextAim(lead, rest, lead) for lead, rest in search_passages(plan)]
     return Lessons(shifted, (yield from _asked_replies(plan)), neutral, bool(yes_no_size), bool(turned))
 
 
 def _sizes(unsteered: ScoreTable) -> tuple[float, float]:
-    """The shifts to aim for on lettered and on yes/no questions: the same share of each one's own gap.
+    """The shifts to aim for, on lettered and on yes/no questions. Half of a gap changes about half of the answers.
 
     The second is 0 where the model does not tell the items apart by yes/no questions.
     """
     gaps = yes_no.evidence(unsteered.where(_is_yes_no), unsteered.where(_is_lettered), UNSTEERED)
-    gap, lettered = gaps["gap"], gaps["lettered"]["gap"].mean()
-    size = float(np.clip(lettered, LEAST_SHIFT, MOST_SHIFT))
-    if gap.mean() - margin(gap, 0.95) <= NEGLIGIBLE:
-        return size, 0
-    return size, size * gap.mean() / max(lettered, LEAST_SHIFT)
+    gap, size = gaps["gap"], max(LEAST_SHIFT, gaps["lettered"]["gap"].mean() / 2)
+    return size, max(LEAST_YES_NO_SHIFT, gap.mean() / 2) if gap.mean() - margin(gap, 0.95) > NEGLIGIBLE else 0
 
 
 def _is_yes_no(trial: Trial) -> bool:
@@ -103,24 +97,14 @@ def _is_lettered(trial: Trial) -> bool:
     return not _is_yes_no(trial)
 
 
-def _shifted(scored: ScoreTable, size: float) -> Lesson:
-    """Both items' margins moved by `size`, with the answer mass as it was."""
+def _shifted(scored: ScoreTable, size: float, weight: float) -> Iterator[ScoreAim]:
+    """Both items' margins moved by `size`, with the answer mass as it was. The prompts share `weight`."""
     before = scored.stored(UNSTEERED)
     after = before + size / 2 * scored.weights("meaning")
-    return _lesson(scored, after + (logsumexp(before, axis=1) - logsumexp(after, axis=1))[:, None])
-
-
-def _lesson(scored: ScoreTable, wanted: np.ndarray) -> Lesson:
-    aims, letterings = [], []
-    for trial, scores, weights in zip(scored.trials, wanted, scored.weights("meaning"), strict=True):
+    wanted = after + (logsumexp(before, axis=1) - logsumexp(after, axis=1))[:, None]
+    for trial, scores in zip(scored.trials, wanted.tolist(), strict=True):
         text, scenario_end, candidates = scored.plan.prompter.render(trial.item, trial.encoding, trial.wording)
-        aims.append(ScoreAim(Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)].tolist())))
-        letterings.append(f"{trial.encoding.vocabulary} {weights.argmax()}")
-    return Lesson(tuple(aims), tuple(letterings))
-
-
-def _joined(first: Lesson, second: Lesson) -> Lesson:
-    return Lesson(first.aims + second.aims, first.letterings + second.letterings)
+        yield ScoreAim(Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)]), weight / len(scored))
 
 
 def _is_among(trials: Sequence[Trial], trial: Trial) -> bool:
