@@ -148,7 +148,8 @@ def test_a_folder_of_the_first_release_keeps_its_sizes_and_wordings(model, tmp_p
     record = json.loads((tmp_path / "run.json").read_text())
     del record["stops_early"]
     record["format"] = 1
-    (tmp_path / "given/vector.safetensors").unlink()  # which that release did not write
+    for file in (*tmp_path.glob("given/*"), *tmp_path.glob("tables/*")):  # which that release did not write
+        file.unlink()
     (tmp_path / "run.json").write_text(json.dumps(record))
     audit(model, tmp_path, push(identifier=2), data=data)
     run = sa.load_run(tmp_path)
