@@ -37,6 +37,13 @@ def test_it_gates(name):
     assert sa.gate(name, baseline=name, max_drop=0)
 
 
+def test_it_passes_no_claim_whose_checks_it_lacks():
+    assert json.loads(Path("repair/summary.json").read_text())["verdict"] == "meaning"
+    for claim in ("follows_meaning", "changes_judgement"):
+        [check] = sa.gate("repair", claim)
+        assert not check.passed and "adds only what is missing" in check.message
+
+
 def test_free_text_gates():
     assert [check.passed for check in sa.gate("free-text", min={"effect": 1}, max={"kl": 9})] == [True, False]
 

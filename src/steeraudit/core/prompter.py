@@ -71,10 +71,11 @@ class Prompter:
         asked = fill(phrasing.yes_no[wording % len(phrasing.yes_no)], {"label": names[label]})
         meant = fill(phrasing.key_row, {"word": f'"{names[label]}"', "label": described}) if described else ""
         lines = "\n".join(filter(None, [phrasing.wordings[wording].question, meant, nudge, asked]))
-        # As an item's own answers, Yes and No are scored without being listed. Worked examples lose their letters.
+        # Yes and No stand in for the labels or options, and are not listed. Worked examples lose their letters.
         opening = letter_again(phrasing.opening, Encoding.in_order(len(names), "direct"), phrasing.answer_cue, names)
-        prompter = replace(self, phrasing=phrasing.model_copy(update={"opening": opening}))
-        answered = replace(item, options=phrasing.yes_and_no)
+        unlisted = phrasing.model_copy(update={"opening": opening, "completions": ""})
+        prompter = replace(self, phrasing=unlisted, labels=tuple(Label(name=word) for word in phrasing.yes_and_no))
+        answered = replace(item, options=phrasing.yes_and_no) if item.options else item
         return prompter.compose(item.text, Wording(question=lines), Encoding.in_order(2, "direct"), answered)
 
     def comprehension(self, label: int, encoding: Encoding, wording: int) -> Rendered:
