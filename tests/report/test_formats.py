@@ -148,7 +148,7 @@ def test_a_run_writes_the_same_report_every_time_and_displays_in_a_notebook(lett
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_page_loads_alone_and_fits_a_laptop_and_a_phone(full_page, letter_run, tmp_path):
     (tmp_path / "faulty.html").write_text('<img src="missing.png">')
-    bottom = "Math.max(...[...document.querySelectorAll('.mark, main > .columns svg')].map(%s))"
+    bottom = "Math.max(...[...document.querySelectorAll('main > pre, main > .columns')].map(%s))"
     clipped = """[...document.querySelectorAll('svg text')].filter(text => {
         const box = text.getBoundingClientRect(); return box.left < 0 || box.right > innerWidth
     }).map(text => text.textContent)"""
@@ -160,5 +160,6 @@ def test_the_page_loads_alone_and_fits_a_laptop_and_a_phone(full_page, letter_ru
             assert (browser.requests, browser.console) == ([full_page.as_uri()], [])
             assert browser.evaluate("document.documentElement.scrollWidth") <= width
             assert browser.evaluate(clipped) == []
+            assert browser.evaluate("document.querySelector('.ladder').getBoundingClientRect().right") <= width
         browser.open(letter_run.folder / "report.html", 1280)
         assert browser.evaluate(bottom % "each => each.getBoundingClientRect().bottom") < 800

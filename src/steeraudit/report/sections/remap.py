@@ -196,16 +196,15 @@ def inverted(study: Inverted, _: Summary) -> Section:
 
 def _mappings(remap: Remap, summary: Summary) -> Section:
     rows = {name: row for name, row in remap["mappings"].items() if row}
-    digits, worst = words.digits_for(remap), remap["worst_mapping"]
+    series, worst = effect_series(rows), remap["worst_mapping"]
+    digits = words.decimals(point for each in series for point in each.points)  # as in the figure
     helped = sum(row["meaning"]["value"] > 0 for row in rows.values())
     sentence = (
         f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
     caption = f"A steer that follows meaning has a positive blue bar in every row. {words.scale_note(worst)}"
-    chart = Chart(
-        "mappings", caption, LOG_ODDS, "Lettering", list(rows), effect_series(rows), scale=words.scale_note(worst)
-    )
+    chart = Chart("mappings", caption, LOG_ODDS, "Lettering", list(rows), series, scale=words.scale_note(worst))
     mass = [f"{remap['answer_mass'][state]['value']:.0%}" for state in ("unsteered", "steered")]
     beside: list[Block] = [
         *_unsteered(remap.get("unsteered")),
