@@ -58,7 +58,7 @@ class Document:
 
 
 def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Document:
-    """`exhaustive` folds every estimate of a study in under its section."""
+    """The one document that every format renders. `exhaustive` adds a folded table of each study's estimates."""
     if is_comparison(given):
         compared = given["comparison"]
         parts = comparison.opening(given), list(comparison.sections(compared))
@@ -66,7 +66,7 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
     summary = cast(Summary, given)
     sections = [*_lettered(summary), *study_sections(summary)]
     leading = ("repair", "sweep", *(["open-ended"] if free_text.leads_the_report(summary) else []))
-    sections.sort(key=lambda section: section.name not in leading)  # what their reader came for
+    sections.sort(key=lambda section: section.name not in leading)  # a sweep's or a repair's reader wants it first
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
@@ -92,7 +92,7 @@ def _lettered(summary: Summary) -> Iterator[Section]:
 
 
 def study_sections(summary: Summary) -> Iterator[Section]:
-    """One for each study that ran, other than remap."""
+    """A section for each study that ran, other than remap, which has several."""
     for name in dict.fromkeys([*STUDY_SECTIONS, *summary["studies"]]):
         if name == "remap" or name not in summary["studies"]:
             continue

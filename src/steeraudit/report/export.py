@@ -37,7 +37,7 @@ def check_destination(path: Path) -> None:
 
 
 def export(summary: Summary, path: Path) -> list[Path]:
-    """Return the file, and the folder of figures if there is one."""
+    """Write the summary to this file. Returns the file, and the folder of figures if there is one."""
     check_destination(path)
     if path.suffix.lower() in DOCUMENTS:
         return write_document(document(summary, exhaustive=path.suffix.lower() == ".html"), path)
@@ -50,7 +50,7 @@ def export(summary: Summary, path: Path) -> list[Path]:
 
 
 def write_document(report: Document, path: Path) -> list[Path]:
-    """As `export`, for any document, in one of `DOCUMENTS`."""
+    """Write any document as HTML, Markdown or LaTeX. Returns what `export` does."""
     if path.suffix.lower() == ".html":
         _write_text(path, page(report))
         return [path]

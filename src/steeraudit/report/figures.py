@@ -59,7 +59,7 @@ STYLE = {
 
 
 def svg(chart: Chart) -> str:
-    """An element to put inside a page."""
+    """The chart as an <svg> element, to put inside a page."""
     with _style({"svg.hashsalt": chart.name}):
         written = io.StringIO()
         blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
@@ -209,7 +209,7 @@ def _curves(chart: Chart, x: Sequence[float]) -> Figure:
 
 
 def _points(chart: Chart) -> Figure:
-    """On equal axes, with the diagonal on which nothing changed."""
+    """A scatter plot on equal axes, with the diagonal on which nothing changed."""
     keys = [
         Line2D([], [], color=COLOURS[cloud.colour], marker=marker, markersize=4, linestyle="", label=cloud.name)
         for cloud, marker in zip(chart.clouds, MARKERS, strict=False)
@@ -233,7 +233,7 @@ def _points(chart: Chart) -> Figure:
 def _canvas(
     chart: Chart, keys: list[Any], height: float, left: float, right: float, bands: bool = True, above: float = 0
 ) -> tuple[Figure, Axes]:
-    """Margins are fixed, since fitting them would lay out all the text twice."""
+    """An empty figure with its legend. Margins are fixed, since fitting them would lay out all the text twice."""
     if bands and any(point and _band(point) for series in chart.series for point in series.points):
         keys = [*keys, Patch(color=BAND, label="Random directions")]
     across = len(keys) if sum(cell_len(key.get_label()) + 5 for key in keys) <= LINE_CELLS + 4 else 2
@@ -262,7 +262,7 @@ def _band(point: Estimate) -> list[float]:
 
 
 def _wrapped(label: str) -> list[str]:
-    """Broken at spaces where there are any, counting wide scripts' characters twice."""
+    """A label's lines, broken at spaces where it has any. A wide character, as in Japanese, counts twice."""
     lines = [""]
     for word in legible(label).split():
         for piece in chop_cells(word, LINE_CELLS):

@@ -90,7 +90,7 @@ def choices_sentence(study: OpenEnded) -> str:
 
 
 def design_sentence(study: OpenEnded) -> str:
-    """Empty for a run of the first release, and for pooled runs that differ in it."""
+    """How the replies were written. Empty where that was not recorded, or differs between pooled runs."""
     if not study.keys() >= {"prompts_from", "reply_tokens"}:
         return ""
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""

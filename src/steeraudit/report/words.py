@@ -86,18 +86,18 @@ def digits_for(split: Effects) -> int:
 
 
 def sizes(*estimates: Estimate) -> list[str]:
-    """Estimates that share a sentence, to the same decimals."""
+    """The values of estimates that share a sentence, all to the same decimals."""
     return [signed(estimate["value"], decimals(estimates)) for estimate in estimates]
 
 
 def noted(estimate: Estimate, size: str | None = None) -> str:
-    """An effect for a sentence, which says so if it does not stand."""
+    """An effect's value for a sentence, marked as within noise if it does not stand."""
     size = size or sizes(estimate)[0]
     return size if estimate["stands"] else f"{size} (within noise)"
 
 
 def compared(difference: Estimate, neither: str, more: str, less: str) -> str:
-    """The words for a difference that does not stand, that is positive, and that is negative."""
+    """`neither` if the difference does not stand, and otherwise `more` or `less` by its sign."""
     if not difference["stands"]:
         return neither
     return more if difference.get("adjusted", difference)["value"] > 0 else less
@@ -190,7 +190,7 @@ def _standing_anyway(split: Split) -> str:
 
 def shifts(split: Split) -> dict[ShiftName, tuple[str, str]]:
     """The figures that tell a shift from a scaling, each with its name and what it reads as."""
-    # With no gap to scale, the last two are ratios to about 0.
+    # The last two divide by the gap between the kinds of item, and mean nothing where it is about 0.
     return {key: SHIFTS[key] for key in list(SHIFTS)[: None if tells_apart(split) else 2] if key in split}
 
 
@@ -248,7 +248,7 @@ def _what_it_moves(split: Split) -> str:
 
 
 def pooled_runs(summary: Summary) -> dict[str, Summary]:
-    """By model, the runs that the estimates are from: a single run is its own."""
+    """The runs that the estimates come from, by model. A run that is not pooled gives itself."""
     if not (pooled := summary.get("pooled")):
         return {summary["model"]["name"]: summary}
     return {model: run for model, run in pooled["runs"].items() if model not in pooled["left_out"]}
@@ -268,7 +268,7 @@ def subject_of(summary: Summary) -> str:
 
 
 def pairs_tested(summary: Summary) -> int:
-    """For one model, in the contrasts that were audited."""
+    """How many test pairs one model saw, over all the audited contrasts."""
     return sum(summary["data"]["pairs"][name]["test"] for name in summary["studies"]["remap"]["contrasts"])
 
 
