@@ -47,6 +47,13 @@ def test_scores_and_replies_are_the_local_ones_though_prompts_are_fed_in_pieces(
     assert sum("apply_hooks" in body.get("vllm_xargs", ()) for body in server.bodies) == (0 if counts_positions else 3)
 
 
+def test_sampled_replies_follow_their_seed(serve):
+    asked = [requests.Generate(Prompt(PROMPTS[0]), (STEERS[3],), 6, *how) for how in ((), (1, 0), (1, 0), (1, 1))]
+    with open_given(serve().model, "test") as backend:
+        greedy, first, again, other = collect(backend, asked)
+    assert greedy != first == again != other
+
+
 def test_a_reply_ends_at_the_end_of_turn(serve, model):
     hf = tiny_model()
     first = hf.generate(torch.tensor([model.tokenizer(PROMPTS[0]).input_ids]), max_new_tokens=3, do_sample=False)[0]
