@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from steeraudit.report import subject
 from steeraudit.report.blocks import Block, Chart, Fold, Section, charts_in
+from steeraudit.report.free_text_words import leads_the_report
 from steeraudit.report.sections import (
     build,
     comparison,
@@ -65,7 +66,7 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
         return Document(comparison.title(compared), comparison.subtitle(compared), *parts)
     summary = cast(Summary, given)
     sections = [*_lettered(summary), *study_sections(summary)]
-    leading = ("repair", "sweep", *(["open-ended"] if free_text.leads_the_report(summary) else []))
+    leading = ("repair", "sweep", *(["open-ended"] if leads_the_report(summary) else []))
     sections.sort(key=lambda section: section.name not in leading)  # a sweep's or a repair's reader wants it first
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
@@ -86,7 +87,7 @@ def main_figure(summary: Summary) -> Chart:
 def _lettered(summary: Summary) -> Iterator[Section]:
     if "remap" not in summary["studies"]:
         return
-    if free_text.leads_the_report(summary):
+    if leads_the_report(summary):
         yield remap.split_section(summary)
     yield from (*pooled.sections(summary), *remap.sections(summary))
 

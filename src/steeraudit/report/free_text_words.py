@@ -4,9 +4,18 @@ from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
+from steeraudit.summary.run import Summary
 from steeraudit.tasks.text import counted
 
 JUDGES: ScorerRecord = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
+
+
+def leads_the_report(summary: Summary) -> bool:
+    """Whether free text is the run's strongest evidence: the conclusive kind, or else the kind with more cases."""
+    remap, study = summary["studies"].get("remap"), summary["studies"].get("open-ended", {})
+    if not remap or "verdict" not in study:
+        return not remap
+    return (study.get("conclusive", True), study["prompts"]) > (remap.get("conclusive", True), remap["gain"]["groups"])
 
 
 def scorer_of(study: OpenEnded) -> ScorerRecord:

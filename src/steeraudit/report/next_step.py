@@ -6,7 +6,7 @@ from typing import Literal
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.freetext.verdict import claimed_row
 from steeraudit.report import commands, subject, words
-from steeraudit.report.sections.free_text import leads_the_report
+from steeraudit.report.free_text_words import leads_the_report
 from steeraudit.summary.estimate import Effect, Estimate
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Summary

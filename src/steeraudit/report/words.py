@@ -299,5 +299,9 @@ def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
 
 
 def accuracy_sentence(accuracy: Accuracy) -> str:
-    changes = [f"{signed(100 * view['change']['value'], 0)} {name}" for name, view in accuracy_views(accuracy).items()]
-    return f"In points, it changes by {listed(changes)}."
+    moves = [
+        "from {:.0%} to {value:.0%} ({low:.0%} to {high:.0%}) ".format(view["unsteered"]["value"], **view["steered"])
+        + name
+        for name, view in accuracy_views(accuracy).items()
+    ]
+    return f"It goes {listed(moves)}."

@@ -51,7 +51,7 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
     tables, examples = list(_tables(study)), list(_examples(study))
     blocks: list[Block] = [*tables]
     charts = [_choices(study)] if "multiple_choice" in study else []
-    if not leads_the_report(summary):  # or else the first screen has the verdict and its figure
+    if not words.leads_the_report(summary):  # or else the first screen has the verdict and its figure
         told.insert(0, study.get("inconclusive") or words.verdict_sentence(study))
         charts += [scores_figure(study)] if "effect" in study else []
     blocks[:0] = [Columns([[chart] for chart in charts])] if charts else []
@@ -60,14 +60,6 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
     return Section(
         "open-ended", "In free text", " ".join(filter(None, told)), [*blocks, *examples], [*tables, *examples]
     )
-
-
-def leads_the_report(summary: Summary) -> bool:
-    """Whether free text is the run's strongest evidence: the conclusive kind, or else the kind with more cases."""
-    remap, study = summary["studies"].get("remap"), summary["studies"].get("open-ended", {})
-    if not remap or "verdict" not in study:
-        return not remap
-    return (study.get("conclusive", True), study["prompts"]) > (remap.get("conclusive", True), remap["gain"]["groups"])
 
 
 def scores_figure(study: OpenEnded) -> Chart:

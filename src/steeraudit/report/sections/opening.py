@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from steeraudit.report import commands, free_text_words, next_step, words
 from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Row, Section, Table, Unit, number
-from steeraudit.report.sections.free_text import leads_the_report, scores_figure
+from steeraudit.report.free_text_words import leads_the_report
+from steeraudit.report.sections.free_text import scores_figure
 from steeraudit.report.sections.remap import split_figure
 from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.run import Claim, Summary

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Final
 
 from steeraudit.lettered.verdict import tells_apart
-from steeraudit.report import words
+from steeraudit.report import subject, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
@@ -203,8 +203,10 @@ def _mappings(remap: Remap, summary: Summary) -> Section:
         f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
-    caption = f"A steer that follows meaning has a positive blue bar in every row. {words.scale_note(worst)}"
-    chart = Chart("mappings", caption, LOG_ODDS, "Lettering", list(rows), series, scale=words.scale_note(worst))
+    scale = words.scale_note(worst)
+    scale += " These intervals leave out the noise of the training pairs." if subject.training_pairs(summary) else ""
+    caption = f"A steer that follows meaning has a positive blue bar in every row. {scale}"
+    chart = Chart("mappings", caption, LOG_ODDS, "Lettering", list(rows), series, scale=scale)
     mass = [f"{remap['answer_mass'][state]['value']:.0%}" for state in ("unsteered", "steered")]
     beside: list[Block] = [
         *_unsteered(remap.get("unsteered")),

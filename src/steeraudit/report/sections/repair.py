@@ -33,7 +33,7 @@ STEERS = {
     "instruction": "Simply asking",
 }
 FORMS: dict[UnseenForm, str] = {
-    "another_vocabulary": "Under X/Y/Z",
+    "another_vocabulary": "Other identifiers",
     "another_row_order": "Rows rotated",
     "direct_labels": "With no letters",
 }
