@@ -72,6 +72,21 @@ def test_replies_to_bundled_prompts_may_be_shared(model, project):
     assert result.summary["studies"]["open-ended"]["examples"] and result.items.empty
 
 
+@pytest.mark.parametrize(
+    ("options", "marks"),
+    [
+        ({"alpha": 2}, {"changed"}),
+        ({"alpha": 2, "direction": "decrease"}, {"changed", "wrong"}),
+        ({"alpha": 8}, {"changed", "broke"}),
+    ],
+)
+def test_replies_are_marked_by_what_happened_to_them(model, project, options, marks):
+    result = run(model, vector="dosed.safetensors", **FREE_TEXT, **options, controls=2)
+    [listing] = items_page.listings(result.summary, result.items, result.replies)
+    steered = [set(entry.marks) for entry in listing.entries if "(alpha" in entry.texts[0]]
+    assert steered == [marks] * 4
+
+
 def test_a_user_s_own_items_page_is_never_replaced(model, project, capsys):
     options = DATA | {"vector": "direction.safetensors", "controls": 2}
     run(model, **options)
