@@ -305,7 +305,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     status, out, _ = command(capsys, *audit, "--dry-run")
     assert status == 0 and "generating replies" in out and not (tmp_path / "run").exists()
     status, out, _ = command(capsys, *audit)
-    assert status == 0 and out.startswith("Verdict: ")
+    assert status == 0 and out.startswith("Inconclusive. ")
     first = sa.load_run("run").summary
     assert command(capsys, *shlex.split(first["command"])[1:])[0] == 0
     assert sa.load_run("run").summary["studies"] == first["studies"]
@@ -316,7 +316,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     [
         ({"scorer": None}, "replies need a score"),
         ({"vector": None}, "Give DATA"),
-        ({"scorer": "sentiment"}, "one of classifier:MODEL:LABEL, words:FILE, likelihood"),
+        ({"scorer": "sentiment"}, "one of classifier:MODEL:LABEL, words:FILE, trait:TEXT, likelihood"),
         ({"scorer": 3}, "a name such as words:FILE, or a function"),
         ({"scorer": lambda reply: 1}, "two arguments"),
         ({"scorer": lambda prompt, reply: "good"}, "returned 'good'"),
