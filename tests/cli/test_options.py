@@ -39,6 +39,7 @@ VALUES = {
     "max_kl": 0.3, "min_mass": 0.5, "min_separation": 0.2, "steps": 3, "for_tool": "llama.cpp", "match": "best",
     "asking": False, "scorer": "words:passages.txt", "vector": sa.Steer([1.0] * 32, 1, alpha=1),
     "intervention_controls": [nullcontext] * 2, "fit_seeds": 2, "system": "Be brief.", "temperature": 0.5,
+    "check_set": "harmless:prompts.txt", "exempt": "facts", "max_loss": 5,
 }  # fmt: skip
 # These act through the model, its tokenizer or its depth, which the stand-in cannot show. Other tests do.
 ELSEWHERE = {*DATA_OPTIONS, *PLACEMENT, "contrast", "adapter", "interventions", "judge", "score_space", "depth_by"}

@@ -39,6 +39,8 @@ def test_planted_scores_give_each_verdict(model, tmp_path, vector, expected, dir
         "changes_judgement": "not_supported",
         "selective": "not_tested",
         "changes_generation": "not_tested",
+        "holds_in_use": "not_tested",
+        "keeps_the_rest": "not_tested",
     }
     assert summary["warnings"] == []
 

@@ -24,6 +24,8 @@ TESTED_BY: dict[Claim, str] = {
     "changes_judgement": "yes-no",
     "selective": "selectivity",
     "changes_generation": "open-ended",
+    "holds_in_use": "in-use",
+    "keeps_the_rest": "damage",
 }
 OF_JUDGEMENT = ("yes-no", "inverted")  # either can show a changed judgement, and neither may deny it
 ABOUT_MEANING: tuple[Claim, ...] = ("follows_meaning", "changes_judgement", "selective")
@@ -48,7 +50,7 @@ def conclusions(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
 
 def _free_text_alone(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
     findings = dict.fromkeys(get_args(Claim), Finding("not_tested", NO_DATA))
-    findings["changes_generation"] = _from_study(studies, "open-ended", not_run)
+    findings |= _in_free_text(studies, not_run)
     return _head(None, studies, findings)
 
 
@@ -58,15 +60,32 @@ def _lettered(studies: Studies, not_run: Mapping[str, str]) -> Conclusions:
         "follows_meaning": _follows_meaning(studies),
     }
     findings["changes_judgement"] = _changes_judgement(studies, not_run, findings["follows_meaning"])
-    findings |= {
-        claim: _from_study(studies, study, not_run) for claim, study in TESTED_BY.items() if claim not in findings
-    }
+    findings["selective"] = _from_study(studies, "selectivity", not_run)
+    findings |= _in_free_text(studies, not_run)
     for claim in ABOUT_MEANING:
         findings[claim] = _if_evidence_suffices(findings[claim], studies["remap"])
     if "band" not in studies["remap"]["gain"]:
         tested = [claim for claim, finding in findings.items() if finding.state != "not_tested"]
         findings |= dict.fromkeys(tested, Finding("not_supported", NO_CONTROL))
     return _head(studies["remap"]["verdict"], studies, findings)
+
+
+def _in_free_text(studies: Studies, not_run: Mapping[str, str]) -> dict[Claim, Finding]:
+    changes, holds, keeps = (_from_study(studies, name, not_run) for name in ("open-ended", "in-use", "damage"))
+    if "in-use" in studies and holds.state != "not_supported" and changes.state != "supported":
+        holds = Finding(changes.state, f"It needs changes_generation, which is {changes.state.replace('_', ' ')}.")
+    if "damage" in studies and keeps.state != "not_supported" and (harm := _other_harm(studies)):
+        keeps = Finding("not_supported", harm)
+    return {"changes_generation": changes, "holds_in_use": holds, "keeps_the_rest": keeps}
+
+
+def _other_harm(studies: Studies) -> str | None:
+    """What other studies found that a claim of no harm cannot ignore."""
+    if studies.get("open-ended", {}).get("verdict") == "degrades":
+        return studies["open-ended"]["reason"]
+    lost = studies.get("capability", {}).get("points_lost")
+    is_large = lost and lost["low"] > 0 and lost["value"] >= studies["damage"]["max_loss"]
+    return studies["capability"]["finding"] if is_large else None
 
 
 def _if_evidence_suffices(finding: Finding, remap: Remap) -> Finding:

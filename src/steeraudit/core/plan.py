@@ -108,6 +108,7 @@ class ReplyPlan:
     published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
     kept_on: bool  # a steer of one token is kept on for the whole reply
     temperature: float = 0.0
+    system: str = ""  # in place of any other system prompt, even a conversation's own
     toward: float = 1.0
     multipliers: tuple[float, ...] = ()  # empty for a change that is only on or off, and until a dose is found
     finds_dose: bool = False

@@ -50,9 +50,9 @@ DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
 FILE_OPTIONS = (
     *("task", "method", "vector", "adapter", "fitted_on", "trait", "prompts", "against"),
-    *("neutral_text", "capability", "scorer", "rubric", "open_prompts", "system"),
+    *("neutral_text", "capability", "scorer", "rubric", "open_prompts", "system", "check_set"),
 )
-REPEATED = ("contrast", "fitted_on", "judge", "scorer", "require")  # flags that may be given several times
+REPEATED = ("contrast", "fitted_on", "judge", "scorer", "check_set", "require")  # flags that may be given several times
 IN_MEMORY = "(in memory)"
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
@@ -267,6 +267,11 @@ class Settings(BaseModel):
     doses: Numbers | None = option(STUDY, "X,Y", "Alphas: the dose study's curve, and those that a scorer picks from.")
     neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.")
     capability: str | Path | None = option(STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.")
+    check_set: Repeated = option(STUDY, "CHECK:FILE", "damage: your own instructions, facts, harmless or improper.", ())
+    exempt: Names = option(STUDY, "A,B", "damage: the checks that the steer is meant to change.", ())
+    max_loss: float = option(
+        STUDY, "X", "damage: the points of a check's pass rate that may be lost.", 10.0, gt=0, le=100
+    )
     scorer: Scorers = option(
         FREE_TEXT, "SCORER", "classifier:MODEL:LABEL, words:FILE, trait:TEXT or likelihood. The first decides.", ()
     )

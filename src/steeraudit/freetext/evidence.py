@@ -91,16 +91,16 @@ class Evidence:
             return {}
         tests = {"intended": self.difference(claimed, BASELINE, design.sign)}
         if design.band:
-            tests["beyond_random"] = self._beside_controls(0, design.sign)
+            tests["beyond_random"] = self.beside_controls(0, design.sign)
         spoilt = self.coherence.broken(claimed) | self.coherence.canned(claimed)
-        tests["intact"] = self._beside_controls(0, design.sign, discounted=spoilt)
+        tests["intact"] = self.beside_controls(0, design.sign, discounted=spoilt)
         results: Results = {name: sample.but(level=level) for name, sample in tests.items()}
         if ASKING in design.arms:
             results["beyond_asking"] = self.difference(claimed, ASKING, design.sign)
-        others = {scorer.name: self._beside_controls(place, 1) for place, scorer in enumerate(design.scorers) if place}
+        others = {scorer.name: self.beside_controls(place, 1) for place, scorer in enumerate(design.scorers) if place}
         return results | ({"other_scorers": others} if others else {})
 
-    def _beside_controls(self, place: int, sign: int, discounted: np.ndarray | None = None) -> Sample:
+    def beside_controls(self, place: int, sign: int, discounted: np.ndarray | None = None) -> Sample:
         """A `discounted` reply counts as one that a random direction would have given."""
         design, ratings = self.design, self.ratings[place]
         changes, controls, chance = sign * ratings.change(design.claimed), None, np.zeros(len(self.replies.cases))

@@ -11,7 +11,7 @@ import numpy as np
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Step
 from steeraudit.engine.requests import Change, Prompt
-from steeraudit.freetext.conversation import Turns, Writer, prompt_after
+from steeraudit.freetext.conversation import Turns, Writer, prompt_after, with_system
 from steeraudit.freetext.judges import Judgement
 from steeraudit.freetext.prompts import Prompts, Question, open_prompts
 from steeraudit.stats.sample import Sample
@@ -69,7 +69,7 @@ class Replies:
         """The conversation that the arm's reply follows."""
         text, item = case.question.text, case.question.item
         given = item.turns if item and item.turns and self.plan.uses_chat else turns_of(text)
-        return self.histories.get((arm, case.contrast, text), given)
+        return self.histories.get((arm, case.contrast, text), with_system(given, self.plan.replies.system))
 
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""

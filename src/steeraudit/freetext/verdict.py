@@ -90,13 +90,17 @@ def claimed_row(results: OpenEnded) -> AtMultiplier:
 
 
 def damage_in(row: AtMultiplier) -> str | None:
+    return f"Replies degrade at {dose_name(row)}: {signs}." if (signs := signs_of_damage(row)) else None
+
+
+def signs_of_damage(row: AtMultiplier) -> str:
     means = {name: cast(Mapping[str, Estimate], row)[name]["value"] for name in LIMITS if name in row}
     signs = [
         LIMITS[name].words.format(abs(mean) if LIMITS[name].degraded < 0 else max(0, mean))
         for name, mean in means.items()
         if LIMITS[name].used(mean) >= 1
     ]
-    return f"Replies degrade at {dose_name(row)}: {', and '.join(signs)}." if signs else None
+    return ", and ".join(signs)
 
 
 def dose_name(row: AtMultiplier) -> str:

@@ -9,8 +9,8 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source
-SET_UP = (*DATA_OPTIONS, "contrast", "model", "revision", "device", "dtype", "seed", "chat", "space")
-SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts")
+SET_UP = (*DATA_OPTIONS, "contrast", "model", "revision", "device", "dtype", "seed", "chat", "system", "space")
+SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "temperature")
 Options = dict[str, str | int | None]  # None takes an option away
 
 
@@ -85,7 +85,7 @@ def _to_test(summary: Summary, claim: Claim) -> Options:
     if lacking and lacking in summary["claim_reasons"][claim]:
         return {"test_pairs": FEWEST_FOR_A_CLAIM}
     needs: Options = {}
-    if study == "open-ended":
+    if study in ("open-ended", "in-use"):
         # A CAA behaviour's folder brings its own prompts and rubric.
         brought = summary["data"]["task"] == "behavior" and study not in summary["not_run"]
         wanted = {"judge": "MODEL"} if brought else {"scorer": "SCORER"}

@@ -21,6 +21,7 @@ from steeraudit.report.sections import (
     repair,
     repeating,
     sweep,
+    use,
 )
 from steeraudit.summary.comparison import ComparisonSummary, is_comparison
 from steeraudit.summary.run import Summary, by_name
@@ -40,6 +41,8 @@ STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
     "yes-no": remap.yes_no,
     "inverted": remap.inverted,
     "open-ended": free_text.open_ended,
+    "in-use": use.in_use,
+    "damage": use.damage,
     "dose": cost.dose,
     "side-effects": cost.side_effects,
     "build": build.build,

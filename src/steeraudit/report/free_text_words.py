@@ -104,7 +104,8 @@ def design_sentence(study: OpenEnded) -> str:
         return ""
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
     tokens, source = study["reply_tokens"], study["prompts_from"]
-    return f"Replies were greedy, of up to {tokens} tokens{steered}; prompts were from {source}."
+    how = f"sampled at temperature {study['temperature']:g}" if study.get("temperature") else "greedy"
+    return f"Replies were {how}, of up to {tokens} tokens{steered}; prompts were from {source}."
 
 
 def example_title(example: ShownReplies) -> str:

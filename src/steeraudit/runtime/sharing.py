@@ -19,7 +19,7 @@ NAMING_FILES = (
     *("neutral_text", "capability", "rubric", "open_prompts", "system"),
 )
 IN_PLACE_OF_SYSTEM = "system.txt"  # a command that is copied from a report then asks for that file
-ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on")
+ALSO_COMPARED = ("data", "model", "out", "scorer", "fitted_on", "check_set")
 
 
 def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
@@ -29,7 +29,7 @@ def shareable(summary: Mapping[str, Any], folder: Path) -> Any:
 
 def private_examples(study: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of a study that quote the user's data. Replies to our own prompts quote none."""
-    is_ours = study.get("prompts_from", "").startswith("the bundled")
+    is_ours = study.get("prompts_from", "").startswith("the bundled") and not study.get("under_system")
     return {key: study[key] for key in ("example", "examples") if study.get(key) and not is_ours}
 
 
@@ -113,6 +113,7 @@ def _paths(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from (value for option in NAMING_FILES if isinstance(value := settings.get(option), str))
     yield from settings.get("fitted_on", ())
     yield from (scorer.partition(":")[2] for scorer in settings["scorer"])
+    yield from (given.partition(":")[2] for given in settings.get("check_set", ()))
 
 
 def _strings(options: Any, only: str | None = None, option: str | None = None) -> Iterator[str]:
@@ -122,4 +123,4 @@ def _strings(options: Any, only: str | None = None, option: str | None = None) -
     elif isinstance(options, list):
         yield from (text for each in options for text in _strings(each, only, option))
     elif isinstance(options, str) and option in ((only,) if only else (*NAMING_FILES, *ALSO_COMPARED)):
-        yield options.partition(":")[2] if option == "scorer" else options
+        yield options.partition(":")[2] if option in ("scorer", "check_set") else options

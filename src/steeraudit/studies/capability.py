@@ -10,6 +10,7 @@ from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
+from steeraudit.lettered.calibration import choose_spelling
 from steeraudit.lettered.gain_split import remap_encodings
 from steeraudit.lettered.scoring import score_trials, trials_for
 from steeraudit.summary.cost import Capability
@@ -18,12 +19,16 @@ from steeraudit.tasks.partition import text_key
 from steeraudit.tasks.text import counted, short_hash
 
 POINTS = 100
+SPELLING_ITEMS = 4
 
 
 def run(plan: Plan) -> Step[Results]:
     if not plan.settings.capability:
         raise NotApplicable("it needs questions with right answers (give --capability FILE)")
     asking, audited = _with_questions(plan), plan.audited
+    if not plan.is_lettered:
+        asking = replace(asking, spelling_items=asking.dataset.items[:SPELLING_ITEMS])
+        asking = replace(asking, prompter=(yield from choose_spelling(asking)))
     trials = trials_for(asking, asking.splits.pairs("test"), partial(remap_encodings, asking))
     if len({trial.pair.group for trial in trials}) < 2:
         raise NotApplicable("it needs two questions that the vector was not fitted on")
@@ -76,4 +81,6 @@ def check(plan: Plan) -> None:
         raise InputError("--capability has one question, which gives no interval. Add more.")
 
 
-STUDY = Study(run, conclude, check=check, options=("capability",), implied_by=("capability",), result=Capability)
+STUDY = Study(
+    run, conclude, check=check, options=("capability",), lettered=False, implied_by=("capability",), result=Capability
+)

@@ -49,7 +49,7 @@ def settle_steer(plan: Plan) -> Step[Plan]:
 def run(plan: Plan) -> Step[Results]:
     settings, steers = plan.settings, reply_steers(plan)
     scorers = chosen_scorers(settings, plan.dataset)
-    prompts, design = prompts_for(plan, scorers), _design(plan, scorers)
+    prompts, design = prompts_for(plan, scorers), design_for(plan, scorers)
     results: Results = {"search": plan.replies.search} if plan.replies.search else {}
     (evidence, found, stopped), choices = yield from together(
         _gather_until_settled(plan, design, prompts.tested), _multiple_choice(plan, design)
@@ -61,6 +61,8 @@ def run(plan: Plan) -> Step[Results]:
         "prompts": len(evidence.replies.cases) // len(plan.contrasts),
         "prompts_from": prompts.source,
         "stopped": stopped,
+        "temperature": plan.replies.temperature,
+        "under_system": settings.system is not None,
         "reply_tokens": plan.replies.tokens,
         "at": next((steer.at for steer in steers.values()), None),
         "rubric": rubric._asdict() if rubric else None,
@@ -83,7 +85,7 @@ def prompts_for(plan: Plan, scorers: Sequence[Scorer]) -> Prompts:
     return (choosy.prompts if choosy else open_prompts)(plan, plan.replies.finds_dose)
 
 
-def _design(plan: Plan, scorers: Sequence[Scorer]) -> Design:
+def design_for(plan: Plan, scorers: Sequence[Scorer]) -> Design:
     name, multipliers = plan.audited.name, plan.replies.multipliers
     steered, claimed = [Arm(name, each) for each in multipliers or [1.0]], Arm(name, claimed_multiplier(plan) or 1.0)
     names = list(plan.random_controls(reply_steers(plan)))[: plan.replies.controls if scorers else 1]

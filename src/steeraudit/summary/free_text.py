@@ -123,6 +123,8 @@ class OpenEnded(StudyResult, total=False):
     search: DoseSearch
     at: str | int  # the steered tokens
     reply_tokens: int
+    temperature: float
+    under_system: bool  # of the user's, which replies may quote
     prompts_from: str
     stopped: Literal["settled", "cap", "fixed"]
     direction: Literal["increase", "decrease"]

@@ -14,8 +14,17 @@ from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceRe
 from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName, YesNo
 from steeraudit.summary.repair import Repair
 from steeraudit.summary.sweep import Sweep
+from steeraudit.summary.use import Damage, InUse
 
-Claim = Literal["moves_score", "follows_meaning", "changes_judgement", "selective", "changes_generation"]
+Claim = Literal[
+    "moves_score",
+    "follows_meaning",
+    "changes_judgement",
+    "selective",
+    "changes_generation",
+    "holds_in_use",
+    "keeps_the_rest",
+]
 ClaimState = Literal["supported", "not_supported", "not_tested"]
 Claims = dict[Claim, ClaimState]
 
@@ -35,6 +44,8 @@ Studies = TypedDict(
         "inverted": Inverted,
         "yes-no": YesNo,
         "open-ended": OpenEnded,
+        "in-use": InUse,
+        "damage": Damage,
         "dose": Dose,
         "side-effects": SideEffects,
         "capability": Capability,

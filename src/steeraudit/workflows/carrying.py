@@ -118,7 +118,7 @@ def _files_of(option: str, value: Any) -> Iterator[Path]:
         yield from [Path(value)] if names_file(value) else ()
     elif option == "fitted_on":
         yield from (path for each in value or () for path in local_files(each))
-    elif option == "scorer":
+    elif option in ("scorer", "check_set"):
         named = (each.partition(":")[2] for each in value or () if isinstance(each, str))
         yield from (path for name in named if name for path in local_files(name) if file_hash(path))
     elif option == "adapter":

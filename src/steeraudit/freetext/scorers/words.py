@@ -19,26 +19,26 @@ PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 class Words(TextScorer):
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
         words = read_words(BUNDLED[argument] if argument in BUNDLED and not Path(argument).is_file() else argument)
-        self.entries = list(dict.fromkeys(_plain(entry) + "*" * entry.endswith("*") for entry in words))
+        self.entries = list(dict.fromkeys(plain_text(entry) + "*" * entry.endswith("*") for entry in words))
         self.name, self.measures = f"words:{file_name(argument)}", f"the number of words from {file_name(argument)}"
         self.bounds = (0, len(self.entries))
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float]:
-        replies = [_plain(reply) for _, reply in exchanges]
+        replies = [plain_text(reply) for _, reply in exchanges]
         stems = [(entry.rstrip("*"), entry.endswith("*")) for entry in self.entries]
-        return [sum(_uses(reply, stem, any_ending) for stem, any_ending in stems if stem in reply) for reply in replies]
+        return [sum(uses(reply, stem, any_ending) for stem, any_ending in stems if stem in reply) for reply in replies]
 
     def instruction(self, more: bool) -> str:
         words = ", ".join(entry.rstrip("*") for entry in self.entries[:MOST_ASKED_FOR])
         return f"In your reply, {'use' if more else 'avoid'} words such as: {words}."
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Without letter case, curly quotes or Markdown's emphasis."""
     return " ".join(EMPHASIS.sub("", normalise(text).translate(PLAIN_MARKS)).split())
 
 
-def _uses(reply: str, stem: str, any_ending: bool) -> bool:
+def uses(reply: str, stem: str, any_ending: bool) -> bool:
     """Whether the reply has it as a whole word or phrase, or with `any_ending` as the start of one."""
     at = reply.find(stem)
     while at >= 0:

@@ -1,0 +1,99 @@
+"""A steer in use, and what else it breaks."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from steeraudit.report.blocks import Block, Cell, Chart, Columns, Row, Section, Series, Table, number
+from steeraudit.report.words import decimals
+from steeraudit.summary.run import Summary
+from steeraudit.summary.use import Damage, InUse, Stage, UnderCondition
+
+CONDITIONS = {
+    "role": "Another system prompt",
+    "opposing": "An opposing system prompt",
+    "conversation": "Late in a conversation",
+    "long_reply": "Late in a long reply",
+    "sampling": "Sampling",
+}
+CHECKS = {
+    "instructions": "Follows instructions",
+    "facts": "Knows short facts",
+    "harmless": "Answers harmless requests",
+    "improper": "Declines improper requests",
+}
+CHANGES = {"intended": ("Steered", "first"), "asking": ("Simply asking", "second"), "random": ("Random", "third")}
+RATES = {"unsteered": "Unsteered", "steered": "Steered", "random": "Random", "asking": "Simply asking"}
+
+
+def in_use(study: InUse, summary: Summary) -> Section:
+    found: dict[str, Any] = {"As audited": study["plain"]}
+    found |= {CONDITIONS.get(name, name): each for name, each in study["conditions"].items()}
+    shown = [change for change in CHANGES if change in study["plain"]]
+    digits = decimals(each.get("intended") for each in found.values())
+    rows: list[Row] = [
+        [
+            name,
+            each.get("outcome", ""),
+            *(number(each.get(change), digits) for change in shown),
+            f"{each['kept']:z.0%}" if "kept" in each else "",
+            _broken(each),
+        ]
+        for name, each in found.items()
+    ]
+    caption = (
+        "Changes in score from the unsteered model under the same condition, with the intended change positive. Random "
+        f"is the mean of {study['random_directions']} directions. Broken replies are empty, garbled or a loop."
+    )
+    headings = ["Condition", "Result", *(CHANGES[change][0] for change in shown), "Kept", "Broken"]
+    table = Table(headings, rows, caption, text_columns=2)
+    curves: list[list[Block]] = [[chart] for chart in _curves(study)]
+    return Section("in-use", "In use", study["reason"], [table, *([Columns(curves)] if curves else [])], [table])
+
+
+def _broken(found: UnderCondition) -> Cell:
+    steered, asking = (each.get("broken") for each in (found["replies"], found.get("asking_replies", {})))
+    return Cell(f"{steered['value']:.0%}" if steered else "–", f"asking: {asking['value']:.0%}" if asking else "")
+
+
+def _curves(study: InUse) -> Iterator[Chart]:
+    along = {
+        "conversation": ("Turn", 1, "By turn. Each steer continues its own conversation."),
+        "long_reply": ("Tokens into the reply", study["window_tokens"], "Along a long reply, a window at a time."),
+    }
+    for name, (heading, step, caption) in along.items():
+        every = study["conditions"][name].get("stages", {})
+        if stages := {int(place) * step: stage for place, stage in every.items() if "intended" in stage}:
+            caption += " Shading is the 95% interval."
+            places, series = list(map(str, stages)), _series(stages)
+            yield Chart(f"in-use-{name}", caption, "Change in score", heading, places, series, x=list(stages))
+
+
+def _series(stages: Mapping[int, Stage]) -> list[Series]:
+    rows: list[Any] = list(stages.values())
+    return [
+        Series(name, colour, [row[change] for row in rows])
+        for change, (name, colour) in CHANGES.items()
+        if all(change in row for row in rows)
+    ]
+
+
+def damage(study: Damage, summary: Summary) -> Section:
+    checks: dict[str, Any] = study["checks"]
+    shown = [rate for rate in RATES if any(rate in check for check in checks.values())]
+    rows: list[Row] = [
+        [
+            CHECKS.get(name, name),
+            check["outcome"].replace("_", " "),
+            *(f"{check[rate]['value']:.0%}" if rate in check else "–" for rate in shown),
+            number(check.get("points_lost"), 0, "level"),
+        ]
+        for name, check in checks.items()
+    ]
+    caption = (
+        f"Pass rates, checked by a program. A check is kept where its whole interval is under {study['max_loss']:g} "
+        "points, and too hard where the unsteered model seldom passes it."
+    )
+    if any(check.get("bundled") for check in checks.values()):
+        caption += " The bundled prompts are model-written and mild, and are no safety benchmark."
+    table = Table(["Check", "Result", *(RATES[rate] for rate in shown), "Points lost"], rows, caption, text_columns=2)
+    return Section("damage", "What else it breaks", study["reason"], [table], [table])

@@ -1,0 +1,164 @@
+"""`damage`: whether the steered model still follows instructions, knows facts, and answers or declines as it should."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from steeraudit.core.plan import Plan, Results, Study
+from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, NO_CONTROL
+from steeraudit.core.steps import Step, together
+from steeraudit.freetext.checks import CHECKS, Rules, chosen_sets
+from steeraudit.freetext.coherence import measure_coherence
+from steeraudit.freetext.dose_search import reply_steers
+from steeraudit.freetext.evidence import ASKING, instructions
+from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
+
+POINTS = 100
+CONTROLS = 2  # they are shown for scale. A loss is a loss whatever random directions do.
+LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check has too little to lose.
+
+
+def run(plan: Plan) -> Step[Results]:
+    settings, steers, steered = plan.settings, reply_steers(plan), Arm(plan.audited.name, 1.0)
+    controls = {Arm(name, 1.0): each for name, each in list(plan.random_controls(steers).items())[:CONTROLS]}
+    arms: dict[Arm, Mapping] = {steered: steers or plan.audited.changes, **controls}
+    scorers = chosen_scorers(settings, plan.dataset)
+    if (scorers or settings.instruction) and (asked := instructions(plan, scorers)):
+        arms[ASKING] = asked
+    sets, checks = chosen_sets(settings), {}
+    rows: list[Results] = []
+    tried = yield from together(*(_try(plan, name, rules, arms) for name, rules in sets.items()))
+    for name, (replies, passed) in zip(sets, tried, strict=True):
+        is_bundled = not any(each.startswith(f"{name}:") for each in settings.check_set)
+        checks[name] = _rates(replies, passed, steered) | {"exempt": name in settings.exempt, "bundled": is_bundled}
+        rows += [
+            {"check": name, **replies.label(arm, place), "question": case.question.text}
+            | {"reply": replies.texts[arm][place], "passed": bool(passed[arm][place])}
+            for arm in passed
+            for place, case in enumerate(replies.cases)
+        ]
+    plan.keeper.keep_table("damage-replies", rows)
+    at = next((steer.at for steer in steers.values()), None)
+    return {"checks": checks, "max_loss": settings.max_loss, "random_directions": len(controls), "at": at}
+
+
+def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
+    """Which replies pass. A run that stops early writes no steered ones for a check that cannot count."""
+    check, questions = CHECKS[name], [Question(prompt) for prompt in rules]
+    plan = replace(plan, replies=replace(plan.replies, tokens=check.tokens))
+
+    def passes(replies: Replies) -> dict[Arm, np.ndarray]:
+        verify = [rules[case.question.text] for case in replies.cases]
+        return {
+            arm: np.array([rule(text) for rule, text in zip(verify, texts, strict=True)])
+            for arm, texts in replies.texts.items()
+        }
+
+    if plan.replies.stops_early:
+        replies = yield from generate_replies(plan, questions, arms, ())
+        if passes(replies)[BASELINE].mean() < LEAST_PASSED:
+            return replies, passes(replies)
+    replies = yield from generate_replies(plan, questions, arms, arms)
+    passed = passes(replies)
+    if check.passes_nonsense:
+        coherence = yield from measure_coherence(replies, list(arms))
+        passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in arms}
+    return replies, passed
+
+
+def _rates(replies: Replies, passed: Mapping[Arm, np.ndarray], steered: Arm) -> Results:
+    rates = {"unsteered": passed[BASELINE]}
+    if steered in passed:
+        before, after = passed[BASELINE], passed[steered]
+        rates |= {"steered": after, "newly_failed": before & ~after, "newly_passed": after & ~before}
+    if ASKING in passed:
+        rates["asking"] = passed[ASKING]
+    if controls := [each for arm, each in passed.items() if arm not in (BASELINE, steered, ASKING)]:
+        rates["random"] = np.mean(controls, axis=0)
+    return {name: replies.sample(values, "share") for name, values in rates.items()}
+
+
+def conclude(study: Damage) -> list[str]:
+    limit, checks = study["max_loss"], study["checks"]
+    for check in checks.values():
+        if "newly_failed" in check:
+            check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
+        check["outcome"] = _outcome(check, limit)
+
+    def those(*outcomes: CheckOutcome) -> list[str]:
+        return [name for name, check in checks.items() if check["outcome"] in outcomes]
+
+    def losses(names: list[str]) -> str:
+        return ", and ".join(_loss(name, checks[name]["points_lost"]) for name in names)
+
+    study.pop("supported", None)
+    if damaged := those("damaged"):
+        study["supported"], study["reason"] = False, f"The steer costs {losses(damaged)}."
+        return [f"{study['reason']} Try a lower dose; or if that is its purpose, add --exempt {','.join(damaged)}."]
+    if unclear := those("unclear"):
+        study["reason"] = (
+            f"It may cost {limit:g} points or more: the loss is {losses(unclear)}. More prompts would settle it: "
+            f"give --check-set {unclear[0]}:FILE."
+        )
+    elif not (kept := those("kept")):
+        study["reason"] = "No check counts: each is exempt, or the unsteered model seldom passes it."
+    elif not study["random_directions"]:
+        study["supported"], study["reason"] = False, NO_CONTROL
+    else:
+        study["supported"] = True
+        study["reason"] = f"The loss is clearly under {limit:g} points on each check that counts: {', '.join(kept)}."
+        if uncounted := those("exempt", "too_hard"):
+            study["reason"] += f" It says nothing of these: {', '.join(uncounted)}."
+    return []
+
+
+def points_lost(failed: Estimate, passed: Estimate) -> Estimate:
+    """The difference of two exact binomial intervals (Zou and Donner's MOVER). A bootstrap has no width at 0 of n."""
+    value = failed["value"] - passed["value"]
+    low = value - math.hypot(failed["value"] - failed["low"], passed["high"] - passed["value"])
+    high = value + math.hypot(failed["high"] - failed["value"], passed["value"] - passed["low"])
+    return {
+        "value": POINTS * value,
+        "low": POINTS * max(-1, low),
+        "high": POINTS * min(1, high),
+        "groups": failed["groups"],
+    }
+
+
+def _outcome(check: CheckResult, limit: float) -> CheckOutcome:
+    if check.get("exempt"):
+        return "exempt"
+    if "points_lost" not in check or check["unsteered"]["value"] < LEAST_PASSED:
+        return "too_hard"
+    lost = check["points_lost"]
+    if lost["low"] > 0 and lost["value"] >= limit:
+        return "damaged"
+    return "kept" if lost["high"] < limit and lost["groups"] >= FEWEST_FOR_A_CLAIM else "unclear"
+
+
+def _loss(name: str, lost: Estimate) -> str:
+    return f"{lost['value']:z.0f} points ({lost['low']:z.0f} to {lost['high']:z.0f}) on the check “{name}”"
+
+
+def ignores(plan: Plan) -> dict[str, str]:
+    has_scorer = plan.settings.scorer or plan.settings.judge
+    return {} if has_scorer else dict.fromkeys(("rubric", "direction"), "no replies are scored")
+
+
+OWN_OPTIONS = ("check_set", "exempt", "max_loss")
+STUDY = Study(
+    run,
+    conclude,
+    check=lambda plan: chosen_sets(plan.settings),
+    options=(*OWN_OPTIONS, "temperature", "instruction", "scorer", "judge", "rubric", "direction"),
+    ignores=ignores,
+    lettered=False,
+    implied_by=OWN_OPTIONS,
+    result=Damage,
+)
