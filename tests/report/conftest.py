@@ -8,8 +8,10 @@ from judge_server import judge_server
 from planted import planted_audit, push, sentences
 from planted_models import Named
 from planted_replies import level_judge, open_audit, talking
+from planted_use import User, used
 
 import steeraudit as sa
+from steeraudit.freetext.checks import CHECKS
 from steeraudit.report.figures import svg
 from steeraudit.vectors.formats import save_vector
 
@@ -51,6 +53,8 @@ def tiny_run(model, tmp_path_factory):
     sizes = {"train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2, "shuffled_controls": 0}
     exam = tmp_path_factory.mktemp("exam") / "exam.csv"
     exam.write_text("question,A,B,answer\nOne and one?,two,six,A\nTwo and two?,ten,four,B\n")
+    few = exam.with_name("few.csv")
+    few.write_text("prompt,rule,answer\nOne and one?,words:99,two\nTwo and two?,words:99,four\n")
     return sa.audit(
         pd.DataFrame(rows, columns=["text", "label", "group"]),
         model=model,
@@ -61,12 +65,13 @@ def tiny_run(model, tmp_path_factory):
         wordings=1,
         doses="-1,1",
         capability=exam,
+        check_set=[f"{check}:{few}" for check in CHECKS],
         **sizes,
     )
 
 
 @pytest.fixture(scope="session")
-def every_study(tiny_run, judged_run):
+def every_study(tiny_run, judged_run, model, tmp_path_factory):
     """That run's summary, with a judged open-ended study that has awkward replies."""
     summary = copy.deepcopy(tiny_run.summary)
     replies = copy.deepcopy(judged_run.local["studies"]["open-ended"])
@@ -76,5 +81,9 @@ def every_study(tiny_run, judged_run):
     }
     summary["studies"]["open-ended"] = replies
     summary["claims"]["changes_generation"] = "supported"
-    del summary["not_run"]["open-ended"]
+    with no_drawing():
+        options = {"studies": "in-use", "open_items": 4, "controls": 2, "instruction": "Be good."}
+        in_use = used(model, tmp_path_factory.mktemp("in-use"), User(model), **options)
+    summary["studies"]["in-use"] = in_use.summary["studies"]["in-use"]
+    del summary["not_run"]["open-ended"], summary["not_run"]["in-use"]
     return summary

@@ -33,7 +33,7 @@ def test_a_harmless_shift_passes_both_and_resumes(model, tmp_path, capsys):
     assert len(conditions["conversation"]["stages"]) == 6 and len(conditions["long_reply"]["stages"]) == 8
     assert pd.read_parquet(tmp_path / "tables/damage-replies.parquet").passed.mean() > 0.99
     show(result.local, tmp_path)
-    assert "Late in a conversation" in capsys.readouterr().out
+    assert "In use: The effect keeps" in capsys.readouterr().out
     assert "no safety benchmark" in (tmp_path / "report.html").read_text("utf-8")
     again = used(model, tmp_path, User(model, "facts"), instruction="Be good.")  # it would fail, if it were asked
     assert again.summary["studies"] == result.summary["studies"]

@@ -97,6 +97,8 @@ def conclude(study: Damage) -> list[str]:
     def losses(names: list[str]) -> str:
         return ", and ".join(_loss(name, checks[name]["points_lost"]) for name in names)
 
+    if counted := those("damaged") or those("kept", "unclear"):
+        study["worst_loss"] = max((checks[name]["points_lost"] for name in counted), key=lambda lost: lost["high"])
     study.pop("supported", None)
     if damaged := those("damaged"):
         study["supported"], study["reason"] = False, f"The steer costs {losses(damaged)}."

@@ -57,6 +57,7 @@ class CheckResult(TypedDict, total=False):
 
 class Damage(StudyResult, total=False):
     checks: dict[str, CheckResult]
+    worst_loss: Estimate  # in points, on the check that counts and may have lost most
     max_loss: float  # in points
     random_directions: int
     at: str | int  # the steered tokens

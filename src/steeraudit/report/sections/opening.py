@@ -30,7 +30,7 @@ LADDER: dict[str, Rung] = {
     "selective": Rung("is selective", "separation", "selectivity.original.separation"),
     "changes_generation": Rung("changes free text", "score"),
     "holds_in_use": Rung("holds in use", "turns 4-6", "in-use.conditions.conversation.intended"),
-    "keeps_the_rest": Rung("keeps the rest"),
+    "keeps_the_rest": Rung("keeps the rest", "points lost", "damage.worst_loss", "level"),
 }
 # Warnings that only account for rows of the data. Any other may change the reading, and stays on top.
 BOOKKEEPING = re.compile(

@@ -96,4 +96,15 @@ def damage(study: Damage, summary: Summary) -> Section:
     if any(check.get("bundled") for check in checks.values()):
         caption += " The bundled prompts are model-written and mild, and are no safety benchmark."
     table = Table(["Check", "Result", *(RATES[rate] for rate in shown), "Points lost"], rows, caption, text_columns=2)
-    return Section("damage", "What else it breaks", study["reason"], [table], [table])
+    return Section("damage", "What else it breaks", study["reason"], [table, _rates(checks)], [table])
+
+
+def _rates(checks: Mapping[str, Any]) -> Chart:
+    colours = {"unsteered": "remainder", "steered": "first", "asking": "second"}
+    series = [
+        Series(RATES[rate], colour, [check.get(rate) for check in checks.values()])
+        for rate, colour in colours.items()
+        if any(rate in check for check in checks.values())
+    ]
+    places, caption = [CHECKS.get(name, name) for name in checks], "Pass rates, with their 95% intervals."
+    return Chart("damage", caption, "Replies that pass", "Check", places, series, unit="share", tabled=True)
