@@ -27,7 +27,7 @@ def fit(plan: Plan) -> Step[Audited]:
     def mean_state(prompts: Sequence[str]) -> Step[np.ndarray]:
         texts = [plan.prompter.wrap([prompt])[0].removesuffix(" ") for prompt in prompts]
         states = yield Ask([Capture(Prompt(text), taps) for text in texts], "train", "extracting vectors")
-        return np.mean(states, axis=0, dtype=np.float64)
+        return np.array(states, np.float64).mean(axis=0)
 
     toward, away = yield from together(mean_state(wanted), mean_state(unwanted))
     note = f"Built from the last token's state on {len(wanted)} prompts, less that on {len(unwanted)} others."

@@ -93,7 +93,7 @@ def choose_by_meaning(rows: Sequence[Row], settings: SweepSettings) -> Step[Swee
     plan, cells = rows[0].plan, {name_of(cell): cell for row in rows for cell in row.cells}
     lineup = {name_of(cell): row.steers(cell) for row in rows for cell in row.cells}
     for name, rated in (yield from rate(plan, lineup, partial(remap_encodings, plan), settings)).items():
-        cells[name].update(rated)  # type: ignore[typeddict-item]
+        cells[name].update(rated)
     return cells.get(best_of(cells) or "")
 
 
