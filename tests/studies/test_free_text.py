@@ -92,7 +92,9 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
     tested = set(result.scores.question)
     assert len(laddered) == 8 and not tested & {re.search(r"Prompt \d+", text)[0] for text in laddered}
     side_effects = summary["studies"]["side-effects"]
-    assert (side_effects["kl"]["value"], side_effects["asking"]["kl"]["value"]) == (4, len("Cheer up.\n"))
+    assert side_effects["kl"]["value"] == 4
+    asking = side_effects["asking"]  # its KL is given beyond that of a neutral sentence
+    assert asking["kl"]["value"] + asking["neutral"]["value"] == len("Cheer up.\n")
     assert sa.load_vector(tmp_path / "vectors/tested.safetensors").digest == HAPPY.replace(alpha=4).digest
 
     show(result.local, tmp_path)
