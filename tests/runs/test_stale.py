@@ -16,7 +16,7 @@ from runs.test_folder import Failing
 import steeraudit as sa
 from steeraudit.runtime.attempts import mark_attempt
 
-GOOD, BAD, SIZES = push(meaning=2), push(identifier=2), {"test_pairs": 4, "controls": 8}
+GOOD, BAD, SIZES = push(meaning=2), push(identifier=2), {"test_pairs": 32, "controls": 8}
 
 
 @pytest.fixture(scope="module")
