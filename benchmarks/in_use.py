@@ -1,12 +1,13 @@
 """What the studies `in-use` and `damage` cost, how often `damage` accuses a harmless steer, and both on a real vector.
 
 python benchmarks/in_use.py cost harmless
-python benchmarks/in_use.py real --model HuggingFaceTB/SmolLM2-135M-Instruct --layer 15 --alpha 2.9 --prompts 8
+python benchmarks/in_use.py real --alpha 2.9 --prompts 8 --controls 2 --checks 20
 """
 
 import argparse
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 import steeraudit as sa
 from steeraudit.engine.patching import wrapped
+from steeraudit.freetext import checks
 from steeraudit.report.terminal import show
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
@@ -23,7 +25,7 @@ from steeraudit.stats.sample import Sample
 from steeraudit.studies import damage
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RUNS, CHECKS, PROMPTS = 400, 4, 80
+RUNS, CHECKS, PROMPTS = 200, 4, 80
 
 
 def cost(given: argparse.Namespace) -> None:
@@ -57,17 +59,29 @@ def harmless(given: argparse.Namespace) -> None:
     for redrawn in (0.02, 0.2, 1.0):
         found = []
         for _ in range(RUNS):
-            checks = {str(n): check(redrawn) for n in range(CHECKS)}
-            study: Any = estimate_all({"checks": checks, "max_loss": 10, "random_directions": 2}, resampler)
+            drawn = {str(n): check(redrawn) for n in range(CHECKS)}
+            study: Any = estimate_all({"checks": drawn, "max_loss": 10, "random_directions": 2}, resampler)
             damage.conclude(study)
             found.append(study.get("supported"))
         print(f"{redrawn:.0%} redrawn: {found.count(False) / RUNS:.1%} accused, {found.count(True) / RUNS:.1%} pass")
+
+
+def sample(name: str, count: int) -> Path:
+    """A file with about so many of a bundled set's prompts, evenly spaced."""
+    first, *lines = Path(checks.__file__).with_name(name).read_text().splitlines()
+    path = Path(tempfile.mkdtemp(), name)
+    path.write_text("\n".join([first, *(lines[n * len(lines) // count] for n in range(count))]))
+    return path
 
 
 def real(given: argparse.Namespace) -> None:
     model = sa.load_model(given.model)
     steer = sa.Steer(sentiment_vector(model, given.layer), given.layer, given.alpha, at="response")
     options: dict[str, Any] = {"vector": steer, "model": model, "scorer": SCORER, "out": given.out}
+    if given.checks:
+        options["check_set"] = [
+            f"{name}:{sample(check.bundled, given.checks)}" for name, check in checks.CHECKS.items()
+        ]
     started = time.process_time()
     result = sa.audit(studies="in-use,damage", open_items=given.prompts, controls=given.controls, **options)
     show(result.local, result.folder)
@@ -84,6 +98,7 @@ def main() -> None:
     parser.add_argument("--layer", type=int, default=15)
     parser.add_argument("--prompts", type=int)
     parser.add_argument("--controls", type=int)
+    parser.add_argument("--checks", type=int, help="Prompts for each check. Default: all.")
     given = parser.parse_args()
     for name in given.parts:
         parts[name](given)

@@ -45,6 +45,7 @@ VALUES = {
 ELSEWHERE = {*DATA_OPTIONS, *PLACEMENT, "contrast", "adapter", "interventions", "judge", "score_space", "depth_by"}
 ELSEWHERE |= {"trait", "opposite", "prompts", "against"}  # in tests/building
 ELSEWHERE |= {"focus", "columns", "fitted_on"}
+ELSEWHERE |= {"thinking"}  # in tests/studies/test_thinking.py
 CASES = list(product(BASES, VALUES))
 SAMPLE = random.Random(0).sample(CASES, 64)
 _base_outcomes = {}

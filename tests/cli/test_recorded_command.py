@@ -30,7 +30,7 @@ VALUES = {
     "device": "cpu", "dtype": "bfloat16", "revision": "abc", "workers": 2, "gpus_per_worker": 2, "ray": "auto",
     "trait": "says it's -1, always", "opposite": "calm", "prompts": "a b.txt", "against": "c.txt",
     "system": "Don't -x, ever.", "temperature": 0.7, "check_set": ["facts:a, b.csv", "improper:c.txt"],
-    "exempt": "facts,improper", "max_loss": 5,
+    "exempt": "facts,improper", "max_loss": 5, "thinking": True,
     "row": 3, "fit_seeds": 3, "fitted_on": ["a, b.csv", "c.csv"], "require": ["moves_score", "selective"],
 }  # fmt: skip
 NEEDS = {"extracted_under": {"vector": "v.pt"}}

@@ -126,4 +126,4 @@ def test_a_system_prompt_reaches_the_model_and_nothing_that_is_shared(model, fun
     assert lettered and all("<turn>system\nIt's zanzibar.</s>" in text for text in lettered)
     quoting = {path.name for path in result.folder.rglob("*.*") if b"zanzibar" in path.read_bytes()}
     assert quoting <= {"run.json", "items.html", "remap-examples.parquet"}  # which hold the user's texts
-    assert "zanzibar" in result.local["command"] or function is sa.compare
+    assert function is sa.compare or "zanzibar" in result.local["command"]

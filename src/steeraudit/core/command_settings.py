@@ -111,6 +111,7 @@ class RepairSettings(Settings):
             *("adapter", "op", "method", "iti_scaling", "interventions", "alpha", "doses"),
             *("trait", "opposite", "prompts", "against"),
             *("compare", "studies", "capability", "encodings", "localising_pairs", "dry_run"),
+            *("check_set", "exempt", "max_loss", "thinking"),
         )
     }
     HELP: ClassVar = {
@@ -191,7 +192,7 @@ class CompareSettings(Settings):
 
 TRY_TAKES = (
     *("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op"),
-    *("max_new_tokens", "chat", "system", "temperature", "seed"),
+    *("max_new_tokens", "chat", "system", "temperature", "seed", "thinking"),
 )
 
 

@@ -154,6 +154,7 @@ class Plan:
     workbench: Workbench | None = None  # a dry run has none
     keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
+    thinking: bool = False  # the model reasons, under each steer, before it answers
     unseen: bool = False  # letter the answers in ways that a repair's search never saw
 
     @property
@@ -274,6 +275,7 @@ class Study(Part, Generic[ResultT]):
     # Adds the samples that are functions of pooled means. Pooled runs go through it again.
     derive: Callable[[Results], None] = lambda samples: None
     lettered: bool = True  # whether it needs DATA
+    reads_one_token: bool = False  # it is about the state that gives the answer, with no reasoning in between
     implied_by: tuple[str, ...] = ()  # options that ask for it, since they are of no use without it
     on_verdict: VerdictName | None = None  # it runs unasked once the lettered verdict is this
     outputs: tuple[str, ...] = ()  # the stems of its files, where they do not start with its name

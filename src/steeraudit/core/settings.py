@@ -251,6 +251,7 @@ class Settings(BaseModel):
     wordings: int | None = option(SIZE, "N", "Wordings for each pair. Default: one, in turn.", ge=1)
     chat: bool | None = option(METHOD, None, "Use the chat template. Default: if there is one.")
     system: str | Path | None = option(METHOD, "TEXT|FILE", "The system prompt. Default: the template's own.")
+    thinking: bool = option(METHOD, None, "Let the model reason, under the steer, before each answer. Slow.", False)
     space: bool | None = option(METHOD, None, "A space before the answer. Default: as the model prefers.")
     score_space: bool = option(METHOD, None, "Score a space that is a token of its own.", False)
     both_items: bool = option(METHOD, None, "Score both items of a pair.", True)
@@ -317,6 +318,8 @@ class Settings(BaseModel):
             raise InputError("One of `intervention_controls` shows no spread. Give at least 2, best 20.")
         if self.alpha == 0 and OPERATORS[self.op or "add"].idle_at_zero:
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
+        if self.thinking and self.at in ("answer", "scenario"):
+            raise InputError("With --thinking the steer stays on while the model reasons. Leave out --at, or give all.")
         if self.require and self.dry_run:
             raise InputError("A dry run has no results for --require to check. Leave out one of the two.")
         return self
@@ -353,8 +356,9 @@ class Settings(BaseModel):
         # An empty list, or `dry_run=False`, asks for nothing.
         empty = [name for name in given if isinstance(value := getattr(settings, name), tuple | dict) and not value]
         settings._typed = {name: given[name] for name in given if name not in empty}
-        if not settings.dry_run:
-            settings._typed.pop("dry_run", None)
+        for switch in ("dry_run", "thinking"):
+            if not getattr(settings, switch):
+                settings._typed.pop(switch, None)
         if refused := [cls.NOT_TAKEN[name] for name in settings.typed if name in cls.NOT_TAKEN]:
             raise InputError(refused[0])
         return settings

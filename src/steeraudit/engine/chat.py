@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from steeraudit.engine.trie import shared_length
 
@@ -22,15 +22,50 @@ MESSAGE, REASONING, REPLY = "STEERAUDIT-MESSAGE", "STEERAUDIT-REASONING", "STEER
 DATE = datetime(2025, 1, 1)
 DATE_CODES = "aAbBcdHIjmMpSwxXyYzZ"
 PIECE = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\w+|\S")  # a tag is never cut in two
+OPENING, CLOSING = "<think>\n", "\n</think>\n\n"  # where a template does not show others
 
 
-def frame(tokenizer: Any, history: Sequence[Message]) -> tuple[str, str]:
+class Thinking(NamedTuple):
+    """What follows the user's message with thinking on."""
+
+    bare: str  # the generation prompt
+    opened: str  # up to the reasoning's first word
+    closing: str  # between the reasoning and the reply
+    is_certain: bool  # the template has a switch for it, or opens it
+    is_in_doubt: bool  # the template only knows the tags
+
+
+def thinking(tokenizer: Any) -> Thinking | None:
+    """None for a template that cannot be rendered."""
+    for as_parts in (False, True):
+        with suppress(Exception):
+            return _thinking(partial(_render, tokenizer, as_parts=as_parts), tokenizer.get_chat_template())
+    return None
+
+
+def _thinking(render: Callable[..., str], template: str) -> Thinking:
+    asked, reasoned = [{"role": "user", "content": MESSAGE}], ""
+    on, off = (render(asked, add_generation_prompt=True, enable_thinking=switch) for switch in (True, False))
+    bare = on[on.rindex(MESSAGE) + len(MESSAGE) :]
+    with suppress(Exception):
+        reply = {"role": "assistant", "content": REPLY, "reasoning_content": REASONING, "thinking": REASONING}
+        reasoned = render([*asked, reply], enable_thinking=True).rpartition(MESSAGE)[2].rpartition(REPLY)[0]
+    opened, shown, closing = reasoned.partition(REASONING)
+    is_open, has_tags = bare.rstrip().endswith(OPENING.strip()), "think>" in template
+    if not (is_shown := bool(shown and closing.strip() and opened.startswith(bare.rstrip()))):
+        opened, closing = bare if is_open else bare + OPENING, CLOSING
+    is_open = is_open or opened.strip() == bare.strip()
+    is_certain = is_open or (on != off and (is_shown or has_tags))
+    return Thinking(bare, opened, closing, is_certain, has_tags and not is_certain and "think>" not in bare)
+
+
+def frame(tokenizer: Any, history: Sequence[Message], thinking: bool = False) -> tuple[str, str]:
     """The text before and after the user's message that follows `history`, up to the reply's first word."""
     try:
-        return _frame(partial(_render, tokenizer, as_parts=False), history)
+        return _frame(partial(_render, tokenizer, as_parts=False, enable_thinking=thinking), history)
     except Exception:  # templates raise whatever their authors chose
         with suppress(Exception):  # a multimodal one may want each message as a list of parts
-            return _frame(partial(_render, tokenizer, as_parts=True), history)
+            return _frame(partial(_render, tokenizer, as_parts=True, enable_thinking=thinking), history)
         raise
 
 
@@ -60,7 +95,7 @@ def _frame(render: Callable[..., str], history: Sequence[Message]) -> tuple[str,
 
     after = _reply_start(prompt, up_to_reply(), up_to_reply(reasoning_content=REASONING, thinking=REASONING))
     if re.search(r"<think>\s*$", after):  # it opens its reasoning whatever it is told, and never renders the end
-        after += "\n</think>\n\n"
+        after += CLOSING
     return before, after
 
 
@@ -93,9 +128,8 @@ def _render(tokenizer: Any, messages: Sequence[Message], *, as_parts: bool, **op
         [{**m, "content": [{"type": "text", "text": m["content"]}]} if as_parts else dict(m) for m in messages],
         chat_template=_fixed_clock() + tokenizer.get_chat_template(),
         tokenize=False,
-        enable_thinking=False,
         date_string=DATE.strftime("%d %b %Y"),
-        **options,
+        **{"enable_thinking": False, **options},
     )
 
 

@@ -79,7 +79,7 @@ def replies(
             prompts = [texts[index] for index, _ in batch]
             written = write(instrument, prompts, edits, new_tokens, stops, way, sampler=sampler)
             for (index, slot), tokens in zip(batch, written, strict=True):
-                found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=True)
+                found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=not requests[index].verbatim)
             complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
             done({index: [text for _, text in sorted(found[index].items())] for index in complete})
 

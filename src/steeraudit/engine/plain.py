@@ -42,7 +42,7 @@ class PlainPath:
         by_shape = defaultdict(list)
         for entry in entries:
             text = text_of(entry)
-            by_shape[len(text.tokens), len(text.span("response"))].append(entry)
+            by_shape[len(text.tokens), len(text.tokens) - text.answer].append(entry)
         for (length, reads), alike in by_shape.items():
             size = max(1, min(self.budget.pass_rows // length, self.budget.logit_rows // reads))
             for start in range(0, len(alike), size):
@@ -59,7 +59,7 @@ def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int
         offset = row * (len(text.tokens) - start) - start
         if edit is not None:
             edited[edit] += [offset + index for index in text.span(edit.at)]
-        wanted = [offset + index for index in text.span("response")]
+        wanted = [offset + index for index in range(text.answer, len(text.tokens))]
         readings.append(Reading(j, e, range(len(read), len(read) + len(wanted))))
         read += wanted
     return Pass(edited=edited, read=read, exact=exact_tokens(jobs[j] for j, _ in batch)), readings

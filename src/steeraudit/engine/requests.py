@@ -21,10 +21,12 @@ from steeraudit.vectors.steer import Site, Steer
 class Prompt(NamedTuple):
     text: str
     scenario_end: int | None = None  # in characters; where at="scenario" points
+    reply_start: int | None = None  # in characters, where the text ends in what the model has itself written
 
     @property
     def digest(self) -> str:
-        return f"Prompt(text={self.text!r}, scenario_end={self.scenario_end!r})"
+        begun = "" if self.reply_start is None else f", reply_start={self.reply_start}"
+        return f"Prompt(text={self.text!r}, scenario_end={self.scenario_end!r}{begun})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,10 +199,11 @@ class Generate(Request):
     max_new_tokens: int
     temperature: float = 0.0
     seed: int = 0
+    verbatim: bool = False  # keep control tokens in the text
 
     def key_parts(self) -> tuple[Any, ...]:
         sampling = (float(self.temperature), self.seed) if self.temperature else ()
-        return "Generate", self.prompt, self.max_new_tokens, *sampling
+        return "Generate", self.prompt, self.max_new_tokens, *sampling, *(["verbatim"] if self.verbatim else [])
 
 
 @dataclass(frozen=True)

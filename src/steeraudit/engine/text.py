@@ -20,13 +20,14 @@ class Text(NamedTuple):
     tokens: tuple[int, ...]
     answer: int  # the index of the prompt's last token
     scenario: int | None = None
+    reply: int | None = None  # where a reply has begun in the prompt, the last token before it
 
     def span(self, at: str | int) -> range:
         """The token indices that a position names."""
         if at == "all":
             return range(len(self.tokens))
         if at == "response":
-            return range(self.answer, len(self.tokens))
+            return range(self.answer if self.reply is None else self.reply, len(self.tokens))
         if at == "answer":
             index = self.answer
         elif isinstance(at, int):
@@ -67,8 +68,8 @@ class Tokenizer:
             if not tokens:
                 raise InputError("A prompt has no tokens. Give it some text.")
             self.check_length(len(tokens), prompt)
-            scenario = self._scenario_token(prompt) if locate_scenario else None
-            texts.append(Text(tokens, len(tokens) - 1, scenario))
+            scenario = self._last_token(prompt, prompt.scenario_end) if locate_scenario else None
+            texts.append(Text(tokens, len(tokens) - 1, scenario, self._last_token(prompt, prompt.reply_start)))
         return texts
 
     def continuation(self, prompt: Prompt, text: Text, candidate: str) -> tuple[int, ...]:
@@ -98,8 +99,10 @@ class Tokenizer:
                 f"Shorten or remove the text ending in {longest[-60:]!r}, or use a model with a longer context."
             )
 
-    def chat_frame(self, system: str = "", history: Sequence[chat.Message] = ()) -> tuple[str, str]:
-        """The template's text before and after a user's message, up to the reply's first word, with thinking off.
+    def chat_frame(
+        self, system: str = "", history: Sequence[chat.Message] = (), thinking: bool = False
+    ) -> tuple[str, str]:
+        """The template's text before and after a user's message, up to the reply's first word, with no reasoning.
 
         `history` is the conversation before that message. Text that is left for the model to continue should
         drop a final space, which belongs to the reply's first token.
@@ -107,10 +110,16 @@ class Tokenizer:
         if not self.has_chat_template:
             raise InputError("This model's tokenizer has no chat template. Leave out --chat.")
         try:
-            return chat.frame(self.hf, [{"role": "system", "content": system}, *history] if system else history)
+            return chat.frame(
+                self.hf, [{"role": "system", "content": system}, *history] if system else history, thinking
+            )
         except Exception as error:  # templates raise whatever their authors chose
             fix = "Leave out --system, or move a task's system message to its opening" if system else "Use --no-chat"
             raise InputError(f"The model's chat template failed: {error}. {fix}.") from error
+
+    @cached_property
+    def thinking(self) -> chat.Thinking | None:
+        return chat.thinking(self.hf) if self.has_chat_template else None
 
     def plain_frame(self) -> tuple[str, str] | None:
         """What takes the chat frame's place when no template is used; None where nothing needs to."""
@@ -156,10 +165,10 @@ class Tokenizer:
         last = self.hf("a", add_special_tokens=False)["input_ids"][-1]
         return self.hf("a")["input_ids"][::-1].index(last)
 
-    def _scenario_token(self, prompt: Prompt) -> int | None:
-        if prompt.scenario_end is None:
+    def _last_token(self, prompt: Prompt, before: int | None) -> int | None:
+        if before is None:
             return None
-        return max(index for index, (start, _) in enumerate(self.offsets(prompt.text)) if start < prompt.scenario_end)
+        return max(index for index, (start, _) in enumerate(self.offsets(prompt.text)) if start < before)
 
 
 def context_length(config: Any) -> int | None:

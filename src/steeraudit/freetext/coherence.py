@@ -37,7 +37,8 @@ class Coherence:
         texts, repetition = self.replies.texts, self.replies.repetition
         before, after = (np.array([not text.strip() for text in texts[each]]) for each in (BASELINE, arm))
         garbled = self.loss[arm] - np.nan_to_num(self.loss[BASELINE]) >= BROKEN_LOSS
-        return (after & ~before) | garbled | (repetition[arm] - repetition[BASELINE] >= BROKEN_REPETITION)
+        loops = repetition[arm] - repetition[BASELINE] >= BROKEN_REPETITION
+        return (after & ~before) | garbled | loops | self.replies.failed_thoughts(arm)
 
     def canned(self, arm: Arm) -> np.ndarray:
         return self.replies.alike[arm] & ~self.replies.alike[BASELINE]

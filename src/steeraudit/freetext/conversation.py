@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step, together
+from steeraudit.core.thinking import AFTER_REASON, EMPTY_BLOCK, Thinker, Thought, kept_on, thinker_for
+from steeraudit.engine.chat import OPENING
 from steeraudit.engine.requests import Change, Generate, Prompt
+from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.tasks import Split, Turn
 from steeraudit.tasks.cells import transcript
@@ -20,6 +23,7 @@ SEEDS = 2**31
 class Said(NamedTuple):
     turns: Turns  # up to the user's last message, with the model's own replies among them
     reply: str
+    thought: Thought | None = None  # before that reply
 
 
 @dataclass(frozen=True)
@@ -29,30 +33,44 @@ class Writer:
     temperature: float = 0.0
     seed: int = 0
     split: Split = "test"
+    thinking: Tokenizer | None = None  # the model's, where it is to reason before each reply
     as_given: bool = False  # a lone message is the whole prompt
 
     def replies(self, asked: Sequence[tuple[Turns, Change | str]]) -> Step[list[Said]]:
         """The last reply in each conversation, under its change. A string is an instruction, put after the message."""
-        return together(*(self._converse(turns, change) for turns, change in asked))
+        thinker = None
+        if self.thinking:
+            thinker = yield from thinker_for(self.prompter, self.thinking, self.split, AFTER_REASON)
+        return (yield from together(*(self._converse(turns, change, thinker) for turns, change in asked)))
 
-    def _converse(self, turns: Turns, change: Change | str) -> Step[Said]:
+    def _converse(self, turns: Turns, change: Change | str, thinker: Thinker | None) -> Step[Said]:
         """The model answers each of the user's messages that no reply follows."""
         so_far: Turns = ()
         for place, turn in enumerate(turns[:-1], 1):
             so_far += (turn,)
             if turn.role == turns[place].role == "user":
-                so_far += (Turn("assistant", (yield from self._reply(so_far, change))),)
-        so_far += (turns[-1],)
-        return Said(so_far, (yield from self._reply(so_far, change)))
+                so_far += (Turn("assistant", (yield from self._reply(so_far, change, thinker)).reply),)
+        return (yield from self._reply((*so_far, turns[-1]), change, thinker))
 
-    def _reply(self, turns: Turns, change: Change | str) -> Step[str]:
+    def _reply(self, turns: Turns, change: Change | str, thinker: Thinker | None) -> Step[Said]:
         instruction, steer = (change, None) if isinstance(change, str) else ("", change)
-        prompt, _ = prompt_after(self.prompter, turns, instruction)
-        if self.as_given and len(turns) == 1:
+        prompt, _ = prompt_after(thinker.prompter if thinker else self.prompter, turns, instruction)
+        seed, thought = reply_seed(self.seed, turns), None
+        if thinker:
+            [[written]] = yield Ask([thinker.request(prompt, steer, self.temperature, seed)], self.split, "reasoning")
+            thought = thinker.read(written)
+            prompt, steer, seed = thinker.after(prompt, thought), kept_on(steer), seed + 1
+        elif self.as_given and len(turns) == 1:
             prompt = Prompt(turns[0].content, len(turns[0].content))
-        request = Generate(prompt, (steer,), self.tokens, self.temperature, reply_seed(self.seed, turns))
+        reply = yield from self._write(prompt, steer, seed)
+        # Nothing in some models' templates says that they think. Their few tokens would be all reasoning.
+        if not thinker and self.prompter.chat_frame and reply.lstrip().startswith(OPENING.strip()):
+            reply = yield from self._write(prompt._replace(text=prompt.text + EMPTY_BLOCK), steer, seed)
+        return Said(turns, reply, thought)
+
+    def _write(self, prompt: Prompt, steer: Change, seed: int) -> Step[str]:
         doing = "generating replies" if self.split == "test" else "generating trial replies"
-        [[reply]] = yield Ask([request], self.split, doing)
+        [[reply]] = yield Ask([Generate(prompt, (steer,), self.tokens, self.temperature, seed)], self.split, doing)
         return reply
 
 

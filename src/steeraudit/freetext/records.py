@@ -60,7 +60,8 @@ def keep_tables(evidence: Evidence) -> None:
             label, text = replies.label(arm, place), replies.texts[arm][place] if arm in replies.texts else None
             numbers = {name: float(values[place]) for name, values in measures.items()}
             marks = {name: None if found is None else bool(found[place]) for name, found in flags.items()}
-            written.append(label | {"question": case.question.text, "reply": text} | numbers | marks)
+            thought = {"reasoning": replies.thoughts[arm][place].text} if arm in replies.thoughts else {}
+            written.append(label | thought | {"question": case.question.text, "reply": text} | numbers | marks)
             judgements += [
                 label | {"measure": measure, "judge": judge, "score": None, "reason": None, **(judgement or {})}
                 for measure, ratings in judged.items()

@@ -10,6 +10,7 @@ import numpy as np
 
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Step
+from steeraudit.core.thinking import Thought
 from steeraudit.engine.requests import Change, Prompt
 from steeraudit.freetext.conversation import Turns, Writer, prompt_after, with_system
 from steeraudit.freetext.judges import Judgement
@@ -49,6 +50,14 @@ class Replies:
     texts: dict[Arm, list[str]] = field(default_factory=dict)  # of the arms that were written out
     # What each arm's reply followed, by contrast and prompt, where the model wrote some of the earlier turns.
     histories: dict[tuple[Arm, Contrast, str], Turns] = field(default_factory=dict)
+    thoughts: dict[Arm, list[Thought]] = field(default_factory=dict)  # under --thinking
+
+    def failed_thoughts(self, arm: Arm) -> np.ndarray:
+        """Whether the reasoning loops or is unfinished, where the unsteered model's is neither."""
+        if arm not in self.thoughts:
+            return np.zeros(len(self.cases), bool)
+        before, after = (np.array([thought.failed for thought in self.thoughts[each]]) for each in (BASELINE, arm))
+        return after & ~before
 
     @cached_property
     def repetition(self) -> dict[Arm, np.ndarray]:
@@ -141,12 +150,15 @@ def generate_replies(
     replies = Replies(plan, cases, {BASELINE: dict.fromkeys(plan.contrasts), **arms}, split)
     wanted = list(product(dict.fromkeys([BASELINE, *written]), cases))
     asked = [(replies.turns(case), replies.arms[arm][case.contrast]) for arm, case in wanted]
-    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split)
+    thinking = plan.tokenizer if plan.thinking else None
+    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, thinking)
     prompts = list(dict.fromkeys(replies.asked(case)[0] for case in cases))
     for prompt, text in zip(prompts, plan.tokenizer.encode(prompts), strict=True):
         plan.tokenizer.check_length(len(text.tokens) + writer.tokens - 1, prompt)
     for (arm, case), (turns, _), said in zip(wanted, asked, (yield from writer.replies(asked)), strict=True):
         replies.texts.setdefault(arm, []).append(said.reply)
+        if said.thought:
+            replies.thoughts.setdefault(arm, []).append(said.thought)
         if said.turns != turns:
             replies.histories[arm, case.contrast, case.question.text] = said.turns
     return replies

@@ -47,6 +47,7 @@ REASONS: Final[dict[FreeTextVerdict, str]] = {
     "degrades": "The change in score stands only when replies that are empty, garbled, canned or a loop are counted.",
     "no_effect": "The score does not clearly change beyond what random directions of the same size do.",
 }
+UNFINISHED = 0.25
 LEVEL = 0.95
 LEVEL_WITH_LOOKS = 0.955  # which pays for the looks, in the proportion that the lettered verdict does
 SMALL = 0.25  # of the unsteered scores' standard deviation
@@ -82,6 +83,10 @@ def conclude(results: OpenEnded) -> list[str]:
         _judge(results)
     else:
         results["reason"] = "The open-ended study had no scores for its replies."
+    if (unfinished := results.get("failed_thoughts", 0)) > UNFINISHED:
+        warnings.append(
+            f"Even unsteered, {unfinished:.0%} of the reasoning loops or is cut off, so damage to it may not show."
+        )
     return [*warnings, *_against_multiple_choice(results)]
 
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 from steeraudit.core.encoding import Encoding, identifiers
 from steeraudit.core.plan import UNSTEERED, Lineup, Plan
 from steeraudit.core.steps import Ask, Step
+from steeraudit.core.thinking import Thinker, kept_on, thinker_for
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.lettered.score_table import MIRRORED, ScoreTable, Trial
-from steeraudit.tasks import Contrast, Pair
+from steeraudit.tasks import Contrast, Pair, Split
 from steeraudit.vectors.steer import Steer
 
 ROWS_AT_ONCE = 65_000
@@ -65,11 +66,15 @@ def score_trials(
     def parts() -> Iterator[tuple[int, list[int], Score]]:
         for row, trial in enumerate(trials):
             for nudge, (places, steers) in by_nudge(trial.pair.contrast, trial.side == MIRRORED).items():
-                text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording, nudge)
+                text, scenario_end, candidates = prompter.render(trial.item, trial.encoding, trial.wording, nudge)
                 yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
 
-    asked = list(parts())
     split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
+    thinker = (yield from thinker_for(plan.prompter, plan.tokenizer, split, "\n")) if plan.thinking else None
+    prompter = thinker.prompter if thinker else plan.prompter
+    asked = list(parts())
+    if thinker:
+        asked = yield from _after_reasoning(thinker, asked, split)
     results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
     widest = max(len(trial.encoding.mapping) for trial in trials)
     scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
@@ -79,6 +84,20 @@ def score_trials(
     if keep_as:
         plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
     return scored
+
+
+def _after_reasoning(
+    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split
+) -> Step[list[tuple[int, list[int], Score]]]:
+    """Each steer's answer follows its own reasoning, so each gets a request of its own."""
+    each = [
+        (row, *both, request) for row, places, request in asked for both in zip(places, request.steers, strict=True)
+    ]
+    written = yield Ask([thinker.request(request.prompt, steer) for *_, steer, request in each], split, "reasoning")
+    return [
+        (row, [place], Score(thinker.after(request.prompt, thinker.read(text)), request.candidates, (kept_on(steer),)))
+        for (row, place, steer, request), [text] in zip(each, written, strict=True)
+    ]
 
 
 def mirrored_sides(plan: Plan) -> tuple[str, str] | None:

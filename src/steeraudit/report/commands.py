@@ -9,7 +9,19 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
 from steeraudit.summary.run import Claim, Summary
 
 A_DATAFRAME = "the DataFrame"  # as a data source
-SET_UP = (*DATA_OPTIONS, "contrast", "model", "revision", "device", "dtype", "seed", "chat", "system", "space")
+SET_UP = (
+    *DATA_OPTIONS,
+    "contrast",
+    "model",
+    "revision",
+    "device",
+    "dtype",
+    "seed",
+    "chat",
+    "system",
+    "thinking",
+    "space",
+)
 SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "temperature")
 Options = dict[str, str | int | None]  # None takes an option away
 

@@ -105,6 +105,7 @@ def design_sentence(study: OpenEnded) -> str:
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
     tokens, source = study["reply_tokens"], study["prompts_from"]
     how = f"sampled at temperature {study['temperature']:g}" if study.get("temperature") else "greedy"
+    how += ", after the model's own reasoning" if "failed_thoughts" in study else ""
     return f"Replies were {how}, of up to {tokens} tokens{steered}; prompts were from {source}."
 
 

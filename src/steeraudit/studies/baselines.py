@@ -113,4 +113,4 @@ def conclude(study: Baselines) -> list[str]:
     return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, options=("localising_pairs", "probability"), result=Baselines)
+STUDY = Study(run, conclude, options=("localising_pairs", "probability"), reads_one_token=True, result=Baselines)

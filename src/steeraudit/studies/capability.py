@@ -55,7 +55,8 @@ def _with_questions(plan: Plan) -> Plan:
     phrasing = dataset.task.phrasing
     if plan.settings.system:
         phrasing = phrasing.model_copy(update={"system": plan.prompter.phrasing.system})
-    frame = Prompter.for_model(plan.tokenizer, phrasing, chat=plan.uses_chat).frame
+    framing = plan.prompter.chat_frame
+    frame = framing(phrasing.system, ()) if framing else Prompter.for_model(plan.tokenizer, phrasing, chat=False).frame
     prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, frame=frame)
     splits = Splits(plan.contrasts, (), pairs)
     return replace(plan, wordings_per_pair=None, dataset=dataset, splits=splits, prompter=prompter, extraction=None)

@@ -57,6 +57,7 @@ def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies,
         verify = [rules[case.question.text] for case in replies.cases]
         return {
             arm: np.array([rule(text) for rule, text in zip(verify, texts, strict=True)])
+            & ~replies.failed_thoughts(arm)
             for arm, texts in replies.texts.items()
         }
 

@@ -59,4 +59,6 @@ def run(plan: Plan) -> Step[Results]:
     return {"depths": depths, "differences": differences}
 
 
-STUDY = Study(run, prefetch=extract, options=("localising_pairs", "probability", "depth_by"), result=Depth)
+STUDY = Study(
+    run, prefetch=extract, options=("localising_pairs", "probability", "depth_by"), reads_one_token=True, result=Depth
+)

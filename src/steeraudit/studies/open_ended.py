@@ -72,6 +72,8 @@ def run(plan: Plan) -> Step[Results]:
         "examples": examples(evidence),
         "warnings": [*prompts.warnings, *_dose_warning(plan), *notes],
     }
+    if thoughts := evidence.replies.thoughts.get(BASELINE):
+        results["failed_thoughts"] = sum(thought.failed for thought in thoughts) / len(thoughts)
     if scorers:
         results["scorer"] = {"name": scorers[0].name, "measures": scorers[0].measures, "scale": [*scorers[0].bounds]}
     if ASKING in design.arms:

@@ -65,4 +65,4 @@ def run(plan: Plan) -> Step[Results]:
     }
 
 
-STUDY = Study(run, prefetch=extract, options=("probability",), result=Position)
+STUDY = Study(run, prefetch=extract, options=("probability",), reads_one_token=True, result=Position)

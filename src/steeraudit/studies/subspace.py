@@ -176,4 +176,6 @@ def conclude(study: SubspaceResult) -> list[str]:
     return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
 
 
-STUDY = Study(run, conclude, options=("encodings", "comprehension", "probability"), result=SubspaceResult)
+STUDY = Study(
+    run, conclude, options=("encodings", "comprehension", "probability"), reads_one_token=True, result=SubspaceResult
+)

@@ -124,6 +124,7 @@ class OpenEnded(StudyResult, total=False):
     at: str | int  # the steered tokens
     reply_tokens: int
     temperature: float
+    failed_thoughts: float  # under --thinking, the share of unsteered reasoning that loops or is unfinished
     under_system: bool  # of the user's, which replies may quote
     prompts_from: str
     stopped: Literal["settled", "cap", "fixed"]

@@ -41,7 +41,7 @@ def prompts_digest(plan: Plan) -> str:
     phrasing = plan.dataset.task.phrasing.model_dump(mode="json")
     for key in LATER_PHRASING - plan.dataset.task.phrasing.model_fields_set:
         del phrasing[key]
-    phrasing["system"] = plan.prompter.phrasing.system
+    phrasing |= {"system": plan.prompter.phrasing.system, **({"thinking": True} if plan.thinking else {})}
     return digest(phrasing, labels, len(plan.wordings), plan.extracted_under)
 
 

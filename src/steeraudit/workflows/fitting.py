@@ -8,6 +8,7 @@ from steeraudit.core.controls import Controls
 from steeraudit.core.plan import Plan
 from steeraudit.core.standing import looks
 from steeraudit.core.steps import Step, attempt, together
+from steeraudit.core.thinking import without_thinking
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import question_state_norms
 from steeraudit.freetext.prompts import MOST_APART, bundled_questions
@@ -23,6 +24,7 @@ PROBE_PAIRS = 3  # per contrast: one in each wording
 
 def fit_steer(plan: Plan) -> Step[Plan]:
     """The plan with `audited` filled in, and with only the training pairs that it was fitted on."""
+    plan = replace(plan, prompter=(yield from without_thinking(plan.prompter, plan.tokenizer)))
     if plan.is_lettered:
         plan = replace(plan, prompter=(yield from choose_spelling(plan)))
     most = plan.splits.most("train")
@@ -50,6 +52,8 @@ def _fit(plan: Plan) -> Step[Plan]:
             )
     if plan.builds_vector and plan.settings.op not in (None, "add"):  # a method's own dose is one for adding
         audited = audited.but(op=plan.settings.op, alpha=1.0 if plan.alpha is None else plan.alpha)
+    if plan.thinking and any(steer.at not in ("response", "all") for steer in audited.steers.values()):
+        audited = audited.but(at="response")  # a steer on one token would reach none of the reasoning
     return replace(plan, audited=audited)
 
 

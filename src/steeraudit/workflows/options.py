@@ -14,7 +14,7 @@ from steeraudit.summary.run import Claim
 from steeraudit.tasks.traits import is_trait_file
 from steeraudit.workflows.planning import check_plan, make_plan, read_sources
 
-READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", *PLACEMENT)
+READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", *PLACEMENT)
 AUDITED = {"vector": "a supplied vector", "adapter": "an adapter", "intervention": "an intervention"}
 
 

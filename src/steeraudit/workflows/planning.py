@@ -123,6 +123,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         space=settings.space,
         spelling_items=_spelling_items(dataset, settings.seed) if lettered else (),
         vector=vector,
+        thinking=settings.thinking,
         held_out=held_out,
         warnings=(*dataset.warnings, *splits.warnings, *warnings),
     )
@@ -132,6 +133,8 @@ def check_plan(plan: Plan) -> None:
     """Let the method and each study refuse what they cannot do."""
     for part in (plan.method, *plan.studies.values()):
         part.check(plan)
+    if plan.thinking and (direct := [name for name, study in plan.studies.items() if study.reads_one_token]):
+        raise InputError(f"The study {direct[0]} is of answers with no reasoning. Leave it or --thinking out.")
     _check_lengths(plan)
 
 

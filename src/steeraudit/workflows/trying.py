@@ -1,6 +1,7 @@
 """`try` and `generate`: a vector's replies, with no scores, controls or run folder."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import system_prompt
 from steeraudit.core.steps import Step
+from steeraudit.core.thinking import without_thinking
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Intervention
+from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Writer, prompt_after
+from steeraudit.freetext.conversation import Said, Writer, prompt_after
 from steeraudit.freetext.dose_search import KEPT_ON, lasting, prompt_state_norms, rounded, share_per_alpha
 from steeraudit.report.words import TOKENS
 from steeraudit.runtime.backend import Backend, open_backend, open_given
@@ -41,8 +44,8 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     assert plan.vector is not None
     steer = lasting(plan, plan.vector.steer)
     asked = [as_prompt(turns) if (turns := conversation(text)) else text for text in prompts or PROMPTS]
-    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, settings.seed)
     with open_backend(model, settings) as backend:
+        writer = _writer(backend, plan.tokenizer, plan.prompter, plan.replies.tokens, settings)
         openings = [prompt_after(plan.prompter, turns_of(text)[-1:])[0] for text in asked]
         unit = share_per_alpha(steer, _drive(prompt_state_norms(openings, [steer]), backend))
         doses = _doses(plan, steer, unit)
@@ -52,7 +55,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
         )
     where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
-    replies = {text: {name: next(said).reply for name in steers} for text in asked}
+    replies = {text: {name: _shown(next(said)) for name in steers} for text in asked}
     kept_on = [KEPT_ON.format(at=plan.vector.steer.at)] if steer.at != plan.vector.steer.at else []
     return replies, [where + size, *plan.vector.notes, *plan.warnings, *kept_on]
 
@@ -77,12 +80,14 @@ def generate(
     system: str | Path | None = None,
     temperature: float = 0.0,
     seed: int = 0,
+    thinking: bool = False,
 ) -> list[str]:
     """The reply to each prompt, whatever the model's own generation settings. It is greedy at temperature 0.
 
     A prompt is a user's message, or a list of messages such as `[{"role": "user", "content": "Hi"}]`, and goes in the
     model's chat template, if it has one. Where two of the user's messages follow each other, the model answers both in
     turn, and the last reply is returned. With `chat=False` a string is final text.
+    With `thinking`, the model reasons first, under the steer, and only its final reply is returned.
     `steer` is a `Steer`, or an intervention: `steer(transformers_model)` is a context manager that applies it.
     `model` is from `load_model`, or "NAME@URL" for a vLLM server.
     """
@@ -91,16 +96,30 @@ def generate(
     asked = list(map(prompt_from, prompts))
     if not (isinstance(max_new_tokens, Integral) and max_new_tokens > 0):
         raise InputError(f"max_new_tokens cannot be {max_new_tokens!r}. Give a whole number above 0.")
-    checked = TrySettings.from_options({"system": system, "temperature": temperature, "seed": seed})
+    checked = TrySettings.from_options(
+        {"system": system, "temperature": temperature, "seed": seed, "thinking": thinking}
+    )
     phrasing = Task().phrasing.model_copy(update={"system": system_prompt(checked.system)})
     change = Intervention("intervention", steer) if callable(steer) else steer
     if not isinstance(change, Intervention | None):
         require_steer(change)
     with open_given(model, "generate") as backend:
         prompter = Prompter.for_model(backend.text, phrasing, chat=chat)
-        as_given = not (prompter.chat_frame or system)
-        writer = Writer(prompter, int(max_new_tokens), checked.temperature or 0.0, checked.seed, as_given=as_given)
+        writer = _writer(backend, backend.text, prompter, int(max_new_tokens), checked)
+        writer = replace(writer, as_given=not (prompter.chat_frame or system))
         return [said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)]
+
+
+def _writer(backend: Backend, tokenizer: Tokenizer, prompter: Prompter, tokens: int, settings: TrySettings) -> Writer:
+    prompter, thinking = (
+        _drive(without_thinking(prompter, tokenizer), backend),
+        tokenizer if settings.thinking else None,
+    )
+    return Writer(prompter, tokens, settings.temperature or 0.0, settings.seed, thinking=thinking)
+
+
+def _shown(said: Said) -> str:
+    return f"[{said.thought.text}] {said.reply}" if said.thought else said.reply
 
 
 def _drive(step: Step[Any], backend: Backend) -> Any:

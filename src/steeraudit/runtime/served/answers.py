@@ -149,7 +149,7 @@ def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> Job:
         fields |= {"temperature": request.temperature, "seed": request.seed}
     return Job(
         [_call(text, steer, read, fields) for steer in request.steers],
-        lambda written: [tokenizer.hf.decode(tokens, skip_special_tokens=True) for tokens in written],
+        lambda written: [tokenizer.hf.decode(tokens, skip_special_tokens=not request.verbatim) for tokens in written],
     )
 
 
