@@ -10,7 +10,7 @@ class GrowingLayer(DynamicLayer):
     """Its keys and values are views of tensors with room for `length` tokens."""
 
     def __init__(self, layer: DynamicLayer, length: int) -> None:
-        vars(self).update(vars(layer))
+        self.__dict__.update(vars(layer))
         self.length = length
         self.rooms: dict[str, Tensor] = {}
 

@@ -11,13 +11,14 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, stands_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.conditions import CONDITIONS, PLAIN, Condition, Pieces
+from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
+from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Ratings, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import signs_of_damage
 from steeraudit.stats.sample import Sample, map_samples
-from steeraudit.studies import open_ended
 from steeraudit.summary.use import InUse, Outcome, UnderCondition
 
 CONTROLS = 4  # unless --controls is given, since each one costs a reply under every condition
@@ -30,11 +31,11 @@ def run(plan: Plan) -> Step[Results]:
     scorers = chosen_scorers(plan.settings, plan.dataset)[:1]
     if not (scorers and scorers[0].reads_replies):
         raise NotApplicable("it needs a scorer that reads replies, or a judge (give --scorer or --judge)")
-    design = open_ended.design_for(plan, scorers)
+    design = design_for(plan, scorers)
     controls = design.controls if "controls" in plan.settings.typed else design.controls[:CONTROLS]
     arms = {arm: each for arm, each in design.arms.items() if arm in (design.claimed, *controls, ASKING)}
     design = replace(design, arms=arms, steered=[design.claimed], controls=controls)
-    questions = open_ended.prompts_for(plan, scorers).tested[: plan.replies.prompts or FEWEST_FOR_A_CLAIM]
+    questions = prompts_for(plan, scorers).tested[: plan.replies.prompts or FEWEST_FOR_A_CLAIM]
     every = {"plain": PLAIN, **CONDITIONS}
     tried = yield from together(*(_try(plan, design, questions, condition) for condition in every.values()))
     results = {name: found for name, (found, _) in zip(every, tried, strict=True)}
@@ -166,9 +167,8 @@ def _is_only_random(found: UnderCondition, plain: UnderCondition) -> bool:
 
 def ignores(plan: Plan) -> dict[str, str]:
     if plan.settings.scorer or plan.settings.judge:
-        return open_ended.ignores(plan)
-    return dict.fromkeys(OPTIONS, "in-use needs --scorer or --judge") | open_ended.ignores(plan)
+        return free_text_ignores(plan)
+    return dict.fromkeys(OPTIONS, "in-use needs --scorer or --judge") | free_text_ignores(plan)
 
 
-OPTIONS = open_ended.OPTIONS
 STUDY = Study(run, conclude, options=OPTIONS, ignores=ignores, lettered=False, result=InUse)

@@ -7,17 +7,18 @@ from typing import Any
 from steeraudit.claims.settling import from_test_pairs, outcomes
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, looks
-from steeraudit.core.steps import NotApplicable, Step, together
+from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
-from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, intended_sign, reply_steers
-from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather, instructions
-from steeraudit.freetext.judges import COHERENCE, RUBRICS
+from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
+from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, reply_steers
+from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather
+from steeraudit.freetext.judges import RUBRICS
 from steeraudit.freetext.missing import allow_for_missing
-from steeraudit.freetext.prompts import Prompts, Question, given_prompts, open_prompts
+from steeraudit.freetext.prompts import Question, given_prompts
 from steeraudit.freetext.records import examples, keep_tables, rater_report
-from steeraudit.freetext.replies import BASELINE, Arm, Scorer
+from steeraudit.freetext.replies import BASELINE, Arm
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.scorers.judges import Panel, chosen_rubric
+from steeraudit.freetext.scorers.judges import chosen_rubric
 from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_LOOKS, claimed_row, conclude, damage_in
 from steeraudit.lettered.choice_forms import choice_forms
 from steeraudit.stats.estimates import estimate_all
@@ -79,28 +80,6 @@ def run(plan: Plan) -> Step[Results]:
     if ASKING in design.arms:
         results["asking"] = evidence.row(ASKING) | {"instruction": design.arms[ASKING][plan.contrasts[0]]}
     return results | found | raters
-
-
-def prompts_for(plan: Plan, scorers: Sequence[Scorer]) -> Prompts:
-    """A scorer that reads no replies needs prompts of its own kind, which the others can then use."""
-    choosy = min(scorers, key=lambda scorer: scorer.reads_replies, default=None)
-    return (choosy.prompts if choosy else open_prompts)(plan, plan.replies.finds_dose)
-
-
-def design_for(plan: Plan, scorers: Sequence[Scorer]) -> Design:
-    name, multipliers = plan.audited.name, plan.replies.multipliers
-    steered, claimed = [Arm(name, each) for each in multipliers or [1.0]], Arm(name, claimed_multiplier(plan) or 1.0)
-    names = list(plan.random_controls(reply_steers(plan)))[: plan.replies.controls if scorers else 1]
-    arms: dict[Arm, Any] = {}
-    for arm in steered:
-        dosed = reply_steers(plan, arm.multiplier if multipliers else None)
-        arms[arm], drawn = dosed or plan.audited.changes, plan.random_controls(dosed)
-        arms |= {Arm(name, arm.multiplier): drawn[name] for name in (names if arm == claimed else names[:1])}
-    if (scorers or plan.settings.instruction) and (asked := instructions(plan, scorers)):
-        arms[ASKING] = asked
-    controls = [Arm(name, claimed.multiplier) for name in names]
-    judges = next((Panel(scorer.judges, COHERENCE) for scorer in scorers if isinstance(scorer, Panel)), None)
-    return Design(arms, steered, claimed, controls, scorers, judges, intended_sign(plan))
 
 
 def _gather_until_settled(
@@ -207,32 +186,10 @@ def check(plan: Plan) -> None:
             f"The judges need to know what to score. Give --rubric one of {', '.join(RUBRICS)}, or a text "
             "file that says what 0 and 10 mean."
         )
-    if not plan.is_lettered and (reason := _why_not(plan)):
+    if not plan.is_lettered and (reason := why_no_prompts(plan)):
         raise InputError(f"The audit cannot run, since {reason}.")
 
 
-def _why_not(plan: Plan) -> str | None:
-    try:
-        prompts_for(plan, chosen_scorers(plan.settings, plan.dataset))
-    except NotApplicable as reason:
-        return str(reason)
-    return None
-
-
-def ignores(plan: Plan) -> dict[str, str]:
-    if plan.replies.published and (reason := _why_not(plan)):
-        return dict.fromkeys(set(OPTIONS) - {"open_prompts", "judge"}, f"open-ended does not run: {reason}")
-    has_vector = plan.vector or plan.builds_vector
-    unread = {} if has_vector else {"multipliers": "free text tests an adapter or an intervention as it is"}
-    if not plan.replies.finds_dose:
-        unread["doses"] = "free text chooses a dose only with a --scorer, for an added vector with no --alpha"
-    return unread
-
-
-OPTIONS = (
-    *("scorer", "judge", "rubric", "instruction", "direction"),
-    *("open_prompts", "open_items", "max_new_tokens", "temperature", "multipliers", "doses"),
-)
 STUDY = Study(
     run,
     conclude,

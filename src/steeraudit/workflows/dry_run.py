@@ -13,11 +13,11 @@ from steeraudit.core.plan import Plan, Study
 from steeraudit.core.standing import FIRST_LOOK
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.engine.requests import Prompt
+from steeraudit.freetext.design import prompts_for
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.runtime.limits import within
 from steeraudit.runtime.progress import Progress, Task
 from steeraudit.runtime.rounds import drive
-from steeraudit.studies.open_ended import prompts_for
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.counting_model import CountingModel, TellingPrompter, Work
 from steeraudit.workflows.describing import describe_data, describe_settings
@@ -160,7 +160,7 @@ def _example(plan: Plan) -> dict[str, Any]:
         contrast, item = pairs[0].contrast, pairs[0].source
         text, scenario_end, candidates = plan.prompter.render(item, plan.original(item))
     else:
-        contrast, (text, scenario_end), candidates = plan.contrasts[0], _first_open_prompt(plan), ()
+        contrast, (text, scenario_end, _), candidates = plan.contrasts[0], _first_open_prompt(plan), ()
     steer = plan.audited.changes[contrast]
     example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
     if not isinstance(steer, Steer):
