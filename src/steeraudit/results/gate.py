@@ -75,9 +75,8 @@ def gate(
         checks += [threshold(run.local, name, "max", limit) for name, limit in _limits(max)]
         if baseline is not None and max_drop is not None:
             checks.append(_drop(run, baseline, max_drop)._replace(name="baseline"))
-        studies = {TESTED_BY.get(cast(Claim, claim), "remap") for claim in required} | (
-            {"remap"} if baseline else set()
-        )
+        studies = {TESTED_BY.get(cast(Claim, claim), "remap") for claim in required}
+        studies |= {"remap"} if baseline else set()
         studies |= {place_of(name).partition(".")[0] for name, _ in (*_limits(min), *_limits(max))}
         checks += [*_other_steers(run, studies), *_changed_files(run)]
     if "sweep" in run.summary["studies"] and not run.summary["studies"]["sweep"]["chosen"]:
@@ -110,7 +109,8 @@ def _current(given: Result | str | Path) -> Result:
 def _other_steers(run: Result, studies: Collection[str]) -> Iterator[Check]:
     """Free text can be tested at other doses than the lettered questions. One gate is about one steer."""
     free_text = run.summary["studies"].get("open-ended", {})
-    if "open-ended" not in studies or len(studies) < 2 or "claim_multiplier" not in free_text:
+    in_replies = {study in ("open-ended", "in-use") for study in studies}
+    if len(in_replies) < 2 or "claim_multiplier" not in free_text:
         return
     row = claimed_row(free_text)
     alpha, at = row.get("alpha", row["multiplier"]), free_text.get("at")
