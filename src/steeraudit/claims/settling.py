@@ -60,7 +60,8 @@ def claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[s
         return [concluded[key] for key in watched]
 
     def concluded_anew(studies: Results) -> object:
-        studies["remap"]["fewest_pairs"] = sys.maxsize  # so a claim that waits only for pairs keeps the run going
+        # Endless pairs would lift both of these doubts, so a claim that has no other keeps the run going.
+        studies["remap"] |= {"fewest_pairs": sys.maxsize, "low_given_skew": np.inf}
         for name, study in studies.items():
             study.pop("supported", None)
             conclude[name](study)

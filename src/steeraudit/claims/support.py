@@ -219,6 +219,8 @@ def _left_behind(remap: Remap) -> Iterator[str]:
         for side, shift in remap.get("by_lean", {}).items()
         if stays(shift)
     )
+    if remap.get("low_given_skew", 1) <= 0:
+        yield "A few pairs move so far backwards that, if they are a little commoner, the mean shift is gone."
     for wording, shift in remap.get("by_wording", {}).items():
         if stays(shift):
             yield f"Under wording {wording}, the answer does not move toward the target ({_size(shift, remap)})."

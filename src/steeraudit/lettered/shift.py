@@ -16,7 +16,7 @@ from steeraudit.lettered.gain_split import Remapped
 from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.lettered.verdict import DOMINANCE
 from steeraudit.stats.estimates import estimate_all, margin
-from steeraudit.stats.resampling import Resampler
+from steeraudit.stats.resampling import Resampler, low_given_skew
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.remap import Split
 
@@ -38,6 +38,7 @@ def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
 def derive(split: Results) -> None:
     meaning, identifier = split["meaning"], split["identifier"]
     split["fewest_pairs"] = int(np.unique(meaning.strata, return_counts=True)[1].min())
+    split["low_given_skew"] = low_given_skew(meaning)
     # Runs of format 1 kept no letter's own change, only the gap between the two that the identifier compares.
     letters = list(split.get("letters", {}).values()) or [identifier, identifier * 0]
     push = split["letter_push"] = _letter_push(letters)

@@ -85,8 +85,26 @@ def t_margin(sample: Sample, values: np.ndarray, level: float, one_sided: bool =
     return joint_margin([group_noise(sample, values)], level, one_sided)
 
 
+def low_given_skew(sample: Sample) -> float:
+    """The lower limit over test groups, by Hall's (1992) transformation of t.
+
+    A sample with too few of a rare, extreme kind has both a high mean and a small spread, which fools a t interval.
+    """
+    parts = _group_residuals(sample, sample.adjusted)
+    error, reach = np.sqrt(parts @ parts), t_quantile(max(1, len(parts) - 1), sample.level)
+    if error and abs(skew := np.sum((parts / error) ** 3)) > 1e-6:
+        reach = 3 / skew * (np.cbrt(1 + skew * (reach - skew / 6)) - 1)
+    return float(sample.weights @ sample.adjusted - reach * error)
+
+
 def group_noise(sample: Sample, values: np.ndarray) -> Noise:
-    groups, group = np.unique(sample.groups, return_inverse=True)
+    parts = _group_residuals(sample, values)
+    return Noise(float(np.square(parts).sum()), len(parts) - 1)
+
+
+def _group_residuals(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """Each group's part in the error of the pooled value."""
+    _, group = np.unique(sample.groups, return_inverse=True)
     residuals, weights = np.empty(len(values)), sample.weights
     for stratum in np.unique(sample.strata):
         inside = sample.strata == stratum
@@ -94,7 +112,7 @@ def group_noise(sample: Sample, values: np.ndarray) -> Noise:
         # A stratum of one group has no spread of its own, so its distance from the pooled mean stands in.
         centre = np.average(values[inside], weights=weights[inside]) if count > 1 else weights @ values
         residuals[inside] = (values[inside] - centre) * np.sqrt(count / (count - 1) if count > 1 else 2)
-    return Noise(float(np.square(np.bincount(group, weights * residuals)).sum()), len(groups) - 1)
+    return np.bincount(group, weights * residuals)
 
 
 def steer_noise(sample: Sample, adjusted: bool) -> list[Noise]:
