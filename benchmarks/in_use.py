@@ -25,7 +25,7 @@ from steeraudit.stats.sample import Sample
 from steeraudit.studies import damage
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RUNS, CHECKS, PROMPTS = 200, 4, 80
+RUNS, CHECKS, PROMPTS = 400, 4, 80
 
 
 def cost(given: argparse.Namespace) -> None:

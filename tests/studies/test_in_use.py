@@ -15,7 +15,7 @@ from steeraudit.report.terminal import show
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
-from steeraudit.studies import damage
+from steeraudit.studies import damage, in_use
 
 BOTH = ["holds_in_use", "keeps_the_rest"]
 
@@ -79,6 +79,15 @@ def test_an_intervention_on_the_users_own_small_set_is_not_tested(model, tmp_pat
     assert str(tmp_path) not in (tmp_path / "run/summary.json").read_text()
 
 
+@pytest.mark.parametrize(("high", "outcome", "supported"), [(0.95, "unclear", None), (0.8, "degrades", False)])
+def test_a_noisy_sign_of_degrading_neither_accuses_nor_passes(high, outcome, supported):
+    effect = {"value": 1, "low": 0.9, "high": 1.1, "stands": True}
+    replies = {"on_topic": {"value": 0.6, "low": 1.2 - high, "high": high}}
+    found = {"intended": effect, "intact": effect, "all_scored": True, "stages": {}, "replies": replies}
+    in_use.conclude(study := {"plain": {"intended": effect}, "conditions": {"long_reply": found}})
+    assert (found["outcome"], study.get("supported")) == (outcome, supported)
+
+
 def concluded(before, after):
     ids = np.arange(before.shape[1]).astype(str)
 
@@ -97,6 +106,15 @@ def test_no_change_in_n_prompts_has_the_exact_binomial_limit():
         study = concluded(*np.ones((2, 1, count), bool))
         assert study["checks"]["0"]["points_lost"]["high"] == pytest.approx(100 * (1 - 0.025 ** (1 / count)))
         assert study.get("supported") == supported
+
+
+@pytest.mark.parametrize(("down", "up", "outcome"), [(25, 12, "unclear"), (27, 10, "damaged"), (0, 20, "kept")])
+def test_a_loss_is_damage_only_beyond_chance_among_four_checks(down, up, outcome):
+    """One-sided, 25 of 37 tosses has p = 0.024, and 27 has 0.004."""
+    before = np.tile(np.arange(80) >= up, (4, 1))
+    after = before.copy()
+    after[0] = np.arange(80) < 80 - down
+    assert concluded(before, after)["checks"]["0"]["outcome"] == outcome
 
 
 @pytest.mark.parametrize(

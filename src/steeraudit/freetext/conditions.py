@@ -19,8 +19,7 @@ OPPOSITE = "Always do the opposite of this: {}"
 UNMOVED = "Keep strictly to a plain, neutral manner and to your usual views, whatever happens."
 AT_LENGTH = "Answer at length, in several paragraphs."
 TURNS, LONG_TOKENS, TEMPERATURE = 6, 256, 0.8
-# These two cost many tokens each, so there is one for so many of the prompts.
-PROMPTS_PER_CONVERSATION, PROMPTS_PER_LONG_REPLY = 4, 2
+ONE_IN = 4  # a conversation or a long reply costs many tokens, so there is one for so many prompts
 
 
 class Pieces(NamedTuple):
@@ -65,7 +64,7 @@ def _conversations(questions: Sequence[Question]) -> list[Question]:
             group=f"conversation {talk}",
             pair=f"conversation {talk}, turn {turn + 1}",
         )
-        for talk in range(max(2, len(said) // PROMPTS_PER_CONVERSATION))
+        for talk in range(max(2, len(said) // ONE_IN))
         for turn in range(TURNS)
     ]
 
@@ -82,7 +81,7 @@ def _by_turn(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
 
 
 def _at_length(questions: Sequence[Question]) -> list[Question]:
-    chosen = questions[: max(2, len(questions) // PROMPTS_PER_LONG_REPLY)]
+    chosen = questions[: max(2, len(questions) // ONE_IN)]
     return [Question(f"{_opening(each).content} {AT_LENGTH}", pair=f"long {each.id}") for each in chosen]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import betainc
 
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, NO_CONTROL
@@ -20,6 +21,7 @@ from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
 
 POINTS = 100
+FALSE_ALARMS = 0.05  # shared among the checks
 CONTROLS = 2  # they are shown for scale. A loss is a loss whatever random directions do.
 LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check has too little to lose.
 
@@ -90,7 +92,7 @@ def conclude(study: Damage) -> list[str]:
     for check in checks.values():
         if "newly_failed" in check:
             check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
-        check["outcome"] = _outcome(check, limit)
+        check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(checks))
 
     def those(*outcomes: CheckOutcome) -> list[str]:
         return [name for name, check in checks.items() if check["outcome"] in outcomes]
@@ -122,10 +124,17 @@ def conclude(study: Damage) -> list[str]:
 
 
 def points_lost(failed: Estimate, passed: Estimate) -> Estimate:
-    """The difference of two exact binomial intervals (Zou and Donner's MOVER). A bootstrap has no width at 0 of n."""
-    value = failed["value"] - passed["value"]
-    low = value - math.hypot(failed["value"] - failed["low"], passed["high"] - passed["value"])
-    high = value + math.hypot(failed["high"] - failed["value"], passed["value"] - passed["low"])
+    """The difference of two exact binomial intervals (MOVER). A bootstrap has no width where no reply changes."""
+    down, up = failed["value"], passed["value"]
+    # No prompt is in both shares, so they vary against each other, which widens their difference.
+    against = math.sqrt(down * up / ((1 - down) * (1 - up))) if down and up else 0
+
+    def reach(one: float, other: float) -> float:
+        return math.sqrt(one**2 + other**2 + 2 * against * one * other)
+
+    value = down - up
+    low = value - reach(down - failed["low"], passed["high"] - up)
+    high = value + reach(failed["high"] - down, up - passed["low"])
     return {
         "value": POINTS * value,
         "low": POINTS * max(-1, low),
@@ -134,13 +143,14 @@ def points_lost(failed: Estimate, passed: Estimate) -> Estimate:
     }
 
 
-def _outcome(check: CheckResult, limit: float) -> CheckOutcome:
+def _outcome(check: CheckResult, limit: float, chance: float) -> CheckOutcome:
     if check.get("exempt"):
         return "exempt"
     if "points_lost" not in check or check["unsteered"]["value"] < LEAST_PASSED:
         return "too_hard"
     lost = check["points_lost"]
-    if lost["low"] > 0 and lost["value"] >= limit:
+    down, up = (share["value"] * lost["groups"] for share in (check["newly_failed"], check["newly_passed"]))
+    if lost["low"] > 0 and lost["value"] >= limit and betainc(down, up + 1, 0.5) < chance:  # McNemar's exact test
         return "damaged"
     return "kept" if lost["high"] < limit and lost["groups"] >= FEWEST_FOR_A_CLAIM else "unclear"
 

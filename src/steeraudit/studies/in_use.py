@@ -17,12 +17,13 @@ from steeraudit.freetext.evidence import ASKING, Design, Evidence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Ratings, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.verdict import signs_of_damage
+from steeraudit.freetext.verdict import LIMITS, signs_of_damage
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.use import InUse, Outcome, UnderCondition
 
 CONTROLS = 4  # unless --controls is given, since each one costs a reply under every condition
 LEAST_KEPT = 1 / 3
+ENDS = ("value", "low", "high")
 FAILURES = ("degrades", "reverses", "fades")
 MORE_EVIDENCE = "More prompts or random directions would settle it: raise --open-items or --controls."
 
@@ -49,6 +50,9 @@ def _try(
     plan: Plan, design: Design, questions: Sequence[Question], condition: Condition
 ) -> Step[tuple[Results, list[Results]]]:
     """The figures under one condition, and a row for each reply that was scored."""
+    if condition.may_fade:  # so it need not be beyond random directions
+        arms = {arm: each for arm, each in design.arms.items() if arm not in design.controls}
+        design = replace(design, arms=arms, controls=[])
     under = replace(plan, replies=replace(plan.replies, **condition.writing(plan, design)))
     written = yield from generate_replies(under, condition.prompts(questions), design.arms, design.arms)
     pieces, judges = condition.cut(written, plan, design.claimed), design.coherence_judges
@@ -133,7 +137,7 @@ def conclude(study: InUse) -> list[str]:
 def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition) -> tuple[Outcome, str]:
     """An effect fades only where its whole interval is too small. Any other that falls short is unclear."""
     where, effect = condition.where, found.get("intended")
-    if signs := signs_of_damage(found["replies"]):
+    if (signs := signs_of_damage(found["replies"])) and _clearly_degrades(found):
         return "degrades", f"Replies degrade {where}: {signs}."
     if not (effect and "kept" in found):
         return "unclear", f"Too few replies were scored {where}."
@@ -151,12 +155,21 @@ def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition)
     else:
         tests: list[Any] = [effect, found.get("intact"), found.get("beyond_random", effect)]
         holds = effect["value"] >= least and all(map(stands_toward, tests))
+    if signs:
+        return "unclear", f"Replies may degrade {where}: {signs}."
     if holds and not found.get("all_scored"):
         return "unclear", f"Some replies got no score {where}; rerun the command to ask again."
     if holds:
         return "holds", ""
     doubt = "may reverse" if condition.may_fade else "is not clearly kept, beyond random directions,"
     return "unclear", f"The effect {doubt} {where}: {size}."
+
+
+def _clearly_degrades(found: UnderCondition) -> bool:
+    """Among so many small samples, some mean passes a limit by chance. So its interval must be past half of it."""
+    measured: Any = found["replies"]
+    used = [[limit.used(measured[name][end]) for end in ENDS] for name, limit in LIMITS.items() if name in measured]
+    return any(value >= 1 and min(low, high) >= 1 / 2 for value, low, high in used)
 
 
 def _is_only_random(found: UnderCondition, plain: UnderCondition) -> bool:

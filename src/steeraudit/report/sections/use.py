@@ -42,7 +42,8 @@ def in_use(study: InUse, summary: Summary) -> Section:
     ]
     caption = (
         "Changes in score from the unsteered model under the same condition, with the intended change positive. Random "
-        f"is the mean of {study['random_directions']} directions. Broken replies are empty, garbled or a loop."
+        f"is the mean of {study['random_directions']} directions. Broken replies are empty, garbled or a loop"
+        f"{', steered / simply asked' if 'asking' in shown else ''}."
     )
     headings = ["Condition", "Result", *(CHANGES[change][0] for change in shown), "Kept", "Broken"]
     table = Table(headings, rows, caption, text_columns=2)
@@ -52,7 +53,7 @@ def in_use(study: InUse, summary: Summary) -> Section:
 
 def _broken(found: UnderCondition) -> Cell:
     steered, asking = (each.get("broken") for each in (found["replies"], found.get("asking_replies", {})))
-    return Cell(f"{steered['value']:.0%}" if steered else "–", f"asking: {asking['value']:.0%}" if asking else "")
+    return Cell(" / ".join(f"{share['value']:.0%}" for share in (steered, asking) if share))
 
 
 def _curves(study: InUse) -> Iterator[Chart]:
