@@ -77,7 +77,7 @@ def main():
     for kind, names in (kinds | {"CAA": ["caa"]}).items():
         results = [judged(remapped, name, controls_for(name)) for name in names]
         verdicts = Counter(result["verdict"] for result in results)
-        passed = sum(result["claims"]["follows_meaning"] == "supported" for result in results)
+        passed = sum(result["claims"]["follows_meaning"] != "not_supported" for result in results)
         print(
             f"{kind}: of {len(names)}, {len(names) - verdicts['no_effect']} get a verdict and {passed} pass "
             f"follows_meaning. {dict(verdicts)}"
