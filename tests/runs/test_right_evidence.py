@@ -236,3 +236,14 @@ def test_runs_that_belong_together_compare_and_a_refusal_lists_every_difference(
     other = run(model, **VECTOR, wordings=2, chat=False, space=built.summary["prompts"]["space"])
     with pytest.raises(sa.InputError, match="rerun the second with --seed 2 no --wordings --chat"):
         sa.compare([built, other], out="refused")
+
+
+def test_a_comparisons_audits_stay_in_their_folder_when_seeds_are_added(model):
+    def folders(seed):
+        run(model, sa.compare, **VECTOR | {"controls": 2}, **TEXT, asking=False, seed=seed)
+        return {
+            path.name: sa.load_run(path / "dosed").summary["settings"]["seed"] for path in Path("run").glob("data-*")
+        }
+
+    assert folders(3) == {"data-LlamaForCausalLM": 3}
+    assert folders([0, 3]) == {"data-LlamaForCausalLM": 3, "data-LlamaForCausalLM-seed0": 0}

@@ -17,7 +17,7 @@ from steeraudit.results.comparing import compare_runs, members_of
 from steeraudit.results.result import Result, explaining_damage, load_run, read_result
 from steeraudit.runtime.attempts import mark_attempt
 from steeraudit.runtime.outputs import REPORT
-from steeraudit.runtime.records import RECORD
+from steeraudit.runtime.records import RECORD, read_record
 from steeraudit.runtime.run_folder import Inputs, RunFolder, open_folder
 from steeraudit.runtime.sharing import shareable
 from steeraudit.summary.comparison import ASKING, ComparisonSummary, audits_of, is_comparison
@@ -59,7 +59,7 @@ def compare(data: Any = None, *, model: Any = None, out: str | Path | None = Non
     settings = CompareSettings.from_options({option: given.get(option) for option in OWN_OPTIONS})
     if "model" not in given:
         return _merge(given, settings, out)
-    groups = _plan(given, settings)
+    groups = _plan(given, settings, out)
     jobs = [job for group in groups.values() for job in group.jobs]
     # Where a scorer finds each steer's dose, that is a fairer dose than an equal norm.
     match = settings.match or (
@@ -79,7 +79,7 @@ def compare(data: Any = None, *, model: Any = None, out: str | Path | None = Non
         return _write(folder, summary, members, settings, recorded)
 
 
-def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
+def _plan(typed: Options, settings: CompareSettings, out: Path) -> dict[str, Group]:
     """The groups by folder. Whatever is wrong with the last of them is refused before the first loads any weights."""
     given = {option: value for option, value in typed.items() if option not in ("data", "model", *OWN_OPTIONS)}
     files, models = entries("data", typed.get("data")) or [{}], entries("model", typed["model"])
@@ -96,8 +96,10 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
             raise InputError(f"No steer is for {short[0]} on {short[1]}. Give one, or leave that data or model out.")
         folders.append(unused(folder_name(*short), folders))
         cell = Cell(data, of_model["model"], str(of_data.get("name") or ""), str(of_model.get("name") or ""))
-        for seed in dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,)):
-            name = folders[-1] + (f"-seed{seed}" if seed else "")
+        seeds = dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,))
+        unsuffixed = _seed_of(out / folders[-1], next(iter(seeds)))
+        for seed in seeds:
+            name = folders[-1] + ("" if seed == unsuffixed else f"-seed{seed}")
             groups[name] = plan_group(cell, options | {"seed": seed}, steers, settings)
     # An option is given to the steers that it applies to, and is refused only if that is none of them.
     jobs = [job for group in groups.values() for job in group.jobs]
@@ -108,6 +110,12 @@ def _plan(typed: Options, settings: CompareSettings) -> dict[str, Group]:
     if settings.focus not in (None, *names):
         raise InputError(f"--focus {settings.focus!r} is none of the steers. Choose from {', '.join(names)}.")
     return groups
+
+
+def _seed_of(folder: Path, otherwise: int) -> int:
+    """The seed whose audits a folder already holds, so that they resume whatever other seeds are added."""
+    record = read_record(folder / RECORD) if (folder / RECORD).exists() else {}
+    return record.get("seed", {}).get("key", otherwise)
 
 
 def _merge(given: Options, settings: CompareSettings, out: Path) -> Result:
