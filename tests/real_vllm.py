@@ -25,7 +25,7 @@ import steeraudit as sa
 from steeraudit.tasks import DEMO_DATA, load_dataset
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RECIPES = Path(__file__).resolve().parents[1] / "docs/recipes.md"
+MANUAL = Path(__file__).resolve().parents[1] / "docs/running.md"
 WORDS = ("happy", "wonderful", "joy", "delightful", "love", "great")
 TOLERANCE = 1e-3
 ENVIRONMENT = {
@@ -121,7 +121,7 @@ def compare(served, local):
 
 def check_export(model, served, steer):
     """Runs the client code of the docs."""
-    [code] = re.findall(r"```python\n(import json.*?)```", RECIPES.read_text(), re.S)
+    [code] = re.findall(r"```python\n(import json.*?)```", MANUAL.read_text(), re.S)
     name, url = served.split("@")
     sa.save_vector(steer, "urgent.json", format="vllm")
     exec(re.sub(r"HuggingFaceTB/[\w.-]+", name, code).replace("http://127.0.0.1:8000/v1", url), found := {})

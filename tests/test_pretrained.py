@@ -1,8 +1,10 @@
 """Known cases on real models. The 135M model is downloaded once; the 1.7B one runs only with `-m slow`."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +53,9 @@ def test_the_demo_says_what_it_will_download(small):
 
 @pytest.mark.slow
 def test_the_demo_shows_the_letter_effect(tmp_path):
-    subprocess.run([sys.executable, "-m", "steeraudit", "demo", "--out", tmp_path], check=True)
+    printed = subprocess.check_output([sys.executable, "-m", "steeraudit", "demo", "--out", tmp_path], text=True)
+    [excerpt, *_] = re.findall(r"```text\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text("utf-8"), re.S)
+    for part in excerpt.split("\n\n"):  # the last digits vary with the processor
+        assert " ".join(re.findall(r"[A-Za-z]+", part)) in " ".join(re.findall(r"[A-Za-z]+", printed))
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["verdict"], summary["stopping"]["reason"]) == ("identifier", "settled")

@@ -30,7 +30,7 @@ def check(
     summary = describe_dataset(dataset, dataset.contrasts(contrasts), seed)
     if is_trait_file(data) and all(value is None for value in options.values()):
         summary["warnings"].append(
-            "This is a trait file, so other commands use its pairs as system prompts (docs/building.md). They read it "
+            "This is a trait file, so other commands use its pairs as system prompts (docs/vectors.md). They read it "
             "as shown here only with --task pairs."
         )
     if as_json:

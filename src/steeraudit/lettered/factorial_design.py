@@ -17,7 +17,7 @@ from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.lettered.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.stats.sample import Sample
 
-DEFAULT_ENCODINGS = "balanced"  # benchmarks/subset_cost.py measures what it costs against "all"
+DEFAULT_ENCODINGS = "balanced"  # docs/measurements.md has what it costs against "all"
 NO_CELL_PASSES = "no mapping passes the comprehension gate in any vocabulary"
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from steeraudit.engine.footprint import Footprint
 
 SLOW_TO_COUNT = 20_000  # prompts
-# Rough constants from runs on a CPU; docs/performance.md sets the estimates beside real runs.
+# Rough constants from runs on a CPU; docs/measurements.md sets an estimate beside a real run.
 SHARE_OF_PEAK = 0.7
 START_SECONDS, LOADED_A_SECOND, OUTSIDE_FACTOR = 8, 1e9, 3
 BESIDE_THE_WEIGHTS = {"least": 0.8e9, "most": 1.8e9}  # the libraries, then a pack's keys, values and logits too
