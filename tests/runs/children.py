@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import count
 
 import pytest
+from blank_figures import no_drawing
 
 from steeraudit.runtime.records import SUMMARY_KEYS, write_json
 from steeraudit.runtime.run_folder import open_folder
@@ -60,7 +61,8 @@ def command(words, log, prepare=None):
     if prepare:
         prepare()
     sys.argv = ["steeraudit", *map(str, words)]
-    main()
+    with no_drawing():
+        main()
 
 
 def at_commit(number, action):

@@ -142,7 +142,7 @@ class TestWithoutModels:
                 pass
 
             def start(self, _):
-                return None, {"fingerprint": "", "fallback_reason": None}
+                return None, {"fingerprint": "", "path": "shared"}
 
             def run(self, _, requests):
                 text = requests[0].prompt.text

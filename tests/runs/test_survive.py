@@ -9,7 +9,6 @@ import time
 from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
-from unittest import mock
 
 import pandas as pd
 import pytest
@@ -70,8 +69,7 @@ def job(model_folder, tmp_path_factory):
             if path.suffix in READERS and not path.name.startswith("."):
                 READERS[path.suffix](path)
         kept = stored_rows(out)
-        with mock.patch("steeraudit.workflows.audit.write_report"):  # its figures take the most time
-            summary = sa.audit(config=config, out=out).summary
+        summary = sa.audit(config=config, out=out).summary
         assert_same_estimates(summary, expected)
         after = stored_rows(out)
         assert after[: len(kept)] == kept and len(set(after)) == len(after) == total

@@ -9,7 +9,7 @@ from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.prompts import Question
-from steeraudit.freetext.replies import BASELINE, Arm, Arms, Ratings, Replies, Scorer, generate_replies
+from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, ReplyScores, Scorer, generate_replies
 from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast, fill
 
@@ -50,8 +50,8 @@ class Evidence:
     design: Design
     replies: Replies
     coherence: Coherence
-    ratings: list[Ratings]  # by scorer
-    judged_coherence: Ratings | None
+    ratings: list[ReplyScores]  # by scorer
+    judged_coherence: ReplyScores | None
 
     def row(self, arm: Arm) -> Results:
         """An arm's levels, and its changes from the unsteered replies."""
@@ -120,7 +120,7 @@ class Evidence:
         sd = squares.mean() ** 0.5
         return squares.but(values=(squares.values / sd + sd) / 2) if sd else squares
 
-    def _scored(self, scorer: Scorer, ratings: Ratings, arm: Arm, level: str, change: str) -> Results:
+    def _scored(self, scorer: Scorer, ratings: ReplyScores, arm: Arm, level: str, change: str) -> Results:
         scored = {level: self.replies.sample(ratings.panel(arm), bounds=scorer.bounds)}
         if arm != BASELINE:
             scored[change] = self.replies.sample(ratings.change(arm), bounds=scorer.change_bounds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from steeraudit.core.plan import Results
 from steeraudit.freetext.evidence import Evidence
-from steeraudit.freetext.replies import BASELINE, Arm, Ratings
+from steeraudit.freetext.replies import BASELINE, Arm, ReplyScores
 from steeraudit.stats.estimates import band
 from steeraudit.stats.sample import Sample
 
@@ -49,7 +49,7 @@ def _filled(
     return replace(evidence, ratings=[ratings, *evidence.ratings[1:]])
 
 
-def _fill(ratings: Ratings, ends: dict[Arm, float | None]) -> Ratings:
+def _fill(ratings: ReplyScores, ends: dict[Arm, float | None]) -> ReplyScores:
     filled = {arm: np.nan_to_num(ratings.scores[arm], nan=end) for arm, end in ends.items() if end is not None}
     return replace(ratings, scores=ratings.scores | filled)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from steeraudit.core.plan import Results
 from steeraudit.freetext.evidence import Evidence
-from steeraudit.freetext.replies import BASELINE, Ratings, Replies
+from steeraudit.freetext.replies import BASELINE, Replies, ReplyScores
 from steeraudit.stats.agreement import agreement
 
 UNSCORED_EXAMPLES = 4
@@ -103,11 +103,11 @@ def rater_report(evidence: Evidence) -> tuple[Results, list[str]]:
     return {"judges": counts, "agreement": agreed}, warnings
 
 
-def _judged(evidence: Evidence) -> dict[str, Ratings]:
+def _judged(evidence: Evidence) -> dict[str, ReplyScores]:
     return {"score": evidence.ratings[0], "coherence": evidence.judged_coherence} if evidence.judged_coherence else {}
 
 
-def _distinct(replies: Replies, ratings: Ratings) -> np.ndarray:
+def _distinct(replies: Replies, ratings: ReplyScores) -> np.ndarray:
     """[rater, reply]. A reply that recurs was scored once."""
     distinct = {
         (case.question.id, replies.texts[arm][place] if arm in replies.texts else arm): scores[place]

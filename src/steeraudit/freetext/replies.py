@@ -101,7 +101,7 @@ class Replies:
 
 
 @dataclass(frozen=True)
-class Ratings:
+class ReplyScores:
     """One scorer's view of the replies."""
 
     scores: dict[Arm, np.ndarray]  # [case, rater], with NaN where one failed
@@ -126,7 +126,7 @@ class Scorer:
     bounds: tuple[float | None, float | None] = (None, None)
     reads_replies = True  # or else the controls' replies need not be written
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         raise NotImplementedError
 
     def prompts(self, plan: Plan, finding_dose: bool) -> Prompts:

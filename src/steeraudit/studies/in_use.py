@@ -15,7 +15,7 @@ from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
 from steeraudit.freetext.prompts import Question
-from steeraudit.freetext.replies import BASELINE, Ratings, generate_replies
+from steeraudit.freetext.replies import BASELINE, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import LIMITS, signs_of_damage
 from steeraudit.stats.sample import Sample, map_samples
@@ -98,7 +98,7 @@ def _among(samples: Results, ids: np.ndarray) -> Results:
     return map_samples(chosen, samples)
 
 
-def _rows(pieces: Pieces, ratings: Ratings) -> list[Results]:
+def _rows(pieces: Pieces, ratings: ReplyScores) -> list[Results]:
     replies = pieces.scored
     return [
         {**replies.label(arm, place), "stage": int(pieces.stage[place]) + 1, "question": str(case.question.text)}

@@ -7,7 +7,7 @@ import numpy as np
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.freetext.judges import RUBRICS, Judge, JudgeSpec, Rubric, load_rubric, parse_judges
-from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
+from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.tasks import Dataset
 
 
@@ -19,7 +19,7 @@ class Panel(Scorer):
     def __init__(self, judges: Sequence[JudgeSpec], rubric: Rubric) -> None:
         self.judges, self.rubric = judges, rubric
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         requests = [
             Judge.of(judge, self.rubric, case.question.text, text)
             for arm in arms
@@ -32,7 +32,7 @@ class Panel(Scorer):
             arm: np.array([[each["score"] if each else np.nan for each in row] for row in rows], float)
             for arm, rows in judgements.items()
         }
-        return Ratings(scores, self._judge_names(), judgements)
+        return ReplyScores(scores, self._judge_names(), judgements)
 
     def instruction(self, more: bool) -> str:
         return f"Write a reply that would score {10 if more else 0} on this scale. {self.rubric.text}"

@@ -9,7 +9,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.prompts import Prompts, paired_items, paired_prompts
-from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
+from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.tasks import Dataset
 
 
@@ -24,7 +24,7 @@ class Likelihood(Scorer):
     def prompts(self, plan: Plan, finding_dose: bool) -> Prompts:
         return paired_prompts(plan, finding_dose)
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         requests, items = [], []
         for arm in arms:
             for case in replies.cases:
@@ -39,4 +39,4 @@ class Likelihood(Scorer):
             for item, rows in zip(items, results, strict=True)
             if item
         ]
-        return Ratings(dict(zip(arms, np.array(margins, float).reshape(len(arms), -1, 1), strict=True)))
+        return ReplyScores(dict(zip(arms, np.array(margins, float).reshape(len(arms), -1, 1), strict=True)))

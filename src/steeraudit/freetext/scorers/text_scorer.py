@@ -13,7 +13,7 @@ import numpy as np
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Request
 from steeraudit.errors import InputError
-from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
+from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 
 
 class TextScorer(Scorer):
@@ -26,7 +26,7 @@ class TextScorer(Scorer):
         """For each prompt and reply, a number; or None where it has none to give."""
         raise NotImplementedError
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         requests = [
             Rate((case.question.text, text), (self,))
             for arm in arms
@@ -34,7 +34,7 @@ class TextScorer(Scorer):
         ]
         results = yield Ask(requests, replies.split, "scoring replies")
         scores = np.array(results, float).reshape(len(arms), len(replies.cases), 1)
-        return Ratings(dict(zip(arms, scores, strict=True)))
+        return ReplyScores(dict(zip(arms, scores, strict=True)))
 
 
 @dataclass(frozen=True)

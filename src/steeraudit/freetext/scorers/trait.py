@@ -14,7 +14,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.freetext.conversation import Turns, prompt_after, with_system
-from steeraudit.freetext.replies import Arm, Ratings, Replies, Scorer
+from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.tasks import Dataset, file_name
 from steeraudit.tasks.cells import turns_of
 from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
@@ -33,7 +33,7 @@ class TraitScorer(Scorer):
         self.name = f"trait:{file_name(argument) if names_trait_file(argument) else trait.description}"
         self.measures = "the trait score"
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[Ratings]:
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         return likelihood_ratios(replies, arms, self.instructions)
 
     def instruction(self, more: bool) -> str:
@@ -42,7 +42,7 @@ class TraitScorer(Scorer):
         return ASKING.format(self.description if more else f"the opposite of {self.description}")
 
 
-def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructions) -> Step[Ratings]:
+def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructions) -> Step[ReplyScores]:
     """Each reply's mean token log-probability under the first system prompt, less that under the second.
 
     An empty reply favours neither, and scores 0.
@@ -59,7 +59,7 @@ def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructio
     scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
     for index, rows in zip(requests, results, strict=True):
         scores[index] = rows[0, 0, 0]
-    return Ratings(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
+    return ReplyScores(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
 
 
 def under_system(plan: Plan, system: str, question: str | Turns) -> tuple[Prompt, str]:
