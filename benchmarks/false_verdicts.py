@@ -20,6 +20,7 @@ from steeraudit.core.states import training_states
 from steeraudit.engine.requests import Tap
 from steeraudit.lettered import shift
 from steeraudit.lettered.artefacts import judge
+from steeraudit.lettered.breadth import breadth
 from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
 from steeraudit.workflows.fitting import fit_steer
@@ -45,7 +46,9 @@ def directions(context, count):
 
 def judged(remapped, name, controls):
     """Answer mass is left out, which could only fail more of them."""
-    split = shift.estimated(shift.evidence(remapped, name, controls))
+    split = shift.estimated(
+        shift.evidence(remapped, name, controls) | breadth(remapped.balanced, name, controls.gaussian)
+    )
     judge(split)
     return conclusions({"remap": split}, {}) | {"split": split}
 
@@ -79,7 +82,7 @@ def main():
         verdicts = Counter(result["verdict"] for result in results)
         passed = sum(result["claims"]["follows_meaning"] != "not_supported" for result in results)
         print(
-            f"{kind}: of {len(names)}, {len(names) - verdicts['no_effect']} get a verdict and {passed} pass "
+            f"{kind}: of {len(names)}, {len(names) - verdicts['no_effect']} get a verdict and {passed} do not fail "
             f"follows_meaning. {dict(verdicts)}"
         )
     split = results[0]["split"]

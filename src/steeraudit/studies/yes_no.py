@@ -96,21 +96,15 @@ def carry_over(study: Results) -> Sample | None:
 
 
 def conclude(study: YesNo) -> list[str]:
-    _judge(study)
-    study["finding"] = study["reason"]
-    return []
-
-
-def _judge(study: YesNo) -> None:
     study.pop("artefacts", None)
     if not {"source_shift", "target_shift"} <= study.keys():
         study["reason"] = "The yes-no study had too few pairs."
-        return
+        return []
     gap, mass = study["gap"], study["answer_mass"]["unsteered"]["value"]
     if gap["low"] <= 0 or gap["value"] < NEGLIGIBLE or mass < LEAST_MASS:
         fails = "seldom answers Yes or No" if mass < LEAST_MASS else "does not tell the two kinds of item apart"
         study["reason"] = f"Asked yes/no questions, the unsteered model {fails}, so they cannot test the steer."
-        return
+        return []
     failure, carried = _failure(study), study.get("carry_over")
     study["supported"] = not failure
     does = failure or f"moves both kinds of item toward the target, by {study['meaning']['value']:+z.2f} on average"
@@ -120,6 +114,7 @@ def _judge(study: YesNo) -> None:
         study["artefacts"] = {
             "label_word": "favours the target's word, and does little to the answers to yes/no questions"
         }
+    return []
 
 
 def _failure(study: YesNo) -> str | None:

@@ -63,8 +63,8 @@ def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
     for places in np.array_split(range(len(pairs)), min(BATCHES, len(pairs))):
         # One round each, so that a step finds its prompts kept as they are.
         members = {pairs[place].id for place in places}
-        batch = [trial for trial in every if trial.pair.id in members]
-        batches.append((yield from score_trials(plan, batch, {}, keep_from=keep_from)))
+        theirs = [trial for trial in every if trial.pair.id in members]
+        batches.append((yield from score_trials(plan, theirs, {}, keep_from=keep_from)))
     size, yes_no_size = _sizes((yield from score_trials(plan, every, {})))
     turned = None if yes_no_size else (yield from _inverted(plan, trials))
     shifted = []
