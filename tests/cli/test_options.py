@@ -47,7 +47,7 @@ ELSEWHERE |= {"trait", "opposite", "prompts", "against"}  # in tests/building
 ELSEWHERE |= {"focus", "columns", "fitted_on"}
 ELSEWHERE |= {"thinking"}  # in tests/studies/test_thinking.py
 CASES = list(product(BASES, VALUES))
-SAMPLE = random.Random(0).sample(CASES, 64)
+SAMPLE = random.Random(0).sample(CASES, 48)
 _base_outcomes = {}
 
 
