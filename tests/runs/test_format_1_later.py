@@ -62,3 +62,10 @@ def test_it_resumes_and_computes_again_only_a_few_results(name, model):
     asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
     assert summary["format"] == 2 and 0 < len(asked & stored) <= FEW
     assert Path(mine).exists()
+
+
+def test_the_factorial_studys_table_is_known_as_ours():
+    """No stored folder has that study, so its file is stood in for."""
+    Path("audit/tables").mkdir()
+    shutil.copy("free-text/tables/replies.parquet", "audit/tables/factorial-gate.parquet")
+    assert "tables/factorial-gate.parquet" in sa.load_run("audit").record["outputs"]

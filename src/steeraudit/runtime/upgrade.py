@@ -22,7 +22,7 @@ STUDIES = (
 OUTPUTS = (
     *(f"scores/{study}{part}.parquet" for study in STUDIES for part in ("", "-*")),
     *(f"effects/{study}.parquet" for study in STUDIES),
-    *("tables/replies.parquet", "tables/judgements.parquet"),
+    *("tables/replies.parquet", "tables/judgements.parquet", "tables/factorial-gate.parquet"),
     "vectors/tested.safetensors",
     *("compare.csv", "differences.csv", "compare.tex", "figures/effect-and-damage-*.p[dn][fg]"),
 )
