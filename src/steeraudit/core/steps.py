@@ -1,6 +1,6 @@
 """How studies get work done without calling a model: `results = yield Ask(requests, ...)`."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +29,18 @@ def attempt(step: Step[T]) -> Step[T | NotApplicable]:
         return (yield from step)
     except NotApplicable as reason:
         return reason
+
+
+def watching(step: Step[T], see: Callable[[Sequence[Request]], None]) -> Step[T]:
+    """The same step, with each round's requests shown to `see` before they are answered."""
+    results: Any = None
+    while True:
+        try:
+            ask = step.send(results)
+        except StopIteration as stop:
+            return stop.value
+        see(ask.requests)
+        results = yield ask
 
 
 def together(*steps: Step[Any]) -> Step[list[Any]]:

@@ -1,12 +1,12 @@
 """What a back end cannot do or can only estimate, and leaving out the studies that need more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from steeraudit.core.plan import Plan, Study
-from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.core.steps import NotApplicable, Step, watching
 from steeraudit.engine.requests import Request
 
 
@@ -44,13 +44,8 @@ def within(plan: Plan, limits: Limits) -> Plan:
 
 
 def _guarded(limits: Limits, run: Callable[[Plan], Step[Any]], plan: Plan) -> Step[Any]:
-    step = run(plan)
-    results: Any = None
-    while True:
-        try:
-            ask = step.send(results)
-        except StopIteration as stop:
-            return stop.value
-        if reason := next(filter(None, map(limits.lacks, ask.requests)), None):
+    def require_answerable(requests: Sequence[Request]) -> None:
+        if reason := next(filter(None, map(limits.lacks, requests)), None):
             raise NotApplicable(reason)
-        results = yield ask
+
+    return (yield from watching(run(plan), require_answerable))

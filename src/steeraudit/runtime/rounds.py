@@ -36,21 +36,14 @@ class Subject:
     rows: dict[Any, Any] = field(default_factory=dict)
 
 
-def drive(
-    step: Step[T],
-    worker: Worker,
-    store: Memory,
-    progress: Progress,
-    before: Callable[[Sequence[Request]], None] = lambda requests: None,
-) -> T:
-    """Answer a step's rounds until it returns. `before` sees each round's requests first."""
+def drive(step: Step[T], worker: Worker, store: Memory, progress: Progress) -> T:
+    """Answer a step's rounds until it returns."""
     results: Any = None
     while True:
         try:
             ask = step.send(results)
         except StopIteration as stop:
             return stop.value
-        before(ask.requests)
         results = answer(ask, worker, store, progress)
 
 

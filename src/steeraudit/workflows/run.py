@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from steeraudit.core.address import ON_SERVER, shareable_address
 from steeraudit.core.plan import Plan, Workbench
-from steeraudit.core.steps import Ask, Step
+from steeraudit.core.steps import Ask, Step, watching
 from steeraudit.engine.requests import Request
 from steeraudit.runtime.judging import open_judges
 from steeraudit.runtime.limits import within
@@ -47,7 +47,7 @@ class Run:
     caveats: set[str] = field(default_factory=set)  # on the results that the backend could only estimate
 
     def drive(self, step: Step[Any]) -> Any:
-        return drive(step, self.worker, self.folder.store, self.progress, self._before_round)
+        return drive(watching(step, self._before_round), self.worker, self.folder.store, self.progress)
 
     def _before_round(self, requests: Sequence[Request]) -> None:
         self.recheck(requests)
