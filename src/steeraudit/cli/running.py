@@ -12,7 +12,8 @@ import steeraudit
 from steeraudit.cli.flags import with_flags
 from steeraudit.cli.gate import show_gate
 from steeraudit.core.command_settings import BuildSettings, CompareSettings, RepairSettings, SweepSettings, TrySettings
-from steeraudit.core.settings import Settings, with_config
+from steeraudit.core.config import with_config
+from steeraudit.core.settings import Settings
 from steeraudit.errors import GateFailed, InputError
 
 if TYPE_CHECKING:

@@ -132,7 +132,7 @@ def _changed_files(run: Result) -> Iterator[Check]:
         if file_hash(path) not in (None, hashed):
             yield Check(False, f"{path} has changed since the run, which says nothing about it now. Rerun.", "files")
     if (config := (run.record or {}).get("config")) and Path(config).exists():
-        from steeraudit.core.settings import read_config
+        from steeraudit.core.config import read_config
 
         try:  # a command that cannot read its config cannot find this folder, and leaves no mark on it
             read_config(config)

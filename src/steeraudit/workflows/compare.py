@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.core.command_settings import CompareSettings
-from steeraudit.core.settings import flag, with_config
+from steeraudit.core.config import with_config
+from steeraudit.core.settings import flag
 from steeraudit.errors import InputError
 from steeraudit.report.comparison_files import write_comparison
 from steeraudit.report.html import write_report

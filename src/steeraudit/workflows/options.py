@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from steeraudit.core.config import with_config
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT, Settings, flag, with_config
+from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT, Settings, flag
 from steeraudit.errors import InputError
 from steeraudit.methods import METHODS, SUPPLIED
 from steeraudit.runtime.attempts import mark_attempt
