@@ -146,3 +146,41 @@ def test_rows_that_have_finished_are_dropped_and_the_rest_stay_steered(family, s
         replies = batched(model, steers, 7)
     assert replies == naive(hf, spelled, steers, 7, stops=(2, *stops))
     assert fed[-7] == len(PROMPTS) * len(steers) > fed[-1]
+
+
+def in_turns(model, executor, steers, prompts):
+    """The replies, and how many tokens were fed for them."""
+    fed = []
+    with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(tokens.numel()) or embed(tokens)):
+        replies = executor.collect([Generate(Prompt(prompt), steers, 3, in_turns=True) for prompt in prompts])
+    return replies, sum(fed)
+
+
+TURNS = [
+    ["Which film was forgotten? " * 4, "Is it good? " * 6],
+    ["Which film was forgotten? " * 4 + "Was it bad?", "Is it good? " * 5 + "Why?", "Was it?"],
+]
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "lfm2"])
+def test_a_turn_that_goes_on_from_the_last_ones_cache_equals_one_at_a_time(family, spelled):
+    hf = tiny_model(family)
+    model, steers = sa.load_model(hf, spelled), (*STEERS, STEER.replace(at=2), STEER.replace(at=-3))
+    executor = Executor(model)
+    for prompts in (*TURNS, TURNS[1]):
+        assert in_turns(model, executor, steers, prompts)[0] == naive(hf, spelled, steers, 3, prompts)
+
+
+def test_only_what_is_new_in_a_turn_is_computed_unless_there_is_no_room(spelled):
+    model = sa.load_model(tiny_model(), spelled)
+    first, second = [TURNS[0][0]], [TURNS[1][0]]
+    known = len(spelled(first[0].strip()).input_ids)
+
+    def cost_of_the_second():
+        executor = Executor(model)
+        in_turns(model, executor, STEERS, first)
+        return in_turns(model, executor, STEERS, second)[1]
+
+    kept = cost_of_the_second()
+    model.budget = replace(model.budget, kept_bytes=0)
+    assert cost_of_the_second() - kept == 2 * known  # the prompt as it is, and under the steer on every token

@@ -19,6 +19,7 @@ from steeraudit.engine.model import PLAIN, Model, Route
 from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
+from steeraudit.engine.reply_cache import KeptPrompts
 from steeraudit.engine.requests import (
     Capture,
     Drift,
@@ -123,7 +124,8 @@ class Executor:
             longest = max(len(text.tokens) for text in texts) + first.max_new_tokens
             # A user's hook may count on seeing each prompt whole and unpadded.
             batching = min(generation.OWN_WAY, model.batchings.left[0]) if plain else model.batchings.best(longest)
-            generation.replies(model.instrument, model.text, model.budget, batching, requests, texts, done)
+            kept = self._turns if first.in_turns and batching.shares_opening and model.keeps_turns.best(1) else None
+            generation.replies(model.instrument, model.text, model.budget, batching, requests, texts, done, kept)
         elif isinstance(first, Unembed):
             for index, (request, text) in enumerate(zip(requests, texts, strict=True)):
                 tokens = [model.text.continuation(request.prompt, text, c)[0] for c in request.candidates]
@@ -207,11 +209,12 @@ class Executor:
 
     def _reset_paths(self) -> None:
         self._path = cache(lambda route: route.make(self.model.instrument, self.model.budget))
+        self._turns = KeptPrompts(self.model.budget.kept_bytes)
 
 
 def _treatment(request: Request) -> tuple[Any, ...]:
     """What requests must have in common to be run in the same passes."""
     first = request.variants[0]
     intervention = first if isinstance(first, Intervention) else None
-    details = ("taps", "keep_from", "plain", "alone", "max_new_tokens", "temperature")
+    details = ("taps", "keep_from", "plain", "alone", "max_new_tokens", "temperature", "in_turns")
     return (type(request), intervention, *(getattr(request, name, None) for name in details))

@@ -6,9 +6,8 @@ steer on every token, prompts still share their opening, which is the chat templ
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
-from math import ceil
+from contextlib import nullcontext
+from math import ceil, inf
 from typing import Any, NamedTuple
 
 import torch
@@ -17,20 +16,19 @@ from transformers import GenerationConfig
 
 from steeraudit.engine.budget import Budget
 from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
-from steeraudit.engine.patching import unwrapped
+from steeraudit.engine.patching import attention_named, text_config, unwrapped
 from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
-from steeraudit.engine.reply_cache import make_room
+from steeraudit.engine.reply_batch import Batch, common_opening, marked, prefill
+from steeraudit.engine.reply_cache import ONE_TOKEN, KeptPrompts, make_room
 from steeraudit.engine.requests import Generate
 from steeraudit.engine.sampling import GREEDY, Sampler
 from steeraudit.engine.shape import length_thresholds, longrope_switch
-from steeraudit.engine.text import Text, Tokenizer
-from steeraudit.engine.trie import shared_length
+from steeraudit.engine.text import Text, Tokenizer, context_length
 
 MOST_ROWS = 256
 DROPPED_AT = 0.25  # the share of a batch's replies that must have ended, since dropping their rows copies the cache
 CACHE_FACTOR = 4  # a batch's cache holds this many packs' worth of tokens
-LASTING = ("response", "all")
 
 Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
 
@@ -56,8 +54,11 @@ def replies(
     requests: list[Generate],
     texts: list[Text],
     done: Done,
+    kept: KeptPrompts | None = None,
 ) -> None:
     """The requests all ask for one number of new tokens, at one temperature."""
+    if kept:
+        kept.next_turn()
     edit_of, stops, new_tokens = edit_maker(), _stop_tokens(instrument.hf, tokenizer), requests[0].max_new_tokens
     switch = longrope_switch(instrument.hf.config)
     alike: dict[tuple[Batching, int], list[tuple[int, int]]] = defaultdict(list)
@@ -77,7 +78,7 @@ def replies(
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
             sampler = Sampler(requests[0].temperature, [requests[index].seed for index, _ in batch])
             prompts = [texts[index] for index, _ in batch]
-            written = write(instrument, prompts, edits, new_tokens, stops, way, sampler=sampler)
+            written = write(instrument, prompts, edits, new_tokens, stops, way, sampler=sampler, kept=kept)
             for (index, slot), tokens in zip(batch, written, strict=True):
                 found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=not requests[index].verbatim)
             complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
@@ -99,10 +100,14 @@ def write(
     batching: Batching,
     watch: Watch = lambda logits: finite(logits.amax(-1)),
     sampler: Sampler = GREEDY,
+    kept: KeptPrompts | None = None,
 ) -> list[list[int]]:
     """The tokens of each text's reply under its edit, up to the first of `stops`."""
     if batching.cached:
-        written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch, sampler)
+        hf, on_processor = instrument.hf, instrument.anatomy.device.type == "cpu"
+        ours = batching.shares_opening and on_processor and text_config(hf)._attn_implementation == "sdpa"
+        with attention_named(hf, ONE_TOKEN) if ours else nullcontext():
+            written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch, sampler, kept)
     else:
         written = _without_cache(instrument, texts, edits, new_tokens, stops, watch, sampler)
     return [tokens[: next((i for i, token in enumerate(tokens) if token in stops), None)] for tokens in written]
@@ -140,14 +145,19 @@ def _with_cache(
     batching: Batching,
     watch: Watch,
     sampler: Sampler,
+    kept: KeptPrompts | None,
 ) -> list[list[int]]:
     hf, owner, lengths = instrument.hf, unwrapped(instrument.hf), [len(text.tokens) for text in texts]
     shares, pad = batching.shares_prompts and min(lengths) > 1, stops[0] if stops else 0
-    # A window counts columns, so padding may go after the opening only where no window is reached.
-    unwindowed = all(max(lengths) + new_tokens <= window for window in length_thresholds(hf.config))
-    batch = Batch.of(texts, edits, pad, share_opening=shares and batching.shares_opening and unwindowed)
-    width = batch.tokens.shape[1]
-    keyword = ""
+    # A window counts columns, so padding may go inside a prompt only where no window is reached.
+    columns = min([*length_thresholds(hf.config), context_length(hf.config) or inf]) - new_tokens
+    pads_inside = shares and batching.shares_opening and max(lengths) <= columns
+    kept = kept if pads_inside else None
+    marks = list(map(marked, texts, edits)) if kept else []
+    recalled = kept.recall(marks) if kept else None
+    if not recalled or (batch := Batch.of(texts, edits, pad, recalled.lengths)).tokens.shape[1] > columns:
+        recalled, batch = None, Batch.of(texts, edits, pad, [common_opening(texts) if pads_inside else 0] * len(texts))
+    width, keyword = batch.tokens.shape[1], kept.keyword if kept else ""
 
     def generate(batch: Batch, rows: list[int], start: int, end: int, cache: Any, length: int, *pause: Any) -> Any:
         def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
@@ -194,8 +204,10 @@ def _with_cache(
     rows, last = list(range(len(texts))), width + new_tokens
     if not shares:
         return generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist()
-    cache, start = _prefill(batch, extend)
-    make_room(cache, last)
+    cache, start = prefill(batch, extend, recalled and recalled.cache(hf.config)), width - 1
+    if kept:
+        kept.keep(marks, cache, keyword, batch.mask[:, :start])
+    make_room(cache)
     written: list[list[int]] = [[] for _ in texts]
     while True:  # each round ends when enough replies have, and the next goes on without their rows
         output = generate(batch, rows, start, start + 1, cache, last - start - 1, many_finished)
@@ -208,77 +220,3 @@ def _with_cache(
         cache.reorder_cache(going)
         batch, start = batch.continued(rows, tokens), tokens.shape[1] - 1
         rows = [rows[place] for place in going.tolist()]
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Each row is the `opening` tokens that all share, then padding, then the rest of its prompt."""
-
-    tokens: Tensor
-    mask: Tensor
-    edits: Sequence[Edit | None]
-    steered: list[list[int]]  # each row's steered columns
-    opening: int
-
-    @classmethod
-    def of(cls, texts: Sequence[Text], edits: Sequence[Edit | None], pad: int, share_opening: bool) -> "Batch":
-        starts = (text.tokens[:-1] for text in texts)
-        opening = len(reduce(lambda a, b: a[: shared_length(a, b)], starts)) if share_opening else 0
-        width = max(len(text.tokens) for text in texts)
-        tokens, steered = torch.full((len(texts), width), pad), []
-        mask = torch.zeros_like(tokens)
-        for row, (text, edit) in enumerate(zip(texts, edits, strict=True)):
-            columns = [*range(opening), *range(width - len(text.tokens) + opening, width)]
-            tokens[row, columns], mask[row, columns] = torch.tensor(text.tokens), 1
-            steered.append([columns[index] for index in text.span(edit.at)] if edit else [])
-        return cls(tokens, mask, edits, steered, opening)
-
-    def pass_over(self, rows: Sequence[int], start: int, end: int) -> Pass:
-        """For a call that feeds these columns of these rows."""
-        edited = defaultdict(list)
-        for place, row in enumerate(rows):
-            for column in self.steered[row]:
-                if (edit := self.edits[row]) and start <= column < end:
-                    edited[edit].append(place * (end - start) + column - start)
-        return Pass(edited=edited, fed=(len(rows), end - start))
-
-    def reply_pass(self, rows: Sequence[int]) -> Pass:
-        """For a call that feeds one token of each of these rows' replies."""
-        edited = defaultdict(list)
-        for place, row in enumerate(rows):
-            if (edit := self.edits[row]) and edit.at in LASTING:
-                edited[edit].append(place)
-        return Pass(edited=edited)
-
-    def continued(self, rows: list[int], sequences: Tensor) -> "Batch":
-        """With these rows grown into `sequences`, of which only the last column is still to be fed."""
-        added, last = (0, sequences.shape[1] - self.tokens.shape[1]), sequences.shape[1] - 1
-        tokens = torch.nn.functional.pad(self.tokens, added)
-        tokens[rows] = sequences
-        steered = [[last] if edit and edit.at in LASTING else [] for edit in self.edits]
-        return replace(self, tokens=tokens, mask=torch.nn.functional.pad(self.mask, added, value=1), steered=steered)
-
-    def identity(self, row: int, end: int) -> tuple[Any, ...]:
-        """All that decides the row's states before a column."""
-        steered = tuple(column for column in self.steered[row] if column < end)
-        seen = (*self.tokens[row, :end].tolist(), *self.mask[row, :end].tolist())
-        return seen, steered, self.edits[row] if steered else None
-
-
-def _prefill(batch: Batch, extend: Callable[[list[int], int, int, Any], Any]) -> tuple[Any, int]:
-    """A cache with a row for each of the batch's, and how many columns it holds: all but the last.
-
-    `extend(rows, start, end, cache)` feeds those rows' columns through the cache, and returns it.
-    """
-    size, width = batch.tokens.shape
-    cache, start, places = None, 0, [0] * size  # each row's place in the cache
-    for end in sorted({batch.opening, width - 1} - {0}):
-        first_alike: dict[tuple[Any, ...], int] = {}
-        leaders = [first_alike.setdefault(batch.identity(row, end), row) for row in range(size)]
-        rows = list(first_alike.values())
-        if cache is not None:
-            cache.reorder_cache(torch.tensor([places[row] for row in rows]))
-        cache, start, places = extend(rows, start, end, cache), end, list(map(rows.index, leaders))
-    if cache is not None:
-        cache.reorder_cache(torch.tensor(places))
-    return cache, start

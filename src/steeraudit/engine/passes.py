@@ -33,13 +33,15 @@ class Edit:
     operator: Operator
     at: str | int
     first_block: int  # the first block whose work it changes
+    digest: str  # the steer's
     offset: Tensor | None = None  # zeros that are added as well, for a gradient to be taken with respect to
 
     @classmethod
     def of(cls, steer: Steer) -> "Edit":
         """A steer that acts everywhere must already have a vector for each block."""
         vectors = {Tap(layer, steer.site): torch.tensor(vector).flatten() for layer, vector in steer.vectors.items()}
-        return cls(vectors, steer.alpha, steer.operator, steer.at, steer.layers[0] + (steer.site == "block"))
+        first_block = steer.layers[0] + (steer.site == "block")
+        return cls(vectors, steer.alpha, steer.operator, steer.at, first_block, steer.digest)
 
 
 class Job(NamedTuple):

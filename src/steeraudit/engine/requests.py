@@ -200,6 +200,7 @@ class Generate(Request):
     temperature: float = 0.0
     seed: int = 0
     verbatim: bool = False  # keep control tokens in the text
+    in_turns: bool = False  # it is one turn of several, so the prompt's keys and values are worth keeping
 
     def key_parts(self) -> tuple[Any, ...]:
         sampling = (float(self.temperature), self.seed) if self.temperature else ()

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from steeraudit.core.prompter import Prompter
@@ -35,13 +36,16 @@ class Writer:
     split: Split = "test"
     thinking: Tokenizer | None = None  # the model's, where it is to reason before each reply
     as_given: bool = False  # a lone message is the whole prompt
+    in_turns: bool = False  # some conversation has a reply of the model's own before its last
 
     def replies(self, asked: Sequence[tuple[Turns, Change | str]]) -> Step[list[Said]]:
         """The last reply in each conversation, under its change. A string is an instruction, put after the message."""
         thinker = None
         if self.thinking:
             thinker = yield from thinker_for(self.prompter, self.thinking, self.split, AFTER_REASON)
-        return (yield from together(*(self._converse(turns, change, thinker) for turns, change in asked)))
+        in_turns = any(one.role == two.role == "user" for turns, _ in asked for one, two in pairwise(turns))
+        writer = replace(self, in_turns=in_turns)
+        return (yield from together(*(writer._converse(turns, change, thinker) for turns, change in asked)))
 
     def _converse(self, turns: Turns, change: Change | str, thinker: Thinker | None) -> Step[Said]:
         """The model answers each of the user's messages that no reply follows."""
@@ -57,7 +61,8 @@ class Writer:
         prompt, _ = prompt_after(thinker.prompter if thinker else self.prompter, turns, instruction)
         seed, thought = reply_seed(self.seed, turns), None
         if thinker:
-            [[written]] = yield Ask([thinker.request(prompt, steer, self.temperature, seed)], self.split, "reasoning")
+            request = replace(thinker.request(prompt, steer, self.temperature, seed), in_turns=self.in_turns)
+            [[written]] = yield Ask([request], self.split, "reasoning")
             thought = thinker.read(written)
             prompt, steer, seed = thinker.after(prompt, thought), kept_on(steer), seed + 1
         elif self.as_given and len(turns) == 1:
@@ -70,7 +75,8 @@ class Writer:
 
     def _write(self, prompt: Prompt, steer: Change, seed: int) -> Step[str]:
         doing = "generating replies" if self.split == "test" else "generating trial replies"
-        [[reply]] = yield Ask([Generate(prompt, (steer,), self.tokens, self.temperature, seed)], self.split, doing)
+        request = Generate(prompt, (steer,), self.tokens, self.temperature, seed, in_turns=self.in_turns)
+        [[reply]] = yield Ask([request], self.split, doing)
         return reply
 
 
