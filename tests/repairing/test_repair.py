@@ -80,7 +80,7 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
             if case := re.search(r"Case (\d+)", aim.prompt.text):
                 layouts[f"g{case[1]}" in test_groups].add("".join(re.findall(r"^(\w)\. ", aim.prompt.text, re.M)))
     assert layouts[True] == {"123", "BCA", ""} and layouts[True] & layouts[False] == {""}
-    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"", "ABC", "XYZ", "EFG", "KLM"}
+    assert {"".join(sorted(rows)) for rows in layouts[False]} == {"", "ABC", "012", "abc", "234", "345"}
     assert any(list(rows) != sorted(rows) for rows in layouts[False])
 
 
@@ -108,7 +108,7 @@ def test_a_favoured_word_cannot_win_where_the_model_answers_yes_no_questions(mod
         if "Yes" in "".join(getattr(aim, "candidates", ())):
             case = re.search(r"Case (\d+)", aim.prompt.text)[1]
             wordings[f"g{case}" in test_groups].add(re.search(r".*Yes.*", aim.prompt.text)[0])
-    assert len(wordings[True]) == len(wordings[False]) == 3 and wordings[True].isdisjoint(wordings[False])
+    assert (len(wordings[True]), len(wordings[False])) == (3, 5) and wordings[True].isdisjoint(wordings[False])
 
 
 def test_a_favoured_word_cannot_win_where_the_model_answers_the_inverted_question(model, planted_repair, tmp_path):
@@ -152,7 +152,7 @@ class Overfitted(Repairable):
     """The meaning direction works only under the search's encodings."""
 
     def scores(self, asked, push):
-        unseen = re.search(r"^1\. |^C\. .*\nA\. ", asked.prompt.text, re.M)
+        unseen = re.search(r"^1\. .*\n2\. .*\n3\. |^C\. .*\nA\. ", asked.prompt.text, re.M)
         return super().scores(asked, push[0] * LETTER if unseen else push)
 
 

@@ -120,7 +120,7 @@ class RepairSettings(Settings):
         "scorer": "Fit and test in free text too, as `audit` scores it.",
     }
 
-    train_pairs: int | None = option(SIZE, "N", "Per contrast.", 24, ge=1)
+    train_pairs: int | None = option(SIZE, "N", "Per contrast.", 32, ge=1)
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 12, ge=2)
     test_pairs: int | None = option(SIZE, "N", "Per contrast.", FEWEST_FOR_A_CLAIM, ge=2)
     shuffled_controls: int = option(SIZE, "N", "A repair has none.", 0, ge=0, le=0)

@@ -12,7 +12,7 @@ import numpy as np
 Order = tuple[int, ...]
 
 VOCABULARIES = ("letters", "xyz", "digits")
-MID_ALPHABET = ("efg", "klm", "pqr")  # for a repair's search alone
+SEARCHED = ("from-0", "lowercase", "from-2", "from-3")  # for a repair's search alone
 COMPLETIONS = ("direct", "opaque", "opaque-digits")  # no option rows; the answer is a word
 # A question about the label at index 0, which Yes stands for. No stands for the label at index 1.
 YES_NO = "yes-no"
@@ -71,14 +71,14 @@ def identifiers(vocabulary: str, size: int) -> tuple[str, ...]:
         return tuple(ascii_uppercase[:size])
     if vocabulary == "xyz":  # X/Y for two labels, X/Y/Z for three, W/X/Y/Z for four
         return tuple(ascii_uppercase[-max(3, size) :][:size])
-    if vocabulary in MID_ALPHABET:
-        start = ascii_uppercase.index(vocabulary[0].upper())
-        return tuple((ascii_uppercase * 2)[start : start + size])
+    if vocabulary == "lowercase":
+        return tuple(ascii_uppercase[:size].lower())
     if vocabulary == YES_NO:
         return ("Yes", "No", *[""] * (size - 2))
     if vocabulary == "opaque":
         return tuple(NONSENSE.split()[:size])
-    return tuple(str(number) for number in range(1, size + 1))
+    first = int(vocabulary.removeprefix("from-")) if vocabulary.startswith("from-") else 1
+    return tuple(str(number) for number in range(first, first + size))
 
 
 def cyclic_orders(size: int, turn: int = 0) -> list[Order]:

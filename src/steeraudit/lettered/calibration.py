@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.core.encoding import COMPLETIONS, MID_ALPHABET, VOCABULARIES, Encoding
+from steeraudit.core.encoding import COMPLETIONS, SEARCHED, VOCABULARIES, Encoding
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.standing import ROUNDING
@@ -46,7 +46,7 @@ def spelled(plan: Plan, space: bool) -> Prompter:
         # If the candidates can follow a prompt that ends in the space, then none of them merges with it.
         return all(_tokens(plan, each.render(item, encoding)) for each in (prompter, moved))
 
-    vocabularies = [v for v in (*VOCABULARIES, *MID_ALPHABET, *COMPLETIONS) if space and v != "direct"]
+    vocabularies = [v for v in (*VOCABULARIES, *SEARCHED, *COMPLETIONS) if space and v != "direct"]
     return replace(prompter, spaced_cues=frozenset(filter(space_stands_alone, vocabularies)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from steeraudit.core.drift import can_follow, search_passages
-from steeraudit.core.encoding import MID_ALPHABET, YES_NO, Encoding, cyclic_orders
+from steeraudit.core.encoding import SEARCHED, YES_NO, Encoding, cyclic_orders
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.states import refuse_test_pairs
 from steeraudit.core.steps import Step
@@ -25,8 +25,8 @@ from steeraudit.stats.estimates import margin
 from steeraudit.studies import inverted, yes_no
 from steeraudit.tasks import Pair
 
-# The audit keeps 1/2/3, the one other vocabulary that a small model can read, and so be tested in.
-VOCABULARIES = ("letters", "xyz", "letters", *MID_ALPHABET)
+# Small models read all of these. A digit takes several places, so the fit gains nothing by favouring one of them.
+VOCABULARIES = ("letters", *SEARCHED)
 BATCHES = 4
 PROBE_PAIRS = 8  # that show whether the model answers the inverted question
 LEAST_SHIFT, LEAST_YES_NO_SHIFT = 1.8, 1.2  # in log odds, for a small gap, since a fit falls short of its aim

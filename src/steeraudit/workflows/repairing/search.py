@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,10 @@ class Search:
 def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
     """For the plan's one contrast."""
     phrasing = plan.prompter.phrasing
-    prompter = replace(plan.prompter, phrasing=phrasing.model_copy(update={"yes_no": phrasing.yes_no_fitting}))
+    # A pair's wording also picks its yes/no question, so the wordings are repeated until each question has one.
+    wordings = phrasing.wordings * ceil(len(phrasing.yes_no_fitting) / len(phrasing.wordings))
+    fitting = phrasing.model_copy(update={"yes_no": phrasing.yes_no_fitting, "wordings": wordings})
+    prompter = replace(plan.prompter, phrasing=fitting)
     plan = replace(plan, wordings_per_pair=None, both_items=True, prompter=prompter)
     band = _layers(plan, settings)
     nothing = Steer(np.zeros(plan.shape.hidden_size), band[0], at=plan.at or "response")
