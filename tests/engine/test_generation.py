@@ -78,16 +78,18 @@ def test_steers_share_the_part_of_a_prompt_that_they_leave_alone(spelled):
     prompts = [f"It was the text of the option in my text. {prompt}" for prompt in PROMPTS]
     steers = (*STEERS, STEER.replace(alpha=-2), STEER.replace(at=2), STEER.replace(at=-3))
     batched(model, [None], 1)  # the model's first reply is preceded by a check of its cache
-    with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(len(tokens)) or embed(tokens)):
+    with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(tokens.numel()) or embed(tokens)):
         replies = batched(model, steers, 3, prompts)
     assert replies == naive(model.hf, spelled, steers, 3, prompts)
-    # Three steers differ in the opening, and four in the rest of each prompt.
-    assert fed == [3, 4 * 3, *[6 * 3] * 3]
+    ids = [spelled(prompt).input_ids for prompt in prompts]
+    prefixes = {tuple(each[:end]) for each in ids for end in range(1, len(each))}
+    # Unsteered and under the steer on every token; from the third token on; and two tokens of each prompt.
+    assert fed == [2 * len(prefixes) + len(prefixes) - 2 + 2 * 3, *[6 * 3] * 3]
 
 
 def test_small_batches_single_token_steers_and_head_steers(spelled):
     model = sa.load_model(tiny_model(), spelled)
-    model.budget = replace(model.budget, pack_rows=16)  # so that one prompt's steers fall in two batches
+    model.budget = replace(model.budget, reply_rows=64)  # so that one prompt's steers fall in two batches
     heads = sa.Steer(random_vector(4, (4, 8)), layer=1, alpha=3, at="response", site="heads")
     steers = [STEER, STEER.replace(at="answer"), STEER.replace(at=2), heads]
     replies = batched(model, steers, 5)

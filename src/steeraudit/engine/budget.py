@@ -23,6 +23,7 @@ class Budget:
     pass_rows: int  # tokens in one forward pass
     logit_rows: int  # tokens whose logits are held at once
     pack_rows: int  # prompt tokens whose keys and values are held at once
+    reply_rows: int  # tokens in the cache of one batch of replies
     kept_bytes: int  # for prompts that will be asked for again
     copied_bytes: int  # for copies of a model's own cache
     tile_rows: int = 64  # the fewest rows that attend together
@@ -30,9 +31,9 @@ class Budget:
 
     def halved(self) -> "Budget | None":
         """A smaller budget for a device that ran out of memory, or None if there is none."""
-        if self.pass_rows == self.pack_rows == 1:
+        if self.pass_rows == self.pack_rows == self.reply_rows == 1:
             return None
-        names = ("pass_rows", "logit_rows", "pack_rows", "copied_bytes")
+        names = ("pass_rows", "logit_rows", "pack_rows", "reply_rows", "copied_bytes")
         sizes: dict[str, Any] = {name: max(1, getattr(self, name) // 2) for name in names}
         return replace(self, **sizes, kept_bytes=0)
 
@@ -46,11 +47,12 @@ def default_budget(hf: Any, shape: Shape, vocabulary_size: int, device: torch.de
         # Passes stay small enough for the processor's cache, and packs end every few seconds.
         pack_rows = min(4096, max(512, 512 * MIB // token_bytes))
         logit_rows = min(512, max(64, 128 * MIB // logit_bytes))
-        return Budget(512, logit_rows, pack_rows, 4096 * MIB, 256 * MIB, tile_rows=16)
+        reply_rows = max(2048, 2048 * MIB // token_bytes)
+        return Budget(512, logit_rows, pack_rows, reply_rows, 4096 * MIB, 256 * MIB, tile_rows=16)
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 4096 * MIB
     logit_rows = min(4096, max(64, free // 16 // logit_bytes))
     pack_rows = min(32768, max(512, free // 4 // token_bytes))
-    return Budget(4096, logit_rows, pack_rows, free // 4, free // 4, few_shapes=True)
+    return Budget(4096, logit_rows, pack_rows, 4 * pack_rows, free // 4, free // 4, few_shapes=True)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,6 +1,5 @@
 """Checking, on the model itself, that a faster way of running it gives the plain path's results."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -14,7 +13,7 @@ from steeraudit.engine.generation import OWN_WAY, Batching, write
 from steeraudit.engine.passes import Edit, Instrument, Job, Pass, Reading
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.precision import arithmetic
-from steeraudit.engine.reply_cache import KeptPrompts
+from steeraudit.engine.reply_prompts import ReplyPrompts
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.shape import length_thresholds, longrope_switch
 from steeraudit.engine.shared import SharedPath
@@ -108,9 +107,7 @@ def _require_memory(instrument: Instrument, tokens: tuple[int, ...]) -> None:
 
 
 @torch.no_grad()
-def writing_fault(
-    instrument: Instrument, budget: Budget, batching: Batching, length: int, after_a_turn: bool = False
-) -> str | None:
+def writing_fault(instrument: Instrument, budget: Budget, batching: Batching, length: int) -> str | None:
     """Why replies that are written this way differ from whole passes over them, or None if they agree."""
     if single_steps_differ(instrument) and arithmetic(instrument.hf).itemsize >= 4:  # 16 bits round by more
         return "with its cache it does not limit its time step"
@@ -121,11 +118,8 @@ def writing_fault(
 
     def gap() -> float:
         steps: list[Tensor] = []
-        kept = KeptPrompts(sys.maxsize) if after_a_turn else None
-        if kept:  # the other texts have only the start of this one
-            write(instrument, [Text(first[:-2], len(first) - 3)], [None], 1, [], batching, kept=kept)
-            kept.next_turn()
-        replies = write(instrument, texts, edits, REPLY_TOKENS, [], batching, steps.append, kept=kept)
+        prompts = ReplyPrompts(SharedPath(instrument, budget))
+        replies = write(prompts, texts, edits, REPLY_TOKENS, [], batching, steps.append)
         parts = zip(texts, replies, edits, strict=True)
         jobs = [Job(text.followed_by(reply), [edit]) for text, reply, edit in parts]
         written = _normalised(torch.stack(steps[-REPLY_TOKENS:], dim=1).flatten(0, 1))

@@ -19,7 +19,7 @@ from steeraudit.engine.model import PLAIN, Model, Route
 from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
-from steeraudit.engine.reply_cache import KeptPrompts
+from steeraudit.engine.reply_prompts import ReplyPrompts
 from steeraudit.engine.requests import (
     Capture,
     Drift,
@@ -124,8 +124,10 @@ class Executor:
             longest = max(len(text.tokens) for text in texts) + first.max_new_tokens
             # A user's hook may count on seeing each prompt whole and unpadded.
             batching = min(generation.OWN_WAY, model.batchings.left[0]) if plain else model.batchings.best(longest)
-            kept = self._turns if first.in_turns and batching.shares_opening and model.keeps_turns.best(1) else None
-            generation.replies(model.instrument, model.text, model.budget, batching, requests, texts, done, kept)
+            prompts = ReplyPrompts(self._turns.path)
+            if first.in_turns and batching.on_trie:
+                prompts = self._turns = ReplyPrompts(self._turns.path, after=self._turns)
+            generation.replies(prompts, model.text, batching, requests, texts, done)
         elif isinstance(first, Unembed):
             for index, (request, text) in enumerate(zip(requests, texts, strict=True)):
                 tokens = [model.text.continuation(request.prompt, text, c)[0] for c in request.candidates]
@@ -209,7 +211,7 @@ class Executor:
 
     def _reset_paths(self) -> None:
         self._path = cache(lambda route: route.make(self.model.instrument, self.model.budget))
-        self._turns = KeptPrompts(self.model.budget.kept_bytes)
+        self._turns = ReplyPrompts(SharedPath(self.model.instrument, self.model.budget))
 
 
 def _treatment(request: Request) -> tuple[Any, ...]:

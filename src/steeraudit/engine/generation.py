@@ -1,34 +1,32 @@
 """Replies in batches, each row under its own steer, with the model's own cache.
 
-A steer that starts at the reply leaves the prompt as it is, so one pass over it serves every such steer. Under a
-steer on every token, prompts still share their opening, which is the chat template's system message.
+A steer that starts at the reply leaves the prompt as it is, so one pass over it serves every such steer.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from math import ceil, inf
+from math import ceil
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from steeraudit.engine.budget import Budget
 from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
 from steeraudit.engine.patching import attention_named, text_config, unwrapped
 from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
-from steeraudit.engine.reply_batch import Batch, common_opening, marked, prefill
-from steeraudit.engine.reply_cache import ONE_TOKEN, KeptPrompts, make_room
+from steeraudit.engine.reply_batch import Batch
+from steeraudit.engine.reply_cache import ONE_TOKEN, make_room
+from steeraudit.engine.reply_prompts import ReplyPrompts
 from steeraudit.engine.requests import Generate
 from steeraudit.engine.sampling import GREEDY, Sampler
-from steeraudit.engine.shape import length_thresholds, longrope_switch
-from steeraudit.engine.text import Text, Tokenizer, context_length
+from steeraudit.engine.shape import longrope_switch
+from steeraudit.engine.text import Text, Tokenizer
 
 MOST_ROWS = 256
 DROPPED_AT = 0.25  # the share of a batch's replies that must have ended, since dropping their rows copies the cache
-CACHE_FACTOR = 4  # a batch's cache holds this many packs' worth of tokens
 
 Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
 
@@ -39,7 +37,7 @@ class Batching(NamedTuple):
     cached: bool = True  # without it, each token takes a pass over the whole text
     padded: bool = False  # prompts of different lengths share a batch
     shares_prompts: bool = False  # a prompt is computed once for the steers that leave it alone
-    shares_opening: bool = False  # and so is the opening of all prompts, with the padding after it
+    on_trie: bool = False  # and so is each prefix that prompts have in common
 
 
 OWN_WAY, UNCACHED = Batching(), Batching(cached=False)
@@ -47,18 +45,15 @@ BATCHINGS = (Batching(True, True, True, True), Batching(True, True, True), Batch
 
 
 def replies(
-    instrument: Instrument,
+    prompts: ReplyPrompts,
     tokenizer: Tokenizer,
-    budget: Budget,
     batching: Batching,
     requests: list[Generate],
     texts: list[Text],
     done: Done,
-    kept: KeptPrompts | None = None,
 ) -> None:
     """The requests all ask for one number of new tokens, at one temperature."""
-    if kept:
-        kept.next_turn()
+    instrument, budget = prompts.path.instrument, prompts.path.budget
     edit_of, stops, new_tokens = edit_maker(), _stop_tokens(instrument.hf, tokenizer), requests[0].max_new_tokens
     switch = longrope_switch(instrument.hf.config)
     alike: dict[tuple[Batching, int], list[tuple[int, int]]] = defaultdict(list)
@@ -71,14 +66,14 @@ def replies(
     found: list[dict[int, str]] = [{} for _ in requests]
     for (way, _), rows in alike.items():
         longest = len(texts[rows[-1][0]].tokens) + new_tokens
-        most = max(1, min(MOST_ROWS, CACHE_FACTOR * budget.pack_rows // longest))
+        most = max(1, min(MOST_ROWS, budget.reply_rows // longest))
         size = ceil(len(rows) / ceil(len(rows) / most))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
             sampler = Sampler(requests[0].temperature, [requests[index].seed for index, _ in batch])
-            prompts = [texts[index] for index, _ in batch]
-            written = write(instrument, prompts, edits, new_tokens, stops, way, sampler=sampler, kept=kept)
+            chosen = [texts[index] for index, _ in batch]
+            written = write(prompts, chosen, edits, new_tokens, stops, way, sampler=sampler)
             for (index, slot), tokens in zip(batch, written, strict=True):
                 found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=not requests[index].verbatim)
             complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
@@ -92,7 +87,7 @@ def _stop_tokens(hf: Any, tokenizer: Tokenizer) -> list[int]:
 
 
 def write(
-    instrument: Instrument,
+    prompts: ReplyPrompts,
     texts: Sequence[Text],
     edits: Sequence[Edit | None],
     new_tokens: int,
@@ -100,14 +95,13 @@ def write(
     batching: Batching,
     watch: Watch = lambda logits: finite(logits.amax(-1)),
     sampler: Sampler = GREEDY,
-    kept: KeptPrompts | None = None,
 ) -> list[list[int]]:
     """The tokens of each text's reply under its edit, up to the first of `stops`."""
+    instrument = prompts.path.instrument
     if batching.cached:
-        hf, on_processor = instrument.hf, instrument.anatomy.device.type == "cpu"
-        ours = batching.shares_opening and on_processor and text_config(hf)._attn_implementation == "sdpa"
-        with attention_named(hf, ONE_TOKEN) if ours else nullcontext():
-            written = _with_cache(instrument, texts, edits, new_tokens, stops, batching, watch, sampler, kept)
+        is_slow = instrument.anatomy.device.type == "cpu" and text_config(instrument.hf)._attn_implementation == "sdpa"
+        with attention_named(instrument.hf, ONE_TOKEN) if batching.on_trie and is_slow else nullcontext():
+            written = _with_cache(prompts, texts, edits, new_tokens, stops, batching, watch, sampler)
     else:
         written = _without_cache(instrument, texts, edits, new_tokens, stops, watch, sampler)
     return [tokens[: next((i for i, token in enumerate(tokens) if token in stops), None)] for tokens in written]
@@ -137,7 +131,7 @@ def _without_cache(
 
 
 def _with_cache(
-    instrument: Instrument,
+    prompts: ReplyPrompts,
     texts: Sequence[Text],
     edits: Sequence[Edit | None],
     new_tokens: int,
@@ -145,19 +139,10 @@ def _with_cache(
     batching: Batching,
     watch: Watch,
     sampler: Sampler,
-    kept: KeptPrompts | None,
 ) -> list[list[int]]:
-    hf, owner, lengths = instrument.hf, unwrapped(instrument.hf), [len(text.tokens) for text in texts]
-    shares, pad = batching.shares_prompts and min(lengths) > 1, stops[0] if stops else 0
-    # A window counts columns, so padding may go inside a prompt only where no window is reached.
-    columns = min([*length_thresholds(hf.config), context_length(hf.config) or inf]) - new_tokens
-    pads_inside = shares and batching.shares_opening and max(lengths) <= columns
-    kept = kept if pads_inside else None
-    marks = list(map(marked, texts, edits)) if kept else []
-    recalled = kept.recall(marks) if kept else None
-    if not recalled or (batch := Batch.of(texts, edits, pad, recalled.lengths)).tokens.shape[1] > columns:
-        recalled, batch = None, Batch.of(texts, edits, pad, [common_opening(texts) if pads_inside else 0] * len(texts))
-    width, keyword = batch.tokens.shape[1], kept.keyword if kept else ""
+    instrument, pad = prompts.path.instrument, stops[0] if stops else 0
+    hf, owner, batch = instrument.hf, unwrapped(instrument.hf), Batch.of(texts, edits, pad)
+    width, keyword = batch.tokens.shape[1], ""
 
     def generate(batch: Batch, rows: list[int], start: int, end: int, cache: Any, length: int, *pause: Any) -> Any:
         def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
@@ -188,13 +173,6 @@ def _with_cache(
         finally:
             instrument.current, owner.generation_config = Pass(), model_settings
 
-    def extend(rows: list[int], start: int, end: int, cache: Any) -> Any:
-        nonlocal keyword
-        keyword, cache = named_cache(generate(batch, rows, start, end, cache, 1))
-        if cache is None:
-            raise NotImplementedError("it returns no cache that can be copied")
-        return cache
-
     def finished(tokens: Tensor) -> Tensor:
         return torch.isin(tokens[:, width:], tokens.new_tensor(stops)).any(-1)
 
@@ -202,11 +180,17 @@ def _with_cache(
         return (finished(tokens).float().mean() >= DROPPED_AT).expand(len(tokens))
 
     rows, last = list(range(len(texts))), width + new_tokens
-    if not shares:
+    if not (batching.shares_prompts and min(len(text.tokens) for text in texts) > 1):
         return generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist()
-    cache, start = prefill(batch, extend, recalled and recalled.cache(hf.config)), width - 1
-    if kept:
-        kept.keep(marks, cache, keyword, batch.mask[:, :start])
+    start = width - 1
+    if batching.on_trie:
+        keyword, cache = instrument.cache_keyword, prompts.cache(texts, edits)
+    else:
+        distinct, places = batch.distinct()
+        keyword, cache = named_cache(generate(batch, distinct, 0, start, None, 1))
+        if cache is None:
+            raise NotImplementedError("it returns no cache that can be copied")
+        cache.reorder_cache(torch.tensor(places))
     make_room(cache)
     written: list[list[int]] = [[] for _ in texts]
     while True:  # each round ends when enough replies have, and the next goes on without their rows

@@ -62,7 +62,6 @@ class Model:
         self._longrope_switch = longrope_switch(hf.config)
         self._routes = exactness.Ways(ROUTES, self._scoring_fault, hf.config)
         self.batchings = exactness.Ways(BATCHINGS, self._writing_fault, hf.config)
-        self.keeps_turns = exactness.Ways((True, False), self._keeping_fault, hf.config)
         with self.running():
             if not foreign_hooks(hf):  # a user's hook is free to look at the whole text
                 exactness.require_causal(self.instrument, self.budget, name)
@@ -117,14 +116,11 @@ class Model:
         return exactness.scoring_fault(route.make(self.instrument, self.budget), length)
 
     def _writing_fault(self, batching: Batching, length: int) -> str | None:
-        if batching.shares_opening and self.path != "shared":
-            return "padding in the middle of a prompt is safe only where every block attends through a mask"
+        if batching.on_trie and self.path != "shared":
+            return "its prompts cannot be computed on a trie"
         if batching.shares_prompts and text_config(self.hf) is not self.hf.config:
             return "a multimodal wrapper keeps positions for each row, which would not follow the cache's rows"
         return exactness.writing_fault(self.instrument, self.budget, batching, length)
-
-    def _keeping_fault(self, keeps: bool, length: int) -> str | None:
-        return exactness.writing_fault(self.instrument, self.budget, BATCHINGS[0], length, after_a_turn=True)
 
     def unembedding(self, token: int) -> np.ndarray:
         head = self.hf.get_output_embeddings()

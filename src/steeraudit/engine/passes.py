@@ -178,6 +178,10 @@ class Instrument:
         inner = (each for each in owner.modules() if isinstance(each, PreTrainedModel) and block in each.modules())
         return list(dict.fromkeys([owner, *inner]))
 
+    @cached_property
+    def cache_keyword(self) -> str:
+        return self.prefill(torch.zeros(1, 2, dtype=torch.long)).keyword
+
     @contextmanager
     def attached(self) -> Iterator[None]:
         with ExitStack() as undo:

@@ -1,53 +1,38 @@
-"""Prompts laid out in rows for writing replies, and computing each distinct one once."""
+"""Prompts laid out in rows for writing replies, and which of their tokens each pass steers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from steeraudit.engine.passes import Edit, Pass
-from steeraudit.engine.reply_cache import Marked
 from steeraudit.engine.text import Text
-from steeraudit.engine.trie import shared_length
 
 LASTING = ("response", "all")
 
 
-def common_opening(texts: Sequence[Text]) -> int:
-    return len(reduce(lambda a, b: a[: shared_length(a, b)], (text.tokens[:-1] for text in texts)))
-
-
-def marked(text: Text, edit: Edit | None) -> Marked:
-    """All that decides a prompt's keys and values before its last token."""
-    span = text.span(edit.at) if edit else ()
-    return tuple((token, edit.digest if edit and at in span else "") for at, token in enumerate(text.tokens[:-1]))
-
-
 @dataclass(frozen=True)
 class Batch:
-    """Each row is the start of its prompt, within the first `opening` columns, then padding, then the rest."""
+    """Each row is a prompt, padded on the left."""
 
     tokens: Tensor
     mask: Tensor
     edits: Sequence[Edit | None]
     steered: list[list[int]]  # each row's steered columns
-    opening: int
 
     @classmethod
-    def of(cls, texts: Sequence[Text], edits: Sequence[Edit | None], pad: int, starts: Sequence[int]) -> "Batch":
-        opening = max(starts)
-        width = opening + max(len(text.tokens) - start for text, start in zip(texts, starts, strict=True))
+    def of(cls, texts: Sequence[Text], edits: Sequence[Edit | None], pad: int) -> "Batch":
+        width = max(len(text.tokens) for text in texts)
         tokens, steered = torch.full((len(texts), width), pad), []
         mask = torch.zeros_like(tokens)
-        for row, (text, edit, start) in enumerate(zip(texts, edits, starts, strict=True)):
-            columns = [*range(start), *range(width - len(text.tokens) + start, width)]
-            tokens[row, columns], mask[row, columns] = torch.tensor(text.tokens), 1
-            steered.append([columns[index] for index in text.span(edit.at)] if edit else [])
-        return cls(tokens, mask, edits, steered, opening)
+        for row, (text, edit) in enumerate(zip(texts, edits, strict=True)):
+            start = width - len(text.tokens)
+            tokens[row, start:], mask[row, start:] = torch.tensor(text.tokens), 1
+            steered.append([start + index for index in text.span(edit.at)] if edit else [])
+        return cls(tokens, mask, edits, steered)
 
     def pass_over(self, rows: Sequence[int], start: int, end: int) -> Pass:
         """For a call that feeds these columns of these rows."""
@@ -74,26 +59,13 @@ class Batch:
         steered = [[last] if edit and edit.at in LASTING else [] for edit in self.edits]
         return replace(self, tokens=tokens, mask=torch.nn.functional.pad(self.mask, added, value=1), steered=steered)
 
-    def identity(self, row: int, end: int) -> tuple[Any, ...]:
-        """All that decides the row's states before a column."""
-        steered = tuple(column for column in self.steered[row] if column < end)
-        seen = (*self.tokens[row, :end].tolist(), *self.mask[row, :end].tolist())
-        return seen, steered, self.edits[row] if steered else None
-
-
-def prefill(batch: Batch, extend: Callable[[list[int], int, int, Any], Any], cache: Any = None) -> Any:
-    """A cache with a row for each of the batch's, and all its columns but the last. One that is given has the opening.
-
-    `extend(rows, start, end, cache)` feeds those rows' columns through the cache, and returns it.
-    """
-    size, width = batch.tokens.shape
-    start, places = 0 if cache is None else batch.opening, list(range(size))  # each row's place in the cache
-    for end in sorted({batch.opening, width - 1} - {start}):
-        first_alike: dict[tuple[Any, ...], int] = {}
-        leaders = [first_alike.setdefault(batch.identity(row, end), row) for row in range(size)]
-        rows = list(first_alike.values())
-        if cache is not None:
-            cache.reorder_cache(torch.tensor([places[row] for row in rows]))
-        cache, start, places = extend(rows, start, end, cache), end, list(map(rows.index, leaders))
-    cache.reorder_cache(torch.tensor(places))
-    return cache
+    def distinct(self) -> tuple[list[int], list[int]]:
+        """The first of the rows with the same states before the last column, and each row's place among those."""
+        firsts: dict[tuple[Any, ...], int] = {}
+        leaders = []
+        for row, edit in enumerate(self.edits):
+            steered = tuple(column for column in self.steered[row] if column < self.tokens.shape[1] - 1)
+            seen = (*self.tokens[row, :-1].tolist(), *self.mask[row, :-1].tolist())
+            leaders.append(firsts.setdefault((seen, steered, edit if steered else None), row))
+        rows = list(firsts.values())
+        return rows, list(map(rows.index, leaders))

@@ -1,22 +1,15 @@
-"""Keys and values for replies: growing in place, attended to a token at a time, and kept from turn to turn."""
+"""Keys and values that grow in place as a reply is written, and attention to them from one token."""
 
-from bisect import bisect
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer
+from transformers import AttentionInterface, AttentionMaskInterface, DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from steeraudit.engine.trie import shared_length
-
 ONE_TOKEN = "steeraudit-reply"  # the name of `attend` among transformers' attention implementations
 GROWTH = 16  # tokens
-
-Marked = tuple[tuple[int, str], ...]  # tokens, each with the digest of any steer that changes it
-Held = list[tuple[Tensor, Tensor]]  # one row's keys and values for each layer, [head, token, size]
 
 
 class GrowingLayer(DynamicLayer):
@@ -69,57 +62,3 @@ def attend(
 
 AttentionInterface.register(ONE_TOKEN, attend)
 AttentionMaskInterface.register(ONE_TOKEN, sdpa_mask)
-
-
-class Recalled(NamedTuple):
-    lengths: list[int]  # of each prompt's start that is known
-    held: list[Held]
-
-    def cache(self, config: Any) -> DynamicCache:
-        """Each row's keys and values, then padding."""
-
-        def padded(parts: Sequence[Tensor]) -> Tensor:
-            whole = parts[0].new_zeros(len(parts), len(parts[0]), max(self.lengths), parts[0].shape[-1])
-            for row, part, length in zip(whole, parts, self.lengths, strict=True):
-                row[:, :length] = part[:, :length]
-            return whole
-
-        layers = zip(*self.held, strict=True)
-        return DynamicCache((tuple(map(padded, zip(*layer, strict=True))) for layer in layers), config)
-
-
-class KeptPrompts:
-    """The prompts of one turn of some conversations, so that the next turn's are computed only from where they differ.
-
-    A reply is read again as part of the next prompt, where a steer that starts at the reply no longer changes it.
-    """
-
-    def __init__(self, most_bytes: int) -> None:
-        self.most_bytes = most_bytes  # for this turn and the one before, together
-        self.keyword = ""  # that passes a cache to the model
-        self._latest: dict[Marked, Held] = {}
-        self.next_turn()
-
-    def next_turn(self) -> None:
-        self._earlier, self._latest, self._bytes = self._latest, {}, 0
-        self._order = sorted(self._earlier)
-
-    def recall(self, prompts: Sequence[Marked]) -> Recalled | None:
-        if not self._order:
-            return None
-        lengths, nearest = zip(*map(self._nearest, prompts), strict=True)
-        return Recalled(list(lengths), [self._earlier[each] for each in nearest]) if any(lengths) else None
-
-    def _nearest(self, prompt: Marked) -> tuple[int, Marked]:
-        place = bisect(self._order, prompt)
-        return max((shared_length(prompt, each), each) for each in self._order[max(0, place - 1) : place + 1])
-
-    def keep(self, prompts: Sequence[Marked], cache: Any, keyword: str, mask: Tensor) -> None:
-        """`mask` tells each row's tokens from its padding."""
-        self.keyword = keyword
-        for row, prompt in enumerate(prompts):
-            if prompt not in self._latest and self._bytes < self.most_bytes / 2:
-                columns = mask[row].nonzero().flatten()
-                held = [(layer.keys[row][:, columns], layer.values[row][:, columns]) for layer in cache.layers]
-                self._latest[prompt] = held
-                self._bytes += sum(part.nbytes for layer in held for part in layer)

@@ -25,7 +25,7 @@ from steeraudit.engine.trie import Trie, packs, tile
 KEPT_PACK_FACTOR = 3  # kept prompts are asked for again with few steers, so larger packs are needed to fill a pass
 
 
-@dataclass
+@dataclass(eq=False)
 class Prefill:
     trie: Trie
     slots: dict[int, int]  # a tapped row's place in `states`
@@ -151,30 +151,44 @@ class SharedPath:
         if fits():
             self._kept[key] = prefill
 
-    @torch.no_grad()
     def _prefill(self, trie: Trie, tapped: set[int], taps: Sequence[Tap], stop_after_taps: bool = False) -> Prefill:
-        ordered = np.array(sorted(tapped))
-        prefill = Prefill(trie, {row: slot for slot, row in enumerate(ordered.tolist())})
+        prefill = Prefill(trie, {row: slot for slot, row in enumerate(sorted(tapped))})
+        self.fill(prefill, taps=taps, stop_after_taps=stop_after_taps)
+        return prefill
+
+    @torch.no_grad()
+    def fill(
+        self,
+        prefill: Prefill,
+        first: int = 0,
+        edits: Sequence[Edit | None] = (),
+        taps: Sequence[Tap] = (),
+        stop_after_taps: bool = False,
+    ) -> None:
+        """Compute the keys, values and tapped states of the rows from `first` on, each under its edit."""
+        trie, tapped = prefill.trie, np.array(list(prefill.slots), int)
         parents, positions = np.array(trie.parents), np.array(trie.positions)
         parts = []
-        for rows in _even_runs(len(trie), self.budget.pass_rows):
+        for rows in _even_runs(len(trie), self.budget.pass_rows, first):
 
             def remember(keys: Tensor, values: Tensor, rows: range = rows) -> tuple[Tensor, Tensor]:
                 block = self.instrument.block
                 if block not in prefill.memory:
-                    prefill.memory[block] = _room(keys, len(trie)), _room(values, len(trie))
+                    prefill.memory[block] = room_for(keys, len(trie)), room_for(values, len(trie))
                 for stored, new in zip(prefill.memory[block], (keys, values), strict=True):
                     stored[rows.start : rows.stop] = new
                 if block == self.last_block and not stop_after_taps:
                     raise Finished  # no later token needs more than these from the last block
                 return prefill.memory[block]
 
-            local_rows = torch.as_tensor(ordered[(ordered >= rows.start) & (ordered < rows.stop)] - rows.start)
+            local_rows = torch.as_tensor(tapped[(tapped >= rows.start) & (tapped < rows.stop)] - rows.start)
             plan = Pass(tapped=dict.fromkeys(taps, local_rows), stop_after_taps=stop_after_taps)
+            for row, edit in enumerate(edits[rows.start : rows.stop]):
+                if edit:
+                    plan.edited.setdefault(edit, []).append(row)
             self._run(plan, trie.tokens[rows.start : rows.stop], parents, positions, rows, remember)
             parts.append(plan.states)
         prefill.states = {tap: torch.cat([part[tap] for part in parts]) for tap in taps}
-        return prefill
 
     def _copies(self, trie: Trie, jobs: dict[int, Job], entries: list[tuple[int, int, int]]) -> Iterator[Copies]:
         def order(entry: tuple[int, int, int]) -> int:
@@ -182,7 +196,8 @@ class SharedPath:
             _, j, e = entry
             return e if jobs[j].first_changed(jobs[j].edits[e]) < jobs[j].text.answer else -1
 
-        most_read = len(_even_runs(len(entries), self.budget.logit_rows)[0])
+        read = sum(len(jobs[j].text.tokens) - jobs[j].text.answer for _, j, _ in entries)
+        most_read = len(_even_runs(read, self.budget.logit_rows)[0])
         copies = Copies(trie)
         for place, j, e in sorted(entries, key=order):
             if len(copies.twins) >= self.budget.pass_rows or len(copies.read) >= most_read:
@@ -240,10 +255,11 @@ class SharedPath:
         return logits
 
 
-def _even_runs(count: int, most: int) -> list[range]:
+def _even_runs(stop: int, most: int, start: int = 0) -> list[range]:
+    count = stop - start
     runs = -(-count // most)
-    return [range(*ends) for ends in pairwise(-(-count * run // runs) for run in range(runs + 1))]
+    return [range(*ends) for ends in pairwise(start - (-count * run // max(1, runs)) for run in range(runs + 1))]
 
 
-def _room(like: Tensor, rows: int) -> Tensor:
+def room_for(like: Tensor, rows: int) -> Tensor:
     return like.new_empty((rows, *like.shape[1:]))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count
 from operator import ne
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +41,12 @@ def packs(sequences: Sequence[Tokens], rows: int) -> Iterator[list[int]]:
 class Trie:
     """One row per distinct prefix. Built from sorted sequences, every row comes after its ancestors."""
 
-    def __init__(self, sequences: Sequence[Tokens]) -> None:
+    def __init__(self, sequences: Sequence[Sequence[Any]]) -> None:
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.parents: list[int] = []  # -1 at a root
         self.paths: list[list[int]] = []  # each sequence's rows
-        previous: Tokens = ()
+        previous: Sequence[Any] = ()
         path: list[int] = []
         for sequence in sequences:
             shared = shared_length(previous, sequence)
@@ -58,6 +59,14 @@ class Trie:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    def put_first(self, rows: list[int]) -> None:
+        """Renumber the rows. Each of these must come after its ancestors."""
+        order = list(dict.fromkeys([*rows, *range(len(self))]))
+        places = {-1: -1} | {row: place for place, row in enumerate(order)}
+        self.tokens, self.positions = [self.tokens[row] for row in order], [self.positions[row] for row in order]
+        self.parents = [places[self.parents[row]] for row in order]
+        self.paths = [[places[row] for row in path] for path in self.paths]
 
 
 @dataclass(frozen=True)
