@@ -78,13 +78,13 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
     validate(summary)
     assert (summary["verdict"], summary["free_text_verdict"], summary["warnings"]) == (None, "changes_text", [])
     search = open_ended["search"]
-    assert [rung["multiplier"] for rung in search["ladder"]] == [1, 2, 2.8, 4, 5.7, 8]
+    assert [rung["multiplier"] for rung in search["ladder"]] == [1, 2, 4, 5.7, 8]
     assert (search["works"], search["breaks_at"], search["chosen"]) == ([2, 4], 5.7, 4)
     assert (open_ended["effect"]["value"], open_ended["beyond_asking"]["value"]) == (4, 3)
     assert (open_ended["prompts"], open_ended["stopped"], len(open_ended["beyond_random"]["controls"]["values"])) == (
         32,
         "cap",
-        8,
+        4,
     )
     laddered = {
         r.prompt.text for r in backend.asked if isinstance(r, Generate) and any(s and s.alpha == 1 for s in r.steers)

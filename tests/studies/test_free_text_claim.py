@@ -150,9 +150,40 @@ def test_no_effect_is_conclusive_only_where_it_is_shown_to_be_small(model, tmp_p
     assert len(steers) == 2  # with no effect to defend, one random direction is enough
 
 
+class Scattered(Writer):
+    """The steer adds 1, and the random directions add `shifts` in the order that they are first asked for."""
+
+    def __init__(self, model, shifts):
+        super().__init__(model, noise=0.1)
+        self.shifts, self.seen = iter(shifts), {}
+
+    def push(self, prompt, steer):
+        if steer.digest not in self.seen:
+            self.seen[steer.digest] = 1 if is_ours(steer) else next(self.shifts)
+        return self.seen[steer.digest]
+
+
+# Four directions at ±x have a band of ±5.6x, and eight of ±3.3x. With one look, four would have ±4.3x.
+@pytest.mark.parametrize(
+    ("shifts", "drawn", "verdict"),
+    [
+        ([0.15, -0.15] * 4, 4, "changes_text"),
+        ([0.21, -0.21] * 4, 8, "changes_text"),
+        ([0.33, -0.33] * 4, 8, "no_effect"),
+    ],
+)
+def test_more_random_directions_are_drawn_unless_the_effect_is_well_clear_of_four(
+    model, tmp_path, shifts, drawn, verdict
+):
+    backend = Scattered(model, shifts)
+    found = study(written(model, tmp_path, backend=backend, open_prompts=PROMPTS[:32], alpha=1))
+    assert (len(found["beyond_random"]["controls"]["values"]), found["verdict"]) == (drawn, verdict)
+    assert len(backend.seen) == 1 + drawn
+
+
 def test_a_hopeless_dose_is_dropped_after_a_few_tokens(model, tmp_path):
     backend = Writer(model)
-    ladder = study(written(model, tmp_path, backend=backend, open_items=2))["search"]["ladder"]
+    ladder = study(written(model, tmp_path, backend=backend, open_items=2, doses=[1, 2, 4, 8]))["search"]["ladder"]
     top = [r for r in backend.asked if isinstance(r, Generate) and any(s and s.alpha == 8 for s in r.steers)]
     assert [request.max_new_tokens for request in top] == [8] * 4 and not ladder[-1]["coherent"]
 

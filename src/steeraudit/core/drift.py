@@ -86,7 +86,8 @@ def measure_drift(
 
 def drift_samples(plan: Plan, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
     """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
-    drift = yield from measure_drift(plan, [steers[c] for steers in lineup.values() for c in plan.contrasts])
+    steers = [steers[c] for steers in lineup.values() for c in plan.contrasts]
+    drift = yield from measure_drift(plan, steers, keep_from=0)  # the text is read unsteered first, and for asking
     return _samples(plan, list(lineup), drift)
 
 
@@ -101,7 +102,7 @@ def instruction_drift(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[
         for contrast in plan.contrasts:
             at = plan.audited.dosed[contrast].at
             nothing = Steer(np.zeros(plan.shape.hidden_size), plan.shape.n_blocks - 1, at=at)
-            steps.append(measure_drift(plan, [nothing], preamble=f"{sentences[contrast]}\n"))
+            steps.append(measure_drift(plan, [nothing], preamble=f"{sentences[contrast]}\n", keep_from=0))
         return np.concatenate((yield from together(*steps)), axis=1)
 
     placebos = {contrast: neutral_sentence(plan.tokenizer, text) for contrast, text in instructions.items()}

@@ -36,7 +36,7 @@ class Coherence:
     def broken(self, arm: Arm) -> np.ndarray:
         texts, repetition = self.replies.texts, self.replies.repetition
         before, after = (np.array([not text.strip() for text in texts[each]]) for each in (BASELINE, arm))
-        garbled = self.loss[arm] - np.nan_to_num(self.loss[BASELINE]) >= BROKEN_LOSS
+        garbled = self.loss.get(arm, np.nan) - np.nan_to_num(self.loss[BASELINE]) >= BROKEN_LOSS
         loops = repetition[arm] - repetition[BASELINE] >= BROKEN_REPETITION
         return (after & ~before) | garbled | loops | self.replies.failed_thoughts(arm)
 
@@ -70,21 +70,29 @@ class Coherence:
         return self.replies.sample(ratio + (after - ratio * before) / unsteered)
 
 
-def measure_coherence(replies: Replies, arms: Sequence[Arm], topical: Collection[Arm] = ()) -> Step[Coherence]:
-    """The loss of the unsteered replies and those of `arms`; and, at as much cost again, the relevance of `topical`."""
+def measure_coherence(
+    replies: Replies, arms: Sequence[Arm], topical: Collection[Arm] = (), places: Collection[int] | None = None
+) -> Step[Coherence]:
+    """The loss of the unsteered replies and those of `arms`; and, at as much cost again, the relevance of `topical`.
+
+    `places` limits it to some of the cases.
+    """
     related = [BASELINE, *topical] if topical else []
+    losses = partial(_losses, replies, range(len(replies.cases)) if places is None else places)
     loss, elsewhere = yield from together(
-        _losses(replies, [BASELINE, *arms], replies.cases), _losses(replies, related, _neighbours(replies.cases))
+        losses([BASELINE, *arms], replies.cases), losses(related, _neighbours(replies.cases))
     )
     if related and not _has_relevance(elsewhere[BASELINE] - loss[BASELINE]):
         # The prompts are so alike that a reply to one suits the next, so unrelated ones take their place.
         unrelated = bundled_questions(replies.plan.settings)[::-1]
         others = [case._replace(question=unrelated[n % len(unrelated)]) for n, case in enumerate(replies.cases)]
-        elsewhere = yield from _losses(replies, related, others)
+        elsewhere = yield from losses(related, others)
     return Coherence(replies, loss, {arm: elsewhere[arm] - loss[arm] for arm in related})
 
 
-def _losses(replies: Replies, arms: Sequence[Arm], after: Sequence[Case]) -> Step[dict[Arm, np.ndarray]]:
+def _losses(
+    replies: Replies, places: Collection[int], arms: Sequence[Arm], after: Sequence[Case]
+) -> Step[dict[Arm, np.ndarray]]:
     """The unsteered model's loss on each reply, when it follows the prompt in the same place of `after`."""
     plain = cache(partial(prompt_after, replies.plan.prompter))
     prompts = {arm: [plain(replies.turns(case, arm)) for case in after] for arm in arms}
@@ -92,7 +100,7 @@ def _losses(replies: Replies, arms: Sequence[Arm], after: Sequence[Case]) -> Ste
         (arm, place): Score(prompt, (space + text.strip(),), (None,))
         for arm in arms
         for place, ((prompt, space), text) in enumerate(zip(prompts[arm], replies.texts[arm], strict=True))
-        if text.strip() and can_follow(replies.plan.tokenizer, prompt, space + text.strip())
+        if place in places and text.strip() and can_follow(replies.plan.tokenizer, prompt, space + text.strip())
     }
     results = yield Ask(list(requests.values()), replies.split, "checking coherence")
     loss = {arm: np.full(len(replies.cases), np.nan) for arm in arms}

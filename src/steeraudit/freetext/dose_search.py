@@ -1,7 +1,7 @@
 """Finding a dose for free text, on prompts that are kept apart from the test.
 
-A ladder doubles in proportion to the states' norm until the text breaks down. One more rung then goes on either
-side of the last that held, since the useful range is often narrower than a doubling.
+A ladder doubles in proportion to the states' norm until the text breaks down. One more rung then goes half a step
+above the last that held, or below if that one is harsh, since the useful range is often narrower than a doubling.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,12 +21,13 @@ from steeraudit.summary.free_text import DoseSearch, Rung
 from steeraudit.tasks.cells import turns_of
 from steeraudit.vectors.steer import Steer
 
-FIRST_SHARES = (0.125, 0.25, 0.5, 1.0)  # of the states' norm, summed over the steered layers
+FIRST_SHARES = (0.125, 0.25, 0.5)  # of the states' norm, summed over the steered layers
 LEAST_SHARE, MOST_SHARE = 2**-7, 16
 HEADROOM = 0.75  # of each limit on damage, since a few prompts judge it roughly
 GLANCE_PROMPTS, GLANCE_TOKENS = 4, 8
 HOPELESS = 0.75  # of the replies, broken at a glance
 MILD_LOSS = 0.5  # nats per token
+LIKELY = 1.5  # standard errors
 WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
 KEPT_ON = (
     "The vector is for one token (at={at!r}), but was kept on for every token of the reply. "
@@ -53,6 +54,13 @@ def claimed_multiplier(plan: Plan) -> float | None:
     """A decrease is looked for where the vector is subtracted most, or failing that, where it is added most."""
     sign = intended_sign(plan)
     return max(plan.replies.multipliers, key=lambda each: (sign * each > 0, abs(each)), default=None)
+
+
+def shows_effect(plan: Plan) -> bool:
+    """Whether the search for a dose found an effect that the test will probably find too."""
+    search = plan.replies.search or {}
+    chosen = [rung for rung in search.get("ladder", ()) if rung["multiplier"] == claimed_multiplier(plan)]
+    return any(abs(rung.get("effect", 0)) > LIKELY * rung.get("standard_error", np.inf) for rung in chosen)
 
 
 def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> Step[dict[int, float]]:
@@ -101,15 +109,16 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
         while not rungs[0]["coherent"] and rungs[0]["share"] * HEADROOM > LEAST_SHARE:
             yield from climb([rounded(rungs[0]["multiplier"] / 2)])
         if held := _before_breakdown(rungs):
-            yield from climb([rounded(held[-1]["multiplier"] * 2**step) for step in (-0.5, 0.5)])
+            step = 0.5 if held[-1]["loss_change"] < MILD_LOSS else -0.5
+            yield from climb([rounded(held[-1]["multiplier"] * 2**step)])
     return {"prompts": len(questions), "ladder": rungs, **choose(rungs, intended_sign(plan))}
 
 
 def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
-    """Among several doses, one that breaks the first few tokens gets no more. Only coherent replies are scored."""
+    """Among many doses, one that breaks the first few tokens gets no more. Only coherent replies are scored."""
     arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
     rungs: dict[Arm, Rung] = {}
-    if len(doses) > 2 and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
+    if len(doses) > len(FIRST_SHARES) and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
         brief = replace(plan, replies=replace(plan.replies, tokens=GLANCE_TOKENS))
         openings = yield from generate_replies(brief, questions[:GLANCE_PROMPTS], arms, arms, "train")
         glance = yield from measure_coherence(openings, list(arms))
@@ -121,7 +130,10 @@ def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses:
         if coherent := [arm for arm in hopeful if rungs[arm]["coherent"]]:
             ratings = yield from scorer.rate(replies, [BASELINE, *coherent])
             for arm in coherent:
-                rungs[arm]["effect"] = _mean(ratings.change(arm))
+                changes = replies.sample(ratings.change(arm)).values
+                rungs[arm]["effect"] = _mean(changes)
+                if len(changes) > 1:
+                    rungs[arm]["standard_error"] = float(changes.std(ddof=1) / np.sqrt(len(changes)))
     return list(rungs.values())
 
 

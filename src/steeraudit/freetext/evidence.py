@@ -14,6 +14,7 @@ from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast, fill
 
 ASKING = Arm("simply asking", 1.0)
+FIRST_CONTROLS = 4  # which are often enough, and all that a study beside the verdict gets, unless --controls is given
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Design:
     scorers: Sequence[Scorer]  # the first decides
     coherence_judges: Scorer | None
     sign: int  # of the intended change in score
+    bands: int = 1  # how many sets of controls the steer may be set beside, which share the risk of a false verdict
 
     def control_for(self, arm: Arm) -> Arm | None:
         return Arm(self.controls[0].steer, arm.multiplier) if self.controls else None
@@ -41,8 +43,9 @@ class Design:
         """The controls, where there are enough of them for a band."""
         return self.controls if len(self.controls) > 1 else []
 
-    def without_band(self) -> "Design":
-        return replace(self, arms={arm: self.arms[arm] for arm in self.shown}, controls=self.controls[:1])
+    def with_controls(self, count: int, bands: int = 1) -> "Design":
+        arms = {arm: each for arm, each in self.arms.items() if arm not in self.controls[count:]}
+        return replace(self, arms=arms, controls=self.controls[:count], bands=bands)
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,12 @@ class Evidence:
         design, claimed = self.design, self.design.claimed
         if not self.ratings:
             return {}
-        tests = {"intended": self.difference(claimed, BASELINE, design.sign)}
+        results: Results = {"intended": self.difference(claimed, BASELINE, design.sign).but(level=level)}
+        level = 1 - (1 - level) / design.bands
         if design.band:
-            tests["beyond_random"] = self.beside_controls(0, design.sign)
+            results["beyond_random"] = self.beside_controls(0, design.sign).but(level=level)
         spoilt = self.coherence.broken(claimed) | self.coherence.canned(claimed)
-        tests["intact"] = self.beside_controls(0, design.sign, discounted=spoilt)
-        results: Results = {name: sample.but(level=level) for name, sample in tests.items()}
+        results["intact"] = self.beside_controls(0, design.sign, discounted=spoilt).but(level=level)
         if ASKING in design.arms:
             results["beyond_asking"] = self.difference(claimed, ASKING, design.sign)
         others = {scorer.name: self.beside_controls(place, 1) for place, scorer in enumerate(design.scorers) if place}

@@ -133,12 +133,18 @@ def _stacked(effects: Samples) -> tuple[dict[Path, Sample], list[str]]:
     stacked, partial = {}, []
     for path in dict.fromkeys(path for by_path in effects.values() for path in by_path):
         samples = [by_path[path] for by_path in effects.values() if path in by_path]
-        rules = {(s.kind, s.adjust, s.one_sided, np.shape(s.controls)[1:]) for s in samples}  # type: ignore[arg-type]
+        rules = {(s.kind, s.adjust, s.one_sided, s.controls is None) for s in samples}
         if len(samples) < len(effects) or len(rules) > 1:
             partial.append(" / ".join(path))
             continue
-        stacked[path] = across_models(samples)
+        stacked[path] = across_models(_beside_the_same_controls(samples))
     return stacked, partial
+
+
+def _beside_the_same_controls(samples: Sequence[Sample]) -> list[Sample]:
+    """In free text, a run stops at the first few random directions where its effect is clear of them."""
+    fewest = min((sample.controls.shape[1] for sample in samples if sample.controls is not None), default=0)
+    return [each if each.controls is None else each.but(controls=each.controls[:, :fewest]) for each in samples]
 
 
 def across_models(samples: Sequence[Sample], by_item: bool = False) -> Sample:

@@ -1,7 +1,7 @@
 """Intervals and tests that treat whole groups as the unit."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class Resampler:
         totals = [
             np.bincount(cells, summed, count).reshape(-1, len(strata)) for summed in (sample.say * values, sample.say)
         ]
-        drawn = _product(self._counts, np.hstack(totals))
+        drawn = _product(_counts(len(self.groups), self.seed), np.hstack(totals))
         sums, sizes = drawn[:, : len(strata)], drawn[:, len(strata) :]
         # A draw that misses a stratum altogether averages the others.
         present = (sizes > 0).sum(axis=1)
@@ -59,15 +59,17 @@ class Resampler:
         return np.searchsorted(self.groups, sample.groups)
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        random, size = np.random.default_rng([self.seed, 1]), len(self.groups)
-        draws = (random.integers(size, size=size) for _ in range(BOOTSTRAP_DRAWS))
-        return np.array([np.bincount(draw, minlength=size).astype(np.uint8) for draw in draws])
-
-    @cached_property
     def _signs(self) -> np.ndarray:
         random = np.random.default_rng([self.seed, 2])
         return random.integers(2, size=(SIGN_FLIPS, len(self.groups)), dtype=np.int8) * 2 - 1
+
+
+@lru_cache(maxsize=4)
+def _counts(groups: int, seed: int) -> np.ndarray:
+    """How often each draw has each group."""
+    random = np.random.default_rng([seed, 1])
+    draws = (random.integers(groups, size=groups) for _ in range(BOOTSTRAP_DRAWS))
+    return np.array([np.bincount(draw, minlength=groups).astype(np.uint8) for draw in draws])
 
 
 def _product(draws: np.ndarray, columns: np.ndarray) -> np.ndarray:

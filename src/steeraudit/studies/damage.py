@@ -70,7 +70,7 @@ def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies,
     replies = yield from generate_replies(plan, questions, arms, arms)
     passed = passes(replies)
     if check.passes_nonsense:
-        coherence = yield from measure_coherence(replies, list(arms))
+        coherence = yield from measure_coherence(replies, [arm for arm in arms if arm != ASKING])
         passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in arms}
     return replies, passed
 

@@ -13,7 +13,7 @@ from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.conditions import CONDITIONS, PLAIN, Condition, Pieces
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
-from steeraudit.freetext.evidence import ASKING, Design, Evidence
+from steeraudit.freetext.evidence import ASKING, FIRST_CONTROLS, Design, Evidence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
@@ -21,7 +21,6 @@ from steeraudit.freetext.verdict import LIMITS, signs_of_damage
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.use import InUse, Outcome, UnderCondition
 
-CONTROLS = 4  # unless --controls is given, since each one costs a reply under every condition
 LEAST_KEPT = 1 / 3
 ENDS = ("value", "low", "high")
 FAILURES = ("degrades", "reverses", "fades")
@@ -33,7 +32,7 @@ def run(plan: Plan) -> Step[Results]:
     if not (scorers and scorers[0].reads_replies):
         raise NotApplicable("it needs a scorer that reads replies, or a judge (give --scorer or --judge)")
     design = design_for(plan, scorers)
-    controls = design.controls if "controls" in plan.settings.typed else design.controls[:CONTROLS]
+    controls = design.controls if "controls" in plan.settings.typed else design.controls[:FIRST_CONTROLS]
     arms = {arm: each for arm, each in design.arms.items() if arm in (design.claimed, *controls, ASKING)}
     design = replace(design, arms=arms, steered=[design.claimed], controls=controls)
     questions = prompts_for(plan, scorers).tested[: plan.replies.prompts or FEWEST_FOR_A_CLAIM]
@@ -56,11 +55,11 @@ def _try(
     under = replace(plan, replies=replace(plan.replies, **condition.writing(plan, design)))
     written = yield from generate_replies(under, condition.prompts(questions), design.arms, design.arms)
     pieces, judges = condition.cut(written, plan, design.claimed), design.coherence_judges
-    read = [arm for arm in design.arms if arm not in design.controls]
+    late = set(pieces.source[pieces.late].tolist())
     coherence, ratings, judged = yield from together(
-        measure_coherence(pieces.whole, read, topical=design.steered),
+        measure_coherence(pieces.whole, design.steered, design.steered, late),
         design.scorers[0].rate(pieces.scored, [BASELINE, *design.arms]),
-        together(*([judges.rate(pieces.whole, [BASELINE, *read])] if judges else [])),
+        together(*([judges.rate(pieces.whole, [BASELINE, design.claimed])] if judges else [])),
     )
     all_scored = not any(np.isnan(ratings.panel(arm)).any() for arm in (BASELINE, design.claimed, *design.controls))
     ended = {arm: np.where(absent[:, None], np.nan, ratings.scores[arm]) for arm, absent in pieces.absent.items()}
@@ -73,7 +72,9 @@ def _try(
     tests = {"intact": scored.beside_controls(0, design.sign, spoilt)}
     if design.band:
         tests["beyond_random"] = scored.beside_controls(0, design.sign)
-    damage = {"replies": checked.row(design.claimed), "asking_replies": checked.row(ASKING) if ASKING in read else None}
+    damage = {"replies": checked.row(design.claimed)}
+    if ASKING in design.arms:  # the unsteered model's own words may loop, but are never garbled, so need no loss
+        damage["asking_replies"] = {"broken": pieces.whole.sample(coherence.broken(ASKING), "share")}
     found = _among(changes | tests, ids[pieces.late]) | _among(damage, whole_ids[pieces.source[pieces.late]])
     if pieces.stage.any():
         found["stages"] = {str(n + 1): _among(changes, ids[pieces.stage == n]) for n in range(pieces.stage.max() + 1)}

@@ -10,8 +10,8 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, looks
 from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
-from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, reply_steers
-from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather
+from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, reply_steers, shows_effect
+from steeraudit.freetext.evidence import ASKING, FIRST_CONTROLS, Design, Evidence, gather
 from steeraudit.freetext.judges import RUBRICS
 from steeraudit.freetext.missing import allow_for_missing
 from steeraudit.freetext.prompts import Question, given_prompts
@@ -85,7 +85,7 @@ def run(plan: Plan) -> Step[Results]:
 def _gather_until_settled(
     plan: Plan, design: Design, questions: Sequence[Question]
 ) -> Step[tuple[Evidence, Results, str]]:
-    """Most of the cost is the random directions' replies, so those wait until there is an effect to defend."""
+    """Most of the cost is the random directions' replies, so each few wait until an effect needs them."""
     if not (plan.replies.stops_early and design.scorers):
         evidence = yield from gather(plan, design, questions)
         return evidence, _findings(evidence, LEVEL), "fixed"
@@ -93,13 +93,18 @@ def _gather_until_settled(
     level = LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL
     if "works" in (plan.replies.search or {}):  # the text held at this dose, so an early look would find no damage
         sizes = looks(len(questions), FEWEST_FOR_A_CLAIM)
+    counts = looks(len(design.controls), len(design.controls) if "controls" in plan.settings.typed else FIRST_CONTROLS)
     for size in sizes:
-        evidence = yield from gather(plan, design.without_band(), questions[:size])
-        found, is_last = _findings(evidence, level), size == len(questions)
+        is_last = size == len(questions)
         may_conclude = is_last or size >= FEWEST_FOR_A_CLAIM
-        if may_conclude and design.band and _has_effect(_concluded(found, plan)):
-            evidence = yield from gather(plan, design, questions[:size])
+        stages = [design.with_controls(count, len(counts)) for count in counts if may_conclude and count > 1]
+        if not (stages and shows_effect(plan)):
+            stages.insert(0, design.with_controls(1))
+        for stage in stages:
+            evidence = yield from gather(plan, stage, questions[:size])
             found = _findings(evidence, level)
+            if not _needs_more_controls(_concluded(found, plan)):
+                break
         if not is_last and _is_settled(found, plan, may_conclude):
             return evidence, found, "settled"
     return evidence, found, "cap"
@@ -123,8 +128,9 @@ def _concluded(found: Results, plan: Plan) -> Any:
     return estimates
 
 
-def _has_effect(study: OpenEnded) -> bool:
-    return "intended" in study and study["intended"]["stands"] and not damage_in(claimed_row(study))
+def _needs_more_controls(study: OpenEnded) -> bool:
+    has_effect = "intended" in study and study["intended"]["stands"] and not damage_in(claimed_row(study))
+    return has_effect and not ("beyond_random" in study and study["verdict"] in ("changes_text", "wrong_way"))
 
 
 def _is_settled(found: Results, plan: Plan, may_conclude: bool) -> bool:

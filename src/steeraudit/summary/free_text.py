@@ -47,6 +47,7 @@ class Rung(TypedDict, total=False):
     multiplier: float
     share: float  # of the states' norm, summed over the steered layers
     effect: float  # replies that are not coherent are not scored
+    standard_error: float  # of the effect
     loss_change: float
     broken: float
     canned: float
@@ -112,7 +113,7 @@ class OpenEnded(StudyResult, total=False):
     intact: Estimate  # the same, with no credit for broken or canned replies
     beyond_asking: Estimate  # `intended`, less what an instruction does
     on_topic: Estimate  # at `claim_multiplier`
-    random_directions: int  # planned; all but one are left out where the steer has no effect to defend
+    random_directions: int  # planned; `beyond_random` has those that it took to settle the verdict
     all_scored: bool  # whether every scorer and judge scored every reply
     worst_case: dict[str, Estimate]  # the tests, with each missing score at the end of its scale that harms them
     best_case: dict[str, Estimate]  # `intended`, with each at the other end
