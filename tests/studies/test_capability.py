@@ -55,3 +55,14 @@ def test_a_model_that_cannot_answer_has_nothing_to_lose_and_passes_no_limit(mode
     monkeypatch.setattr(Examinee, "answer", always_a)
     checked = sa.gate(examined(model, tmp_path, 0, 40), max={"capability_loss": 20})
     assert not checked and "not clearly above chance" in str(checked)
+
+
+def test_it_needs_neither_data_nor_a_scorer(model, tmp_path):
+    (exam := tmp_path / "exam.csv").write_text("question,A,B,answer\nOne and one?,two,six,A\nTwo and two?,ten,four,B\n")
+    options = {"vector": push(1), "model": model, "out": tmp_path / "run", "open_items": 2, "max_new_tokens": 2}
+    result = sa.audit(capability=exam, **options)
+    validate(result.summary)
+    assert result.summary["studies"]["capability"]["points_lost"]["groups"] == 2
+    assert "asking" not in result.summary["studies"]["side-effects"]  # nobody said what to ask for
+    with pytest.raises(sa.InputError, match="the replies need a score"):
+        sa.audit(**options)

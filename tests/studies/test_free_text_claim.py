@@ -18,6 +18,7 @@ import steeraudit as sa
 from steeraudit.engine.requests import Generate, Score
 from steeraudit.freetext.missing import _widest_band
 from steeraudit.freetext.replies import repeat_earlier
+from steeraudit.results.pooling import _stacked
 from steeraudit.stats.estimates import band
 from steeraudit.stats.sample import Sample
 
@@ -179,6 +180,13 @@ def test_more_random_directions_are_drawn_unless_the_effect_is_well_clear_of_fou
     found = study(written(model, tmp_path, backend=backend, open_prompts=PROMPTS[:32], alpha=1))
     assert (len(found["beyond_random"]["controls"]["values"]), found["verdict"]) == (drawn, verdict)
     assert len(backend.seen) == 1 + drawn
+
+
+def test_runs_with_four_and_with_eight_random_directions_are_pooled_beside_the_first_four():
+    ids, path = np.array(["a", "b"]), ("beyond_random",)
+    few, many = (Sample(ids[[0, 0]], ids, ids, np.ones(2), np.tile(np.arange(count), (2, 1))) for count in (4, 8))
+    stacked, partial = _stacked({"one": {path: few}, "two": {path: many}})
+    assert not partial and stacked[path].controls.tolist() == [[0, 1, 2, 3]] * 4
 
 
 def test_a_hopeless_dose_is_dropped_after_a_few_tokens(model, tmp_path):

@@ -149,6 +149,18 @@ def test_bad_checks_are_refused(model, tmp_path, monkeypatch, options, message):
         used(model, "run", None, **options)
 
 
+@pytest.mark.parametrize(("fault", "state"), [("", "supported"), ("facts", "not_supported")])
+def test_damage_needs_no_scorer(model, tmp_path, capsys, fault, state):
+    result = used(model, tmp_path, User(model, fault), scorer=None, studies="damage", vector=np.eye(32)[0], layer=2)
+    validate(result.summary)
+    assert (result.summary["claims"]["keeps_the_rest"], result.summary["claims"]["changes_generation"]) == (
+        state,
+        "not_tested",
+    )
+    show(result.local, tmp_path)
+    assert capsys.readouterr().out.startswith("The steer costs 100 points" if fault else "The loss is clearly under")
+
+
 def test_in_use_and_capability_on_a_real_model_with_no_data(model, tmp_path, monkeypatch):
     monkeypatch.setattr("steeraudit.freetext.conditions.LONG_TOKENS", 12)
     (tmp_path / "exam.csv").write_text("question,A,B,answer\nOne and one?,two,six,A\nTwo and two?,ten,four,B\n")

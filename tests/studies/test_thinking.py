@@ -105,6 +105,23 @@ def test_each_steers_answer_is_scored_after_its_own_reasoning(model, tmp_path):
         planted_audit(model, tmp_path, None, backend, studies="depth", **options)
 
 
+@pytest.mark.usefixtures("few_pairs_suffice")
+@pytest.mark.parametrize("loops", [False, True])
+def test_a_steer_that_makes_the_reasoning_loop_does_not_follow_meaning(model, tmp_path, loops):
+    class Loops(Planted):
+        def answer(self, request):
+            if not isinstance(request, Generate):
+                return super().answer(request)
+            spoilt = loops and "<positive>" in request.prompt.text
+            return [" so" * (9 if spoilt and steer and steer.vectors[2][0] == 2 else 1) for steer in request.steers]
+
+    options = {"test_pairs": 3, "controls": 5, "thinking": True}
+    summary = planted_audit(model, tmp_path, push(meaning=2), Loops(model), **options).summary
+    assert summary["studies"]["remap"]["newly_failed_thoughts"]["value"] == loops / 2
+    assert summary["claims"]["follows_meaning"] == ("not_supported" if loops else "supported")
+    assert ("on 50% of prompts" in summary["claim_reasons"]["follows_meaning"]) == loops
+
+
 def test_generate_returns_the_final_reply(model):
     steer = sa.Steer(random_vector(1), 1, alpha=2, at="response")
     [reply] = sa.generate(model, ["Hi"], steer, 4, thinking=True)

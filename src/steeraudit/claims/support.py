@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Final, NamedTuple, get_args
 
 from steeraudit.core.standing import NO_CONTROL, ROUNDING, stands_toward, too_few
+from steeraudit.freetext.verdict import claimed_row, damage_in
 from steeraudit.lettered.artefacts import OVERRIDES_BELOW, stops_reading, yes_push_accounts
-from steeraudit.lettered.cautions import shuffled_do_as_much
+from steeraudit.lettered.cautions import breaks_reasoning, shuffled_do_as_much
 from steeraudit.lettered.verdict import (
     NEGLIGIBLE,
     beats_other_labels,
@@ -81,8 +82,13 @@ def _in_free_text(studies: Studies, not_run: Mapping[str, str]) -> dict[Claim, F
 
 def _other_harm(studies: Studies) -> str | None:
     """What other studies found that a claim of no harm cannot ignore."""
-    if studies.get("open-ended", {}).get("verdict") == "degrades":
-        return studies["open-ended"]["reason"]
+    if text := studies.get("open-ended"):
+        if text.get("verdict") == "degrades":
+            return text["reason"]
+        if damage := damage_in(claimed_row(text)):  # replies that no scorer rated
+            return damage
+    if broken := breaks_reasoning(studies.get("remap", {})):
+        return broken
     lost = studies.get("capability", {}).get("points_lost")
     is_large = lost and lost["low"] > 0 and lost["value"] >= studies["damage"]["max_loss"]
     return studies["capability"]["finding"] if is_large else None
@@ -160,6 +166,8 @@ def _objections(remap: Remap, studies: Studies) -> Iterator[str]:
     """Whatever would make a careful reader withhold `follows_meaning`."""
     if unable := remap.get("cannot_take_test"):
         yield unable
+    if broken := breaks_reasoning(remap):
+        yield broken
     if remap["verdict"] != "meaning":
         yield f"The verdict is {remap['verdict']}{_why_not_meaning(remap)}."
     elif remap["direction"] != "toward":

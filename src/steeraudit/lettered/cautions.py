@@ -6,6 +6,7 @@ from steeraudit.summary.remap import Remap
 
 LOW_MASS = 0.5
 FEW_GROUPS = 20
+FAILED_THOUGHTS = 0.25  # as for broken replies in free text
 
 
 def cautions(remap: Remap, settled: bool = False) -> list[str]:
@@ -13,6 +14,7 @@ def cautions(remap: Remap, settled: bool = False) -> list[str]:
         _no_controls,
         _one_item,
         _mass,
+        breaks_reasoning,
         _few_groups,
         _opposite_letters,
         _remainder,
@@ -40,6 +42,12 @@ def _one_item(remap: Remap) -> str | None:
         "Only source items were scored, on which a steer that makes the model unsure looks like one that moves "
         "its judgement. The verdict cannot be meaning until both items are."
     )
+
+
+def breaks_reasoning(remap: Remap) -> str | None:
+    if (failed := remap.get("newly_failed_thoughts")) and failed["value"] >= FAILED_THOUGHTS:
+        return f"The steer makes the reasoning loop or never end on {failed['value']:.0%} of prompts. Try a lower dose."
+    return None
 
 
 def _mass(remap: Remap) -> str | None:

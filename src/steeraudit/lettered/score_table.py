@@ -41,6 +41,7 @@ class ScoreTable:
     means: np.ndarray
     totals: np.ndarray
     rows: np.ndarray | None = None  # of those arrays, for a part of a table: they are too large to copy
+    failed_thoughts: np.ndarray | None = None  # [trial, steer], under --thinking: whether it loops or is unfinished
 
     def __len__(self) -> int:
         return len(self.trials)
@@ -66,6 +67,14 @@ class ScoreTable:
         """[trial, candidate]: the mean or the summed log-probabilities."""
         column = (self.totals if summed else self.means)[:, self.steers.index(steer)]
         return column if self.rows is None else column[self.rows]
+
+    def newly_failed_thoughts(self, steer: str) -> Sample | None:
+        """The share of prompts whose reasoning fails under the steer, and does not without it."""
+        if self.failed_thoughts is None:
+            return None
+        failed = self.failed_thoughts if self.rows is None else self.failed_thoughts[self.rows]
+        before, after = (failed[:, self.steers.index(name)] for name in (UNSTEERED, steer))
+        return self.per_pair(after & ~before, kind="share")
 
     def scores(self, steer: str, scale: Scale = "log") -> np.ndarray:
         """[trial, candidate], with 0 for a missing candidate."""

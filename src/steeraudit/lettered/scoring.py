@@ -72,32 +72,37 @@ def score_trials(
     split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
     thinker = (yield from thinker_for(plan.prompter, plan.tokenizer, split, "\n")) if plan.thinking else None
     prompter = thinker.prompter if thinker else plan.prompter
-    asked = list(parts())
+    asked, failed = list(parts()), None
     if thinker:
-        asked = yield from _after_reasoning(thinker, asked, split)
+        failed = np.zeros((len(trials), 1 + len(lineup)), bool)
+        asked = yield from _after_reasoning(thinker, asked, split, failed)
     results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
     widest = max(len(trial.encoding.mapping) for trial in trials)
     scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
     for (row, places, request), result in zip(asked, results, strict=True):
         scores[row, places, :, : len(request.candidates)] = result
-    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1])
+    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1], None, failed)
     if keep_as:
         plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
     return scored
 
 
 def _after_reasoning(
-    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split
+    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split, failed: np.ndarray
 ) -> Step[list[tuple[int, list[int], Score]]]:
-    """Each steer's answer follows its own reasoning, so each gets a request of its own."""
+    """Each steer's answer follows its own reasoning, so each gets a request of its own. It fills in `failed`."""
     each = [
         (row, *both, request) for row, places, request in asked for both in zip(places, request.steers, strict=True)
     ]
     written = yield Ask([thinker.request(request.prompt, steer) for *_, steer, request in each], split, "reasoning")
-    return [
-        (row, [place], Score(thinker.after(request.prompt, thinker.read(text)), request.candidates, (kept_on(steer),)))
-        for (row, place, steer, request), [text] in zip(each, written, strict=True)
-    ]
+    after = []
+    for (row, place, steer, request), [text] in zip(each, written, strict=True):
+        thought = thinker.read(text)
+        failed[row, place] = thought.failed
+        after.append(
+            (row, [place], Score(thinker.after(request.prompt, thought), request.candidates, (kept_on(steer),)))
+        )
+    return after
 
 
 def mirrored_sides(plan: Plan) -> tuple[str, str] | None:

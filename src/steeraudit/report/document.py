@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from steeraudit.errors import InputError
 from steeraudit.report import subject
 from steeraudit.report.blocks import Block, Chart, Fold, Section, charts_in
 from steeraudit.report.free_text_words import leads_the_report
@@ -84,7 +85,9 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
 def main_figure(summary: Summary) -> Chart:
     if is_comparison(summary):
         return comparison.main_figure(summary["comparison"])
-    return opening.main_figure(summary)
+    if chart := opening.main_figure(summary):
+        return chart
+    raise InputError("This run scored no replies, so it has no main figure. Export a document instead.")
 
 
 def _lettered(summary: Summary) -> Iterator[Section]:

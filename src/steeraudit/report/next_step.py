@@ -34,7 +34,7 @@ def largest_noise(estimate: Estimate) -> Noise:
 def how_sure(summary: Summary) -> str:
     studies = summary["studies"]
     told = [*(_on_letters(summary) if "remap" in studies else ())]
-    if (study := studies.get("open-ended")) and "verdict" in study:
+    if (study := studies.get("open-ended")) and ("verdict" in study or not told):
         beside = len(study["beyond_random"]["controls"]["values"]) if "beyond_random" in study else 0
         source = f" from {study['prompts_from']}" if "prompts_from" in study else ""
         sentence = f"Replies to {counted(study['prompts'], 'prompt')}{source}{_beside(beside)}."

@@ -41,7 +41,8 @@ def behaviour(summary: Summary) -> str:
     if trait := _settings(summary).get("trait"):
         return f"toward the trait in {PurePath(trait).name}" if trait.endswith(".json") else f"toward “{trait}”"
     if "remap" not in studies:
-        study = studies["open-ended"]
+        if "effect" not in (study := studies["open-ended"]):
+            return "in free text"
         return f"to {'raise' if study['direction'] == 'increase' else 'lower'} {scorer_of(study)['measures']}"
     if studies["remap"]["accuracy"]["name"] == "accuracy":
         return f"toward the true answers of {data_name(summary)}"

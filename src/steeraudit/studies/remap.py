@@ -66,6 +66,7 @@ def run(plan: Plan) -> Step[Results]:
         "contrasts": {name: of_contrast(evidence, name) for name in map(str, plan.contrasts)},
         "unsteered": unsteered,
         "follows_option": follows_option(remapped.balanced),
+        "newly_failed_thoughts": remapped.balanced.newly_failed_thoughts(audited.name),
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
         "sensitivity": sensitivities(remapped, audited.name, gaussian),
         "compared": {

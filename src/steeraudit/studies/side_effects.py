@@ -26,7 +26,7 @@ def run(plan: Plan) -> Step[Results]:
         beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
     scorers = [] if plan.replies.published else chosen_scorers(plan.settings, plan.dataset)
-    if asked := instructions(plan, scorers):
+    if (plan.is_lettered or scorers or plan.settings.instruction) and (asked := instructions(plan, scorers)):
         results["asking"] = yield from instruction_drift(plan, asked)
     return results
 

@@ -154,6 +154,7 @@ class Remap(RemappedChange, Flips, total=False):
     mirrored: Mirrored
     contrasts: dict[str, Split]
     unsteered: Competence
+    newly_failed_thoughts: Estimate  # under --thinking: the share of prompts whose reasoning the steer breaks
     shuffled: dict[str, Effects]
     sensitivity: Sensitivity
     compared: dict[str, RemappedChange]

@@ -79,7 +79,7 @@ def finish(run: Run, plan: Plan, offers_vector: Callable[[Results], bool] = lamb
     folder, model = run.folder, run.backend.describe()
     look, stopping = until_clear(plan, run.drive, run.progress)
     plan = look.plan
-    if not plan.is_lettered and "verdict" not in (free_text := look.estimates["open-ended"]):
+    if not plan.is_lettered and "scorer" in (free_text := look.estimates["open-ended"]) and "verdict" not in free_text:
         raise InputError(" ".join(["Too few replies were scored for a verdict.", *free_text["warnings"]]))
     checks: list[Step[Any]] = [steered_state_norms(plan)]
     if plan.is_lettered and model["dtype"] not in ("float32", "float64"):

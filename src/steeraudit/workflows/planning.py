@@ -170,7 +170,9 @@ def _require_free_text(settings: Settings) -> None:
         raise InputError(
             "Give DATA, the file to read; or --vector FILE and --scorer, to audit it in free text; or a --trait."
         )
-    if not (settings.scorer or settings.judge or isinstance(settings, TrySettings)):
+    # These two check the replies of a given steer for themselves.
+    is_checked = settings.source in SUPPLIED and {"capability", "damage"} & chosen_studies(settings, False).keys()
+    if not (settings.scorer or settings.judge or isinstance(settings, TrySettings) or is_checked):
         raise InputError(
             "Without DATA the replies need a score. Give --scorer classifier:MODEL:LABEL, words:FILE "
             "(words:refusals is bundled), trait:TEXT or likelihood, or --judge. "
@@ -224,6 +226,8 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
         return plan
     if published and (alpha is None or settings.preset):
         return replace(plan, multipliers=PUBLISHED_MULTIPLIERS)
+    if not (settings.scorer or settings.judge or lettered):  # with no score to choose a dose by, it is used as it is
+        alpha = alpha or 1
     if alpha is not None and (published or settings.alpha is not None or not settings.doses):
         return replace(plan, multipliers=(abs(alpha),))
     return replace(plan, finds_dose=True, among=tuple(set(settings.doses or ()) - {0}))

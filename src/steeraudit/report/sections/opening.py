@@ -44,7 +44,7 @@ def blocks(summary: Summary) -> list[Block]:
     return [
         verdict(summary),
         *warnings,
-        Columns([[main_figure(summary)], [_ladder(summary)]]),
+        Columns([[block] for block in (main_figure(summary), _ladder(summary)) if block]),
         Paragraph(next_step.how_sure(summary), label="How sure:"),
         Paragraph(advice, label="Next:"),
         *([Code(command)] if command else []),
@@ -61,15 +61,22 @@ def notes(summary: Summary) -> Iterator[Section]:
         yield Section("notes", "Notes", " ".join(told), files, files)
 
 
-def main_figure(summary: Summary) -> Chart:
+def main_figure(summary: Summary) -> Chart | None:
     studies = summary["studies"]
-    return scores_figure(studies["open-ended"]) if leads_the_report(summary) else split_figure(studies["remap"])
+    if not leads_the_report(summary):
+        return split_figure(studies["remap"])
+    return scores_figure(studies["open-ended"]) if "effect" in studies["open-ended"] else None
 
 
 def verdict(summary: Summary) -> Paragraph:
     """One sentence on the run's strongest evidence. Where it has both kinds, both verdicts come first."""
     studies, in_text = summary["studies"], leads_the_report(summary)
     leader = studies["open-ended"] if in_text else studies["remap"]
+    if "verdict" not in leader:  # with no scorer, the run is about what the steer breaks
+        found = [studies.get("damage", {}).get("reason"), studies.get("capability", {}).get("finding")]
+        return Paragraph(
+            " ".join(filter(None, [*found, free_text_words.verdict_sentence(studies["open-ended"])])), "verdict"
+        )
     if not leader.get("conclusive", True):
         sentence = words.repair_outcome(summary) + leader["inconclusive"]
     elif in_text:
@@ -79,7 +86,7 @@ def verdict(summary: Summary) -> Paragraph:
     both = words.both_verdicts(summary)
     if not (summary.get("conclusive", True) and leader.get("conclusive", True)):
         return Paragraph(sentence, "verdict", both or "Inconclusive.")
-    return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {leader.get('verdict', 'none')}.")
+    return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {leader['verdict']}.")
 
 
 def rung(claim: str) -> Rung:
