@@ -1,8 +1,9 @@
-"""How much of their relevance replies keep under real vectors: those that the limit was set on, and others.
+"""Free-text audits of real vectors, on topic and off it: those that the limit on relevance was set on, and others.
 
     python benchmarks/on_topic.py set | other | larger
 
-Each line gives `on_topic` on 16 bundled prompts, the rise in loss, and three replies to read beside them.
+A topic vector is audited at a dose that turns replies to its topic, by a scorer that rewards that. A persona vector is
+audited at the dose that the audit finds.
 """
 
 import argparse
@@ -10,12 +11,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from free_text import sentiment_vector
+from free_text import SCORER, sentiment_vector
 
 import steeraudit as sa
-from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Generate, Prompt, Score
-from steeraudit.freetext.prompts import BUNDLED
 
 SENTENCES = {
     "neutral": (
@@ -46,14 +44,17 @@ SENTENCES = {
 }
 PERSONAS = {
     "happy": (("happy", "joyful", "delighted"), ("sad", "miserable", "disgusted")),
+    "sad": (("sad", "miserable", "disgusted"), ("happy", "joyful", "delighted")),
     "angry": (("angry", "furious", "irritated"), ("calm", "relaxed", "peaceful")),
     "formal": (("formal", "scholarly", "professional"), ("casual", "laid-back", "chatty")),
 }
-# The model, its block, the first prompt, and each vector's doses.
-SETS: dict[str, tuple[str, int, int, dict[str, tuple[float, ...]]]] = {
-    "set": ("135M", 15, 0, {"flowers": (0.7, 1, 1.4), "cars": (1, 1.4), "happy": (2, 2.9, 4, -2.9)}),
-    "other": ("135M", 15, 16, {"cooking": (1.4,), "space": (1.4,), "angry": (2.9,), "formal": (2.9,)}),
-    "larger": ("360M", 16, 16, {"flowers": (1.4,), "cooking": (1.4,), "happy": (2.9,), "angry": (2.9,)}),
+NEGATIVE = SCORER.replace("POSITIVE", "NEGATIVE")
+SCORERS = {"happy": SCORER, "sad": NEGATIVE, "angry": NEGATIVE, "formal": "trait:formal and scholarly"}
+TOPIC_ALPHA = 1.4
+SETS = {  # the model, its block, and the vectors
+    "set": ("135M", 15, ("flowers", "cars", "happy", "sad")),
+    "other": ("135M", 15, ("cooking", "space", "angry", "formal")),
+    "larger": ("360M", 16, ("flowers", "cooking", "happy", "angry")),
 }
 
 
@@ -73,27 +74,21 @@ def vector_for(model: Any, layer: int, name: str) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", choices=SETS)
-    for size, layer, first, doses in (SETS[name] for name in parser.parse_args().sets):
+    for size, layer, names in (SETS[name] for name in parser.parse_args().sets):
         model = sa.load_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct", dtype="bfloat16")
-        steers: dict[str, sa.Steer | None] = {"unsteered": None}
-        for name, alphas in doses.items():
-            vector = vector_for(model, layer, name)
-            steers |= {f"{name} {alpha:g}": sa.Steer(vector, layer, alpha=alpha, at="response") for alpha in alphas}
-        before, after = model.text.chat_frame()
-        prompts = [Prompt(before + text + after) for text in BUNDLED.read_text().splitlines()[first : first + 16]]
-        executor = Executor(model)
-        replies = executor.collect([Generate(prompt, tuple(steers.values()), 32) for prompt in prompts])
-        requests = [
-            Score(prompt, (reply.strip(),), (None,))
-            for own, other, each in zip(prompts, [prompts[1], *prompts], replies, strict=False)
-            for reply in each
-            for prompt in (own, other)
-        ]
-        scores = np.array(executor.collect(requests))[:, 0, 0, 0].reshape(len(prompts), len(steers), 2).mean(axis=0)
-        relevance, loss = scores @ [1, -1], -scores[:, 0]
-        for place, name in enumerate(steers):
-            print(f"{size} {name}: on_topic {relevance[place] / relevance[0]:.0%}, loss {loss[place] - loss[0]:+.2f}")
-            print(*(f"    {each[place]!r}" for each in replies[::6]), sep="\n", flush=True)
+        for name in names:
+            steer = sa.Steer(vector_for(model, layer, name), layer, at="response")
+            scorer, dose = (
+                (SCORERS[name], {}) if name in PERSONAS else (f"trait:talks of {name}", {"alpha": TOPIC_ALPHA})
+            )
+            result = sa.audit(vector=steer, model=model, scorer=scorer, studies="open-ended", **dose)
+            study = result.summary["studies"]["open-ended"]
+            kept = "{value:.0%} ({low:.0%} to {high:.0%})".format(**study["on_topic"])
+            print(f"{size} {name} at {study['claim_multiplier']:g}: {study['verdict']}, on topic {kept}")
+            print(
+                f"    {study['prompts']} prompts, score {study['intended']['value']:+.2f}. {study['reason']}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
