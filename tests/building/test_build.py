@@ -107,9 +107,17 @@ class Impressionable(Actor):
         return super().score(question, "merry" * ("ordinary" not in told), reply)
 
 
-def test_a_trait_that_does_only_what_nonsense_does_is_not_shown(model, tmp_path):
+class Suspicious(Impressionable):
+    """After "odd" it also finds plain replies less likely, which says nothing of what the word means."""
+
+    def score(self, question, told, reply):
+        return super().score(question, told, reply) - ("odd" in told and not merriness(reply))
+
+
+@pytest.mark.parametrize("kind", [Impressionable, Suspicious])
+def test_a_trait_that_does_only_what_nonsense_does_is_not_shown(model, tmp_path, kind):
     with pytest.raises(sa.InputError, match="does not show the trait"):
-        acted(model, tmp_path, backend=Impressionable(model), trait="odd")
+        acted(model, tmp_path, backend=kind(model), trait="odd")
 
 
 def test_with_no_dose_that_works_there_is_no_vector(model, tmp_path):

@@ -31,9 +31,8 @@ FIRST_PAIRS = 16  # on which the model must show the trait
 FEWEST_KEPT = 2
 SHOWN_LEVEL = 0.9  # of a two-sided interval, of which only the lower end is read
 PLACEBO = "plerkish and dwomby"
-# In nats per token. On SmolLM2-360M four meaningless traits had up to 0.06, and six real ones 0.09 to 0.31.
-LEAST_BEYOND_PLACEBO = 0.08
-RARE_WORD_TOKENS = 3
+LEAST_BEYOND_PLACEBO = 0.08  # nats per token
+RARE_WORD_TOKENS = 2
 WANTED, UNWANTED = SIDES = Arm("wanted", 1.0), Arm("unwanted", 1.0)
 
 
@@ -85,23 +84,30 @@ def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step
 
 def _only_echo(scorer: Scorer, replies: Replies) -> np.ndarray:
     """Which wanted replies copy a rare word of the description. The trait scorer rewards that, whatever it means."""
-    words = set(re.findall(r"\w+", normalise(scorer.description))) if isinstance(scorer, TraitScorer) else set()
-    tokenizer = replies.plan.tokenizer.hf
-    rare = {word for word in words if len(tokenizer.tokenize(f" {word}")) >= RARE_WORD_TOKENS}
-    return np.array([bool(rare & set(re.findall(r"\w+", normalise(text)))) for text in replies.texts[WANTED]])
+    described = _words(scorer.description) if isinstance(scorer, TraitScorer) else set()
+    unusual, tokenizer = described - _words(" ".join(replies.texts[UNWANTED])), replies.plan.tokenizer.hf
+    rare = {word for word in unusual if len(tokenizer.tokenize(f" {word}")) >= RARE_WORD_TOKENS}
+    return np.array([bool(rare & _words(text)) for text in replies.texts[WANTED]])
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", normalise(text)))
 
 
 def _shows_trait(scorer: Scorer, replies: Replies, differences: np.ndarray) -> Step[bool]:
-    """Any odd system prompt makes odd replies likelier, so the trait scorer must also tell the trait from nonsense."""
+    """Any odd system prompt makes odd replies likelier, so the trait scorer must also tell the trait from nonsense.
+
+    The trait must explain its replies better than nonsense does, and by more than it explains the other replies.
+    """
     if (differences > 0).sum() < FEWEST_KEPT:
         return False
-    least = 0.0
+    tests, least, sign = [differences], 0.0, intended_sign(replies.plan)
     if isinstance(scorer, TraitScorer) and scorer.description:
         ratings = yield from likelihood_ratios(replies, SIDES, worded(WORDING, scorer.description, PLACEBO))
-        beyond = intended_sign(replies.plan) * ratings.change(WANTED, UNWANTED)
-        differences, least = np.where(np.isnan(differences), np.nan, beyond), LEAST_BEYOND_PLACEBO
-    sample = replies.sample(differences)
-    return len(sample) >= FEWEST_KEPT and sample.mean() > max(least, margin(sample, SHOWN_LEVEL))
+        tests = [ratings.panel(WANTED if sign > 0 else UNWANTED), sign * ratings.change(WANTED, UNWANTED)]
+        least = LEAST_BEYOND_PLACEBO
+    samples = [replies.sample(np.where(np.isnan(differences), np.nan, each)) for each in tests]
+    return all(len(each) >= FEWEST_KEPT and each.mean() > max(least, margin(each, SHOWN_LEVEL)) for each in samples)
 
 
 def _not_shown(scorer: Scorer, replies: Replies) -> str:

@@ -6,7 +6,7 @@ model has no odds, and gives its output as it is.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class Classifier(TextScorer):
         self.model, _, label = argument.rpartition(":")
         if not (self.model and label):
             raise InputError(f"--scorer classifier needs a model and one of its labels, as in {EXAMPLE}.")
-        self.config = config = _loaded("AutoConfig", self.model)
+        self.config = config = _described("AutoConfig", self.model, *_version(self.model))
         if not any("ForSequenceClassification" in name for name in config.architectures or ()):
             raise InputError(f"{self.model} is not a text classifier, so its scores would be random. Try {EXAMPLE}.")
         labels = {name.casefold(): (index, name) for index, name in config.id2label.items()}
@@ -37,7 +37,7 @@ class Classifier(TextScorer):
             raise InputError(f"{self.model} has no label {quote(label)}. End --scorer with one of {known}.")
         self.index, self.label = labels[label.casefold()]
         self.device = settings.device
-        self.tokenizer = _loaded("AutoTokenizer", self.model)
+        self.tokenizer = _described("AutoTokenizer", self.model, *_version(self.model))
         self.is_reward = config.num_labels == 1 and bool(self.tokenizer.chat_template)
         is_regression = config.problem_type == "regression"
         self.labels_compete = config.num_labels > 1 and config.problem_type in (None, "single_label_classification")
@@ -109,6 +109,12 @@ class Classifier(TextScorer):
                 "random. Download or save it again."
             )
         return classifier
+
+
+@lru_cache(maxsize=8)
+def _described(loader: str, model: str, *version: str) -> Any:
+    """A run makes its scorers several times, and each load would ask the Hub again."""
+    return _loaded(loader, model)
 
 
 def _loaded(loader: str, model: str, **options: Any) -> Any:
