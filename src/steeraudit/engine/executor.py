@@ -48,6 +48,8 @@ class Executor:
     It may keep prompts' keys and values between calls, so make a new one whenever the model changes.
     """
 
+    _turns: ReplyPrompts  # the latest turn of any conversations
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self._reset_paths()

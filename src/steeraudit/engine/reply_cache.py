@@ -15,6 +15,9 @@ GROWTH = 16  # tokens
 class GrowingLayer(DynamicLayer):
     """Its keys and values are views of tensors with room to spare. transformers copies a whole cache for each token."""
 
+    keys: Tensor
+    values: Tensor
+
     def __init__(self, layer: DynamicLayer) -> None:
         self.__dict__.update(vars(layer))
 
