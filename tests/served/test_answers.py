@@ -102,7 +102,7 @@ def test_every_request_is_served_in_full_or_refused():
         "Score": {"prompt", "candidates", "steers", "keep_from", "plain", "alone"},
         "Capture": {"prompt", "taps", "at", "since"},
         "Drift": {"prompt", "continuation", "steers", "tokens", "keep_from", "preamble"},
-        "Generate": {"prompt", "steers", "max_new_tokens", "temperature", "seed", "verbatim"},
+        "Generate": {"prompt", "steers", "max_new_tokens", "temperature", "seed", "verbatim", "in_turns"},
     }
     assert {kind.__name__: {each.name for each in dataclasses.fields(kind)} for kind in answers.JOBS} == served
     kinds = {kind for kind in requests.Request.__subclasses__() if kind.__module__ == requests.__name__}
