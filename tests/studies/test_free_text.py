@@ -194,6 +194,7 @@ def test_the_dose_chosen_is_mild_if_it_can_be_and_never_above_a_broken_one():
 
     assert choose([rung(1, 5), rung(2, 5), rung(4, 6, 1)], 1)["chosen"] == 2
     assert choose([rung(1, 1), rung(2, 5, 1), rung(4, 6, 1)], 1)["chosen"] == 2
+    assert choose([rung(1, 1), rung(2, 4, 0.6), rung(4, 6, 1.1)], 1) == {"chosen": 2, "works": [2, 4]}
     rungs = [rung(1, 1), rung(2, 5, coherent=False), rung(4, 9)]
     assert choose(rungs, 1) == {"breaks_at": 2, "chosen": 1, "works": [1, 1]}
     assert choose(rungs, -1) == {"breaks_at": 2, "chosen": 1}

@@ -26,7 +26,7 @@ LEAST_SHARE, MOST_SHARE = 2**-7, 16
 HEADROOM = 0.75  # of each limit on damage, since a few prompts judge it roughly
 GLANCE_PROMPTS, GLANCE_TOKENS = 4, 8
 HOPELESS = 0.75  # of the replies, broken at a glance
-MILD_LOSS = 0.5  # nats per token
+MILD_LOSS, HARSH_LOSS = 0.5, 1.0  # nats per token
 LIKELY = 1.5  # standard errors
 WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
 KEPT_ON = (
@@ -154,7 +154,8 @@ def _rung(coherence: Coherence, arm: Arm) -> Rung:
 def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:
     """Of the coherent doses that do most of what any does, the highest that is mild, or else the lowest.
 
-    A low dose may owe its place to luck. At a harsh one, random directions move the score too.
+    A low dose may owe its place to luck. At a harsh one, random directions move the score too, and a few prompts can
+    miss that replies leave the topic. So harsh ones are left out where a gentler dose works.
     """
     held = _before_breakdown(rungs)
     broken = [rung["multiplier"] for rung in rungs if not rung["coherent"]]
@@ -167,12 +168,14 @@ def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:
     lean = np.sign(sum(rung["effect"] for rung in held))
     changes = {rung["multiplier"]: lean * rung["effect"] for rung in held}
     largest = max(changes.values())
-    enough = [rung for rung in held if changes[rung["multiplier"]] >= ENOUGH * largest]
+    works = [rung for rung in held if changes[rung["multiplier"]] >= WORKS * largest]
+    offered = [rung for rung in works if rung["loss_change"] < HARSH_LOSS] or works
+    best = max(changes[rung["multiplier"]] for rung in offered)
+    enough = [rung for rung in offered if changes[rung["multiplier"]] >= ENOUGH * best]
     mild = [rung for rung in enough if rung["loss_change"] < MILD_LOSS]
     choice["chosen"] = (mild[-1] if mild else enough[0])["multiplier"]
     if lean == sign:
-        working = [dose for dose, change in changes.items() if change >= WORKS * largest]
-        choice["works"] = [working[0], working[-1]]
+        choice["works"] = [works[0]["multiplier"], works[-1]["multiplier"]]
     return choice
 
 
