@@ -20,9 +20,10 @@ LAYER, ALPHA, PROMPTS, TOKENS, CONTROLS = 15, 2.9, 32, 32, 8
 
 
 def audit(model: Any, vector: np.ndarray) -> None:
-    started = time.process_time()
+    started, clock = time.process_time(), time.perf_counter()
     result = sa.audit(vector=sa.Steer(vector, LAYER, at="response"), model=model, scorer=SCORER)
-    print(f"The default audit: {result.summary['free_text_verdict']}, {time.process_time() - started:.0f} CPU s")
+    took = f"{time.process_time() - started:.0f} CPU s, {time.perf_counter() - clock:.0f} s by the clock"
+    print(f"The default audit: {result.summary['free_text_verdict']}, {took}")
 
 
 def hook_loop(model: Any, prompts: list[str], push: np.ndarray) -> list[str]:

@@ -108,11 +108,12 @@ def check(hf, tokenizer):
     check_replies(model, steers[:4])
     remark = "" if check_apply(model, steers[1:]) else "transformers' own generate differs from its forward pass"
     batching = model.batchings.left[0]
-    replies = "padded" if batching.padded else "by length" if batching.cached else "uncached"
+    ways = {"on a trie": batching.on_trie, "padded": batching.padded, "by length": batching.cached}
+    replies = next((way for way, taken in ways.items() if taken), "uncached")
     return (
         model.path,
         replies,
-        "; ".join(filter(None, [remark, model.fallback, "" if batching.padded else model.batchings.faults[-1]])),
+        "; ".join(filter(None, [remark, model.fallback, *model.batchings.faults[-1:]])),
     )
 
 

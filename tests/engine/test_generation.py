@@ -12,6 +12,7 @@ import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.generation import Batching
 from steeraudit.engine.patching import wrapped
+from steeraudit.engine.reply_cache import GroupedLayer
 from steeraudit.engine.requests import Generate, Intervention, Prompt
 from steeraudit.errors import InputError
 
@@ -85,6 +86,23 @@ def test_steers_share_the_part_of_a_prompt_that_they_leave_alone(spelled):
     prefixes = {tuple(each[:end]) for each in ids for end in range(1, len(each))}
     # Unsteered and under the steer on every token; from the third token on; and two tokens of each prompt.
     assert fed == [2 * len(prefixes) + len(prefixes) - 2 + 2 * 3, *[6 * 3] * 3]
+
+
+def test_rows_read_one_copy_of_their_prompt_however_many_it_has(spelled, monkeypatch):
+    model, held = sa.load_model(tiny_model(), spelled), []
+    ending = sa.Steer(model.unembedding(2), 3, alpha=1000, at="response")  # these rows soon leave the batch
+    many = (ending, *(sa.Steer(random_vector(seed), 1, alpha=2, at="response") for seed in range(6)), ending, ending)
+    asked = dict(zip([*PROMPTS, "Why?"], [many, (None,), (STEER,), (ending,)], strict=True))
+
+    def update(layer, keys, *args, update=GroupedLayer.update, **options):
+        held.append((len(layer.prompt_values), len(keys)))
+        return update(layer, keys, *args, **options)
+
+    batched(model, [None], 1)
+    monkeypatch.setattr(GroupedLayer, "update", update)
+    replies = Executor(model).collect([Generate(Prompt(prompt), steers, 20) for prompt, steers in asked.items()])
+    assert replies == [naive(model.hf, spelled, steers, 20, [prompt])[0] for prompt, steers in asked.items()]
+    assert list(dict.fromkeys(held))[:2] == [(5, 12), (5, 8)]  # the nine rows of the first prompt are two groups
 
 
 def test_small_batches_single_token_steers_and_head_steers(spelled):

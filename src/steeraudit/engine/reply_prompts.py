@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from transformers import DynamicCache
+from transformers import DynamicCache, DynamicLayer
 
 from steeraudit.engine.passes import Edit
+from steeraudit.engine.reply_cache import GroupedLayer, Groups
 from steeraudit.engine.shared import Prefill, SharedPath, room_for
 from steeraudit.engine.text import Text
 from steeraudit.engine.trie import Trie, shared_length
@@ -34,8 +35,8 @@ class ReplyPrompts:
         self._order = sorted(self._earlier)
         self._spare_bytes = path.budget.kept_bytes // 2 if after else 0
 
-    def cache(self, texts: Sequence[Text], edits: Sequence[Edit | None]) -> DynamicCache:
-        """A row for each text, padded on the left, with all but its last token."""
+    def cache(self, texts: Sequence[Text], edits: Sequence[Edit | None], grouped: bool) -> DynamicCache:
+        """A row for each text, padded on the left, with all but its last token. `grouped` rows share their copy."""
         prompts = list(map(_marked, texts, edits))
         distinct = sorted(set(prompts))
         prefill = self._prefill(distinct, {edit.digest: edit for edit in edits if edit})
@@ -45,9 +46,14 @@ class ReplyPrompts:
             self.kept |= {prompt: Kept(prefill, path) for prompt, path in paths.items()}
         rows = torch.tensor([[0] * (width - len(prompt)) + paths[prompt] for prompt in prompts])
         cache = DynamicCache(config=self.path.instrument.hf.config)
-        for block in range(len(cache.layers)):  # blocks that reuse an earlier one's keys have no layer
-            keys, values = (part[rows.to(part.device)].transpose(1, 2) for part in prefill.memory[block])
-            cache.update(keys, values, block)
+        groups = Groups.of(prompts)
+        for block, layer in enumerate(cache.layers):  # blocks that reuse an earlier one's keys have no layer
+            if grouped and type(layer) is DynamicLayer:
+                held = (part[rows[groups.leaders]].transpose(1, 2) for part in prefill.memory[block])
+                cache.layers[block] = GroupedLayer(layer, groups, *held)
+            else:
+                keys, values = (part[rows.to(part.device)].transpose(1, 2) for part in prefill.memory[block])
+                cache.update(keys, values, block)
         return cache
 
     def _prefill(self, prompts: Sequence[Marked], edits: dict[str, Edit]) -> Prefill:
