@@ -3,8 +3,8 @@
     make test-families                      # all of them
     make test-families ARGS="gemma4 qwen4"
 
-Each is saved and loaded, then scored, made to write replies, and steered by `apply`. It must be exact, or be refused
-with a message. The exit status is 1 if any gives a traceback or a wrong result.
+Each is saved and loaded, then scored, made to write replies and read them, and steered by `apply`. It must be exact, or
+be refused with a message. The exit status is 1 if any gives a traceback or a wrong result.
 """
 
 import logging
@@ -23,6 +23,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.passes import Job
 from steeraudit.engine.requests import Generate, Prompt
 from steeraudit.engine.shape import Shape
 
@@ -59,11 +60,39 @@ def check_scores(model, steers):
 
 
 def check_replies(model, steers):
-    replies = Executor(model).collect([Generate(Prompt(text), tuple(steers), NEW_TOKENS) for text in PROMPTS])
+    executor = Executor(model)
+    replies = executor.collect([Generate(Prompt(text), tuple(steers), NEW_TOKENS) for text in PROMPTS])
     for text, row in zip(PROMPTS, replies, strict=True):
         naive = [tiny.naive_tokens(model.hf, model.tokenizer, text, steer, NEW_TOKENS) for steer in steers]
         if row != list(map(model.tokenizer.decode, naive)):
             raise Wrong(f"replies are {row}, not {naive}")
+    written = [(text, reply.split()) for text, row in zip(PROMPTS, replies, strict=True) for reply in row]
+    if not (gap := np.abs(read_again(executor, written) - naive_reading(model, written)).max()) <= TOLERANCE:
+        raise Wrong(f"the loss of its replies is off by {gap:.1e}")
+
+
+def read_again(executor, written):
+    """The unsteered log-probabilities after each prompt and each token of its reply, which is given as numbers."""
+    model, tables = executor.model, {}
+    prompts = model.text.encode([Prompt(text) for text, _ in written])
+    replies = [tuple(map(int, reply)) for _, reply in written]
+
+    def consume(logits, readings):
+        tables.update({job: logits[list(rows)].log_softmax(-1).clamp(min=-100) for job, _, rows in readings})
+
+    with model.running():
+        jobs = [Job(prompt.followed_by(reply), [None]) for prompt, reply in zip(prompts, replies, strict=True)]
+        executor._read(jobs, consume, plain=False, keep_from=None)
+    return torch.cat([tables[job] for job in sorted(tables)]).numpy()
+
+
+def naive_reading(model, written):
+    tables = []
+    for text, reply in written:
+        ids = model.tokenizer(text).input_ids
+        table = tiny.naive_log_probabilities(model.hf, [*ids, *map(int, reply[:-1])], len(ids) - 1, None)
+        tables.append(table[len(ids) - 1 :].clamp(min=-100))
+    return torch.cat(tables).numpy()
 
 
 def check_apply(model, steers):

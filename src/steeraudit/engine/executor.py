@@ -15,7 +15,7 @@ from torch import Tensor
 from steeraudit.engine import generation, precision, readouts
 from steeraudit.engine.applying import refuse_inside_apply
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
-from steeraudit.engine.model import PLAIN, Model, Route
+from steeraudit.engine.model import PLAIN, SHARED, Model, Route
 from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
@@ -45,7 +45,7 @@ READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradient
 class Executor:
     """Answers requests on one model.
 
-    It may keep prompts' keys and values between calls, so make a new one whenever the model changes.
+    It may keep the states of prompts and replies between calls, so make a new one whenever the model changes.
     """
 
     _turns: ReplyPrompts  # the latest turn of any conversations
@@ -213,7 +213,7 @@ class Executor:
 
     def _reset_paths(self) -> None:
         self._path = cache(lambda route: route.make(self.model.instrument, self.model.budget))
-        self._turns = ReplyPrompts(SharedPath(self.model.instrument, self.model.budget))
+        self._turns = ReplyPrompts(self._path(SHARED))
 
 
 def _treatment(request: Request) -> tuple[Any, ...]:

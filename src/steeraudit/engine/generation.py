@@ -20,6 +20,7 @@ from steeraudit.engine.readouts import Done, edit_maker, finite
 from steeraudit.engine.reply_batch import Batch
 from steeraudit.engine.reply_cache import ONE_TOKEN, make_room
 from steeraudit.engine.reply_prompts import ReplyPrompts
+from steeraudit.engine.reply_states import Recording
 from steeraudit.engine.requests import Generate
 from steeraudit.engine.sampling import GREEDY, Sampler
 from steeraudit.engine.shape import longrope_switch
@@ -143,9 +144,13 @@ def _with_cache(
     instrument, pad = prompts.path.instrument, stops[0] if stops else 0
     hf, owner, batch = instrument.hf, unwrapped(instrument.hf), Batch.of(texts, edits, pad)
     width, keyword = batch.tokens.shape[1], ""
+    latest = instrument.anatomy.latest_start if batching.on_trie else 0
+    blocks = [min(edit.first_block, latest) if edit else latest for edit in edits]
+    recording = Recording(blocks, instrument.anatomy.device)
 
     def generate(batch: Batch, rows: list[int], start: int, end: int, cache: Any, length: int, *pause: Any) -> Any:
-        def after_each_step(_: Tensor, logits: Tensor) -> Tensor:
+        def after_each_step(tokens: Tensor, logits: Tensor) -> Tensor:
+            recording.take(instrument.current, rows, tokens.shape[1] - width)
             instrument.current = reply_pass
             watch(logits)
             return sampler(logits, rows) if end >= width else logits  # an earlier end only fills the cache
@@ -160,7 +165,8 @@ def _with_cache(
         )
         # Whatever is unset would be filled in from the model's own settings, which may penalise or ban tokens.
         model_settings, owner.generation_config = owner.generation_config, greedy
-        instrument.current, reply_pass = batch.pass_over(rows, start, end), batch.reply_pass(rows)
+        instrument.current = recording.tapping(batch.pass_over(rows, start, end), rows)
+        reply_pass = recording.tapping(batch.reply_pass(rows), rows)
         try:
             return hf.generate(
                 input_ids=batch.tokens[rows, :end].to(instrument.anatomy.device),
@@ -203,6 +209,7 @@ def _with_cache(
             written[row] = reply
         going = (~finished(tokens)).nonzero().flatten()
         if tokens.shape[1] == last or not len(going):
+            prompts.path.written.keep(texts, written, recording)
             return written
         cache.reorder_cache(going)
         batch, start = batch.continued(rows, tokens), tokens.shape[1] - 1

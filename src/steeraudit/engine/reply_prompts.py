@@ -67,7 +67,7 @@ class ReplyPrompts:
         marks: Any = trie.tokens
         trie.tokens, prefill = [token for token, _ in marks], Prefill(trie, {})
         _copy(list(known.values()), prefill)
-        self.path.fill(prefill, len(known), edits=[edits.get(digest) for _, digest in marks])
+        self.path.fill(prefill, range(len(known), len(trie)), edits=[edits.get(digest) for _, digest in marks])
         return prefill
 
     def _nearest(self, prompt: Marked) -> tuple[int, Kept]:

@@ -5,7 +5,7 @@ the tokens that it can change, and only from its own layer up, against the prefi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -18,11 +18,13 @@ from steeraudit.engine.budget import Budget
 from steeraudit.engine.passes import Consume, Edit, Finished, Instrument, Job, Pass, Reading, exact_tokens
 from steeraudit.engine.patching import attention_named, text_config
 from steeraudit.engine.plain import Deliver
+from steeraudit.engine.reply_states import ReplyStates, Written
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
-from steeraudit.engine.trie import Trie, packs, tile
+from steeraudit.engine.trie import Tokens, Trie, packs, tile
 
 KEPT_PACK_FACTOR = 3  # kept prompts are asked for again with few steers, so larger packs are needed to fill a pass
+WRITTEN_SHARE = 16  # the states of written replies may take one part in so many of the bytes for kept prompts
 
 
 @dataclass(eq=False)
@@ -31,6 +33,10 @@ class Prefill:
     slots: dict[int, int]  # a tapped row's place in `states`
     states: dict[Tap, Tensor] = field(default_factory=dict)
     memory: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # keys and values, by block
+
+    @classmethod
+    def tapping(cls, trie: Trie, rows: set[int]) -> "Prefill":
+        return cls(trie, {row: slot for slot, row in enumerate(sorted(rows))})
 
     @property
     def nbytes(self) -> int:
@@ -77,6 +83,7 @@ class SharedPath:
         self.budget = budget
         self.last_block = len(instrument.anatomy.blocks) - 1
         self.latest_start = instrument.anatomy.latest_start
+        self.written = ReplyStates(budget.kept_bytes // WRITTEN_SHARE)
         self._kept: dict[object, Prefill] = {}
         self._wanted: set[object] = set()  # the kept packs that the current call has asked for
 
@@ -94,7 +101,8 @@ class SharedPath:
         for pack in packs([text.tokens for text in texts], self.budget.pack_rows):
             trie = Trie([texts[index].tokens for index in pack])
             spans = [path[texts[index].answer :] for index, path in zip(pack, trie.paths, strict=True)]
-            prefill = self._prefill(trie, {row for span in spans for row in span}, taps, stop_after_taps=True)
+            prefill = Prefill.tapping(trie, {row for span in spans for row in span})
+            self.fill(prefill, taps=taps, stop_after_taps=True)
             slots = [[prefill.slots[row] for row in span] for span in spans]
             means = {tap: [states[each].float().mean(0) for each in slots] for tap, states in prefill.states.items()}
             deliver(pack, {tap: torch.stack(rows) for tap, rows in means.items()})
@@ -104,21 +112,25 @@ class SharedPath:
         starts = {edit: min(edit.first_block, self.latest_start) for edit in edits if edit}
         # Unsteered tokens are copied too, so that they go through the same arithmetic as steered ones.
         unsteered_start = max(starts.values(), default=self.latest_start)
+        written = {j: each for j, job in jobs.items() if keep_from is None and (each := self.written.recall(job))}
         cohorts = defaultdict(list)
-        places: dict[tuple[int, ...], int] = {}  # of each distinct text's path in the trie
+        places: dict[Tokens, int] = {}  # of each distinct text's path in the trie
         for j, job in jobs.items():
             place = places.setdefault(job.text.tokens, len(places))
             for e, edit in enumerate(job.edits):
-                cohorts[starts[edit] if edit else unsteered_start].append((place, j, e))
-        prefill = self._prefill_for(list(jobs.values()), set(cohorts), keep_from)
+                start = starts[edit] if edit else written[j].block if j in written else unsteered_start
+                cohorts[start].append((place, j, e))
+        prefill = self._prefill_for(jobs, set(cohorts), keep_from, written)
         exact = exact_tokens(jobs.values())
         for first_block, entries in cohorts.items():
             for copies in self._copies(prefill.trie, jobs, entries):
                 consume(self._rerun(prefill, copies, first_block, exact), copies.readings)
 
-    def _prefill_for(self, jobs: list[Job], starts: set[int], keep_from: int | None) -> Prefill:
-        firsts: dict[tuple[int, ...], int] = {}  # each distinct text's first token that any edit changes
-        for job in jobs:
+    def _prefill_for(
+        self, jobs: Mapping[int, Job], starts: set[int], keep_from: int | None, written: Mapping[int, Written]
+    ) -> Prefill:
+        firsts: dict[Tokens, int] = {}  # each distinct text's first token that any edit changes
+        for job in jobs.values():
             first = min(map(job.first_changed, job.edits))
             firsts[job.text.tokens] = min(first, firsts.get(job.text.tokens, first))
         key = (tuple(firsts.items()), keep_from)
@@ -128,12 +140,28 @@ class SharedPath:
             return self._kept[key]
         if keep and keep_from is not None:
             starts = set(range(min(keep_from + 1, self.latest_start), self.latest_start + 1))
-        trie = Trie(list(firsts))
-        rows = {row for path, first in zip(trie.paths, firsts.values(), strict=True) for row in path[first:]}
-        prefill = self._prefill(trie, rows, [Tap(start - 1) for start in starts if start])
+        prefill = self._prefill(jobs, firsts, [Tap(start - 1) for start in starts if start], written)
         prefill.memory = {block: pair for block, pair in prefill.memory.items() if block >= min(starts)}
         if keep:
             self._keep(key, prefill)
+        return prefill
+
+    def _prefill(
+        self, jobs: Mapping[int, Job], firsts: Mapping[Tokens, int], taps: Sequence[Tap], written: Mapping[int, Written]
+    ) -> Prefill:
+        """With the states of each text's tokens from its first on. Those of a written reply are not computed again."""
+        trie, places = Trie(list(firsts)), {tokens: place for place, tokens in enumerate(firsts)}
+        computed = len(trie)
+        if written:
+            ends = [(job.text.tokens, job.text.answer if j in written else None) for j, job in jobs.items()]
+            needed = {row for tokens, end in ends for row in trie.paths[places[tokens]][:end]}
+            trie.put_first(sorted(needed))
+            computed = len(needed)
+        prefill = Prefill.tapping(trie, {row for text, at in firsts.items() for row in trie.paths[places[text]][at:]})
+        self.fill(prefill, range(computed), taps=taps)
+        for j, (block, states, _) in written.items():
+            rows = trie.paths[places[jobs[j].text.tokens]][jobs[j].text.answer :]
+            prefill.states[Tap(block - 1)][[prefill.slots[row] for row in rows]] = states
         return prefill
 
     def _keep(self, key: object, prefill: Prefill) -> None:
@@ -151,25 +179,19 @@ class SharedPath:
         if fits():
             self._kept[key] = prefill
 
-    def _prefill(self, trie: Trie, tapped: set[int], taps: Sequence[Tap], stop_after_taps: bool = False) -> Prefill:
-        prefill = Prefill(trie, {row: slot for slot, row in enumerate(sorted(tapped))})
-        self.fill(prefill, taps=taps, stop_after_taps=stop_after_taps)
-        return prefill
-
     @torch.no_grad()
     def fill(
         self,
         prefill: Prefill,
-        first: int = 0,
+        wanted: range | None = None,
         edits: Sequence[Edit | None] = (),
         taps: Sequence[Tap] = (),
         stop_after_taps: bool = False,
     ) -> None:
-        """Compute the keys, values and tapped states of the rows from `first` on, each under its edit."""
+        """Compute the keys, values and tapped states of the wanted rows, or of all, each under its edit."""
         trie, tapped = prefill.trie, np.array(list(prefill.slots), int)
         parents, positions = np.array(trie.parents), np.array(trie.positions)
-        parts = []
-        for rows in _even_runs(len(trie), self.budget.pass_rows, first):
+        for rows in _even_runs(range(len(trie)) if wanted is None else wanted, self.budget.pass_rows):
 
             def remember(keys: Tensor, values: Tensor, rows: range = rows) -> tuple[Tensor, Tensor]:
                 block = self.instrument.block
@@ -181,14 +203,17 @@ class SharedPath:
                     raise Finished  # no later token needs more than these from the last block
                 return prefill.memory[block]
 
-            local_rows = torch.as_tensor(tapped[(tapped >= rows.start) & (tapped < rows.stop)] - rows.start)
+            slots = slice(*np.searchsorted(tapped, [rows.start, rows.stop]))
+            local_rows = torch.as_tensor(tapped[slots] - rows.start)
             plan = Pass(tapped=dict.fromkeys(taps, local_rows), stop_after_taps=stop_after_taps)
             for row, edit in enumerate(edits[rows.start : rows.stop]):
                 if edit:
                     plan.edited.setdefault(edit, []).append(row)
             self._run(plan, trie.tokens[rows.start : rows.stop], parents, positions, rows, remember)
-            parts.append(plan.states)
-        prefill.states = {tap: torch.cat([part[tap] for part in parts]) for tap in taps}
+            for tap in taps:
+                if tap not in prefill.states:
+                    prefill.states[tap] = room_for(plan.states[tap], len(tapped))
+                prefill.states[tap][slots] = plan.states[tap]
 
     def _copies(self, trie: Trie, jobs: dict[int, Job], entries: list[tuple[int, int, int]]) -> Iterator[Copies]:
         def order(entry: tuple[int, int, int]) -> int:
@@ -197,7 +222,7 @@ class SharedPath:
             return e if jobs[j].first_changed(jobs[j].edits[e]) < jobs[j].text.answer else -1
 
         read = sum(len(jobs[j].text.tokens) - jobs[j].text.answer for _, j, _ in entries)
-        most_read = len(_even_runs(read, self.budget.logit_rows)[0])
+        most_read = len(_even_runs(range(read), self.budget.logit_rows)[0])
         copies = Copies(trie)
         for place, j, e in sorted(entries, key=order):
             if len(copies.twins) >= self.budget.pass_rows or len(copies.read) >= most_read:
@@ -255,10 +280,11 @@ class SharedPath:
         return logits
 
 
-def _even_runs(stop: int, most: int, start: int = 0) -> list[range]:
-    count = stop - start
-    runs = -(-count // most)
-    return [range(*ends) for ends in pairwise(start - (-count * run // max(1, runs)) for run in range(runs + 1))]
+def _even_runs(rows: range, most: int) -> list[range]:
+    runs = -(-len(rows) // most)
+    return [
+        rows[start:stop] for start, stop in pairwise(-(-len(rows) * run // max(1, runs)) for run in range(runs + 1))
+    ]
 
 
 def room_for(like: Tensor, rows: int) -> Tensor:
