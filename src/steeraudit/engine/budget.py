@@ -1,5 +1,7 @@
-"""How much work goes to the device at once."""
+"""How much work goes to the device at once, and how its memory is used again."""
 
+import ctypes
+import platform
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +17,7 @@ OUT_OF_MEMORY = re.compile(
     r"|alloc(ation)?_failed|bad.alloc|invalid buffer size",
     re.IGNORECASE,
 )
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as glibc's mallopt numbers them
 LESS_MEMORY = "Use --dtype bfloat16, 8bit or 4bit, or more GPUs with --device auto"
 
 
@@ -53,6 +56,12 @@ def default_budget(hf: Any, shape: Shape, vocabulary_size: int, device: torch.de
     logit_rows = min(4096, max(64, free // 16 // logit_bytes))
     pack_rows = min(32768, max(512, free // 4 // token_bytes))
     return Budget(4096, logit_rows, pack_rows, 4 * pack_rows, free // 4, free // 4, few_shapes=True)
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep blocks as large as a pass's logits. It would ask the system for new pages in every pass."""
+    if platform.libc_ver()[0] == "glibc" and (libc := ctypes.CDLL(None)).mallopt(M_MMAP_THRESHOLD, 160 * MIB):
+        libc.mallopt(M_TRIM_THRESHOLD, 512 * MIB)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -11,7 +11,7 @@ import torch
 
 from steeraudit.engine import exactness, precision
 from steeraudit.engine.anatomy import Anatomy, find_anatomy
-from steeraudit.engine.budget import default_budget
+from steeraudit.engine.budget import default_budget, reuse_freed_memory
 from steeraudit.engine.cached import CachedPath
 from steeraudit.engine.fingerprint import Fingerprint, fingerprint, weights_at_hand
 from steeraudit.engine.generation import BATCHINGS, Batching
@@ -59,6 +59,8 @@ class Model:
             self.anatomy = find_anatomy(hf)
         self.instrument = Instrument(hf, self.anatomy)
         self.budget = default_budget(hf, self.shape, self.anatomy.vocabulary_size, self.anatomy.device)
+        if self.anatomy.device.type == "cpu":
+            reuse_freed_memory()
         self._longrope_switch = longrope_switch(hf.config)
         self._routes = exactness.Ways(ROUTES, self._scoring_fault, hf.config)
         self.batchings = exactness.Ways(BATCHINGS, self._writing_fault, hf.config)
