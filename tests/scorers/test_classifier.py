@@ -5,8 +5,9 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from scipy.special import expit
-from tiny import tiny_tokenizer
+from tiny import random_vector, tiny_tokenizer
 
+import steeraudit as sa
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.classifier import Classifier
@@ -97,3 +98,14 @@ def test_a_classifier_goes_to_the_accelerator_unless_a_device_is_named(tmp_path,
     loader = transformers.AutoModelForSequenceClassification
     monkeypatch.setattr(loader, "from_pretrained", lambda *_, device_map, **__: (str(device_map), {"missing_keys": []}))
     assert [scorer._classifier for scorer in scorers] == ["cuda", "cuda", "cpu"]
+
+
+def test_a_run_loads_its_classifier_once(tmp_path, model, monkeypatch):
+    loader, loads = transformers.AutoModelForSequenceClassification, []
+    saved(tmp_path, "distilbert", BERT | LABELS)
+    load = loader.from_pretrained
+    monkeypatch.setattr(loader, "from_pretrained", lambda *args, **kw: loads.append(args) or load(*args, **kw))
+    steer, scorer = sa.Steer(random_vector(1), 1, at="response"), f"classifier:{tmp_path}:GLAD"
+    result = sa.audit(vector=steer, model=model, scorer=scorer, open_items=2, controls=2, max_new_tokens=2)
+    assert any("effect" in rung for rung in result.summary["studies"]["open-ended"]["search"]["ladder"])
+    assert len(loads) == 1  # for the dose search and the test

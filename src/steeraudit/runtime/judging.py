@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -66,6 +66,7 @@ def _local_judge(spec: JudgeSpec, plan: Plan, backend: "Backend") -> LocalJudge:
 class WithJudges:
     backend: Worker
     judges: Mapping[JudgeSpec, OpenJudge]
+    _scorers: dict[object, TextScorer] = field(default_factory=dict)
 
     def run(self, requests: Sequence[Request], done: Done) -> None:
         others: list[int] = []
@@ -75,7 +76,7 @@ class WithJudges:
             if isinstance(request, Judge):
                 cases[request.judges[0]][index] = request.prompt.text
             elif isinstance(request, Rate):
-                exchanges[request.scorers[0]][index] = request.exchange
+                exchanges[self._first_like(request.scorers[0])][index] = request.exchange
             else:
                 others.append(index)
         if others:
@@ -90,6 +91,10 @@ class WithJudges:
             for batch in (indices[start : start + RATED_AT_ONCE] for start in range(0, len(indices), RATED_AT_ONCE)):
                 scores = scorer.score([its_exchanges[index] for index in batch])
                 done({index: [score] for index, score in zip(batch, scores, strict=True)})
+
+    def _first_like(self, scorer: TextScorer) -> TextScorer:
+        """Each study makes its own scorers, and each would load its own copy of a classifier."""
+        return self._scorers.setdefault((scorer.name, scorer.digest), scorer) if scorer.digest else scorer
 
     def _judge(self, spec: JudgeSpec, cases: Mapping[int, str], done: Done) -> None:
         indices, failures = list(cases), Counter[str]()
