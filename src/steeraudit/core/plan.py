@@ -105,6 +105,7 @@ class ReplyPlan:
     prompts: int | None  # at most this many are tested
     stops_early: bool
     controls: int
+    first_controls: int  # the verdict starts with so many, and a study beside it gets no more
     published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
     kept_on: bool  # a steer of one token is kept on for the whole reply
     temperature: float = 0.0

@@ -14,7 +14,6 @@ from steeraudit.stats.sample import Sample
 from steeraudit.tasks import Contrast, fill
 
 ASKING = Arm("simply asking", 1.0)
-FIRST_CONTROLS = 4  # which are often enough, and all that a study beside the verdict gets, unless --controls is given
 
 
 @dataclass(frozen=True)

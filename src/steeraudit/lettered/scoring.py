@@ -74,8 +74,7 @@ def score_trials(
     prompter = thinker.prompter if thinker else plan.prompter
     asked, failed = list(parts()), None
     if thinker:
-        failed = np.zeros((len(trials), 1 + len(lineup)), bool)
-        asked = yield from _after_reasoning(thinker, asked, split, failed)
+        asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(lineup)))
     results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
     widest = max(len(trial.encoding.mapping) for trial in trials)
     scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
@@ -88,21 +87,21 @@ def score_trials(
 
 
 def _after_reasoning(
-    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split, failed: np.ndarray
-) -> Step[list[tuple[int, list[int], Score]]]:
-    """Each steer's answer follows its own reasoning, so each gets a request of its own. It fills in `failed`."""
+    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split, shape: tuple[int, int]
+) -> Step[tuple[list[tuple[int, list[int], Score]], np.ndarray]]:
+    """Each steer's answer follows its own reasoning, so each gets its own request. Also marks failed reasoning."""
     each = [
         (row, *both, request) for row, places, request in asked for both in zip(places, request.steers, strict=True)
     ]
     written = yield Ask([thinker.request(request.prompt, steer) for *_, steer, request in each], split, "reasoning")
-    after = []
+    after, failed = [], np.zeros(shape, bool)
     for (row, place, steer, request), [text] in zip(each, written, strict=True):
         thought = thinker.read(text)
         failed[row, place] = thought.failed
         after.append(
             (row, [place], Score(thinker.after(request.prompt, thought), request.candidates, (kept_on(steer),)))
         )
-    return after
+    return after, failed
 
 
 def mirrored_sides(plan: Plan) -> tuple[str, str] | None:

@@ -13,7 +13,7 @@ from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.conditions import CONDITIONS, PLAIN, Condition, Pieces
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
-from steeraudit.freetext.evidence import ASKING, FIRST_CONTROLS, Design, Evidence
+from steeraudit.freetext.evidence import ASKING, Design, Evidence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
@@ -32,7 +32,7 @@ def run(plan: Plan) -> Step[Results]:
     if not (scorers and scorers[0].reads_replies):
         raise NotApplicable("it needs a scorer that reads replies, or a judge (give --scorer or --judge)")
     design = design_for(plan, scorers)
-    controls = design.controls if "controls" in plan.settings.typed else design.controls[:FIRST_CONTROLS]
+    controls = design.controls[: plan.replies.first_controls]
     arms = {arm: each for arm, each in design.arms.items() if arm in (design.claimed, *controls, ASKING)}
     design = replace(design, arms=arms, steered=[design.claimed], controls=controls)
     questions = prompts_for(plan, scorers).tested[: plan.replies.prompts or FEWEST_FOR_A_CLAIM]

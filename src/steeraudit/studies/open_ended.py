@@ -11,7 +11,7 @@ from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
 from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, reply_steers, shows_effect
-from steeraudit.freetext.evidence import ASKING, FIRST_CONTROLS, Design, Evidence, gather
+from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather
 from steeraudit.freetext.judges import RUBRICS
 from steeraudit.freetext.missing import allow_for_missing
 from steeraudit.freetext.prompts import Question, given_prompts
@@ -93,7 +93,7 @@ def _gather_until_settled(
     level = LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL
     if "works" in (plan.replies.search or {}):  # the text held at this dose, so an early look would find no damage
         sizes = looks(len(questions), FEWEST_FOR_A_CLAIM)
-    counts = looks(len(design.controls), len(design.controls) if "controls" in plan.settings.typed else FIRST_CONTROLS)
+    counts = looks(len(design.controls), plan.replies.first_controls)
     for size in sizes:
         is_last = size == len(questions)
         may_conclude = is_last or size >= FEWEST_FOR_A_CLAIM

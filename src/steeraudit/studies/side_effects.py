@@ -6,7 +6,7 @@ from steeraudit.core.drift import drift_samples, instruction_drift, neutral_pass
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.standing import stands_toward
 from steeraudit.core.steps import NotApplicable, Step
-from steeraudit.freetext.evidence import FIRST_CONTROLS, instructions
+from steeraudit.freetext.evidence import instructions
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.summary.cost import SideEffects
 
@@ -18,8 +18,8 @@ def run(plan: Plan) -> Step[Results]:
     if not audited.dosed:
         raise NotApplicable("it needs a vector or an adapter, to set beside random ones")
     controls = plan.random_controls(audited.steers)
-    if not (plan.is_lettered or "controls" in plan.settings.typed):
-        controls = dict(list(controls.items())[:FIRST_CONTROLS])
+    if not plan.is_lettered:
+        controls = dict(list(controls.items())[: plan.replies.first_controls])
     drifts = yield from drift_samples(plan, {audited.name: audited.dosed, **controls})
     results: Results = {"passages": len(neutral_passages(plan))}
     for measure, sample in drifts[audited.name].items():

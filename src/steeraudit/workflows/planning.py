@@ -28,7 +28,8 @@ from steeraudit.vectors.formats import LoadedVector, load_vector
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
 SPELLING_ITEMS = 4
 REPLY_TOKENS, PUBLISHED_REPLY_TOKENS = 32, 100
-REPLY_CONTROLS = 8  # unless --controls is given, since each one costs a reply to every prompt
+# Unless --controls is given, since each one costs a reply to every prompt. The first few are often enough.
+REPLY_CONTROLS, FIRST_CONTROLS = 8, 4
 PUBLISHED_MULTIPLIERS = (-2.0, 2.0)
 CONTROL_PREFIXES = ("random-", "shaped-", "shuffled-", "refit-")
 # A run on free text alone has one contrast, with no items and no pairs.
@@ -206,13 +207,15 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
     """A dose that the user or the file gives is the one that is tested. One is sought only where there is none."""
     published = lettered and not settings.scorer and not isinstance(settings, SweepSettings)
     all_controls = "controls" in settings.model_fields_set
+    controls = len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS)
     alpha = vector.steer.alpha if vector and vector.has_dose else settings.alpha
     plan = ReplyPlan(
         tokens=settings.max_new_tokens or (PUBLISHED_REPLY_TOKENS if published else REPLY_TOKENS),
         prompts=settings.open_items,
         # An intervention's replies are never stored, so each look would write the earlier ones again.
         stops_early=not (settings.open_items or settings.preset or settings.interventions),
-        controls=len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS),
+        controls=controls,
+        first_controls=controls if "controls" in settings.typed else FIRST_CONTROLS,
         published=published,
         kept_on=not settings.at,
         temperature=settings.temperature or 0.0,
