@@ -190,10 +190,8 @@ def _with_cache(
         return generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist()
     start = width - 1
     if batching.on_trie:
-        keyword, cache = (
-            instrument.cache_keyword,
-            prompts.cache(texts, edits, grouped=text_config(hf)._attn_implementation == ONE_TOKEN),
-        )
+        grouped = text_config(hf)._attn_implementation == ONE_TOKEN
+        keyword, cache = instrument.cache_keyword, prompts.cache(texts, edits, grouped)
     else:
         distinct, places = batch.distinct()
         keyword, cache = named_cache(generate(batch, distinct, 0, start, None, 1))

@@ -282,9 +282,8 @@ class SharedPath:
 
 def _even_runs(rows: range, most: int) -> list[range]:
     runs = -(-len(rows) // most)
-    return [
-        rows[start:stop] for start, stop in pairwise(-(-len(rows) * run // max(1, runs)) for run in range(runs + 1))
-    ]
+    ends = (-(-len(rows) * run // max(1, runs)) for run in range(runs + 1))
+    return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
 def room_for(like: Tensor, rows: int) -> Tensor:
