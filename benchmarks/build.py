@@ -14,14 +14,16 @@ from time_to_verdict import timed
 
 import steeraudit as sa
 
+PLAIN_PASSES = 8
+
 
 @torch.no_grad()
 def plain_tokens_a_second(model):
-    """As time_to_verdict.py counts them."""
+    """As time_to_verdict.py counts them, but over several passes, since single ones can differ by half."""
     batch = torch.randint(1000, 2000, (6, 80))
     model.hf(batch[:1])
-    _, seconds = timed(model.hf, batch, logits_to_keep=1)
-    return batch.numel() / seconds
+    seconds = sum(timed(model.hf, batch, logits_to_keep=1)[1] for _ in range(PLAIN_PASSES))
+    return PLAIN_PASSES * batch.numel() / seconds
 
 
 def outcome(trait, model, out):
