@@ -70,6 +70,19 @@ def test_the_dose_search_stops_short_of_a_dose_that_leaves_the_topic(model, tmp_
     assert claim(result)[0] == "supported"
 
 
+def test_relevance_is_not_read_at_a_dose_that_garbles_the_replies(model, tmp_path):
+    class Garbling(Topical):
+        def answer(self, request):
+            is_garbled = isinstance(request, Score) and "xq" in request.candidates[0]
+            return super().answer(request) - 5 if is_garbled else super().answer(request)
+
+    backend = Garbling(model)
+    ladder = study(written(model, tmp_path, backend=backend, open_prompts=PROMPTS, doses=[1, 4, 8]))["search"]["ladder"]
+    assert [(rung["coherent"], "on_topic" in rung) for rung in ladder] == [(True, True), (False, True), (False, False)]
+    garbled = [request for request in backend.asked if isinstance(request, Score) and "xq" in request.candidates[0]]
+    assert len(garbled) == 8  # once for each prompt, for its loss
+
+
 class Canned(Writer):
     every = 1
 

@@ -10,7 +10,7 @@ from planted_steers import letter, scale, shift, then, yes_no_items
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.engine.requests import Drift, Generate, Score
+from steeraudit.engine.requests import Capture, Drift, Generate, Score
 from steeraudit.report.document import document
 from steeraudit.report.figures import save
 from steeraudit.vectors.formats import load_vector
@@ -152,6 +152,22 @@ def test_in_free_text_it_chooses_on_prompts_that_are_not_tested(model, tmp_path,
     }
     assert (len(searched), len(tested), searched & tested) == (4, 8, set())
     validate(result.summary)
+
+
+@pytest.mark.parametrize(("norm", "tried"), [(2, [0.25, 0.5, 1, 1.4, 2, 2.8]), (8, [1, 1.4, 2, 2.8, 4])])
+def test_in_free_text_the_highest_dose_is_tried_only_where_the_text_held_below_it(model, tmp_path, norm, tried):
+    class Sized(Writer):
+        def answer(self, request):
+            if isinstance(request, Capture):
+                return [np.full(32, norm / 32**0.5, np.float32) for _ in request.taps]
+            return super().answer(request)
+
+    options = {"scorer": lambda _, reply: float(reply.split()[1]), "open_prompts": [f"Prompt {n}" for n in range(12)]}
+    with on(backend := Sized(model)):
+        result = sa.sweep(vector=sa.Steer(np.eye(32)[0], 2), model=model, out=tmp_path, layer=2, **options)
+    assert [cell["alpha"] for cell in result.summary["studies"]["sweep"]["cells"]] == tried
+    steers = [steer for request in backend.asked for steer in getattr(request, "steers", ()) if steer]
+    assert max(steer.alpha for steer in steers) == tried[-1]
 
 
 @pytest.mark.parametrize(

@@ -115,17 +115,23 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
 
 
 def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
-    """Among many doses, one that breaks the first few tokens gets no more. Only coherent replies are scored."""
+    """Each check is made only of the doses that passed the last: the opening, the loss, relevance, and the score.
+
+    The opening is read apart only among many --doses, since a ladder stops soon after the text breaks down.
+    """
     arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
     rungs: dict[Arm, Rung] = {}
-    if len(doses) > len(FIRST_SHARES) and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
+    are_many = plan.settings.doses and len(doses) > len(FIRST_SHARES)
+    if are_many and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
         brief = replace(plan, replies=replace(plan.replies, tokens=GLANCE_TOKENS))
         openings = yield from generate_replies(brief, questions[:GLANCE_PROMPTS], arms, arms, "train")
         glance = yield from measure_coherence(openings, list(arms))
         rungs = {arm: _rung(glance, arm) for arm in arms if glance.broken(arm).mean() >= HOPELESS}
     if hopeful := [arm for arm in arms if arm not in rungs]:
         replies = yield from generate_replies(plan, questions, arms, hopeful, "train")
-        coherence = yield from measure_coherence(replies, hopeful, topical=hopeful)
+        coherence = yield from measure_coherence(replies, hopeful)
+        if fluent := [arm for arm in hopeful if _rung(coherence, arm)["coherent"]]:
+            coherence = yield from measure_coherence(replies, hopeful, topical=fluent)
         rungs |= {arm: _rung(coherence, arm) for arm in hopeful}
         if coherent := [arm for arm in hopeful if rungs[arm]["coherent"]]:
             ratings = yield from scorer.rate(replies, [BASELINE, *coherent])

@@ -51,7 +51,7 @@ class Rung(TypedDict, total=False):
     loss_change: float
     broken: float
     canned: float
-    on_topic: float
+    on_topic: float  # not read where the replies already fail another check
     coherent: bool  # and on topic
 
 

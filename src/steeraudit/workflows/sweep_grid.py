@@ -102,7 +102,7 @@ def choose_by_free_text(rows: Sequence[Row], settings: SweepSettings) -> Step[Sw
 
     Unless the doses are given, that row then gets half a step on either side: a doubling can jump its useful range.
     """
-    yield from together(*(_rate_replies(row, settings) for row in rows))
+    yield from together(*(_climb(row, settings) for row in rows))
     if (best := _best_offer(rows)) and not settings.doses:
         row = next(row for row in rows if best in row.cells)
         for step in (2**-0.5, 2**0.5):
@@ -112,6 +112,15 @@ def choose_by_free_text(rows: Sequence[Row], settings: SweepSettings) -> Step[Sw
         row.cells.sort(key=lambda cell: cell["share"])
         yield from _rate_replies(row, settings)
     return _best_offer(rows)
+
+
+def _climb(row: Row, settings: SweepSettings) -> Step[None]:
+    """The highest default dose waits for the others, since it could not be chosen if one of them did damage."""
+    waiting = [] if settings.doses else [row.cells.pop()]
+    yield from _rate_replies(row, settings)
+    if waiting and row.cells[-1].get("problem") not in ("incoherent", "side_effects"):
+        row.cells += waiting
+        yield from _rate_replies(row, settings)
 
 
 def _best_offer(rows: Sequence[Row]) -> SweepCell | None:
