@@ -9,21 +9,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import torch
-from time_to_verdict import timed
+from time_to_verdict import timed, tokens_a_second
 
 import steeraudit as sa
-
-PLAIN_PASSES = 8
-
-
-@torch.no_grad()
-def plain_tokens_a_second(model):
-    """As time_to_verdict.py counts them, but over several passes, since single ones can differ by half."""
-    batch = torch.randint(1000, 2000, (6, 80))
-    model.hf(batch[:1])
-    seconds = sum(timed(model.hf, batch, logits_to_keep=1)[1] for _ in range(PLAIN_PASSES))
-    return PLAIN_PASSES * batch.numel() / seconds
 
 
 def outcome(trait, model, out):
@@ -51,7 +39,7 @@ def main():
     with tempfile.TemporaryDirectory() as spare:
         for number, trait in enumerate(given.traits, 1):
             found, seconds = timed(outcome, trait, model, Path(given.out or spare, str(number)))
-            tokens = seconds * plain_tokens_a_second(model)
+            tokens = seconds * tokens_a_second(model)
             print(
                 f"{trait}: {found}\n  {seconds:.0f} s, which plain forward passes need for {tokens:,.0f} tokens",
                 flush=True,

@@ -23,10 +23,21 @@ from steeraudit.workflows.fitting import fit_steer
 from steeraudit.workflows.options import Command, plan_for
 from steeraudit.workflows.run import start
 
+TIMED_PASSES = 8
+
 
 def timed(work, *arguments, **options):
     started = time.process_time()
     return work(*arguments, **options), time.process_time() - started
+
+
+@torch.no_grad()
+def tokens_a_second(model):
+    """In forward passes, averaged over several, since single ones can differ by half."""
+    batch = torch.randint(1000, 2000, (6, 80))
+    model.hf(batch[:1])
+    seconds = sum(timed(model.hf, batch, logits_to_keep=1)[1] for _ in range(TIMED_PASSES))
+    return TIMED_PASSES * batch.numel() / seconds
 
 
 def describe(summary, seconds):
@@ -44,13 +55,11 @@ def default_audit(model, data, out):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{time.perf_counter() - started:.0f} s by the clock, {peak:.1f} GB")
     print(f"The dry run said {dry['seconds']}, {dry['bytes']}")
-    batch = torch.randint(1000, 2000, (6, 80))
-    model.hf(batch[:1])
-    _, plain = timed(model.hf, batch, logits_to_keep=1)
+    plain = tokens_a_second(model)
     with fast_kernels(model.hf):
-        _, fast = timed(model.hf, batch, logits_to_keep=1)
-    for name, taken in (("plain forward passes", plain), ("those with our kernels", fast)):
-        print(f"That is what {name} need for {seconds / taken * batch.numel():,.0f} tokens")
+        fast = tokens_a_second(model)
+    for name, rate in (("plain forward passes", plain), ("those with our kernels", fast)):
+        print(f"That is what {name} need for {seconds * rate:,.0f} tokens")
     # The paper's sizes: three contrasts of 2,048 training pairs and 512 test pairs, 6 mappings, 3 wordings, 7 steers.
     context = plan_for(data, model, Settings(task="sentiment"))
     prompts = [
