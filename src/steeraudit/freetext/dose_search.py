@@ -115,9 +115,9 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
 
 
 def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
-    """Each check is made only of the doses that passed the last: the opening, the loss, relevance, and the score.
+    """A dose that fails one check gets no later one: its first few tokens, its loss, its relevance, and its score.
 
-    The opening is read apart only among many --doses, since a ladder stops soon after the text breaks down.
+    The first few tokens are checked alone only among many --doses, since a ladder stops once the text breaks down.
     """
     arms = {Arm(plan.audited.name, dose): reply_steers(plan, dose) for dose in doses}
     rungs: dict[Arm, Rung] = {}
