@@ -4,7 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import NonNegativeInt, model_validator
 
-from steeraudit.core.settings import METHOD, SIZE, STEER, Names, Settings, flag, option
+from steeraudit.core.option_values import Names
+from steeraudit.core.settings import METHOD, SIZE, STEER, Settings, flag, option
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.errors import InputError
 from steeraudit.summary.comparison import Column, Match

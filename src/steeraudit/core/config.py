@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from steeraudit.core.settings import IN_MEMORY
+from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.errors import InputError
 
 

@@ -1,25 +1,28 @@
 """The options of a run, as the user typed them. Flags, keywords and a config file's keys all come from these fields."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from os import PathLike
-from os.path import isfile
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    PrivateAttr,
-    ValidationError,
-    model_validator,
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+
+from steeraudit.core.option_values import (
+    Baselines,
+    Column,
+    Contrasts,
+    Fitting,
+    Layers,
+    Names,
+    Numbers,
+    Prompts,
+    Repeated,
+    Scorers,
+    Tables,
+    Tokens,
+    recorded_method,
 )
-
 from steeraudit.errors import InputError
 from steeraudit.vectors.operators import OPERATORS
 
@@ -51,92 +54,7 @@ FILE_OPTIONS = (
     *("neutral_text", "capability", "scorer", "rubric", "open_prompts", "system", "check_set"),
 )
 REPEATED = ("contrast", "fitted_on", "judge", "scorer", "check_set", "require")  # flags that may be given several times
-IN_MEMORY = "(in memory)"
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
-
-
-def _commas(value: Any) -> Any:
-    if isinstance(value, int | float):
-        return [value]
-    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
-        value = ",".join(value)
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _contrasts(value: Any) -> Any:
-    return [each if isinstance(each, str) else ":".join(each) for each in _listed(value)]
-
-
-def _layers(value: Any) -> Any:
-    from steeraudit.vectors.formats import parse_layers
-
-    return parse_layers(value) if isinstance(value, str) else [value] if isinstance(value, int) else value
-
-
-def _scorers(value: Any) -> Any:
-    scorers = tuple(value) if isinstance(value, list | tuple) else (value,)
-    if not all(isinstance(scorer, str) or callable(scorer) for scorer in scorers):
-        raise InputError("A scorer is a name such as words:FILE, or a function of the prompt and the reply.")
-    return scorers
-
-
-def _prompts(value: Any) -> Any:
-    if value is None or isinstance(value, str | PathLike):
-        return value if value is None else Path(value)
-    prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
-    from steeraudit.tasks.cells import prompt_from
-
-    return tuple(map(prompt_from, prompts))
-
-
-def names_file(system: Any) -> bool:
-    """Whether --system is a file, and not the text itself."""
-    if not isinstance(system, str):
-        return isinstance(system, Path)
-    return bool(re.fullmatch(r"\S+\.(txt|md)", system, re.I)) or isfile(system)  # noqa: PTH113 (a long text is no error)
-
-
-def system_prompt(given: str | Path | None) -> str:
-    from steeraudit.tasks.tables import read_text
-    from steeraudit.tasks.text import clean
-
-    text = clean(read_text(str(given)) if names_file(given) else str(given or ""))
-    if given is not None and not text:
-        raise InputError("--system is empty. Give it some text, or leave it out.")
-    return text
-
-
-def recorded(value: Any) -> str | None:
-    """A name or a path as it is. What was given in memory has no name that a command could repeat."""
-    return value if value is None else str(value) if isinstance(value, str | Path) else IN_MEMORY
-
-
-def _method(value: Any) -> Any:
-    if not (value is None or isinstance(value, str) or callable(value)):
-        raise InputError("A method is a name such as caa, FILE.py:NAME, or a function of the training pairs.")
-    return value
-
-
-def method_file(method: Any) -> Path | None:
-    """The file of FILE.py:NAME."""
-    named = re.fullmatch(r"(.+\.py)(:\w*)?", method) if isinstance(method, str) else None
-    return Path(named[1]) if named else None
-
-
-def recorded_method(method: Any) -> str | None:
-    """A function that a module of its own defines can be named. Loading a script would run that script again."""
-    module, name = sys.modules.get(getattr(method, "__module__", "")), getattr(method, "__name__", "")
-    file = Path(getattr(module, "__file__", None) or "")
-    is_own_module = module and file.name == f"{module.__name__}.py" != "__main__.py"
-    return f"{file}:{name}" if is_own_module and getattr(module, name, None) is method else recorded(method)
-
-
-def _several(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 def flag(option: str) -> str:
@@ -148,21 +66,6 @@ def option(panel: str, metavar: str | None, help: str, default: Any = None, **ru
     return Field(default, description=help, json_schema_extra={"panel": panel, "metavar": metavar}, **rules)
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_commas)]
-Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_commas), Field(min_length=1)]
-Scorers = Annotated[
-    tuple[Any, ...], BeforeValidator(_scorers), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
-]
-Prompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(recorded, when_used="json")]
-Fitting = Annotated[Any, BeforeValidator(_method), PlainSerializer(recorded_method, when_used="json")]
-Tables = Annotated[
-    tuple[Any, ...], BeforeValidator(_several), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
-]
-Column = str | int | None
-Layers = Annotated[tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers)]
-Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)]
-Tokens = Literal["answer", "response", "all", "scenario"]
 DATA, STEER, METHOD, SIZE = "Data", "What is audited", "Method", "Size"
 STUDY, FREE_TEXT, PLACE = "Single studies", "Free text", "Where it runs"
 
@@ -192,7 +95,7 @@ class Settings(BaseModel):
     group: Column = option(DATA, "COLUMN", 'The column that marks matched items; "" ignores the groups of the task.')
     question: str | None = option(DATA, "TEXT", "What to ask about each item.")
     against_rest: str | None = option(DATA, "LABEL", 'Keep this label and merge all others into "other".')
-    contrast: Annotated[tuple[str, ...], BeforeValidator(_contrasts)] = option(
+    contrast: Contrasts = option(
         DATA, "SOURCE:TARGET", "Steer from one label toward another. Default: every pair of labels.", ()
     )
     train_pairs: int | None = option(

@@ -1,7 +1,8 @@
 """The ways to get a steer, by name. A new one is a file and a line here."""
 
+from steeraudit.core.option_values import method_file
 from steeraudit.core.plan import Method
-from steeraudit.core.settings import Settings, method_file
+from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.methods import caa, iti, own, pca, probe, prompt_lists, supplied, token_mean, trait
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steeraudit.core.option_values import method_file
 from steeraudit.core.plan import Plan, Workbench
-from steeraudit.core.settings import method_file
 from steeraudit.core.states import extraction_prompts, other_and_target
 from steeraudit.errors import InputError
 from steeraudit.tasks import Pair

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from steeraudit.claims.support import NO_DATA, TESTED_BY
-from steeraudit.core.settings import DATA_OPTIONS, IN_MEMORY, flag
+from steeraudit.core.option_values import IN_MEMORY
+from steeraudit.core.settings import DATA_OPTIONS, flag
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
 from steeraudit.summary.run import Claim, Summary
 

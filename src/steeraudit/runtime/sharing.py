@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from steeraudit.core.address import ON_SERVER, shareable_address
-from steeraudit.core.settings import names_file
+from steeraudit.core.option_values import names_file
 
 T = TypeVar("T")
 COMMANDS = ("command", "repair_command")

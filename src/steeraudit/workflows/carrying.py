@@ -5,16 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steeraudit.core.option_values import IN_MEMORY, method_file, names_file, recorded_method
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import (
-    FILE_OPTIONS,
-    IN_MEMORY,
-    PLACEMENT,
-    Settings,
-    method_file,
-    names_file,
-    recorded_method,
-)
+from steeraudit.core.settings import FILE_OPTIONS, PLACEMENT, Settings
 from steeraudit.files import file_hash
 from steeraudit.runtime.run_folder import TESTED, Earlier, Inputs
 from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.core.address import ON_SERVER
-from steeraudit.core.settings import method_file
+from steeraudit.core.option_values import method_file
 from steeraudit.errors import InputError
 from steeraudit.methods.training import function_name
 from steeraudit.summary.comparison import ASKING

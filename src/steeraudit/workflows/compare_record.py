@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from steeraudit.core.settings import IN_MEMORY, recorded_method
+from steeraudit.core.option_values import IN_MEMORY, recorded_method
 from steeraudit.runtime.run_folder import RunFolder
 from steeraudit.tasks import shareable_keys
 from steeraudit.vectors.steer import Steer

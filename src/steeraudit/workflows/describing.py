@@ -12,8 +12,9 @@ import numpy as np
 
 from steeraudit.core.address import ON_SERVER
 from steeraudit.core.command_settings import RepairSettings
+from steeraudit.core.option_values import IN_MEMORY, recorded
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, IN_MEMORY, REPEATED, Settings, flag, recorded
+from steeraudit.core.settings import DATA_OPTIONS, REPEATED, Settings, flag
 from steeraudit.report.commands import A_DATAFRAME
 from steeraudit.vectors.building import control_seeds
 from steeraudit.vectors.formats import format_layers

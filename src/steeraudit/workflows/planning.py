@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from steeraudit.core.address import Address
 from steeraudit.core.command_settings import RepairSettings, SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
 from steeraudit.core.prompter import Prompter
-from steeraudit.core.settings import DATA_OPTIONS, Settings, system_prompt
+from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.engine.requests import Prompt, Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.core.command_settings import TrySettings
+from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
-from steeraudit.core.settings import system_prompt
 from steeraudit.core.steps import Step
 from steeraudit.core.thinking import without_thinking
 from steeraudit.engine.applying import require_steer
