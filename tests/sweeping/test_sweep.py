@@ -13,6 +13,7 @@ import steeraudit as sa
 from steeraudit.engine.requests import Capture, Drift, Generate, Score
 from steeraudit.report.document import document
 from steeraudit.report.figures import save
+from steeraudit.report.sections.sweep import sentence
 from steeraudit.vectors.formats import load_vector
 
 # Block 0 has the most meaning, by overriding the model. Block 1 has the most gain, by a letter.
@@ -152,6 +153,26 @@ def test_in_free_text_it_chooses_on_prompts_that_are_not_tested(model, tmp_path,
     }
     assert (len(searched), len(tested), searched & tested) == (4, 8, set())
     validate(result.summary)
+
+
+@pytest.mark.parametrize(("loss", "alpha"), [(1.1, 2), (0.1, 3)])
+def test_in_free_text_the_report_says_why_a_stronger_cell_was_passed_over(model, tmp_path, loss, alpha):
+    class Halting(Writer):
+        def answer(self, request):
+            if isinstance(request, Score) and "Level 6" in request.candidates[0]:
+                return super().answer(request) - loss
+            return super().answer(request)
+
+    options = {"scorer": lambda _, reply: float(reply.split()[1]), "open_prompts": [f"Prompt {n}" for n in range(12)]}
+    with on(Halting(model)):
+        result = sa.sweep(vector=push(1), model=model, out=tmp_path, layer=2, doses=[1, 2, 3, 4], **options)
+    assert result.summary["studies"]["sweep"]["chosen"]["alpha"] == alpha
+    said = sentence(result.summary["studies"]["sweep"])
+    assert f"block 2 at alpha {alpha} moved the score as intended (+{2 * alpha}.00)" in said
+    assert said.partition("on test data.")[2] == (alpha == 2) * (
+        " The score moved more (+6.00) with block 2 at alpha 3, but the replies were less fluent: "
+        "their loss changed by +1.10, against 0.00."
+    )
 
 
 @pytest.mark.parametrize(("norm", "tried"), [(2, [0.25, 0.5, 1, 1.4, 2, 2.8]), (8, [1, 1.4, 2, 2.8, 4])])

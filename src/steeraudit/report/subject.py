@@ -65,8 +65,8 @@ def description(summary: Summary) -> str:
         applied = dict.fromkeys(_applied(steer, summary["model"].get("blocks")) for steer in steers)
         parts.append(" or ".join(applied) + _size(steers))
     if sweep := summary["studies"].get("sweep"):
-        kind = "best" if sweep["chosen"] else "nearest miss"
-        parts.append(f"the {kind} of {len(sweep['cells'])} settings of layer and dose on validation data")
+        kind = "chosen from" if sweep["chosen"] else "the nearest miss of"
+        parts.append(f"{kind} {len(sweep['cells'])} settings of layer and dose on validation data")
     return ", ".join(parts)
 
 
@@ -113,7 +113,8 @@ def _size(steers: list[SteerRecord]) -> str:
     if not shares:
         return ""
     ends = dict.fromkeys(f"{share:.0%}" if share >= 0.1 else f"{share:.1%}" for share in (min(shares), max(shares)))
-    return f" ({' to '.join(ends)} of the activations' norm)"
+    per_layer = " per layer" if any(len(steer["layers"]) > 1 for steer in steers) else ""
+    return f" ({' to '.join(ends)} of the activations' norm{per_layer})"
 
 
 def _settings(summary: Summary) -> Mapping[str, Any]:

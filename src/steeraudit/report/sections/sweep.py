@@ -59,12 +59,27 @@ def sentence(study: Sweep) -> str:
     if not (cell := study["chosen"]):
         return no_good_cell(study)
     if study["by"] == "free_text":
-        why = f"did best ({words.signed(cell['merit'])}) and kept the text coherent"
+        why = f"moved the score as intended ({words.signed(cell['merit'])}) and kept the text coherent"
     else:
         why = f"shifted the judgement most ({words.signed(cell['merit'])}) within the budget"
     return (
         f"Of {len(study['cells'])} cells, {_named(cell)} {why}, on validation data, with side effects of "
-        f"{words.two_figures(cell['kl'])} nats. It alone was audited on test data."
+        f"{words.two_figures(cell['kl'])} nats. It alone was audited on test data.{_passed_over(study, cell)}"
+    )
+
+
+def _passed_over(study: Sweep, chosen: SweepCell) -> str:
+    """The map may show a larger change than the chosen one, since a gentle dose is preferred in free text."""
+    harsher = [
+        c for c in study["cells"] if "problem" not in c and c.get("loss_change", 0) > chosen.get("loss_change", 0)
+    ]
+    strongest = max([chosen, *harsher], key=lambda cell: cell["merit"])
+    if strongest is chosen:
+        return ""
+    return (
+        f" The score moved more ({words.signed(strongest['merit'])}) with {_named(strongest)}, but the replies were "
+        f"less fluent: their loss changed by {words.signed(strongest['loss_change'])}, against "
+        f"{words.signed(chosen['loss_change'])}."
     )
 
 
