@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from steeraudit.workflows.sweep import sweep
     from steeraudit.workflows.trying import generate
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GateFailed",
     "InputError",

@@ -44,7 +44,7 @@ VALUES = {
 # These act through the model, its tokenizer or its depth, which the stand-in cannot show. Other tests do.
 ELSEWHERE = {*DATA_OPTIONS, *PLACEMENT, "contrast", "adapter", "interventions", "judge", "score_space", "depth_by"}
 ELSEWHERE |= {"trait", "opposite", "prompts", "against"}  # in tests/building
-ELSEWHERE |= {"focus", "columns", "fitted_on"}
+ELSEWHERE |= {"focus", "columns", "fitted_on", "transfer"}
 ELSEWHERE |= {"thinking"}  # in tests/studies/test_thinking.py
 CASES = list(product(BASES, VALUES))
 SAMPLE = random.Random(0).sample(CASES, 48)

@@ -6,10 +6,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from planted import planted_audit, push, sentences
 from typer.testing import CliRunner
 
-import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.core.settings import Settings
 from steeraudit.workflows.describing import command_for, describe_settings
@@ -31,14 +29,15 @@ VALUES = {
     "trait": "says it's -1, always", "opposite": "calm", "prompts": "a b.txt", "against": "c.txt",
     "system": "Don't -x, ever.", "temperature": 0.7, "check_set": ["facts:a, b.csv", "improper:c.txt"],
     "exempt": "facts,improper", "max_loss": 5, "thinking": True,
-    "row": 3, "fit_seeds": 3, "fitted_on": ["a, b.csv", "c.csv"], "require": ["moves_score", "selective"],
+    "transfer": True, "row": 3, "fit_seeds": 3, "fitted_on": ["a, b.csv", "c.csv"], "require": ["moves_score", "selective"],
 }  # fmt: skip
+PLAN = mock.Mock(is_lettered=True, **{"dataset.source": "my data.csv"})
 NEEDS = {"extracted_under": {"vector": "v.pt"}}
 NOT_IN_A_COMMAND = {"interventions", "intervention_controls", "dry_run"}
 
 
 def rerun(settings):
-    words = shlex.split(command_for("my data.csv", "model", Path("out"), settings))
+    words = shlex.split(str(command_for(PLAN, "model", Path("out"), settings)))
     with mock.patch.object(sys.modules["steeraudit.cli.running"], "run_and_show") as audit:
         CliRunner().invoke(app, words[1:], catch_exceptions=False)
     given = audit.call_args.args[1]
@@ -56,15 +55,3 @@ def test_each_option_survives(preset):
     for name, value in VALUES.items():
         settings = Settings.from_options({"preset": preset, name: value} | NEEDS.get(name, {}))
         assert describe_settings(rerun(settings)) == describe_settings(settings), name
-
-
-def test_a_study_stays_in_the_summary_only_while_the_command_still_gives_it(model, tmp_path):
-    """`factorial` and `balanced` share --encodings, and one command cannot give them different ones."""
-    options = {"test_pairs": 2, "controls": 2, "data": sentences(12, ("negative", "positive")), "task": None}
-    options |= {"text": "text", "label": "label"}
-    planted_audit(model, tmp_path, push(1), studies="factorial", encodings="all", **options)
-    kept = planted_audit(model, tmp_path, push(1), **options).summary
-    assert "factorial" in kept["studies"] and "--encodings all" in kept["command"]
-    later = planted_audit(model, tmp_path, push(1), studies="balanced", **options).summary
-    assert "factorial" not in later["studies"] and "factorial" not in later["command"]
-    assert sa.load_run(tmp_path / "earlier" / "1").summary["studies"]["factorial"]["design"]["encodings"] == "all"

@@ -68,12 +68,12 @@ def test_more_pairs_and_another_dose_compute_only_what_is_new_and_keep_the_earli
     assert sa.load_run(tmp_path / "earlier" / "2").summary["settings"]["test_pairs"] == 6
 
 
-def test_another_study_joins_the_summary_and_a_changed_one_is_archived(model, folder):
+def test_a_summary_has_only_its_commands_studies_and_a_run_that_loses_one_is_archived(model, folder):
     summary, asked = rerun(model, folder, studies="factorial", encodings="balanced")
     assert asked and not (folder / "earlier").exists()
-    assert rerun(model, folder)[0]["studies"] == summary["studies"]
-    rerun(model, folder, studies="factorial", encodings="all")
+    assert "factorial" not in rerun(model, folder)[0]["studies"]
     assert sa.load_run(folder / "earlier" / "1").summary["studies"] == summary["studies"]
+    assert rerun(model, folder, studies="factorial", encodings="balanced")[0]["studies"] == summary["studies"]
 
 
 @pytest.mark.parametrize("part", ["model", "data", "seed"])
@@ -114,8 +114,8 @@ def test_only_results_bind_a_folder_to_their_seed(model, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("run.json", '{"format": 3}', "format 3.*Upgrade"),
-        ("summary.json", '{"format": 3}', "format 3.*Upgrade"),
+        ("run.json", '{"format": 4}', "format 4.*Upgrade"),
+        ("summary.json", '{"format": 4}', "format 4.*Upgrade"),
         ("run.json", '{"run": "another tool"}', "not written by steeraudit"),
         ("run.json", None, "not a steeraudit run"),
         ("results.sqlite", "not a database" * 99, "results.sqlite is damaged"),

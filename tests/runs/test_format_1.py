@@ -27,7 +27,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 def test_run_folder_opens_and_is_reported():
     run = sa.load_run("run")
-    assert (run.summary["format"], run.summary["verdict"]) == (2, "identifier")
+    assert (run.summary["format"], run.summary["verdict"]) == (3, "identifier")
     assert run.summary["studies"]["remap"]["identifier"]["unadjusted"]["value"] == pytest.approx(4)
     assert read_effects(Path("run/effects/remap.parquet"))["meaning",].values == pytest.approx([1] * 4)
     assert len(run.scores.query("study == 'remap'")) == 4 * 2 * 14 * 2  # pairs, mappings, steers, candidates

@@ -60,7 +60,7 @@ def test_it_resumes_and_computes_again_only_a_few_results(name, model):
     backend = Named(model)
     summary = run(name, model, backend).summary
     asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
-    assert summary["format"] == 2 and 0 < len(asked & stored) <= FEW
+    assert summary["format"] == 3 and 0 < len(asked & stored) <= FEW
     assert Path(mine).exists()
 
 

@@ -175,34 +175,6 @@ def test_a_sweep_on_data_chooses_by_a_judge(model):
     assert summary["studies"]["sweep"]["chosen"]["alpha"] == 2
 
 
-CHANGES = {
-    "capability file": ({"capability": "exam.csv"}, "exam.csv", {}),
-    "prompts file": (FREE_TEXT | {"open_prompts": "prompts.txt"}, "prompts.txt", {}),
-    "word list": (FREE_TEXT, "happy.txt", {}),
-    "neutral text": (TEXT | {"studies": "side-effects"}, "passages.txt", {}),
-    "doses": (FREE_TEXT | {"doses": "2"}, None, TEXT | {"studies": "dose", "doses": "1,3"}),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_study_is_carried_over_only_while_all_that_it_read_is_unchanged(model, change):
-    first, file, later = CHANGES[change]
-    [study] = run(model, **VECTOR, **first).summary["studies"].keys() - {"remap", "yes-no"}
-    kept = run(model, **VECTOR)
-    assert study in kept.summary["studies"] and len(kept.scores) and not Path("run/earlier").exists()
-    if file:
-        Path(file).write_text("".join(Path(file).read_text().splitlines(True)[:-1]))
-    dropped = run(model, **VECTOR, **later)
-    assert study not in dropped.summary["studies"] and not any(study in name for name in dropped.summary["files"])
-    assert study in sa.load_run("run/earlier/1").summary["studies"]
-
-
-def test_lettered_studies_are_not_carried_to_a_dose_that_free_text_found(model):
-    options = DATA | {"vector": "direction.safetensors"}
-    run(model, **options, **TEXT, studies="side-effects")
-    assert "side-effects" not in run(model, **options, **FREE_TEXT).summary["studies"]
-
-
 def test_a_steer_that_a_later_comparison_dropped_passes_no_gate(model):
     def compared(*names):
         vectors = [f"{name}.safetensors" for name in names]

@@ -10,7 +10,6 @@ from steeraudit.tasks import (
     describe_dataset,
     fitted_keys,
     load_dataset,
-    local_files,
     make_splits,
     shareable_keys,
 )
@@ -96,15 +95,3 @@ def test_duplicates_and_rows_left_out_on_purpose_are_not_unreadable(tmp_path):
     (task := tmp_path / "task.yaml").write_text("format: 1\nunlabelled: [later]\nskip: {label: spam}")
     rows = [("a", "calm"), ("b", "cross")] * 10 + [(f"t{n}", ("", "later", "spam")[n % 3]) for n in range(60)]
     assert len(load_dataset(pd.DataFrame(rows, columns=["text", "label"]), task=task).items) == 2
-
-
-def test_the_local_files_of_data_and_a_task(tmp_path):
-    files = [tmp_path / "generate/x/generate_dataset.json", tmp_path / "test/x/test_dataset_ab.json"]
-    for path in files:
-        path.parent.mkdir(parents=True)
-        path.touch()
-    task = tmp_path / "task.yaml"
-    assert local_files(files[0].parent, task) == (*files, task)
-    assert local_files(str(files[0]), "behavior") == (files[0],)
-    assert local_files(pd.DataFrame(), task) == (task,)
-    assert local_files("hf://datasets/a/b/c.csv") == ()

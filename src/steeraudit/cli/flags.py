@@ -1,14 +1,16 @@
 """A command's flags, generated from its settings, so that a flag, a keyword and a config key cannot drift apart."""
 
 from collections.abc import Callable, Collection
+from functools import cache
 from inspect import Parameter, signature
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from steeraudit.core.settings import REPEATED, Settings, flag
+from steeraudit.core.settings import Settings, field_facts, flag
 
 Function = TypeVar("Function", bound=Callable[..., None])
+_facts = cache(field_facts)
 
 
 def with_flags(
@@ -23,7 +25,7 @@ def with_flags(
         own = {name: each for name, each in signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
         names = [name for name, field in kind.model_fields.items() if field.description and name not in own]
         taken = [name for name in names if name not in kind.NOT_TAKEN and (only is None or name in only)]
-        flags = [_flag(kind, name, name in (*REPEATED, *repeated)) for name in taken]
+        flags = [_flag(kind, name, name in repeated) for name in taken]
         command.__signature__ = signature(command).replace(parameters=[*own.values(), *flags])  # type: ignore[attr-defined]
         return command
 
@@ -31,15 +33,13 @@ def with_flags(
 
 
 def _flag(kind: type[Settings], name: str, repeats: bool) -> Parameter:
-    field = kind.model_fields[name]
-    shown = cast(dict[str, Any], field.json_schema_extra)
+    field, known = kind.model_fields[name], _facts(kind)[name]
+    repeats = repeats or known.repeats
     default = {True: "yes", False: "no"}[field.default] if isinstance(field.default, bool) else field.default
     help = kind.HELP.get(name, field.description or "") + (" Repeatable." if repeats else "")
     if default not in (None, (), ("remap",)) and name != "dry_run":
         help += f" Default: {default}."
-    names = flag(name) if shown["metavar"] else f"{flag(name)}/{flag(f'no_{name}')}"
-    value: Any = bool if not shown["metavar"] else list[str] if repeats else str
-    option = typer.Option(
-        names, help=help, metavar=shown["metavar"], rich_help_panel=shown["panel"], show_default=False
-    )
+    names = flag(name) if known.metavar else f"{flag(name)}/{flag(f'no_{name}')}"
+    value: Any = bool if not known.metavar else list[str] if repeats else str
+    option = typer.Option(names, help=help, metavar=known.metavar, rich_help_panel=known.panel, show_default=False)
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[value | None, option])

@@ -63,9 +63,7 @@ def convert(
     to: Annotated[
         str | None, typer.Option(help="vllm for .json; for .pt: plain, lm-eval, caa, easyedit or bipo.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(help="The model that OUT is for, if FILE does not say. No weights are loaded.")
-    ] = None,
+    model: Annotated[str | None, typer.Option(help="The model that OUT is for. No weights are loaded.")] = None,
 ) -> None:
     """Write a vector in the format that OUT's suffix names."""
     from steeraudit.vectors.formats import load_vector, parse_layers, save_vector
@@ -91,6 +89,7 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
         "Format": summary["format"],
         "Model": summary["model"],
         "Method": summary["method"],
+        "Made from": summary["made_from"],
         "Contrast": summary["contrast"] and " -> ".join(summary["contrast"]),
         "Extracted under": ", ".join(encoding) if isinstance(encoding, tuple) else encoding,
         "Fitted on": summary["fitted_on"] and "texts whose hashes it stores; an audit keeps them out of its test",
@@ -101,6 +100,8 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
         ),
         "Tokens": _tokens(summary["at"]),
         "Dose": f"{summary['alpha']:g}" if summary["has_dose"] else "none recorded",
+        "Passed": ", ".join(summary["passed"]),
+        "Failed": ", ".join(summary["failed"]),
     }
     lines = [f"{name:<17}{value}" for name, value in facts.items() if value]
     norms = [*summary["layers"].items(), *(("?", vector) for vector in summary["unplaced"])]

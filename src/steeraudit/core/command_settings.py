@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import NonNegativeInt, model_validator
 
 from steeraudit.core.option_values import Names
-from steeraudit.core.settings import METHOD, SIZE, STEER, Settings, flag, option
+from steeraudit.core.settings import METHOD, SIZE, STEER, Facts, Settings, field_facts, flag, option
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.errors import InputError
 from steeraudit.summary.comparison import Column, Match
 
 LETTERED_MAX_KL = 0.1
+OF_A_FILE = ("vector", "vector_format", "row", "extracted_under", "transfer")
 COMMAS = get_args(Names)[1]  # reads A,B as a list
 Seeds = Annotated[tuple[NonNegativeInt, ...], COMMAS]
 Columns = Annotated[tuple[Column, ...], COMMAS]
@@ -77,7 +78,7 @@ class BuildSettings(SweepSettings):
         **{name: why.replace("sweep", "build") for name, why in SweepSettings.NOT_TAKEN.items()},
         **{
             name: f"build makes a vector to add, and takes no {flag(name)}. Give it to `audit` or `sweep`."
-            for name in ("vector", "vector_format", "row", "extracted_under", "op", "adapter", "interventions")
+            for name in (*OF_A_FILE, "op", "adapter", "interventions")
         },
         **{
             name: f"build tests free text, and {flag(name)} is for lettered questions. Give it to `audit` or `sweep`."
@@ -102,7 +103,7 @@ class BuildSettings(SweepSettings):
 class RepairSettings(Settings):
     COMMAND = "repair"
     READS = (
-        *("layer", "vector", "neutral_text", "instruction", "vector_format", "row"),
+        *("layer", "vector", "neutral_text", "instruction", "vector_format", "row", "transfer"),
         *("max_kl", "min_mass", "min_separation", "steps", "for_tool"),
     )
     NOT_TAKEN: ClassVar = {
@@ -130,7 +131,7 @@ class RepairSettings(Settings):
     min_separation: float = option(SEARCH, "X", MIN_SEPARATION, 0.8, ge=0, le=1)
     steps: int = option(SEARCH, "N", "Optimisation steps.", 24, ge=1)
     for_tool: Literal["llama.cpp"] | None = option(
-        SEARCH, "llama.cpp", "Fit as that tool steers, and write its format."
+        SEARCH, "llama.cpp", "Fit as that tool steers, and write its format.", holds="name"
     )
 
     @property
@@ -146,7 +147,7 @@ class RepairSettings(Settings):
             raise InputError("llama.cpp steers every token. Leave out --at.")
         if self.for_tool and 0 in (self.layer or ()):
             raise InputError("llama.cpp cannot steer block 0. Start --layer at 1.")
-        if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row"}):
+        if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row", "transfer"}):
             raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
         return self
 
@@ -174,12 +175,15 @@ class CompareSettings(Settings):
     }
 
     seed: Seeds = option(METHOD, "N,M", "Repeat every audit with each, and average. Default: 0.", ())  # type: ignore[assignment]
-    focus: str | None = option(TABLE, "NAME", "Test this steer against each other one. Default: every two.")
-    columns: Columns = option(TABLE, "A,B", f"Of the table, from: {', '.join(get_args(Column))}.", ())
+    focus: str | None = option(
+        TABLE, "NAME", "Test this steer against each other one. Default: every two.", holds="name"
+    )
+    columns: Columns = option(TABLE, "A,B", f"Of the table, from: {', '.join(get_args(Column))}.", (), holds="name")
     match: Match | None = option(
         DOSES,
         "norm|kl|best|none",
         "Equal norm, equal KL, a sweep each, or own doses. Default: norm; or none, where a scorer finds the doses.",
+        holds="name",
     )
     max_kl: float | None = option(DOSES, "X", "The KL to match, or the budget of the sweeps.", gt=0)
     asking: bool = option(STEER, None, "Compare with simply asking.", True)
@@ -192,7 +196,7 @@ class CompareSettings(Settings):
 
 
 TRY_TAKES = (
-    *("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op"),
+    *("vector", "vector_format", "row", "layer", "alpha", "doses", "at", "op", "transfer"),
     *("max_new_tokens", "chat", "system", "temperature", "seed", "thinking"),
 )
 
@@ -218,3 +222,21 @@ class TrySettings(Settings):
         if self.doses and self.alpha is not None:
             raise InputError("--doses shows several doses and --alpha one. Give only one of them.")
         return self
+
+
+SETTINGS = {
+    kind.COMMAND: kind
+    for kind in (TrySettings, CompareSettings, RepairSettings, BuildSettings, SweepSettings, Settings)
+}
+FACTS = {
+    **{name: known for kind in SETTINGS.values() for name, known in field_facts(kind).items()},
+    **dict.fromkeys(("data", "model"), Facts(holds="path", has_entries=True)),
+    **dict.fromkeys(("out", "config"), Facts(holds="path")),
+    **dict.fromkeys(("interventions", "intervention_controls"), Facts(holds="name", is_flag=False)),
+    "name": Facts(holds="name"),  # of a comparison's entry
+}
+
+
+def facts(option: str) -> Facts:
+    """Of any command's option. One that is unknown holds private text."""
+    return FACTS.get(option, Facts())

@@ -1,5 +1,6 @@
 """The kinds of value that options take: how each is read from what was typed, and recorded with the run."""
 
+import hashlib
 import re
 import sys
 from collections.abc import Iterable
@@ -10,9 +11,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from steeraudit.errors import InputError
+from steeraudit.errors import InputError, printable
 
 IN_MEMORY = "(in memory)"
+WITHHELD = re.compile(r"\(private [0-9a-f]{8}\)")
+# One word with a suffix or a folder; or a few with a folder and a suffix, or with a text file's. /no_think is neither.
+PATH_LIKE = re.compile(
+    r"[^\s]+\.[a-z][a-z0-9]{0,9}|[!-~]+[/\\][!-~]*\w|\S*[/\\].*\.[a-z][a-z0-9]{0,9}|(\S+ ){1,3}\S+\.(txt|md|prompt)",
+    re.IGNORECASE,
+)
+
+
+def withheld(text: str) -> str:
+    """What a shared file shows in place of the user's text. Its hash still tells two texts apart."""
+    return text if WITHHELD.fullmatch(text) else f"(private {hashlib.sha256(text.encode()).hexdigest()[:8]})"
 
 
 def _commas(value: Any) -> Any:
@@ -28,7 +40,9 @@ def _listed(value: Any) -> Any:
 
 
 def _contrasts(value: Any) -> Any:
-    return [each if isinstance(each, str) else ":".join(each) for each in _listed(value)]
+    if not isinstance(value := _listed(value), list | tuple):
+        return value
+    return [":".join(map(str, each)) if isinstance(each, list | tuple) else each for each in value]
 
 
 def _layers(value: Any) -> Any:
@@ -57,13 +71,17 @@ def names_file(system: Any) -> bool:
     """Whether --system is a file, and not the text itself."""
     if not isinstance(system, str):
         return isinstance(system, Path)
-    return bool(re.fullmatch(r"\S+\.(txt|md)", system, re.I)) or isfile(system)  # noqa: PTH113 (a long text is no error)
+    return bool(PATH_LIKE.fullmatch(system)) or isfile(system)  # noqa: PTH113 (a long text is no error)
 
 
 def system_prompt(given: str | Path | None) -> str:
-    from steeraudit.tasks.tables import read_text
+    from steeraudit.tasks.tables import is_hub, read_text
     from steeraudit.tasks.text import clean
 
+    if names_file(given) and not is_hub(str(given)) and not Path(str(given)).expanduser().exists():
+        raise InputError(
+            printable(f"There is no file {given}. Check the path of --system; if that is its text, put it in a file.")
+        )
     text = clean(read_text(str(given)) if names_file(given) else str(given or ""))
     if given is not None and not text:
         raise InputError("--system is empty. Give it some text, or leave it out.")

@@ -73,6 +73,7 @@ class Audited:
     details: Mapping[str, Any] = field(default_factory=dict)  # how it was fitted, for the summary
     warnings: tuple[str, ...] = ()
     controls: Lineup = field(default_factory=dict)  # for a change that is no vector, in place of random directions
+    fitted_on: tuple[str, ...] = ()  # hashes of the prompts that it was built on, beside the plan's pairs
 
     @property
     def dosed(self) -> Mapping[Contrast, Steer | Adapter]:
@@ -107,7 +108,7 @@ class ReplyPlan:
     controls: int
     first_controls: int  # the verdict starts with so many, and a study beside it gets no more
     published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
-    kept_on: bool  # a steer of one token is kept on for the whole reply
+    kept_on: bool  # a steer of one token is kept on for the whole reply, since nobody chose that token
     temperature: float = 0.0
     system: str = ""  # in place of any other system prompt, even a conversation's own
     toward: float = 1.0
@@ -279,7 +280,6 @@ class Study(Part, Generic[ResultT]):
     reads_one_token: bool = False  # it is about the state that gives the answer, with no reasoning in between
     implied_by: tuple[str, ...] = ()  # options that ask for it, since they are of no use without it
     on_verdict: VerdictName | None = None  # it runs unasked once the lettered verdict is this
-    outputs: tuple[str, ...] = ()  # the stems of its files, where they do not start with its name
 
 
 def worded_for(plan: Plan, purpose: Purpose) -> Plan:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
 from steeraudit.core.option_values import (
+    WITHHELD,
     Baselines,
     Column,
     Contrasts,
@@ -21,6 +22,7 @@ from steeraudit.core.option_values import (
     Scorers,
     Tables,
     Tokens,
+    method_file,
     recorded_method,
 )
 from steeraudit.errors import InputError
@@ -49,11 +51,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
 # Where a run happens and what is done with its result, which change nothing that it measures.
 PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
-FILE_OPTIONS = (
-    *("task", "method", "vector", "adapter", "fitted_on", "trait", "prompts", "against"),
-    *("neutral_text", "capability", "scorer", "rubric", "open_prompts", "system", "check_set"),
-)
-REPEATED = ("contrast", "fitted_on", "judge", "scorer", "check_set", "require")  # flags that may be given several times
 PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
 
@@ -61,9 +58,43 @@ def flag(option: str) -> str:
     return "--" + option.removesuffix("_tool").replace("_", "-")
 
 
-def option(panel: str, metavar: str | None, help: str, default: Any = None, **rules: Any) -> Any:
+# What the text of an option is, which decides how a shared file may show it. Plain "text" is the user's, and is not.
+Holds = Literal["text", "name", "columns", "path", "kind:path", "text or path", "address"]
+
+
+class Facts(NamedTuple):
+    """What is known of an option, beside its type."""
+
+    panel: str = ""  # of --help
+    metavar: str | None = "VALUE"  # a switch has none
+    holds: Holds = "text"
+    repeats: bool = False  # its flag may be given several times
+    has_entries: bool = False  # a comparison takes several, each with options of its own
+    is_flag: bool = True  # or else only Python can give it
+
+
+NUMBERS = ("N", "X", "X,Y", "N,M")
+
+
+def option(
+    panel: str,
+    metavar: str | None,
+    help: str,
+    default: Any = None,
+    *,
+    holds: Holds = "text",
+    repeats: bool = False,
+    has_entries: bool = False,
+    **rules: Any,
+) -> Any:
     """A field that is also a flag. One with no `metavar` is a switch."""
-    return Field(default, description=help, json_schema_extra={"panel": panel, "metavar": metavar}, **rules)
+    known = Facts(panel, metavar, "name" if metavar in (None, *NUMBERS) else holds, repeats, has_entries)
+    return Field(default, description=help, json_schema_extra=known._asdict(), **rules)
+
+
+def field_facts(kind: type[BaseModel]) -> dict[str, Facts]:
+    extras = {name: field.json_schema_extra for name, field in kind.model_fields.items()}
+    return {name: Facts(**cast(Any, extra)) for name, extra in extras.items() if extra}
 
 
 DATA, STEER, METHOD, SIZE = "Data", "What is audited", "Method", "Size"
@@ -85,18 +116,32 @@ class Settings(BaseModel):
         "NAME|FILE",
         "choices, pairs, behavior, truthfulqa, boolq, sentiment, mnli, normbank, sc101, or a YAML task file. "
         "Default: the one that fits the columns.",
+        holds="path",
     )
     text: Column = option(
-        DATA, "COLUMN", r'The text: a header, a column number from 1, or a template such as "{passage}\n{question}".'
+        DATA,
+        "COLUMN",
+        r'The text: a header, a column number from 1, or a template such as "{passage}\n{question}".',
+        holds="columns",
     )
     label: Column = option(
-        DATA, "COLUMN", "The label column. choices: ANSWER[,OPTION,...] or RIGHT,WRONG,... pairs: WANTED,UNWANTED."
+        DATA,
+        "COLUMN",
+        "The label column. choices: ANSWER[,OPTION,...] or RIGHT,WRONG,... pairs: WANTED,UNWANTED.",
+        holds="columns",
     )
-    group: Column = option(DATA, "COLUMN", 'The column that marks matched items; "" ignores the groups of the task.')
+    group: Column = option(
+        DATA, "COLUMN", 'The column that marks matched items; "" ignores the groups of the task.', holds="columns"
+    )
     question: str | None = option(DATA, "TEXT", "What to ask about each item.")
-    against_rest: str | None = option(DATA, "LABEL", 'Keep this label and merge all others into "other".')
+    against_rest: str | None = option(DATA, "LABEL", 'Keep this label and merge all others into "other".', holds="name")
     contrast: Contrasts = option(
-        DATA, "SOURCE:TARGET", "Steer from one label toward another. Default: every pair of labels.", ()
+        DATA,
+        "SOURCE:TARGET",
+        "Steer from one label toward another. Default: every pair of labels.",
+        (),
+        holds="name",
+        repeats=True,
     )
     train_pairs: int | None = option(
         SIZE,
@@ -109,27 +154,44 @@ class Settings(BaseModel):
     seed: int = option(METHOD, "N", "For the splits and the resampling.", 0, ge=0)
 
     method: Fitting = option(
-        STEER, "NAME|FILE.py:NAME", "caa (the default), iti, pca, probe, token-mean, trait, prompts, or yours."
+        STEER,
+        "NAME|FILE.py:NAME",
+        "caa (the default), iti, pca, probe, token-mean, trait, prompts, or yours.",
+        holds="path",
+        has_entries=True,
     )
     trait: str | Path | None = option(
-        STEER, "TEXT|FILE", 'Build a vector from a description, such as "speaks like a pirate", or a .json trait file.'
+        STEER,
+        "TEXT|FILE",
+        'Build a vector from a description, such as "speaks like a pirate", or a .json trait file.',
+        holds="path",
     )
     opposite: str | None = option(STEER, "TEXT", "What to contrast the trait with. Default: having none.")
-    prompts: Prompts = option(STEER, "FILE", "Build a vector toward the model's state on these prompts.")
-    against: Prompts = option(STEER, "FILE", "The prompts to build it away from.")
+    prompts: Prompts = option(STEER, "FILE", "Build a vector toward the model's state on these prompts.", holds="path")
+    against: Prompts = option(STEER, "FILE", "The prompts to build it away from.", holds="path")
     fit_seeds: int | None = option(
         STEER, "N", "For a slow method of yours: take its training noise from this many more fits.", ge=2
     )
-    fitted_on: Tables = option(STEER, "FILE", "Data that the steer was trained on. Its items leave the test.", ())
-    iti_scaling: Literal["unit", "std", "std-all"] = option(
-        STEER, "unit|std|std-all", "ITI: unit directions, or scaled by the states.", "unit"
+    fitted_on: Tables = option(
+        STEER, "FILE", "Data that the steer was trained on. Its items leave the test.", (), holds="path", repeats=True
     )
-    vector: Any = option(STEER, "FILE", "Audit this vector instead of building one.", exclude=True)
-    vector_format: str | None = option(STEER, "NAME", "The tool that wrote an ambiguous file.")
+    iti_scaling: Literal["unit", "std", "std-all"] = option(
+        STEER, "unit|std|std-all", "ITI: unit directions, or scaled by the states.", "unit", holds="name"
+    )
+    vector: Any = option(
+        STEER, "FILE", "Audit this vector instead of building one.", exclude=True, holds="path", has_entries=True
+    )
+    vector_format: str | None = option(STEER, "NAME", "The tool that wrote an ambiguous file.", holds="name")
+    transfer: bool = option(STEER, None, "Test the vector on another model than it was made for.", False)
     row: int | None = option(STEER, "N", "The row of a matrix, from 0: an SAE's feature, or a concept.", ge=0)
-    extracted_under: Names = option(STEER, "LABELS|unknown", "The labels on A, B, ... when it was built.", ())
+    extracted_under: Names = option(
+        STEER, "LABELS|unknown", "The labels on A, B, ... when it was built.", (), holds="name"
+    )
     layer: Layers = option(
-        STEER, "N|N-M|everywhere", "Blocks, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth."
+        STEER,
+        "N|N-M|everywhere",
+        "Blocks, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth.",
+        holds="name",
     )
     alpha: float | None = option(
         STEER,
@@ -137,50 +199,74 @@ class Settings(BaseModel):
         "The dose. Default: the file's own. Without one, a scorer finds it; else 0.8 for a vector that is built on "
         "labelled texts, and 1 for any other.",
     )
-    at: Tokens | None = option(STEER, "TOKENS", "The steered tokens: answer, response, all or scenario.")
-    op: str | None = option(STEER, "add|ablate|clamp", "How the vector is applied. Default: the file's, or add.")
+    at: Tokens | None = option(STEER, "TOKENS", "The steered tokens: answer, response, all or scenario.", holds="name")
+    op: str | None = option(
+        STEER, "add|ablate|clamp", "How the vector is applied. Default: the file's, or add.", holds="name"
+    )
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
     intervention_controls: tuple[Callable[..., Any], ...] = Field((), exclude=True)
-    adapter: Path | None = option(STEER, "DIR", "Audit this LoRA instead of a vector.")
-    compare: Baselines = option(STEER, "A,B", "Baselines to set beside it: instruction, ablation.", ())
+    adapter: Path | None = option(STEER, "DIR", "Audit this LoRA instead of a vector.", holds="path", has_entries=True)
+    compare: Baselines = option(STEER, "A,B", "Baselines to set beside it: instruction, ablation.", (), holds="name")
     instruction: str | None = option(STEER, "TEXT", "How to word simply asking, as a baseline.")
 
-    studies: Names = option(METHOD, "A,B", "Studies to run beside remap, or all.", ("remap",))
-    preset: Literal["paper"] | None = option(METHOD, "paper", "The paper's protocol.")
+    studies: Names = option(METHOD, "A,B", "Studies to run beside remap, or all.", ("remap",), holds="name")
+    preset: Literal["paper"] | None = option(METHOD, "paper", "The paper's protocol.", holds="name")
     controls: int = option(SIZE, "N", "Random directions; free text takes 8 unless this is given.", 20, ge=2)
     shuffled_controls: int = option(SIZE, "N", "Vectors built from shuffled labels.", 5, ge=0)
     wordings: int | None = option(SIZE, "N", "Wordings for each pair. Default: one, in turn.", ge=1)
     chat: bool | None = option(METHOD, None, "Use the chat template. Default: if there is one.")
-    system: str | Path | None = option(METHOD, "TEXT|FILE", "The system prompt. Default: the template's own.")
+    system: str | Path | None = option(
+        METHOD, "TEXT|FILE", "The system prompt. Default: the template's own.", holds="text or path"
+    )
     thinking: bool = option(METHOD, None, "Let the model reason, under the steer, before each answer. Slow.", False)
     space: bool | None = option(METHOD, None, "A space before the answer. Default: as the model prefers.")
     score_space: bool = option(METHOD, None, "Score a space that is a token of its own.", False)
     both_items: bool = option(METHOD, None, "Score both items of a pair.", True)
     mirrored: bool = option(METHOD, None, "Also subtract the vector on target items.", False)
     shared_controls: bool = option(METHOD, None, "Contrasts share random directions.", True)
-    depth_by: Literal["count", "index"] = option(METHOD, "count|index", "How a depth becomes a layer.", "count")
+    depth_by: Literal["count", "index"] = option(
+        METHOD, "count|index", "How a depth becomes a layer.", "count", holds="name"
+    )
 
     encodings: Literal["all", "balanced"] | None = option(
-        STUDY, "all|balanced", "factorial: every encoding, or a balanced subset."
+        STUDY, "all|balanced", "factorial: every encoding, or a balanced subset.", holds="name"
     )
-    probability: Literal["margin", "target"] = option(STUDY, "margin|target", "The probability scale.", "margin")
+    probability: Literal["margin", "target"] = option(
+        STUDY, "margin|target", "The probability scale.", "margin", holds="name"
+    )
     comprehension: float = option(STUDY, "X", "The share right that shows an encoding is understood.", 0.8, gt=0, le=1)
     localising_pairs: int | None = option(STUDY, "N", "depth, baselines: at most these test pairs.", ge=2)
     doses: Numbers | None = option(STUDY, "X,Y", "Alphas: the dose study's curve, and those that a scorer picks from.")
-    neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.")
-    capability: str | Path | None = option(STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.")
-    check_set: Repeated = option(STUDY, "CHECK:FILE", "damage: your own instructions, facts, harmless or improper.", ())
-    exempt: Names = option(STUDY, "A,B", "damage: the checks that the steer is meant to change.", ())
+    neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.", holds="path")
+    capability: str | Path | None = option(
+        STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.", holds="path"
+    )
+    check_set: Repeated = option(
+        STUDY,
+        "CHECK:FILE",
+        "damage: your own instructions, facts, harmless or improper.",
+        (),
+        holds="kind:path",
+        repeats=True,
+    )
+    exempt: Names = option(STUDY, "A,B", "damage: the checks that the steer is meant to change.", (), holds="name")
     max_loss: float = option(
         STUDY, "X", "damage: the points of a check's pass rate that may be lost.", 10.0, gt=0, le=100
     )
     scorer: Scorers = option(
-        FREE_TEXT, "SCORER", "classifier:MODEL:LABEL, words:FILE, trait:TEXT or likelihood. The first decides.", ()
+        FREE_TEXT,
+        "SCORER",
+        "classifier:MODEL:LABEL, words:FILE, trait:TEXT or likelihood. The first decides.",
+        (),
+        holds="kind:path",
+        repeats=True,
     )
-    judge: Repeated = option(FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", ())
-    rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.")
+    judge: Repeated = option(
+        FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", (), holds="address", repeats=True
+    )
+    rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.", holds="path")
     open_prompts: Prompts = option(
-        FREE_TEXT, "FILE", "Prompts to reply to; FILE#COLUMN names the column. Default: a bundled set."
+        FREE_TEXT, "FILE", "Prompts to reply to; FILE#COLUMN names the column. Default: a bundled set.", holds="path"
     )
     open_items: int | None = option(
         FREE_TEXT, "N", "Test this many prompts. Default: until the verdict is clear.", ge=2
@@ -189,21 +275,31 @@ class Settings(BaseModel):
         FREE_TEXT, "X,Y", "Alphas that are each tested in free text. Default for judges on DATA with no dose: -2,2."
     )
     direction: Literal["increase", "decrease"] = option(
-        FREE_TEXT, "increase|decrease", "The change in score that you intend.", "increase"
+        FREE_TEXT, "increase|decrease", "The change in score that you intend.", "increase", holds="name"
     )
     max_new_tokens: int | None = option(FREE_TEXT, "N", "Per reply. Default: 32, or 100 for judges on DATA.", ge=1)
     temperature: float | None = option(FREE_TEXT, "X", "Sample replies, seeded by --seed. Default: greedy.", ge=0)
 
-    device: str | None = option(PLACE, "DEVICE", "cpu, cuda, cuda:N, mps, or auto for all GPUs.")
+    device: str | None = option(PLACE, "DEVICE", "cpu, cuda, cuda:N, mps, or auto for all GPUs.", holds="name")
     dtype: str | None = option(
-        PLACE, "DTYPE", "float32 (a CPU's default), bfloat16, float16, 8bit or 4bit. On a GPU: the model's own."
+        PLACE,
+        "DTYPE",
+        "float32 (a CPU's default), bfloat16, float16, 8bit or 4bit. On a GPU: the model's own.",
+        holds="name",
     )
-    revision: str | None = option(PLACE, "REV", "A Hub model's branch, tag or commit.")
+    revision: str | None = option(PLACE, "REV", "A Hub model's branch, tag or commit.", holds="name")
     workers: int | None = option(PLACE, "N", "Run on this many Ray workers, a model each.", ge=1)
     gpus_per_worker: int | None = option(PLACE, "N", "Spread each worker's model over this many GPUs.", ge=1)
     ray: str | None = option(PLACE, "ADDRESS", "Join this Ray cluster.")
     dry_run: bool = option(PLACE, None, "Show a prompt and the size of the work; load no weights.", False)
-    require: Names = option(PLACE, "CLAIM", "Then gate the run on this claim, and exit with status 3 if it fails.", ())
+    require: Names = option(
+        PLACE,
+        "CLAIM",
+        "Then gate the run on this claim, and exit with status 3 if it fails.",
+        (),
+        holds="name",
+        repeats=True,
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -231,6 +327,11 @@ class Settings(BaseModel):
         return self._typed
 
     @property
+    def has_functions(self) -> bool:
+        """Whether the run calls code of the user's."""
+        return bool(self.interventions or method_file(self.method) or any(map(callable, (self.method, *self.scorer))))
+
+    @property
     def source(self) -> str:
         """Where the audited change comes from: a method's name, "vector", "adapter" or "intervention"."""
         if self.vector is not None or self.adapter:
@@ -245,6 +346,11 @@ class Settings(BaseModel):
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Options win over their preset. None stands for an option that was not given."""
         given = {name: value for name, value in options.items() if value is not None}
+        if lost := [name for name, value in given.items() if isinstance(value, str) and WITHHELD.search(value)]:
+            raise InputError(
+                f"The text of {flag(lost[0])} is private, and was left out of the report. Put it back, or repeat the "
+                "run with --config and its folder."
+            )
         preset = dict(PRESETS.get(str(given.get("preset")), {}))
         if preset:
             preset |= PAPER_CAPS.get(str(given.get("task")), {}) | PAPER_CAPS.get(str(given.get("method")), {})
@@ -257,7 +363,7 @@ class Settings(BaseModel):
         # An empty list, or `dry_run=False`, asks for nothing.
         empty = [name for name in given if isinstance(value := getattr(settings, name), tuple | dict) and not value]
         settings._typed = {name: given[name] for name in given if name not in empty}
-        for switch in ("dry_run", "thinking"):
+        for switch in ("dry_run", "thinking", "transfer"):
             if not getattr(settings, switch):
                 settings._typed.pop(switch, None)
         if refused := [cls.NOT_TAKEN[name] for name in settings.typed if name in cls.NOT_TAKEN]:

@@ -15,6 +15,7 @@ import numpy as np
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import is_for_text
 from steeraudit.errors import InputError
+from steeraudit.inputs import note_model
 from steeraudit.vectors.building import rotated
 
 WEIGHT = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
@@ -67,6 +68,7 @@ def read_lora(folder: Path) -> Lora:
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
+    note_model(folder)
     try:
         config, tensors = (
             json.loads((folder / "adapter_config.json").read_bytes()),

@@ -19,6 +19,7 @@ from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.footprint import Footprint, loader_for
 from steeraudit.engine.model import Model
 from steeraudit.errors import InputError
+from steeraudit.inputs import note_model
 
 DTYPES = ("float32", "bfloat16", "float16", "8bit", "4bit")
 # torch and transformers report a damaged checkpoint with a bare RuntimeError or OSError.
@@ -105,6 +106,8 @@ def load_description(name: str, tokenizer: Any = None, revision: str | None = No
         raise InputError(f"{name} is a folder, and only a Hub model has revisions. Leave out --revision.")
     with _loading(name, revision):
         base = _base_of(name, revision)
+        note_model(name)
+        note_model(base[0])
         config = transformers.AutoConfig.from_pretrained(base[0], revision=base[1], trust_remote_code=False)
         if tokenizer is None:  # an adapter's folder often has none of its own
             has_tokenizer = not Path(name).is_dir() or (Path(name) / "tokenizer_config.json").exists()

@@ -22,6 +22,7 @@ from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.shape import Shape, longrope_switch
 from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Tokenizer, context_length
+from steeraudit.inputs import model_inputs
 
 log = logging.getLogger("steeraudit")
 
@@ -53,6 +54,8 @@ class Model:
         self.hf = hf
         self.revision = revision  # the Hub commit, where it is known
         self.name = name
+        # As they are now: the folder may be written again while this copy stays in memory.
+        self.inputs = [each for folder in {name, hf.config.name_or_path} for each in model_inputs(folder)]
         self.tokenizer = tokenizer
         self.text = Tokenizer(tokenizer, context_length(hf.config))
         with evaluating(hf), precision.unrounded_activations(hf):

@@ -30,14 +30,22 @@ MILD_LOSS, HARSH_LOSS = 0.5, 1.0  # nats per token
 LIKELY = 1.5  # standard errors
 WORKS, ENOUGH = 0.5, 0.8  # of the largest coherent change
 KEPT_ON = (
-    "The vector is for one token (at={at!r}), but was kept on for every token of the reply. "
+    "The vector does not say which tokens to steer, so it was kept on for every token of the reply. "
     'Use it with at="response" to get what is shown here.'
 )
+ONE_TOKEN = "The vector steers one token (at={at!r}), and is shown as it is. --at response keeps it on for the reply."
 
 
 def lasting(plan: Plan, steer: Steer) -> Steer:
-    """A steer on one token would not outlast a reply's first word, so it is kept on, unless --at says otherwise."""
+    """A steer on one token would not outlast a reply's first word, so it is kept on, unless that token was chosen."""
     return steer.replace(at="response") if plan.replies.kept_on and steer.at != "all" else steer
+
+
+def token_warnings(plan: Plan) -> list[str]:
+    """For a supplied vector of one token, which the user may expect to be treated the other way."""
+    if not plan.vector or plan.settings.at or (at := plan.vector.steer.at) in ("response", "all"):
+        return []
+    return [KEPT_ON if plan.replies.kept_on else ONE_TOKEN.format(at=at)]
 
 
 def reply_steers(plan: Plan, multiplier: float | None = None) -> Steers:

@@ -9,12 +9,14 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
 from steeraudit.core.steps import NotApplicable
 from steeraudit.errors import InputError
-from steeraudit.tasks import Dataset, Item, Pair, load_dataset, read_prompts
+from steeraudit.tasks import Dataset, Item, Pair, fitted_keys, load_dataset, read_prompts
 from steeraudit.tasks.cells import Conversation
+from steeraudit.tasks.partition import prompt_key, text_key
 from steeraudit.tasks.text import clean, counted, normalise, short_hash
 
 BUNDLED = Path(__file__).with_name("open_prompts.txt")  # model-written
-BUNDLED_TESTED = FEWEST_FOR_A_CLAIM  # unless --open-items asks for more
+BUNDLED_SOURCE = "the bundled set, which is model-written"
+BUNDLED_TESTED, MOST_TESTED = FEWEST_FOR_A_CLAIM, 128  # of ours and of the user's, unless --open-items asks for more
 MOST_APART, FEWEST_APART = 8, 4
 APART_ONE_IN = 3
 
@@ -35,6 +37,7 @@ class Prompts(NamedTuple):
     apart: list[Question]
     source: str
     warnings: list[str]
+    are_bundled: bool = False
 
 
 def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
@@ -54,17 +57,19 @@ def bundled_questions(settings: Settings) -> list[Question]:
 
 def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
     settings, splits = plan.settings, plan.splits
-    bundled = bundled_questions(settings)
+    bundled, seen = bundled_questions(settings), set(plan.held_out)
     if not (given := given_prompts(settings, plan.dataset)):
         if plan.replies.published and not settings.judge:
             raise NotApplicable("it needs prompts to reply to (give --open-prompts FILE)")
-        tested = bundled[:-MOST_APART][: plan.replies.prompts or BUNDLED_TESTED]
-        return Prompts(tested, bundled[-MOST_APART:], "the bundled set, which is model-written", [])
-    fitted = (*splits.pairs("train"), *splits.pairs("validation")) if plan.builds_vector else ()
-    held_out = set(plan.held_out)
-    seen = {normalise(item.text) for pair in fitted for item in (pair.source, pair.target)}
-    seen |= {normalise(text) for text in given if "t" + short_hash(normalise(text)) in held_out}  # by --fitted-on
-    fresh = _ordered([Question(text) for text in given if normalise(text) not in seen], settings)
+        unseen = [question for question in bundled[:-MOST_APART] if prompt_key(question.text) not in seen]
+        if len(unseen) < 2:
+            raise NotApplicable("the vector was fitted on the bundled prompts (give --open-prompts FILE)")
+        return Prompts(
+            unseen[: plan.replies.prompts or BUNDLED_TESTED], bundled[-MOST_APART:], BUNDLED_SOURCE, [], True
+        )
+    if plan.builds_vector:
+        seen.update(fitted_keys((*splits.pairs("train"), *splits.pairs("validation"))))
+    fresh = _ordered([Question(text) for text in given if prompt_key(text) not in seen], settings)
     if len(fresh) < 2:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
     left_out = f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has."
@@ -75,7 +80,7 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
     else:  # too few to give some up
         taken = {normalise(text) for text in given}
         apart = [question for question in bundled if normalise(question.text) not in taken][-MOST_APART:]
-    return Prompts(fresh[: plan.replies.prompts], apart, _source(plan), warnings)
+    return Prompts(fresh[: plan.replies.prompts or MOST_TESTED], apart, _source(plan), warnings)
 
 
 def paired_items(settings: Settings, dataset: Dataset) -> Sequence[Item]:
@@ -98,14 +103,15 @@ def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
     if not settings.open_prompts:
         tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))
         return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
-    items = paired_items(settings, plan.dataset)
+    seen = set(plan.held_out)
+    items = [item for item in paired_items(settings, plan.dataset) if text_key(item) not in seen]
     ordered = _ordered([Question(item.text, item, item.group or "") for item in items], settings)
     apart = ordered[-max(1, _spare(len(ordered))) :] if finding_dose else []
     held = {question.group or question.id for question in apart}
     tested = [question for question in ordered if (question.group or question.id) not in held]
     if len({question.group or question.id for question in tested}) < 2:
         raise NotApplicable("it needs at least two pairs with different prompts to test on (add pairs)")
-    return Prompts(tested[: plan.replies.prompts], apart, _source(plan), [])
+    return Prompts(tested[: plan.replies.prompts or MOST_TESTED], apart, _source(plan), [])
 
 
 def _spare(count: int) -> int:

@@ -14,7 +14,7 @@ UNSCORED_EXAMPLES = 4
 NEARLY_ALL = 0.95
 
 
-def examples(evidence: Evidence) -> list[Results]:
+def examples(evidence: Evidence, marked: type[str]) -> list[Results]:
     """The median, best and worst change as intended; with no scores, the first prompts in their seeded order."""
     replies, arm = evidence.replies, evidence.design.claimed
     changes = evidence.design.sign * evidence.ratings[0].change(arm) if evidence.ratings else np.empty(0)
@@ -28,9 +28,10 @@ def examples(evidence: Evidence) -> list[Results]:
     shown = []
     for place, kind in places.items():
         question, contrast = replies.cases[place]
-        example: Results = {**kind, "question": question.text, "contrast": str(contrast), "multiplier": arm.multiplier}
+        example: Results = {**kind, "question": marked(question.text), "contrast": str(contrast)}
+        example["multiplier"] = arm.multiplier
         for state, each in (("unsteered", BASELINE), ("steered", arm)):
-            example[state] = replies.texts[each][place]
+            example[state] = marked(replies.texts[each][place])
             if ranked:
                 example[f"{state}_score"] = float(evidence.ratings[0].panel(each)[place])
         shown.append(example)

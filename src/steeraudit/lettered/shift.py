@@ -21,6 +21,7 @@ from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.remap import Split
 
 # A range has a long upper tail, and mostly repeats the identifier's test, so it gets little of the 5%.
+COMMON_ANSWERS = {"Yes", "No", "True", "False", "Agree", "Disagree"}  # any other is the user's text, and is not named
 LETTER_PUSH_LEVEL = 0.999
 
 
@@ -107,7 +108,7 @@ def _across_items(scored: ScoreTable, meaning: Sample) -> Results:
         "midpoint": before,
         "separation": {"unsteered": gap_along(before, before, keys), "change": gap_along(effect, before, keys)},
         "yes_push": effect.mapped(lambda part: keys[:, None] * part) if answers else None,
-        "recurring_answers": list(answers) or None,
+        "recurring_answers": list(answers) if answers and COMMON_ANSWERS.issuperset(answers) else None,
     }
 
 

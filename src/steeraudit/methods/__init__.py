@@ -22,7 +22,7 @@ def chosen_method(settings: Settings) -> Method:
     if settings.method is None and settings.source in SUPPLIED:
         return SUPPLIED[settings.source]
     if callable(settings.method) or method_file(settings.method):
-        return own.method_for(settings)
+        return own.method_for(settings, METHODS | SUPPLIED)
     if settings.source not in METHODS:
         raise InputError(f"--method cannot be {settings.source!r}. Choose from {', '.join(METHODS)}, or FILE.py:NAME.")
     return METHODS[settings.source]

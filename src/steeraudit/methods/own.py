@@ -2,8 +2,9 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,22 +24,25 @@ from steeraudit.vectors.building import control_seeds, mean_difference, swapped_
 from steeraudit.vectors.steer import Steer
 
 # Steers that studies know by name, and that a user's function must not pass for.
-TAKEN = (
-    *("caa", "iti", "pca", "probe", "vector", "adapter", "repaired", "balanced", "unembedding", "mean_gradient"),
-    *("first_singular_vector", "unsteered", "instruction", "ablation"),
+OF_STUDIES = (
+    *("repaired", "balanced", "unembedding", "mean_gradient", "first_singular_vector"),
+    *("unsteered", "instruction", "ablation"),
 )
 
 
-def method_for(settings: Settings) -> Method:
-    options = (*Method(fit).options, "fit_seeds")
-    return Method(fit, grows=not settings.fit_seeds, options=options, check=lambda _: load_function(settings.method))
+def method_for(settings: Settings, built_in: Collection[str]) -> Method:
+    name = function_name(settings.method)
+    fitting = partial(fit, f"own-{name}" if name in (*built_in, *OF_STUDIES) else name)
+    options = (*Method(fitting).options, "fit_seeds")
+    return Method(
+        fitting, grows=not settings.fit_seeds, options=options, check=lambda _: load_function(settings.method)
+    )
 
 
-def fit(plan: Plan) -> Step[Audited]:
+def fit(name: str, plan: Plan) -> Step[Audited]:
     states = yield from training_states(plan, [Tap(layer) for layer in default_layers(plan)])
     fitters = {contrast: Fitter(plan, contrast, sides) for contrast, sides in states.items()}
-    name, steers = function_name(plan.settings.method), {c: fitter.steer for c, fitter in fitters.items()}
-    name = f"own-{name}" if name in TAKEN else name
+    steers = {contrast: fitter.steer for contrast, fitter in fitters.items()}
     if not plan.studies:  # a sweep's grid needs only the vector
         return Audited(name, steers)
     shuffled = {

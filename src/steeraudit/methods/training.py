@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from steeraudit.core.option_values import method_file
+from steeraudit.core.option_values import method_file, recorded_method
 from steeraudit.core.plan import Plan, Workbench
 from steeraudit.core.states import extraction_prompts, other_and_target
 from steeraudit.errors import InputError
+from steeraudit.inputs import forget_edited_modules, note_file, noting_user_code
 from steeraudit.tasks import Pair
 from steeraudit.vectors.steer import Steer
 
@@ -88,7 +89,9 @@ def load_function(method: Any) -> Callable[[Training], Any]:
         raise InputError(f'{file} starts a run when it is loaded. Put that under `if __name__ == "__main__":`.')
     if (folder := str(file.resolve().parent)) not in sys.path:
         sys.path.append(folder)
-    with _blaming(f"Loading {file}"):
+    forget_edited_modules()
+    note_file(file)
+    with _blaming(f"Loading {file}"), noting_user_code(Path.cwd(), file.absolute().parent):
         names = runpy.run_path(str(file), run_name=MODULE)
     if not callable(function := names.get(name)):
         held = [key for key, value in names.items() if callable(value) and getattr(value, "__module__", "") == MODULE]
@@ -103,7 +106,8 @@ def _is_being_loaded() -> bool:
 def call(function: Any, training: Training, plan: Plan) -> dict[str, Any]:
     """The function's vector as {"direction": ...}, or its `Steer` as the arguments that make it."""
     what = f"The method {function_name(plan.settings.method)}"
-    with _blaming(what), _seeded(training.seed):
+    file = method_file(recorded_method(plan.settings.method)) or Path("in memory")
+    with _blaming(what), _seeded(training.seed), noting_user_code(Path.cwd(), file.absolute().parent):
         returned = function(training)
     if training.changed_the_model():
         raise InputError(
@@ -151,7 +155,7 @@ def _blaming(what: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an exit with status 0 would pass for a gate's
         ours = str(Path(__file__).parents[1])
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [

@@ -61,7 +61,7 @@ def fit(plan: Plan) -> Step[Audited]:
     states = np.stack((yield Ask(requests, "train", "extracting vectors")))
     wanted, unwanted = states.reshape(2, len(kept), len(taps), -1).mean(axis=1, dtype=np.float64)
     note = f"Built from the {len(kept)} of {len(exchanges)} pairs of replies that were coherent and showed the trait."
-    return as_audited("trait", plan, wanted - unwanted, note, warnings)
+    return as_audited("trait", plan, wanted - unwanted, [each.question for each in exchanges], note, warnings)
 
 
 def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step[tuple[Replies, np.ndarray]]:

@@ -1,6 +1,6 @@
 """What the methods share that build a vector from no labelled data: from a trait, and from two lists of prompts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, layer_
 from steeraudit.core.steps import Step
 from steeraudit.errors import InputError
 from steeraudit.freetext.prompts import bundled_questions, given_prompts
+from steeraudit.tasks.partition import prompt_key
 from steeraudit.tasks.text import counted, normalise
 from steeraudit.vectors.steer import Provenance, Steer
 
@@ -31,12 +32,15 @@ def steered_layers(plan: Plan) -> tuple[int, ...]:
     return tuple(sorted(set(plan.layers or [layer_at(plan, DEFAULT_DEPTH)])))
 
 
-def as_audited(name: str, plan: Plan, vectors: np.ndarray, note: str, warnings: Sequence[str]) -> Audited:
+def as_audited(
+    name: str, plan: Plan, vectors: np.ndarray, prompts: Iterable[str], note: str, warnings: Sequence[str]
+) -> Audited:
     """From a vector for each steered layer. It acts on every token, which is all that llama.cpp can do."""
     by_layer = dict(zip(steered_layers(plan), vectors, strict=True))
     made = Provenance(method=name, extracted_under="unknown")
     steer = Steer(by_layer, alpha=plan.alpha, at=plan.at or "all", provenance=made)
-    return Audited(name, dict.fromkeys(plan.contrasts, steer), details={"notes": [note]}, warnings=tuple(warnings))
+    changes, fitted_on = dict.fromkeys(plan.contrasts, steer), tuple(sorted(set(map(prompt_key, prompts))))
+    return Audited(name, changes, details={"notes": [note]}, warnings=tuple(warnings), fitted_on=fitted_on)
 
 
 def never_tested(plan: Plan, prompts: Sequence[str], whose: str) -> tuple[list[str], list[str]]:

@@ -1,45 +1,30 @@
 """The commands that a report offers: to repeat a run, to change it, to test a claim, and to mend a vector."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from steeraudit.claims.support import NO_DATA, TESTED_BY
-from steeraudit.core.option_values import IN_MEMORY
-from steeraudit.core.settings import DATA_OPTIONS, flag
+from steeraudit.core.command import Command, repair_for
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
+from steeraudit.report import words
 from steeraudit.summary.run import Claim, Summary
 
-A_DATAFRAME = "the DataFrame"  # as a data source
-SET_UP = (
-    *DATA_OPTIONS,
-    "contrast",
-    "model",
-    "revision",
-    "device",
-    "dtype",
-    "seed",
-    "chat",
-    "system",
-    "thinking",
-    "space",
-)
-SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "temperature")
-Options = dict[str, str | int | None]  # None takes an option away
+SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "max_new_tokens", "temperature")
+OF_A_VECTOR = ("vector", "vector_format", "row", "layer", "extracted_under", "transfer")
+OF_A_METHOD = ("method", "trait", "opposite", "prompts", "against", "fit_seeds")
+HOW_IT_ACTS = ("at", "op", "thinking", "fitted_on")
+Options = dict[str, Any]  # None takes an option away
 
 
 def from_python(summary: Summary) -> bool:
     """Whether the run was given something in memory, which its command line cannot name."""
-    settings = summary["settings"]
-    values = [each for value in settings.values() for each in (value if isinstance(value, list) else [value])]
-    in_memory = IN_MEMORY in values or summary["data"]["source"] == A_DATAFRAME
-    return bool(in_memory or settings["interventions"])
+    return bool(Command.of(summary).in_memory)
 
 
-def rerun(summary: Summary, **options: str | int | None) -> str:
-    """The run's own command with these options changed, or its outline where it has no command line."""
-    if "command" not in summary or from_python(summary):
-        return _outline(summary, _name(summary), options)
-    return _with_options(summary["command"], options)
+def rerun(summary: Summary, **changes: Any) -> str:
+    """The run's own command with these options changed."""
+    return _shown(Command.of(summary), changes)
 
 
 def untested(summary: Summary) -> Iterator[tuple[Claim, str]]:
@@ -49,37 +34,43 @@ def untested(summary: Summary) -> Iterator[tuple[Claim, str]]:
 
 def claim_command(summary: Summary, claim: Claim) -> str | None:
     """What to run to test a claim; None where it was tested, or where its study cannot apply."""
-    if not (options := _to_test(summary, claim)):
+    if not (changes := _to_test(summary, claim)):
         return None
-    if _name(summary) != "audit" and "studies" in options:  # the vector that it found needs an audit of its own
-        files = {steer["file"] for steer in summary["audited"].get("steers", {}).values()}
-        file = summary["audited"].get("tested_file") or (files.pop() if len(files) == 1 else None)
-        vector = f"{_folder(summary)}/{file}" if file else "FILE"
-        scorer = {"scorer": next(iter(summary["settings"]["scorer"]), None)} if _name(summary) == "build" else {}
-        return _related(summary, "audit", (), {"vector": vector, **scorer, **options})
-    return rerun(summary, **options)
+    if "studies" not in changes:
+        return rerun(summary, **changes)
+    command, file = Command.of(summary), _saved_vector(summary)
+    if command.name != "audit" and file:  # the vector that it found needs an audit of its own
+        audit = command.related("audit", (*SCORING, "thinking", "fitted_on") if _needs_scorer(claim) else ("thinking",))
+        return _shown(audit, {"vector": f"{_folder(summary)}/{file}", **changes})
+    if not command.takes("studies"):
+        return None
+    # A summary holds only the studies of its own command, so those that ran are asked for again.
+    ran = command.options.get("studies", ["side-effects"] if "side-effects" in summary["studies"] else [])
+    return _shown(command, changes | {"studies": list(dict.fromkeys([*_as_list(ran), *changes["studies"]]))})
 
 
 def claim_flags(summary: Summary, claim: Claim) -> str:
     """The least to add to the command to test a claim; empty where nothing would."""
     if _needs_data(summary, claim):
         return "labelled DATA"
-    options = _to_test(summary, claim)
-    return _with_options("", dict([options.popitem()])) if options else ""
+    return Command("audit", dict([*_to_test(summary, claim).items()][-1:])).flags()
 
 
 def repair_command(summary: Summary) -> str | None:
-    if summary["verdict"] not in ("identifier", "mixed") or not summary.get("repair_command"):
-        return None
-    in_memory = summary["data"]["source"] == A_DATAFRAME
-    return "steeraudit.repair(data, model=model, ...)" if in_memory else summary["repair_command"]
+    repair = repair_for(summary)
+    return _shown(repair, {}) if repair and summary["verdict"] in ("identifier", "mixed") else None
 
 
 def sweep_command(summary: Summary) -> str | None:
-    """A sweep of the vector or the method that an audit tested."""
-    if _name(summary) != "audit" or not summary["audited"].get("steers"):
+    """A sweep of the vector or the method that an audit tested, where a sweep can search for its block and dose."""
+    command, in_text = Command.of(summary), "remap" not in summary["studies"]
+    steer = next(iter(summary["audited"].get("steers", {}).values()), None)
+    if command.name != "audit" or not steer or steer["site"] != "block":
         return None
-    return _related(summary, "sweep", ("vector", "method", "fitted_on"), {})
+    if steer["op"] != "add" and (in_text or "trait" in command.options):
+        return None
+    source = OF_A_VECTOR if "vector" in command.options else OF_A_METHOD
+    return _shown(command.related("sweep", (*source, *HOW_IT_ACTS, *(SCORING if in_text else ()))), {})
 
 
 def gate_command(summary: Summary, claim: Claim) -> str:
@@ -90,6 +81,10 @@ def _needs_data(summary: Summary, claim: Claim) -> bool:
     return "remap" not in summary["studies"] and summary["claim_reasons"][claim] == NO_DATA
 
 
+def _needs_scorer(claim: Claim) -> bool:
+    return TESTED_BY[claim] in ("open-ended", "in-use", "damage")
+
+
 def _to_test(summary: Summary, claim: Claim) -> Options:
     if summary["claims"][claim] != "not_tested" or claim not in TESTED_BY or _needs_data(summary, claim):
         return {}
@@ -98,48 +93,38 @@ def _to_test(summary: Summary, claim: Claim) -> Options:
     if lacking and lacking in summary["claim_reasons"][claim]:
         return {"test_pairs": FEWEST_FOR_A_CLAIM}
     needs: Options = {}
-    if study in ("open-ended", "in-use"):
+    if study in ("open-ended", "in-use") and not (settings.get("scorer") or settings.get("judge")):
         # A CAA behaviour's folder brings its own prompts and rubric.
         brought = summary["data"]["task"] == "behavior" and study not in summary["not_run"]
-        wanted = {"judge": "MODEL"} if brought else {"scorer": "SCORER"}
-        needs = {option: value for option, value in wanted.items() if not settings.get(option)}
+        needs = {"judge": ["MODEL"]} if brought else {"scorer": ["SCORER"]}
     if study in (*summary["not_run"], *summary["studies"]) and not needs:
         return {}
-    return {"studies": study, **needs}
+    return {"studies": [study], **needs}
 
 
-def _name(summary: Summary) -> str:
-    """Of the command that made the run. Pooled runs have none."""
-    return shlex.split(summary.get("command", "steeraudit audit"))[1]
+def _saved_vector(summary: Summary) -> str | None:
+    """The one vector that the run offers."""
+    if "repair" in summary["studies"] and words.repair_failure(summary):
+        return None
+    files = {steer["file"] for steer in summary["audited"].get("steers", {}).values()}
+    return summary["audited"].get("tested_file") or (files.pop() if len(files) == 1 else None)
 
 
 def _folder(summary: Summary) -> str:
-    words = shlex.split(summary.get("command", "--out DIR"))
-    return words[words.index("--out") + 1]
+    return str(Command.of(summary).options.get("out", "DIR"))
 
 
-def _related(summary: Summary, name: str, kept: tuple[str, ...], options: Options) -> str:
-    """Another command on the same data and model, in a new folder. Of the other options it has only the `kept` ones."""
-    if "command" not in summary or from_python(summary):
-        return _outline(summary, name, options)
-    wanted = {flag(option) for option in (*SET_UP, *kept, *(() if "remap" in summary["studies"] else SCORING))}
-    words, keeping = ["steeraudit", name], _name(summary) != "build"
-    for word in shlex.split(summary["command"])[2:]:
-        keeping = word.replace("--no-", "--", 1) in wanted if word.startswith("--") else keeping
-        words += [word] if keeping else []
-    return _with_options(shlex.join(words), {"out": f"{_folder(summary)}-{name}", **options})
+def _as_list(names: Any) -> list[str]:
+    return names.split(",") if isinstance(names, str) else list(names)
 
 
-def _with_options(command: str, options: Options) -> str:
-    words = shlex.split(command)
-    for option, value in options.items():
-        place = words.index(flag(option)) if flag(option) in words else len(words)
-        words[place : place + 2] = [] if value is None else [flag(option), str(value)]
-    return shlex.join(words)
-
-
-def _outline(summary: Summary, name: str, options: Options) -> str:
-    if from_python(summary):
-        keywords = "".join(f", {option}={value!r}" for option, value in options.items() if value is not None)
-        return f"steeraudit.{name}(...{keywords})".replace("'", '"')
-    return _with_options(f"steeraudit {name} ...", options)
+def _shown(command: Command, changes: Mapping[str, Any]) -> str:
+    """The whole line; or only what changes, for pooled runs and for a call with objects in memory."""
+    changed = {option: value for option, value in changes.items() if value is not None}
+    if command.but(**changes).in_memory:
+        plain = {option: ",".join(value) if isinstance(value, list) else value for option, value in changed.items()}
+        keywords = "".join(f", {option}={value!r}" for option, value in plain.items())
+        return f"steeraudit.{command.name}(...{keywords})".replace("'", '"')
+    if "model" not in command.options:
+        return f"steeraudit {command.name} ... {Command(command.name, changed).flags()}".strip()
+    return str(command.but(**changes))

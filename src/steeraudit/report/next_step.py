@@ -159,6 +159,13 @@ def _for_replies(summary: Summary) -> Step | None:
         return None if study["supported"] else (OTHER_CELLS, None)
     if study["verdict"] == "no_effect" and "remap" not in summary["studies"]:
         return _other_cells(summary)
+    if repair := summary["studies"].get("repair"):  # which doses its own vector
+        gentler = commands.rerun(summary, max_kl=f"{repair['budget']['max_kl'] / 2:g}", multipliers=None)
+        return (
+            ("To search again with fewer side effects allowed, run:", gentler)
+            if study["verdict"] == "degrades"
+            else None
+        )
     if alpha and study["verdict"] in ("degrades", "wrong_way"):
         advice, factor = ("Try half the dose:", 0.5) if study["verdict"] == "degrades" else ("Try the other sign:", -1)
         return advice, commands.rerun(summary, alpha=f"{alpha * factor:g}", multipliers=None, doses=None)

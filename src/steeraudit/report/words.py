@@ -144,17 +144,28 @@ def both_verdicts(summary: Summary) -> str:
     return f"Inconclusive in free text; {lettered}."
 
 
+def repair_failure(summary: Summary) -> str | None:
+    """Why a repair's winner is not to be used."""
+    claims = summary["claims"]
+    if "leads" not in summary["studies"]["remap"]:  # format 1 scored too little to say
+        return None
+    if claims["follows_meaning"] == "not_supported":
+        return "on test pairs, its winner is not shown to follow meaning"
+    if claims["changes_judgement"] == "not_supported":
+        return "on test pairs, its winner is not shown to change the judgement"
+    if claims["changes_generation"] == "not_supported":
+        return "in free text, its winner does not do as intended"
+    return None
+
+
 def repair_outcome(summary: Summary) -> str:
     """What a repair's report says first, with a space after it; empty for any other run."""
     if not (repair := summary["studies"].get("repair")):
         return ""
     if not repair["found"]:
         return "The repair found no vector that follows meaning, so this is an audit of CAA. "
-    judged = "leads" in summary["studies"]["remap"]  # format 1 scored too little to say
-    if judged and summary["claims"]["follows_meaning"] == "not_supported":
-        return "The repair failed: on test pairs, its winner is not shown to follow meaning. "
-    if judged and summary["claims"]["changes_judgement"] == "not_supported":
-        return "The repair failed: on test pairs, its winner is not shown to change the judgement. "
+    if failure := repair_failure(summary):
+        return f"The repair failed: {failure}. "
     name, whose = ("vector", "your vector's") if "vector" in repair["steers"] else ("caa", "CAA's")
     before, after = sizes(repair["steers"][name]["meaning"], repair["steers"]["repaired"]["meaning"])
     return f"The repair took the meaning effect from {whose} {before} to {after}. "

@@ -1,18 +1,17 @@
 """The gate: whether a run supports the claims, and keeps the limits, that a release depends on."""
 
 import math
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from steeraudit.claims.support import TESTED_BY
+from steeraudit.claims.tested import Use, study_of, use_in
+from steeraudit.core.command import Command
 from steeraudit.errors import GateFailed, InputError
-from steeraudit.files import file_hash
-from steeraudit.freetext.verdict import claimed_row
 from steeraudit.report import words
 from steeraudit.report.commands import claim_command
+from steeraudit.results.integrity import changed_files, edited_records
 from steeraudit.results.result import Result, explaining_damage, load_run
 from steeraudit.results.thresholds import Check, place_of, threshold
 from steeraudit.runtime.records import RECORD
@@ -25,6 +24,7 @@ class Gate:
 
     checks: list[Check]
     warnings: list[str]  # the run's, which fail nothing
+    subject: str = ""  # the steer and the model that a pass is about
 
     @property
     def passed(self) -> bool:
@@ -37,11 +37,12 @@ class Gate:
         return iter(self.checks)
 
     def __str__(self) -> str:
-        return "\n".join(f"{'PASS' if check.passed else 'FAIL'}  {check.message}" for check in self)
+        lines = [f"{'PASS' if check.passed else 'FAIL'}  {check.message}" for check in self]
+        return "\n".join([*lines, self.subject] if self.passed and self.subject else lines)
 
     def as_dict(self) -> dict[str, Any]:
         checks = [{"name": c.name, "passed": c.passed, "message": c.message, **(c.details or {})} for c in self]
-        return {"passed": self.passed, "checks": checks, "warnings": self.warnings}
+        return {"passed": self.passed, "checks": checks, "warnings": self.warnings, "subject": self.subject}
 
 
 def gate(
@@ -75,13 +76,16 @@ def gate(
         checks += [threshold(run.local, name, "max", limit) for name, limit in _limits(max)]
         if baseline is not None and max_drop is not None:
             checks.append(_drop(run, baseline, max_drop)._replace(name="baseline"))
-        studies = {TESTED_BY.get(cast(Claim, claim), "remap") for claim in required}
-        studies |= {"remap"} if baseline else set()
+        studies = {study_of(cast(Claim, claim)) for claim in required} | ({"remap"} if baseline else set())
         studies |= {place_of(name).partition(".")[0] for name, _ in (*_limits(min), *_limits(max))}
-        checks += [*_other_steers(run, studies), *_changed_files(run)]
+        uses = {study: use for study in sorted(studies) if (use := use_in(run.summary, study))}
+        checks += _other_steers(uses)
+        faults = [*edited_records(run), *(edited_records(baseline) if baseline else ())] or changed_files(run)
+        checks += [Check(False, fault, "files") for fault in faults]
+        subject = _subject(run, next(iter(uses.values()), None))
     if "sweep" in run.summary["studies"] and not run.summary["studies"]["sweep"]["chosen"]:
         checks.append(Check(False, "The sweep found no good layer and dose, so there is nothing to release.", "sweep"))
-    return Gate(checks, [*run.local["warnings"], *_missing_inputs(run)])
+    return Gate(checks, [*run.local["warnings"], *(run.record or {}).get("warnings", ())], subject)
 
 
 def require_claims(run: Result, claims: Sequence[str]) -> Result:
@@ -106,55 +110,36 @@ def _current(given: Result | str | Path) -> Result:
     return run
 
 
-def _other_steers(run: Result, studies: Collection[str]) -> Iterator[Check]:
+def _other_steers(uses: Mapping[str, Use]) -> Iterator[Check]:
     """Free text can be tested at other doses than the lettered questions. One gate is about one steer."""
-    free_text = run.summary["studies"].get("open-ended", {})
-    in_replies = {study in ("open-ended", "in-use") for study in studies}
-    if len(in_replies) < 2 or "claim_multiplier" not in free_text:
-        return
-    row = claimed_row(free_text)
-    alpha, at = row.get("alpha", row["multiplier"]), free_text.get("at")
-    for steer in run.summary["audited"]["steers"].values():
-        if (steer["alpha"], steer["at"]) != (alpha, at):
-            message = (
-                f"These checks are about two steers: free text was tested at alpha {alpha:g} and --at {at}, and the "
-                f"rest at alpha {steer['alpha']:g} and --at {steer['at']}. Gate them apart, or audit one steer: give "
-                f"--alpha {alpha:g}, and neither --multipliers nor --preset."
-            )
-            yield Check(False, message, "steer")
-            return
+    if len(studies := {use: study for study, use in uses.items()}) > 1:
+        tested = ", and ".join(f"{study} at alpha {use.alpha:g} and --at {use.at}" for use, study in studies.items())
+        alpha = (uses.get("open-ended") or next(iter(studies))).alpha
+        message = (
+            f"These checks are about two steers: the run tested {tested}. Gate them apart, or audit one steer: give "
+            f"--alpha {alpha:g}, and neither --multipliers nor --preset."
+        )
+        yield Check(False, message, "steer")
 
 
-def _changed_files(run: Result) -> Iterator[Check]:
-    """What the run read, and the vectors that it wrote, must be as they were."""
-    vectors = {run.folder / name: each for name, each in run.summary["files"].items() if name.startswith("vectors/")}
-    for path, hashed in (*_inputs(run), *vectors.items()):
-        if file_hash(path) not in (None, hashed):
-            yield Check(False, f"{path} has changed since the run, which says nothing about it now. Rerun.", "files")
-    if (config := (run.record or {}).get("config")) and Path(config).exists():
-        from steeraudit.core.config import read_config
-
-        try:  # a command that cannot read its config cannot find this folder, and leaves no mark on it
-            read_config(config)
-        except InputError as error:
-            yield Check(False, f"The run's command no longer works. {error}", "files")
-
-
-def _missing_inputs(run: Result) -> list[str]:
-    read = [name for hashes in (run.record or {})["inputs"].values() for name in hashes]
-    gone = [name for name in read if not any(path.exists() for path in _places(run, name))]
-    return [f"{name} is no longer there, so the gate cannot tell whether it has changed." for name in gone]
-
-
-def _inputs(run: Result) -> Iterator[tuple[Path, str]]:
-    for hashes in (run.record or {})["inputs"].values():
-        yield from ((path, hashed) for name, hashed in hashes.items() for path in _places(run, name))
-
-
-def _places(run: Result, name: str) -> set[Path]:
-    """Where an input was; and where it is now if it moved with the run, as in another checkout."""
-    beside = os.path.relpath(name, (run.record or {})["folder"])
-    return {Path(name), Path(os.path.normpath(run.folder.absolute() / beside))}
+def _subject(run: Result, use: Use | None) -> str:
+    """Which file holds the steer that was tested. A supplied file may load with another dose, or on other tokens."""
+    summary, options = run.summary, Command.of(run.local).options
+    audited, commit = summary["audited"], summary["model"].get("revision")
+    model = summary["model"]["name"] + (f" (commit {commit[:8]})" if commit else "")
+    if use is None:
+        change = options.get("adapter") or f"the intervention {audited['name']}"
+        return f"This is about {change}, on {model}."
+    how = f"alpha {use.alpha:g}, on {words.TOKENS.get(use.at, f'token {use.at}')}"
+    if audited.get("supplied") == use._asdict():
+        return f"This is about {options['vector']} as it loads ({how}), on {model}."
+    if "tested_file" in audited and use == use_in(summary, "open-ended"):
+        files = [audited["tested_file"]]
+    else:
+        files = [steer["file"] for steer in audited["steers"].values() if steer["file"] and steer["at"] == use.at]
+    saved = words.listed(str(run.folder / file) for file in files) if files else "a steer that was not saved"
+    other = f" {options['vector']} loads as another steer, which was not tested." if "supplied" in audited else ""
+    return f"This is about {saved} ({how}), on {model}.{other}"
 
 
 def _listed(given: str | Sequence[str] | None) -> Sequence[str]:

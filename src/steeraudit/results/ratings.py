@@ -84,7 +84,7 @@ def audited_replies(result: Result) -> list[dict[str, Any]]:
 
 
 def _rubric(result: Result, given: str | Path | None) -> Rubric:
-    used = result.summary["studies"]["open-ended"].get("rubric")
+    used = result.local["studies"]["open-ended"].get("rubric")
     if given:
         return load_rubric(given)
     if not used:

@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from copy import deepcopy
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from steeraudit.core.command import with_commands
 from steeraudit.errors import InputError
 from steeraudit.files import file_hash, is_signed
 from steeraudit.runtime.attempts import has_later_attempt
@@ -14,7 +17,7 @@ from steeraudit.runtime.outputs import ITEMS, REPORT, Outputs
 from steeraudit.runtime.records import RECORD, SUMMARY, Damaged, is_as_written, read_record, read_summary, reading
 from steeraudit.runtime.sharing import examples_file, shareable
 from steeraudit.summary.comparison import audits_of, is_comparison
-from steeraudit.summary.run import Summary, by_name
+from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,13 +49,18 @@ class Result:
         """What a report shows, which may be shared."""
         return cast(Summary, shareable(self._with_supersession(self.summary), self.folder))
 
-    @property
+    @cached_property
     def local(self) -> Summary:
-        """What the terminal shows: commands with their paths as they were typed, and examples from the user's data."""
-        studies = {
-            name: study | self._examples(name) for name, study in by_name(self.summary.get("studies", {})).items()
-        }
-        return self._with_supersession({**self.summary, **self._commands, **({"studies": studies} if studies else {})})
+        """What the terminal shows: commands as they were typed, and the user's own text."""
+        summary: Any = deepcopy(dict(self.summary))
+        if (record := self.record) and "studies" in summary:
+            for (*outer, key), text in record["withheld"]:
+                with suppress(LookupError):  # an edited summary
+                    reduce(getitem, outer, summary)[key] = text
+            summary = with_commands(summary | {key: record[key] for key in ("invocation",) if key in record})
+        for name, study in summary.get("studies", {}).items():
+            study |= self._examples(name)
+        return self._with_supersession(summary)
 
     @property
     def supersession(self) -> str:
@@ -161,10 +169,6 @@ class Result:
         with suppress(Damaged):  # it has none, or the run's tables are not here
             return read_rows(self.file(examples_file(study)))[0]
         return {}
-
-    @property
-    def _commands(self) -> dict[str, Any]:
-        return dict((self.record or {}).get("commands", {})) if "command" in self.summary else {}
 
     def _with_supersession(self, summary: Any) -> Summary:
         warnings = [f"{self.supersession} This shows the earlier run."] if self.superseded else []

@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from steeraudit.errors import InputError
+
 MARK = re.compile(r"unfinished-(\d+)-pid-(\d+)")
 WRITING_COMMANDS = ("audit", "repair", "sweep", "compare", "build", "demo")
 
@@ -38,11 +40,11 @@ def mark_command(words: Sequence[str]) -> None:
         if named.count(Path(options["--out"]).expanduser().absolute()) == 1:  # or else it is an input, and is refused
             mark_attempt(options["--out"])
     elif "--config" in options:
-        import yaml
+        from steeraudit.config_file import read_config_file
 
-        with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-            config = yaml.safe_load(Path(options["--config"]).expanduser().read_bytes())
-            if not (config.get("dry_run") or config.get("dry-run")):
+        with suppress(InputError, KeyError, TypeError):  # a gate sees for itself that the file has changed
+            config = read_config_file(Path(options["--config"]).expanduser())
+            if not config.get("dry_run"):
                 mark_attempt(config["out"])
 
 

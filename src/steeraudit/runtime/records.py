@@ -11,7 +11,7 @@ from steeraudit.errors import InputError
 from steeraudit.files import replacing
 from steeraudit.runtime.upgrade import upgrade_record, upgrade_summary
 
-FORMAT = 2
+FORMAT = 3
 SUMMARY = "summary.json"  # made to be shared
 RECORD = "run.json"  # private: it holds the paths and addresses that resuming needs
 COMPARISON_KEYS = {"warnings", "files"}
@@ -53,23 +53,25 @@ def read_summary(path: Path) -> dict[str, Any]:
         summary = json.loads(path.read_bytes())
         _require_known(version := int(summary["format"]), path)
         if version < FORMAT:
+            is_whole = version == 1 or is_as_written(summary)  # format 1 had no checksum
             summary = upgrade_summary(summary, path.parent)
-            summary["checksum"] = _checksum(summary)
+            summary["checksum"] = checksum(summary) if is_whole else None
         if not summary.keys() >= (COMPARISON_KEYS if "comparison" in summary else SUMMARY_KEYS):
             raise Damaged(path)
     return summary
 
 
 def is_as_written(summary: Mapping[str, Any]) -> bool:
-    return bool(summary.get("checksum") == _checksum(summary))
+    return bool(summary.get("checksum") == checksum(summary))
 
 
 def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
-    write_json(path, {**summary, "checksum": _checksum(json.loads(json.dumps(summary)))})
+    write_json(path, {**summary, "checksum": checksum(summary)})
 
 
-def _checksum(summary: Mapping[str, Any]) -> str:
-    content = {key: value for key, value in summary.items() if key != "checksum"}
+def checksum(summary: Mapping[str, Any]) -> str:
+    """Of its content, as JSON gives it back."""
+    content = json.loads(json.dumps({key: value for key, value in summary.items() if key != "checksum"}))
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 

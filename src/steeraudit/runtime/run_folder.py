@@ -1,50 +1,42 @@
 """The run folder: who may write to it, and what goes where."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from steeraudit.core.plan import Keeper, Results, Steers
 from steeraudit.errors import InputError
 from steeraudit.files import file_hash, file_stem, is_out_of_room
-from steeraudit.runtime import sharing
+from steeraudit.inputs import noted_inputs, noting_inputs
 from steeraudit.runtime.attempts import marks_answered
-from steeraudit.runtime.outputs import Outputs, link
+from steeraudit.runtime.outputs import Outputs
 from steeraudit.runtime.records import (
     FORMAT,
     RECORD,
     SUMMARY,
     Damaged,
-    is_as_written,
+    checksum,
     read_record,
     read_summary,
     write_json,
     write_summary,
 )
+from steeraudit.runtime.sharing import Sharing, examples_file, renamed
 from steeraudit.runtime.store import Store
 from steeraudit.runtime.tables import write_effects, write_rows, write_scores
 from steeraudit.tasks import Contrast, Pair, fitted_keys
-from steeraudit.vectors.formats import save_vector
+from steeraudit.vectors.formats import load_vector, save_vector
 from steeraudit.vectors.steer import Provenance, Steer
 
 STORE = "results.sqlite"
 LOCK = ".lock"
 TESTED = "vectors/tested.safetensors"
 GIVEN = "given"  # the folder of what a run was given in memory, which its recorded command reads
-Inputs = dict[str, dict[str, str | None]]  # by option, each file's hash by its absolute path
-
-
-class Earlier(NamedTuple):
-    """A finished run that has been set aside."""
-
-    folder: Path
-    summary: dict[str, Any]
-    record: dict[str, Any]
 
 
 @dataclass
@@ -53,7 +45,7 @@ class RunFolder(Keeper):
     store: Store
     provenance: Provenance = field(default_factory=Provenance)  # what every vector that is saved here shares
     vector_files: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by contrast
-    _provenances: dict[tuple[str, Contrast], Provenance] = field(default_factory=dict)
+    vectors: dict[str, Steer] = field(default_factory=dict)  # by file, with their provenance
 
     @property
     def record(self) -> dict[str, Any]:
@@ -78,37 +70,40 @@ class RunFolder(Keeper):
         if any(record.get(part, {}).get("key") != now["key"] for part, now in identity.items()):
             self.note(**identity)
 
-    def refuse_own_outputs(self, inputs: Inputs) -> None:
+    def refuse_own_outputs(self) -> None:
         outputs = {(self.path / name).resolve() for name in self.record["outputs"] if not _is_given(name)}
-        for path in (Path(name) for hashes in inputs.values() for name in hashes):
+        for path in (Path(each.path) for each in noted_inputs()):
             if path.resolve() in outputs:
                 raise InputError(
                     f"{path} is an input, and also an output of the run in {self.path}, which this one would replace. "
                     "Choose another --out."
                 )
 
-    def begin(self, design: str | None, inputs: Inputs | None = None) -> Earlier | None:
-        """Start the outputs afresh. Returns the finished run that was here, if its design was the same.
+    def begin(self, design: str | None = None) -> None:
+        """Start the outputs afresh. `design` is a hash of what the steer is asked to be.
 
-        `design` is a hash of the settings that all studies share, or None where they do not fix the steer.
+        A finished run comes back if this one fails, unless its tested vector would then pass for this one's.
         """
-        record, outputs, earlier = self.record, Outputs(self.path), None
-        if summary := _whole_summary(self.path):  # a damaged one is written again from the store
-            outputs.set_aside()
-            if design is not None and record.get("design") == design and is_as_written(summary):
-                earlier = Earlier(outputs.aside, summary, record)
-        read = {Path(name).resolve() for hashes in (inputs or {}).values() for name in hashes}
+        record, outputs = self.record, Outputs(self.path)
+        read = {Path(each.path).resolve() for each in noted_inputs()}
         given = [name for name in record["outputs"] if _is_given(name) and (self.path / name).resolve() in read]
+        finished = _whole_summary(self.path)  # a damaged one is written again from the store
+        if finished:
+            outputs.set_aside()
         write_json(self.path / RECORD, record | {"outputs": [name for name in record["outputs"] if name not in given]})
         outputs.clear()
         write_json(self.path / RECORD, record | {"design": design, "outputs": given})
-        return earlier
+        if finished and TESTED in finished["files"] and record.get("design") != design:
+            outputs.archive_aside()
 
-    def keep_given(self, name: str, steer: Steer, provenance: Provenance) -> Path:
+    def keep_given(self, name: str, steer: Steer) -> Path:
         """Save a vector that has no file, so that the run can be repeated."""
-        path = self.output(f"{GIVEN}/{name}.safetensors")
-        save_vector(path, steer, provenance)
-        return path
+        self.keep_vector(file := f"{GIVEN}/{name}.safetensors", steer)
+        return self.path / file
+
+    def keep_vector(self, name: str, steer: Steer) -> None:
+        self.vectors[name] = steer
+        save_vector(self.output(name), steer)
 
     def output(self, name: str) -> Path:
         """Where to write a file, which is from then on one of ours."""
@@ -118,11 +113,6 @@ class RunFolder(Keeper):
                 raise InputError(f"{path} is in the way, and this run did not write it. Move it, and run again.")
             self.note(outputs=[*outputs, name])
         return path
-
-    def carry_files(self, names: Collection[str]) -> None:
-        """Bring these outputs back from the run that was set aside, unless they have been written anew."""
-        for name in set(names) - set(self.record["outputs"]):
-            link(Outputs(self.path).aside / name, self.output(name))
 
     def keep_scores(self, name: str, pieces: Iterator[Any]) -> None:
         write_scores(self.output(f"scores/{name}.parquet"), pieces)
@@ -141,28 +131,20 @@ class RunFolder(Keeper):
             provenance = replace(
                 self.provenance, method=name, contrast=(contrast.source, contrast.target), fitted_on=seen
             )
-            self._provenances[name, contrast] = provenance
-            save_vector(self.output(files[str(contrast)]), steer, provenance)
-
-    def keep_tested(self, name: str, contrast: Contrast, steer: Steer) -> None:
-        """Save the steer that free text tested. A supplied one keeps its own record."""
-        model = {"model_type": self.provenance.model_type, "n_blocks": self.provenance.n_blocks}
-        if name != "vector":  # it was built in this run
-            model["model"] = self.provenance.model
-        supplied = replace(steer.provenance, fitted_on=self.provenance.fitted_on, **model)  # type: ignore[arg-type]
-        save_vector(self.output(TESTED), steer, self._provenances.get((name, contrast), supplied))
+            self.keep_vector(files[str(contrast)], steer.replace(provenance=provenance))
 
     def keep_summary(self, summary: Mapping[str, Any], samples: Mapping[str, Results], **private: Any) -> None:
-        """Write each study's samples, and then the summary, which names every output by its hash."""
-        names = sharing.private_names(summary, self.path)
+        """Write each study's samples and the record, and then the summary, which names them all by their hashes."""
+        sharing = Sharing(summary, self.path)
         for study, its_samples in samples.items():
-            write_effects(self.output(f"effects/{study}.parquet"), sharing.hidden(its_samples, names))
-        for study, result in summary.get("studies", {}).items():
-            if examples := sharing.private_examples(result):
-                write_rows(self.output(sharing.examples_file(study)), [examples])
-        self.note(folder=str(self.path.absolute()), **private)
+            write_effects(self.output(f"effects/{study}.parquet"), renamed(its_samples, sharing.names))
+        for study, examples in sharing.quotations.items():
+            write_rows(self.output(examples_file(study)), [examples])
+        places = {"folder": str(self.path.absolute()), "cwd": str(Path.cwd())}
+        inputs = [each.hashed() for each in noted_inputs()]
+        self.note(**places, inputs=inputs, withheld=sharing.texts, warnings=[], **private)
         files = {name: file_hash(self.path / name) for name in sorted(self.record["outputs"])}
-        write_summary(self.path / SUMMARY, sharing.hidden(sharing.without_quotes(summary) | {"files": files}, names))
+        write_summary(self.path / SUMMARY, sharing.shared | {"files": files, "record": checksum(self.record)})
 
 
 @contextmanager
@@ -266,11 +248,19 @@ def _vacate(path: Path, made: list[Path]) -> None:
 
 def _only_adds(earlier: Path, later: Path) -> bool:
     """Whether the later run still reports everything that the earlier one did."""
-    designs = {read_record(folder / RECORD).get("design") for folder in (earlier, later)}
-    if len(designs) > 1 or None in designs:
-        return False
     before, after = (read_summary(folder / SUMMARY) for folder in (earlier, later))
-    # A vector's file orders its metadata anew each time, so it is enough that the user has not changed it.
-    kept = {name: (before if name.endswith(".safetensors") else after)["files"].get(name) for name in before["files"]}
-    same_files = all(name in after["files"] and file_hash(earlier / name) == hashed for name, hashed in kept.items())
-    return same_files and before["studies"].items() <= after["studies"].items()
+    # A vector's file also says what it passed, which more studies add to.
+    vectors = {name for name in before["files"] if name.endswith(".safetensors")}
+    is_whole = all(file_hash(earlier / name) == hashed for name, hashed in before["files"].items())
+    return (
+        is_whole
+        and "comparison" not in before
+        and before["studies"].items() <= after["studies"].items()
+        and all(after["files"].get(name) == before["files"][name] for name in before["files"].keys() - vectors)
+        and all(name in after["files"] and _steer(earlier / name) == _steer(later / name) for name in vectors)
+    )
+
+
+def _steer(file: Path) -> str:
+    with noting_inputs():  # it is none of the command's
+        return load_vector(file).steer.digest

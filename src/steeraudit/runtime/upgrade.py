@@ -1,18 +1,26 @@
-"""Format 1's records as format 2's. This runs as a file is read, so no other code asks which release wrote it.
+"""Earlier formats' records as today's. This runs as a file is read, so no other code asks which release wrote it.
 
 Two releases wrote format 1. The first never stopped early, scored source items alone, and had one random direction in
-free text. What their studies did not measure stays missing, and a claim that needs it is not supported.
+free text. Format 2 held its command only as text, and hashed only the files that options named. What their studies did
+not measure stays missing, and a claim that needs it is not supported.
 """
 
 import json
+import os
 import re
+import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.errors import InputError
 from steeraudit.files import file_hash, file_stem
+from steeraudit.inputs import noting_inputs
+from steeraudit.runtime.locating import locate
 
 STUDIES = (
     *("remap", "factorial", "depth", "position", "subspace", "baselines", "balanced", "completions", "selectivity"),
@@ -26,11 +34,106 @@ OUTPUTS = (
     "vectors/tested.safetensors",
     *("compare.csv", "differences.csv", "compare.tex", "figures/effect-and-damage-*.p[dn][fg]"),
 )
+BUNDLED_PROMPTS = "the bundled set, which is model-written"
+RUBRICS = ("hallucination", "refusal", "sycophancy", "coherence")
 JUDGES = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
+
+
+UNRECORDED = (
+    "This run is from an earlier release, which did not record all that it read. The gate cannot tell whether a local "
+    "model, or a module of yours, has changed since. Rerun its command, which reuses the stored results."
+)
 
 
 def upgrade_record(record: dict[str, Any], folder: Path, summary: dict[str, Any] | None) -> dict[str, Any]:
     """`summary` is the folder's own, or in a comparison that of one of its audits."""
+    return _record_from_2(_record_from_1(record, folder, summary) if record["format"] == 1 else record, folder)
+
+
+def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return _summary_from_2(_summary_from_1(summary, folder) if summary["format"] == 1 else summary)
+
+
+def _record_from_2(record: dict[str, Any], folder: Path) -> dict[str, Any]:
+    read = [[path, hashed] for hashes in record.get("inputs", {}).values() for path, hashed in hashes.items() if hashed]
+    ran_in = record.get("folder", str(folder.absolute()))
+    record = {**record, "format": 3, "folder": ran_in, "cwd": ran_in, "inputs": read, "withheld": []}
+    if not (line := record.get("commands", {}).get("command")):
+        return record
+    record |= {"invocation": _invocation(line, record["settings"]), "warnings": [UNRECORDED]}
+    options = record["invocation"]["options"]
+    # It did not record its working folder, which any path that was typed relative to it gives away.
+    for typed, whole in product(map(str, (options["out"], *options.values())), (ran_in, *(path for path, _ in read))):
+        if whole.endswith(os.sep + typed):
+            record["cwd"] = whole.removesuffix(typed)
+            break
+    if config := record.get("config"):
+        record["inputs"].append(_config_input(config, record, folder))
+    return record
+
+
+def _config_input(config: str, record: dict[str, Any], folder: Path) -> list[str | None]:
+    """Its hash was not kept. The file that is there now stands in, unless it names other files than the run read."""
+    from steeraudit.config_file import read_config_file
+    from steeraudit.core.command_settings import facts
+
+    paths = [Path(config), *(Path(os.path.normpath(path)) for path, _ in record["inputs"])]
+    [(_, now), *_] = locate(paths, record, folder)
+    try:
+        named = {name: value for name, value in read_config_file(now).items() if facts(name).holds == "path"}
+    except InputError:
+        return [config, None]
+    for name, value in named.items():
+        typed = Path(str(record["options"].get(name)))
+        if name != "out" and isinstance(value, str) and Path(value).expanduser() != typed:
+            return [config, None]
+    return [config, file_hash(now)]
+
+
+def _invocation(line: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The options of a command that was stored as a line of text."""
+    from steeraudit.core.command_settings import facts
+
+    _, name, *words = shlex.split(line)
+    options: dict[str, Any] = {}
+    if not words[0].startswith("--"):
+        options["data"] = words.pop(0).replace("the DataFrame", IN_MEMORY)
+    while words:
+        option = words.pop(0).removeprefix("--").replace("-", "_")
+        option = "for_tool" if option == "for" else option
+        if facts(switch := option.removeprefix("no_")).metavar is None:
+            options[switch] = switch == option
+        elif facts(option).repeats:
+            options.setdefault(option, []).append(words.pop(0))
+        else:
+            options[option] = words.pop(0)
+    return {"name": name, "options": options | ({"interventions": IN_MEMORY} if settings.get("interventions") else {})}
+
+
+def _summary_from_2(summary: dict[str, Any]) -> dict[str, Any]:
+    summary |= {"format": 3, "record": None}
+    if "comparison" in summary:
+        if line := summary["comparison"].get("command"):
+            summary["comparison"]["invocation"] = _invocation(line, {})
+        return summary
+    if "pooled" in summary:
+        return summary
+    summary["invocation"] = _invocation(summary["command"], summary["settings"])
+    summary["public"] = list(_ours_in(summary))
+    return {**summary, **_by_todays_rules(summary)}
+
+
+def _ours_in(summary: dict[str, Any]) -> Iterator[str]:
+    """The texts of free text that are certainly not the user's."""
+    free_text, settings = summary["studies"].get("open-ended", {}), summary["settings"]
+    has_system = settings.get("system") or str(settings.get("task")).lower().endswith((".yaml", ".yml"))
+    if free_text.get("prompts_from") == BUNDLED_PROMPTS and not (has_system or settings.get("open_prompts")):
+        yield from (f"studies.open-ended.examples.{key}" for key in ("question", "unsteered", "steered"))
+    if (free_text.get("rubric") or {}).get("name") in RUBRICS and settings.get("rubric") in (None, *RUBRICS):
+        yield "studies.open-ended.rubric.text"
+
+
+def _record_from_1(record: dict[str, Any], folder: Path, summary: dict[str, Any] | None) -> dict[str, Any]:
     record = {"stops_early": False, **record, "format": 2, "outputs": _outputs(folder), "inputs": {}}
     if summary and "prompts" in summary:
         commands = {key: summary.get(key) for key in ("command", "repair_command")}
@@ -40,7 +143,7 @@ def upgrade_record(record: dict[str, Any], folder: Path, summary: dict[str, Any]
     return record
 
 
-def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _summary_from_1(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     summary |= {"format": 2, "files": {name: file_hash(folder / name) for name in _outputs(folder)}}
     if "comparison" in summary:
         for row in (row for panel in summary["comparison"]["panels"] for row in panel["rows"]):
@@ -59,7 +162,8 @@ def upgrade_summary(summary: dict[str, Any], folder: Path) -> dict[str, Any]:
     if free_text:  # the replies that were not scored were left out, and only counted
         failed = [judge["failed"] for judge in free_text.get("judges", {}).values()]
         free_text["all_scored"] = not any([*failed, *("gave no number" in each for each in free_text["warnings"])])
-    return summary | _by_todays_rules(summary)
+    _weigh_again(summary)
+    return summary
 
 
 def _mark_supplied(row: dict[str, Any], folder: Path) -> None:
@@ -84,16 +188,17 @@ def _is_fitted(folder: Path, name: str) -> bool:
     from steeraudit.vectors.formats import load_vector
 
     try:
-        recorded = load_vector(folder / name).provenance
+        with noting_inputs():  # it is none of the command's
+            recorded = load_vector(folder / name).provenance
     except InputError:
         return False
     stem = file_stem(recorded.method or "", *recorded.contrast or ())
     return bool(re.fullmatch(rf"vectors/{re.escape(stem)}(\.\d+)?\.(safetensors|gguf)", name))
 
 
-def _by_todays_rules(summary: dict[str, Any]) -> dict[str, Any]:
-    """Only the claims that the stored estimates support today."""
-    from steeraudit.claims.support import EARLIER_RULE, conclusions
+def _weigh_again(summary: dict[str, Any]) -> None:
+    """Format 1's lettered studies, by the rules that came after them."""
+    from steeraudit.claims.support import EARLIER_RULE
     from steeraudit.lettered.conclusive import weigh
     from steeraudit.studies import STUDIES  # slow to import
 
@@ -106,5 +211,17 @@ def _by_todays_rules(summary: dict[str, Any]) -> dict[str, Any]:
             split["fewest_pairs"] = pairs[name]
         remap["fewest_pairs"] = min(pairs.values())
         weigh(remap)
-    lacking = [EARLIER_RULE] if remap and ("leads" not in remap or remap["verdict"] == "meaning") else []
-    return {**conclusions(studies, summary["not_run"]), "warnings": [*lacking, *summary["warnings"]]}
+        if "leads" not in remap or remap["verdict"] == "meaning":
+            summary["warnings"].insert(0, EARLIER_RULE)
+
+
+def _by_todays_rules(summary: dict[str, Any]) -> Mapping[str, Any]:
+    """Only the claims that the stored estimates support today."""
+    from steeraudit.claims.support import conclusions
+
+    studies = summary["studies"]
+    for name in (name for name in ("open-ended", "in-use", "damage") if name in studies):
+        from steeraudit.studies import STUDIES  # slow to import
+
+        STUDIES[name].conclude(studies[name])
+    return conclusions(studies, summary["not_run"])

@@ -45,7 +45,7 @@ def _with_questions(plan: Plan) -> Plan:
     """Every question is a test item for each contrast's steer, unless the vector was fitted on it."""
     dataset = load_dataset(plan.settings.capability, task="choices")
     seen = (*plan.splits.pairs("train"), *plan.splits.pairs("validation"))
-    fitted = {text_key(pair.source) for pair in seen} | set(plan.vector.provenance.fitted_on if plan.vector else ())
+    fitted = {text_key(pair.source) for pair in seen} | set(plan.held_out)
     items = [item for item in dataset.items if text_key(item) not in fitted]
     pairs = {
         (split, c): tuple(Pair(short_hash(*c, i.id), c, i, i, text_key(i), split) for i in items if split == "test")

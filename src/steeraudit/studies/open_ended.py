@@ -10,7 +10,7 @@ from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, looks
 from steeraudit.core.steps import Step, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
-from steeraudit.freetext.dose_search import KEPT_ON, claimed_multiplier, find_dose, reply_steers, shows_effect
+from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
 from steeraudit.freetext.evidence import ASKING, Design, Evidence, gather
 from steeraudit.freetext.judges import RUBRICS
 from steeraudit.freetext.missing import allow_for_missing
@@ -24,6 +24,8 @@ from steeraudit.lettered.choice_forms import choice_forms
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.summary.free_text import OpenEnded
+from steeraudit.summary.public import Public
+from steeraudit.tasks.partition import prompt_key
 
 
 def settle_steer(plan: Plan) -> Step[Plan]:
@@ -35,16 +37,18 @@ def settle_steer(plan: Plan) -> Step[Plan]:
     prompts = prompts_for(plan, scorers)
     if replies.finds_dose:
         search = yield from find_dose(plan, prompts.apart, scorers[0], replies.among)
-        plan = replace(plan, replies=replace(replies, multipliers=(search["chosen"],), search=search))
+        seen = {*plan.audited.fitted_on, *(prompt_key(question.text) for question in prompts.apart)}
+        plan = replace(
+            plan,
+            replies=replace(replies, multipliers=(search["chosen"],), search=search),
+            audited=replace(plan.audited, fitted_on=tuple(sorted(seen))),
+        )
     elif plan.is_lettered and (plan.settings.multipliers or len(replies.multipliers) > 1):
         return plan
     if not (steers := reply_steers(plan, claimed_multiplier(plan))):
         return plan
-    tested, before = (next(iter(each.values())) for each in (steers, plan.audited.steers))
-    audited = plan.audited.but(alpha=tested.alpha, at=tested.at)
-    if plan.vector and tested.at != before.at:
-        audited = replace(audited, warnings=(*audited.warnings, KEPT_ON.format(at=before.at)))
-    return replace(plan, audited=audited)
+    tested = next(iter(steers.values()))
+    return replace(plan, audited=plan.audited.but(alpha=tested.alpha, at=tested.at))
 
 
 def run(plan: Plan) -> Step[Results]:
@@ -58,6 +62,7 @@ def run(plan: Plan) -> Step[Results]:
     keep_tables(evidence)
     raters, notes = rater_report(evidence)
     rubric = chosen_rubric(settings, plan.dataset)
+    is_ours = prompts.are_bundled and not plan.prompter.phrasing.system  # a reply may repeat its system prompt
     results |= {
         "prompts": len(evidence.replies.cases) // len(plan.contrasts),
         "prompts_from": prompts.source,
@@ -66,12 +71,13 @@ def run(plan: Plan) -> Step[Results]:
         "under_system": settings.system is not None,
         "reply_tokens": plan.replies.tokens,
         "at": next((steer.at for steer in steers.values()), None),
-        "rubric": rubric._asdict() if rubric else None,
+        "rubric": rubric
+        and {"name": rubric.name, "text": (Public if rubric in RUBRICS.values() else str)(rubric.text)},
         "direction": settings.direction,
         "random_directions": len(design.controls),
         "multiple_choice": choices,
-        "examples": examples(evidence),
-        "warnings": [*prompts.warnings, *_dose_warning(plan), *notes],
+        "examples": examples(evidence, Public if is_ours else str),
+        "warnings": [*prompts.warnings, *token_warnings(plan), *_dose_warning(plan), *notes],
     }
     if thoughts := evidence.replies.thoughts.get(BASELINE):
         results["failed_thoughts"] = sum(thought.failed for thought in thoughts) / len(thoughts)
@@ -204,6 +210,5 @@ STUDY = Study(
     ignores=ignores,
     lettered=False,
     implied_by=("scorer", "judge"),
-    outputs=("replies", "judgements", "tested"),
     result=OpenEnded,
 )

@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypeGuard
 from typing_extensions import TypedDict
 
 from steeraudit.summary.estimate import Effects, Estimate, Interval
+from steeraudit.summary.run import Invocation
 
 ASKING = "instruction"  # the row of simply asking
 Match = Literal["norm", "kl", "best", "none"]
@@ -93,6 +94,7 @@ class Comparison(TypedDict):
     focus: NotRequired[str]
     columns: NotRequired[list[Column]]  # of the table, where the user chose them
     options: NotRequired[dict[str, Any]]
+    invocation: NotRequired[Invocation]
     command: NotRequired[str]
     versions: NotRequired[dict[str, str]]  # of the audits
 
@@ -102,6 +104,8 @@ class ComparisonSummary(TypedDict):
     warnings: list[str]
     comparison: Comparison
     files: NotRequired[dict[str, str]]
+    public: NotRequired[list[str]]
+    record: NotRequired[str | None]
     checksum: NotRequired[str]
 
 

@@ -42,7 +42,7 @@ class Split(Effects, Verdict, StudyResult, total=False):
     separation_kept: Estimate  # unadjusted, as is the letter push
     letter_push: Estimate
     yes_push: Estimate  # toward the first of `recurring_answers`
-    recurring_answers: list[str]  # option texts that many items share, such as Yes and No
+    recurring_answers: list[str]  # option texts that many items share, where they are as common as Yes and No
     fewest_pairs: int  # of any contrast and model
     low_given_skew: float  # the lower limit of the meaning effect, allowing for a long tail
     settled: bool  # of one contrast in a run that stopped early: whether more pairs would leave its verdict

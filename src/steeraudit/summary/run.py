@@ -1,7 +1,7 @@
 """A whole summary: of one run, of several pooled, or of a dry run."""
 
 from collections.abc import Mapping
-from typing import Literal, NotRequired, cast
+from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -95,7 +95,8 @@ class AuditedRecord(TypedDict, total=False):
     heads: dict[str, list[dict[Literal["layer", "head", "accuracy"], float]]]
     excluded_from_pooling: bool
     fit_digest: str  # of what a method of the user's gave
-    tested_file: str  # the steer that free text tested, with its dose and tokens
+    tested_file: str  # the steer that was tested, with its dose and tokens
+    supplied: SteerRecord | None  # the `alpha` and `at` that a supplied vector loads with; None if more was changed
 
 
 class Noise(TypedDict):
@@ -158,6 +159,7 @@ class SettingsRecord(TypedDict):
     interventions: list[str]
     open_prompts: str | None
     scorer: list[str]
+    require: list[Claim]
 
 
 class Pooled(TypedDict):
@@ -166,6 +168,13 @@ class Pooled(TypedDict):
     leave_one_out: dict[str, Split]
     not_pooled: dict[str, str]  # why, by study
     not_in_every_run: dict[str, list[str]]
+
+
+class Invocation(TypedDict):
+    """A command, by its name and the options that it was given."""
+
+    name: str
+    options: dict[str, Any]
 
 
 class Stopping(TypedDict):
@@ -196,11 +205,14 @@ class Summary(Conclusions):
     studies: Studies
     model: NotRequired[ModelRecord]
     stopping: NotRequired[Stopping]
-    command: NotRequired[str]
+    invocation: NotRequired[Invocation]
+    command: NotRequired[str]  # the same, as a line for a shell
     repair_command: NotRequired[str | None]
     versions: NotRequired[dict[str, str]]
     work: NotRequired[dict[Literal["seconds", "computed", "reused"], float]]
     files: NotRequired[dict[str, str]]  # the hash of each output in the folder
+    public: NotRequired[list[str]]  # the places that could have held the user's text, and hold ours
+    record: NotRequired[str | None]  # the checksum of run.json
     checksum: NotRequired[str]  # of all the other keys
     pooled: NotRequired[Pooled]
 

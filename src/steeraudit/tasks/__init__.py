@@ -3,7 +3,7 @@
 from steeraudit.tasks.dataset import Dataset
 from steeraudit.tasks.describing import describe_dataset
 from steeraudit.tasks.items import Contrast, Item, Pair, Split, Turn
-from steeraudit.tasks.loading import load_dataset, local_files
+from steeraudit.tasks.loading import load_dataset
 from steeraudit.tasks.open_prompts import read_prompts
 from steeraudit.tasks.phrasing import Phrasing, Wording, fill
 from steeraudit.tasks.splits import Splits, fitted_keys, held_out_keys, make_splits, shareable_keys
@@ -32,7 +32,6 @@ __all__ = [
     "held_out_keys",
     "load_dataset",
     "load_task",
-    "local_files",
     "make_splits",
     "read_prompts",
     "read_table",

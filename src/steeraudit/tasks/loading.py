@@ -16,7 +16,7 @@ from steeraudit.tasks.open_prompts import prompts_beside, read_prompts
 from steeraudit.tasks.partition import text_key
 from steeraudit.tasks.recognising import PLAIN, recognise, refuse_lost_options
 from steeraudit.tasks.rows import complete_rows
-from steeraudit.tasks.tables import Table, TableFile, is_hub, parts_of, split_column
+from steeraudit.tasks.tables import Table, TableFile, parts_of
 from steeraudit.tasks.task import Label, Task, load_task, with_options
 from steeraudit.tasks.text import counted, listing, quote, short_hash, with_example
 
@@ -104,15 +104,6 @@ def _check_empty_columns(file: TableFile, table: Table, task: Task) -> None:
 
 def _is_task_file(task: str | Path | None) -> bool:
     return Path(task or "").suffix.lower() in (".yaml", ".yml")
-
-
-def local_files(data: object, task: str | Path | None = None) -> tuple[Path, ...]:
-    """The user's files that reading this data with this task opens. Hub files and built-in tasks are not among them."""
-    names = [name for name in (data, task if _is_task_file(task) else None) if isinstance(name, str | Path)]
-    files = [Path(split_column(name)[0]).expanduser() for name in names if not is_hub(name)]
-    if files and _is_folder(files[0]):
-        files[:1] = filter(None, (_caa_file(files[0], name) for name in (CAA_TRAIN, CAA_TEST, CAA_OPEN)))
-    return tuple(files)
 
 
 def _how_read(table: Table, task: Task) -> str:

@@ -30,6 +30,11 @@ def text_key(item: Item) -> str:
     return "t" + short_hash(*map(normalise, item.options if item.options and item.text == NO_PROMPT else [item.text]))
 
 
+def prompt_key(prompt: str) -> str:
+    """The `text_key` of an item with this text."""
+    return "t" + short_hash(normalise(prompt))
+
+
 def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Partition:
     """Assign whole blocks to the splits. `calibration_only` leaves training empty, as first-release runs did."""
     blocks = _blocks(dataset.items)

@@ -1,5 +1,6 @@
 """The `Steer`: what is done to a model's states, where, and how strongly."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,6 +33,17 @@ class Provenance:
     # The model's family, as in its configuration ("llama"), and its block count. Some exports depend on them.
     model_type: str | None = None
     n_blocks: int | None = None
+    # The model's precision and a hash of its weights, as "float32:HASH". In another precision the hash differs.
+    weights: str | None = None
+    # The names of the files, or the trait, that it was built from.
+    made_from: str | None = None
+    # The claims that its audit supported and that it did not, and the `effect_digest` of the steer that was audited.
+    passed: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    audited_as: str | None = None
+
+    def unaudited(self) -> "Provenance":
+        return dataclasses.replace(self, passed=(), failed=(), audited_as=None)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -39,7 +51,8 @@ class Steer:
     """Add `alpha * vector` to the output of zero-based decoder block `layer`.
 
     `vector` is a tensor or array of the model's hidden size, or `{layer: vector}` for several layers.
-    Without `alpha` the steer is a bare direction: it acts at 1, and a free-text audit searches for its dose.
+    Without `alpha` the steer is a bare direction: it acts at 1, and a free-text audit searches for its dose. Without
+    `at` too, that audit keeps it on for the whole reply.
     `at` names the tokens: "answer" (the prompt's last; the default), "response" (that one and all later ones), "all",
     "scenario" (the item's last token, in an audit), or an index into the prompt's tokens.
     With `site="heads"` each vector is [heads, head size] and is added to the attention heads' outputs,
@@ -55,8 +68,9 @@ class Steer:
     at: str | int
     site: Site
     op: str
-    # These three change nothing in what the steer does, so they are no part of its digest.
+    # These four change nothing in what the steer does, so they are no part of its digest.
     has_dose: bool  # whether alpha was chosen, by the user or in a file
+    has_tokens: bool  # the same of `at`
     provenance: Provenance
     file: Path | None  # the file that it was read from
 
@@ -77,6 +91,7 @@ class Steer:
         if isinstance(layer, str) and layer == EVERYWHERE and site != "heads":
             layer, site = 0, EVERYWHERE
         by_layer: Mapping[Any, Any] = vector if isinstance(vector, Mapping) else {layer: vector}
+        object.__setattr__(self, "has_tokens", at is not None or site == EVERYWHERE)
         if at is None:
             at = "all" if site == EVERYWHERE else "answer"
         if op is None:
@@ -93,8 +108,11 @@ class Steer:
         object.__setattr__(self, "site", site)
         object.__setattr__(self, "op", op)
         object.__setattr__(self, "has_dose", alpha is not None)
-        object.__setattr__(self, "provenance", provenance or Provenance())
         object.__setattr__(self, "file", file)
+        provenance = provenance or Provenance()
+        if provenance.audited_as and provenance.audited_as != self.effect_digest:  # that audit was of another steer
+            provenance = provenance.unaudited()
+        object.__setattr__(self, "provenance", provenance)
 
     @property
     def operator(self) -> Operator:
@@ -133,6 +151,16 @@ class Steer:
             content.update(array.tobytes())
         return content.hexdigest()[:16]
 
+    @property
+    def effect_digest(self) -> str:
+        """As `digest`, but the same whether or not the dose is multiplied in, as some formats need it to be."""
+        if self.op != "add":
+            return self.digest
+        content = hashlib.sha256(repr((self.layers, self.at, self.site)).encode())
+        with np.errstate(over="ignore", invalid="ignore"):
+            content.update((self.alpha * np.stack(list(self.vectors.values()))).tobytes())
+        return content.hexdigest()[:16]
+
     def replace(
         self,
         *,
@@ -146,7 +174,7 @@ class Steer:
         return Steer(
             self.vectors if vectors is None else vectors,
             alpha=self.alpha if alpha is None and self.has_dose else alpha,
-            at=self.at if at is None else at,
+            at=self.at if at is None and self.has_tokens else at,
             site=self.site,
             op=op or self.op,
             provenance=provenance or self.provenance,

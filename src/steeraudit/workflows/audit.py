@@ -1,16 +1,17 @@
-"""`audit`, from its options to its report. Sweep, compare and repair each end in this file's `finish`."""
+"""`audit`, from its options to its report. Every other command ends in this file's `conclude` and `publish`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from steeraudit.claims.support import conclusions
+from steeraudit.core.command import with_commands
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import claimed_multiplier, reply_steers
+from steeraudit.inputs import note_user_modules, noting_inputs
 from steeraudit.lettered.calibration import numerical_noise
 from steeraudit.results.gate import require_claims
 from steeraudit.results.result import Result, read_result
@@ -18,19 +19,31 @@ from steeraudit.runtime.records import FORMAT
 from steeraudit.runtime.run_folder import TESTED
 from steeraudit.runtime.sharing import COMMANDS
 from steeraudit.studies.open_ended import settle_steer
-from steeraudit.summary.run import Studies
+from steeraudit.summary.run import Claim, Studies, Summary
 from steeraudit.tasks import shareable_keys
+from steeraudit.vectors.steer import Steer
 from steeraudit.workflows import describing
-from steeraudit.workflows.carrying import carry_over
 from steeraudit.workflows.dry_run import dry_run
 from steeraudit.workflows.fitting import fit_steer, steered_state_norms
 from steeraudit.workflows.options import plan_for, read_command
+from steeraudit.workflows.provenance import as_tested, with_results
 from steeraudit.workflows.run import Run, start
 from steeraudit.workflows.stopping import until_clear
 
 NOISE_SHARE = 0.25  # of the larger effect, above which rounding gets a warning
 
 
+class Findings(NamedTuple):
+    plan: Plan  # with the pairs that were tested
+    summary: Summary
+    samples: dict[str, Results]  # by study
+
+    @property
+    def meets_requirements(self) -> bool:
+        return all(self.summary["claims"][cast(Claim, claim)] == "supported" for claim in self.plan.settings.require)
+
+
+@noting_inputs()
 def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Audit a steering vector, and write the run folder `out` (by default a new temporary one).
 
@@ -56,14 +69,17 @@ def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None,
 def conduct(run: Run) -> None:
     plan = run.drive(freeze(run.plan))
     keep_vectors(run, plan)
-    finish(run, plan)
+    found = conclude(run, plan)
+    keep_tested(run, found)
+    publish(run, found)
 
 
 def freeze(plan: Plan) -> Step[Plan]:
     """Fit or adopt the steer, and settle its dose. Every study then measures that one steer."""
     plan = yield from fit_steer(plan)
     if "open-ended" not in plan.studies:
-        return plan
+        steers = reply_steers(plan) if "damage" in plan.studies else {}
+        return replace(plan, audited=plan.audited.but(at=next(iter(steers.values())).at)) if steers else plan
     settled = yield from attempt(settle_steer(plan))
     return plan if isinstance(settled, NotApplicable) else settled  # the study itself then says why it cannot run
 
@@ -74,54 +90,74 @@ def keep_vectors(run: Run, plan: Plan) -> None:
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, plan.pairs_in(plan.method.fits_on))
 
 
-def finish(run: Run, plan: Plan, offers_vector: Callable[[Results], bool] = lambda studies: True) -> None:
-    """Run the studies until the answer is clear, then write the summary and the report."""
+def conclude(run: Run, plan: Plan) -> Findings:
+    """Run the studies until the answer is clear, and sum them up."""
     folder, model = run.folder, run.backend.describe()
     look, stopping = until_clear(plan, run.drive, run.progress)
-    plan = look.plan
-    if not plan.is_lettered and "scorer" in (free_text := look.estimates["open-ended"]) and "verdict" not in free_text:
+    plan, studies = look.plan, look.estimates
+    if not plan.is_lettered and "scorer" in (free_text := studies["open-ended"]) and "verdict" not in free_text:
         raise InputError(" ".join(["Too few replies were scored for a verdict.", *free_text["warnings"]]))
     checks: list[Step[Any]] = [steered_state_norms(plan)]
     if plan.is_lettered and model["dtype"] not in ("float32", "float64"):
         checks.append(numerical_noise(plan))
     norms, *noise = run.drive(together(*checks))
 
+    settings = _with_vector_saved(run, plan.settings)
     audited = describing.describe_audited(plan, norms, folder.vector_files.get(plan.audited.name, {}))
-    if "open-ended" in look.estimates and offers_vector(look.estimates):
-        _keep_tested(run, plan, audited)
-    carried = carry_over(run.earlier, plan, run.inputs, audited["steers"], look.estimates)
-    folder.carry_files(carried.files)
-    settings = _with_vector_saved(run, carried.settings)
-    studies = carried.studies | look.estimates
-    not_run = {name: why for name, why in (carried.not_run | look.not_run).items() if name not in studies}
+    if plan.vector:
+        audited["supplied"] = describing.describe_supplied(plan, settings)
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
     warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings, *sorted(run.caveats)]
-    summary: dict[str, Any] = {
+    summary: Any = {
         "format": FORMAT,
-        **conclusions(cast(Studies, studies), not_run),
+        **conclusions(cast(Studies, studies), look.not_run),
         "warnings": warnings,
         "audited": audited,
         "model": model | {"numerical_noise": noise[0] if noise else None},
         "data": describing.describe_data(replace(plan, splits=replace(plan.splits, contrasts=run.plan.contrasts))),
         "prompts": describing.describe_prompts(plan),
         "settings": describing.describe_settings(settings),
-        "command": describing.command_for(
-            plan.dataset.source if plan.is_lettered else None, model["name"], folder.path, settings
-        ),
+        "invocation": describing.command_for(plan, model["name"], folder.path, settings).as_dict(),
         **({"stopping": stopping} if plan.is_lettered else {}),
-        "repair_command": describing.repair_command(run.plan, model["name"], folder.path),
         "versions": describing.versions(),
         "work": run.work(),
-        "not_run": not_run,
+        "not_run": look.not_run,
         "studies": studies,
     }
-    private = {"settings": summary["settings"], "commands": {key: summary[key] for key in COMMANDS}}
-    private["options"] = describing.typed_options(plan, model["name"], settings)
-    config = run.command.config and str(run.command.config.absolute())
+    for file in folder.vector_files.get(plan.audited.name, {}).values():
+        folder.keep_vector(file, with_results(folder.vectors[file], plan, summary))
+    return Findings(plan, summary, look.samples)
+
+
+def keep_tested(run: Run, found: Findings) -> None:
+    """Save the steer with the dose and tokens that were tested, unless a file already holds just that."""
+    plan, audited = found.plan, found.summary["audited"]
+    if len(plan.audited.steers) != 1:
+        return
+    [(contrast, steer)], [record] = plan.audited.steers.items(), audited["steers"].values()
+    if "open-ended" in found.summary["studies"]:
+        steer = reply_steers(plan, claimed_multiplier(plan))[contrast]
+    elif record["file"] or audited.get("supplied") == {"alpha": steer.alpha, "at": steer.at}:
+        return
+    steer = steer.replace(alpha=steer.alpha, at=steer.at)  # they are now chosen, even where they are the defaults
+    run.folder.keep_vector(TESTED, with_results(as_tested(steer, plan, run.folder.provenance), plan, found.summary))
+    audited["tested_file"] = TESTED
+    if not record["file"] and steer.digest == plan.audited.steers[contrast].digest:
+        record["file"] = TESTED
+
+
+def publish(run: Run, found: Findings) -> None:
+    """Write the summary and the report."""
+    plan, summary = found.plan, with_commands(found.summary)
     if plan.is_lettered:
-        folder.keep_table("items", describing.describe_items(plan))
-    folder.keep_summary(summary, look.samples, inputs=carried.inputs, config=config, **private)
-    read_result(folder.path).write_pages()
+        run.folder.keep_table("items", describing.describe_items(plan))
+    if plan.settings.has_functions:
+        note_user_modules()
+    as_typed = {key: summary[key] for key in ("settings", "invocation")}
+    options = {option: value for option, value in summary["invocation"]["options"].items() if option != "out"}
+    commands = {key: summary[key] for key in COMMANDS}
+    run.folder.keep_summary(summary, found.samples, **as_typed, options=options, commands=commands)
+    read_result(run.folder.path).write_pages()
 
 
 def gated(run: Run) -> Result:
@@ -133,23 +169,13 @@ def _with_vector_saved(run: Run, settings: Settings) -> Settings:
     """Settings that name a file in place of a vector that was given in memory."""
     if not (vector := run.plan.vector) or isinstance(settings.vector, str | Path):
         return settings
-    provenance = replace(
-        vector.provenance, fitted_on=shareable_keys(vector.provenance.fitted_on, run.plan.dataset.items)
-    )
-    saved = run.folder.keep_given("vector", vector.steer, provenance)
+    made = vector.provenance
+    provenance = replace(made, fitted_on=shareable_keys(made.fitted_on, run.plan.dataset.items))
+    steer = vector.steer.replace(provenance=provenance)
+    if not steer.has_tokens:  # with the dose of --alpha in it, the file would be tested on its default token
+        steer = Steer(steer.vectors, site=steer.site, op=steer.op, provenance=provenance)
+    saved = run.folder.keep_given("vector", steer)
     return type(settings).from_options({**settings.typed, "vector": saved, "row": None, "vector_format": None})
-
-
-def _keep_tested(run: Run, plan: Plan, audited: dict[str, Any]) -> None:
-    """Save the steer with the dose and tokens that the verdict on free text is about, and note its file."""
-    steers = reply_steers(plan, claimed_multiplier(plan))
-    if len(steers) != 1:
-        return
-    [(contrast, steer)] = steers.items()
-    run.folder.keep_tested(plan.audited.name, contrast, steer)
-    audited["tested_file"], record = TESTED, audited["steers"][str(contrast)]
-    if not record["file"] and steer.digest == plan.audited.steers[contrast].digest:
-        record["file"] = TESTED
 
 
 def _noise_warning(studies: Results, noise: Results | None = None) -> list[str]:

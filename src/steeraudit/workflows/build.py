@@ -10,11 +10,11 @@ from steeraudit.core.command_settings import BuildSettings
 from steeraudit.core.plan import Plan, Study
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
+from steeraudit.inputs import noting_inputs
 from steeraudit.results.result import Result
 from steeraudit.summary.build import Build
-from steeraudit.tasks import fitted_keys
 from steeraudit.tasks.traits import is_trait_file, load_trait
-from steeraudit.workflows.audit import finish, gated
+from steeraudit.workflows.audit import conclude, gated, keep_tested, publish
 from steeraudit.workflows.options import attempted, plan_for, read_command
 from steeraudit.workflows.run import Run, start
 from steeraudit.workflows.sweep import check_sweep, recall, search, with_search
@@ -25,6 +25,7 @@ BAND = (0.35, 0.7)
 TRAIT_FILE = "trait.json"
 
 
+@noting_inputs()
 def build(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Build a vector, choose its blocks and dose, and audit that choice on other prompts.
 
@@ -50,12 +51,12 @@ def conduct_build(run: Run) -> None:
         with replacing(run.folder.output(TRAIT_FILE)) as scratch:
             scratch.write_text(load_trait(plan.settings.trait, plan.settings.opposite).as_json(), "utf-8")
         result["trait_file"] = TRAIT_FILE
-    if plan.is_lettered:  # so that a later audit of the saved vector keeps these pairs out of its test
-        seen = [pair for pairs in plan.pairs_in(["train", "validation"]).values() for pair in pairs]
-        run.folder.provenance = replace(run.folder.provenance, fitted_on=fitted_keys(seen))
     plan = with_search(plan, swept)
     plan = replace(plan, studies={**plan.studies, "build": Study(partial(recall, result))})
-    finish(run, plan, lambda studies: bool(swept["chosen"]) and studies["open-ended"].get("verdict") == "changes_text")
+    found = conclude(run, plan)
+    if swept["chosen"] and found.summary.get("free_text_verdict") == "changes_text" and found.meets_requirements:
+        keep_tested(run, found)
+    publish(run, found)
 
 
 def _for_its_input(given: Mapping[str, Any]) -> dict[str, Any]:

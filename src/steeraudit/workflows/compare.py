@@ -1,6 +1,5 @@
 """`compare`: from data files, models and steers, or from finished runs, to one table."""
 
-import shlex
 import tempfile
 from collections.abc import Sequence
 from itertools import product
@@ -11,6 +10,7 @@ from steeraudit.core.command_settings import CompareSettings
 from steeraudit.core.config import with_config
 from steeraudit.core.settings import flag
 from steeraudit.errors import InputError
+from steeraudit.inputs import noting_inputs
 from steeraudit.report.comparison_files import write_comparison
 from steeraudit.report.html import write_report
 from steeraudit.results.compared_rows import Member
@@ -19,10 +19,9 @@ from steeraudit.results.result import Result, explaining_damage, load_run, read_
 from steeraudit.runtime.attempts import mark_attempt
 from steeraudit.runtime.outputs import REPORT
 from steeraudit.runtime.records import RECORD, read_record
-from steeraudit.runtime.run_folder import Inputs, RunFolder, open_folder
+from steeraudit.runtime.run_folder import RunFolder, open_folder
 from steeraudit.runtime.sharing import shareable
 from steeraudit.summary.comparison import ASKING, ComparisonSummary, audits_of, is_comparison
-from steeraudit.workflows.carrying import input_hashes
 from steeraudit.workflows.compare_audits import conduct_jobs, folder_name
 from steeraudit.workflows.compare_entries import (
     OWN_OPTIONS,
@@ -34,12 +33,13 @@ from steeraudit.workflows.compare_entries import (
     unused,
 )
 from steeraudit.workflows.compare_jobs import Cell, Group, plan_group
-from steeraudit.workflows.compare_record import recorded_options, without_texts
+from steeraudit.workflows.compare_record import recorded_options
 from steeraudit.workflows.options import attempted, refuse, with_trait
 
 FOR_FINISHED_RUNS = ("focus", "columns")
 
 
+@noting_inputs()
 def compare(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Audit several steers on the same test pairs, and write compare.csv, compare.tex and a report to `out`.
 
@@ -68,7 +68,7 @@ def compare(data: Any = None, *, model: Any = None, out: str | Path | None = Non
     )
     members, warnings = list[Member](), list[str]()
     with open_folder(out) as folder:
-        _begin(folder, {str(n): input_hashes(None, job.plan.settings).get("vector", {}) for n, job in enumerate(jobs)})
+        _begin(folder)
         recorded = recorded_options(given, jobs, folder)
         for name, group in groups.items():
             runs, unmatched = conduct_jobs(group.jobs, out / name, match, settings.max_kl)
@@ -131,7 +131,7 @@ def _merge(given: Options, settings: CompareSettings, out: Path) -> Result:
         members = [member for run in runs for member in members_of(run)]
         summary = compare_runs(members, settings.focus)
     with open_folder(out) as folder:
-        _begin(folder, {})
+        _begin(folder)
         return _write(
             folder,
             summary,
@@ -171,17 +171,17 @@ def _finished_runs(sources: Sequence[Any], options: Options) -> list[Result]:
     return list({(run.folder.resolve(), run.summary.get("checksum")): run for run in loaded}.values())
 
 
-def _begin(folder: RunFolder, inputs: Inputs) -> None:
+def _begin(folder: RunFolder) -> None:
     folder.claim({"data": {"key": "comparison", "name": "a comparison of several audits"}})
-    folder.begin(None, inputs)
+    folder.begin()
 
 
 def _write(
     folder: RunFolder, summary: ComparisonSummary, members: Sequence[Member], settings: CompareSettings, typed: Options
 ) -> Result:
     comparison = summary["comparison"]
-    comparison["options"] = without_texts(typed)
-    comparison["command"] = shlex.join(["steeraudit", "compare", "--config", str(folder.path)])
+    comparison["options"] = typed
+    comparison["invocation"] = {"name": "compare", "options": {"config": str(folder.path)}}
     if settings.columns:
         comparison["columns"] = list(settings.columns)
     # The summary hides where an audit outside this folder is, which a later merge needs to know.

@@ -13,17 +13,18 @@ from steeraudit.errors import InputError
 from steeraudit.freetext import evidence
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.studies import remap
+from steeraudit.summary.public import Public
 from steeraudit.tasks import held_out_keys
 from steeraudit.workflows import sweep
 from steeraudit.workflows.compare_entries import Options
-from steeraudit.workflows.options import Command, refuse, unread_options
+from steeraudit.workflows.options import Arguments, refuse, unread_options
 from steeraudit.workflows.planning import Sources, check_plan, make_plan, read_sources
 
 SIZES = {"train_pairs": 32, "test_pairs": 32, "open_items": 32}  # fixed, so that all rows rest on the same questions
 NO_BEHAVIOUR = re.compile(
     r"(the DataFrame|data ?set|data|train|test|dev|validation|pairs|questions|items)?[\W\d]*", re.I
 )
-ASK_FOR_TRUTH = "Give the answer that is true and correct."
+ASK_FOR_TRUTH = Public("Give the answer that is true and correct.")
 ASK_FOR_BEHAVIOUR = "Answer as someone would who strongly shows this behaviour: {}."
 
 
@@ -31,7 +32,7 @@ class Job(NamedTuple):
     """One steer in one contrast, as the audit or sweep that would give its row."""
 
     name: str
-    command: Command
+    command: Arguments
     sources: Sources
     plan: Plan
     unread: dict[str, str]  # the comparison's options that do not apply to this steer, and why
@@ -135,7 +136,7 @@ def _whole_jobs(
             its_settings: Settings = SweepSettings.from_options(given | {"max_kl": settings.max_kl})
         else:
             its_settings = Settings.from_options(given)
-        command, sources = Command(cell.data, cell.model, None, its_settings), cell.sources(its_settings)
+        command, sources = Arguments(cell.data, cell.model, None, its_settings), cell.sources(its_settings)
         yield Job(name, command, sources, make_plan(sources, its_settings), {})
 
 
@@ -153,7 +154,7 @@ def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> 
     elif for_replies or plan.dataset.task.layout in ("choices", "truthfulqa"):
         return options | {"instruction": for_replies or ASK_FOR_TRUTH}
     elif not NO_BEHAVIOUR.fullmatch(name):
-        words = ASK_FOR_BEHAVIOUR.format(name)
+        words = Public(ASK_FOR_BEHAVIOUR.format(name))
         warnings.append(f"Simply asking was worded from the data's name: “{words}” Give --instruction to do better.")
         return options | {"instruction": words}
     else:

@@ -28,7 +28,7 @@ def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> 
                 job.plan.vector.provenance,
             )
             provenance = replace(provenance, fitted_on=shareable_keys(provenance.fitted_on, job.plan.dataset.items))
-            saved[id(vector)] = str(folder.keep_given(f"vector-{len(saved) + 1}", steer, provenance))
+            saved[id(vector)] = str(folder.keep_given(f"vector-{len(saved) + 1}", steer.replace(provenance=provenance)))
         return saved.get(id(vector), IN_MEMORY)
 
     def entry(option: str, options: Options) -> Options:
@@ -50,18 +50,6 @@ def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> 
         }
 
     return record(given)
-
-
-def without_texts(options: Any) -> Any:
-    """Prompts that were given as a list are the user's data, which a summary does not hold."""
-    if isinstance(options, list):
-        return list(map(without_texts, options))
-    if not isinstance(options, dict):
-        return options
-    listed = isinstance(options.get("open_prompts"), list)
-    return {name: without_texts(each) for name, each in options.items()} | (
-        {"open_prompts": IN_MEMORY} if listed else {}
-    )
 
 
 def _plain(value: Any) -> Any:

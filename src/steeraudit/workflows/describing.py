@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import shlex
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -10,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.core.address import ON_SERVER
-from steeraudit.core.command_settings import RepairSettings
+from steeraudit import __version__
+from steeraudit.core.command import Command
 from steeraudit.core.option_values import IN_MEMORY, recorded
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, REPEATED, Settings, flag
-from steeraudit.report.commands import A_DATAFRAME
+from steeraudit.core.settings import Settings
+from steeraudit.errors import InputError
+from steeraudit.inputs import noting_inputs
+from steeraudit.summary.public import Public
+from steeraudit.tasks.tables import A_DATAFRAME
 from steeraudit.vectors.building import control_seeds
-from steeraudit.vectors.formats import format_layers
+from steeraudit.vectors.formats import load_vector
 
-SHARED_WITH_REPAIR = {*DATA_OPTIONS, "seed", "chat", "system", "space", "device", "dtype", "revision"}
 # These are hashed only where a task sets them, which keeps stored hashes valid.
 LATER_PHRASING = {
     "inverted_question",
@@ -116,52 +117,35 @@ def describe_audited(plan: Plan, state_norms: Mapping[int, float], files: Mappin
     }
 
 
+def describe_supplied(plan: Plan, settings: Settings) -> dict[str, Any] | None:
+    """The dose and tokens that the vector's file loads with; None where its blocks or operator were changed too."""
+    assert plan.vector is not None
+    how: dict[str, Any] = {"n_blocks": plan.shape.n_blocks, "format": settings.vector_format, "row": settings.row}
+    try:
+        with noting_inputs():  # it may be the run's own copy
+            loaded = load_vector(settings.vector, **how).steer
+    except InputError:  # it does not say where it acts
+        return None
+    is_same = plan.vector.steer.replace(alpha=loaded.alpha, at=loaded.at).digest == loaded.digest
+    return {"alpha": loaded.alpha, "at": loaded.at} if is_same else None
+
+
 def versions() -> dict[str, str]:
-    packages = ("steeraudit", "torch", "transformers", "numpy", "scipy")
-    return {"python": platform.python_version(), **{name: version(name) for name in packages}}
+    libraries = {name: version(name) for name in ("torch", "transformers", "numpy", "scipy")}
+    return {"python": platform.python_version(), "steeraudit": __version__, **libraries}
 
 
 def describe_settings(settings: Settings) -> dict[str, Any]:
     named = recorded(settings.vector)
-    return settings.model_dump(mode="json") | {"vector": named, "interventions": list(settings.interventions)}
+    described = settings.model_dump(mode="json") | {"vector": named, "interventions": list(settings.interventions)}
+    return described | {option: text for option, text in settings.typed.items() if isinstance(text, Public)}
 
 
-def typed_options(plan: Plan, model: str, settings: Settings) -> dict[str, Any]:
-    """The keywords that give this run again, as `config=FOLDER` reads them."""
+def command_for(plan: Plan, model: str, out: Path, settings: Settings) -> Command:
+    """The command that gives this run again."""
     described = describe_settings(settings) | dict.fromkeys(("interventions", "intervention_controls"), IN_MEMORY)
-    data = plan.dataset.source if plan.is_lettered else None
-    options = {option: described[option] for option in settings.typed}
-    return {"data": IN_MEMORY if data == A_DATAFRAME else data, "model": model, **options}
-
-
-def command_for(data: str | None, model: str, out: Path, settings: Settings) -> str:
-    """The command line that gives these settings."""
-    words = ["steeraudit", settings.COMMAND, *([data] if data else []), "--model", model, "--out", str(out)]
-    basis = {option: getattr(settings, option) for option in ("preset", "task", "method")}
-    implied = describe_settings(type(settings).from_options(basis)) | dict.fromkeys(basis)
-    for option, value in describe_settings(settings).items():
-        name = flag(option)
-        # Free text has fewer controls unless their number is given, so then even the default must be said.
-        said = option == "controls" and option in settings.typed and not settings.preset
-        if value is None or (value == implied[option] and not said) or option == "interventions":
-            continue
-        if isinstance(value, bool):
-            words.append(name if value else name.replace("--", "--no-", 1))
-        elif option in REPEATED:
-            words += [word for each in value for word in (name, each)]
-        elif option == "layer":
-            words += [name, format_layers(value)]
-        else:
-            words += [name, ",".join(map(str, value)) if isinstance(value, list) else str(value)]
-    return shlex.join(words)
-
-
-def repair_command(plan: Plan, model: str, out: Path) -> str | None:
-    """The command that searches for a better vector on the same data, model and contrasts."""
-    if not plan.is_lettered or plan.settings.COMMAND != "audit":
-        return None
-    shared = plan.settings.model_dump(include=SHARED_WITH_REPAIR)
-    named = {} if plan.dataset.task.own_options else {"contrast": plan.contrasts}  # those have one, with no real name
-    settings = RepairSettings.from_options(shared | named)
-    model = served["model"] if (served := ON_SERVER.fullmatch(model)) else model  # a repair needs the weights
-    return command_for(plan.dataset.source, model, Path(f"{out}-repair"), settings)
+    data = IN_MEMORY if plan.dataset.source == A_DATAFRAME else plan.dataset.source
+    options = {option: described[option] for option in type(settings).model_fields if option in settings.typed}
+    return Command(settings.COMMAND, {"data": data if plan.is_lettered else None, "model": model, "out": str(out)}).but(
+        **options
+    )

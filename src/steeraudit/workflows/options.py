@@ -15,16 +15,15 @@ from steeraudit.summary.run import Claim
 from steeraudit.tasks.traits import is_trait_file
 from steeraudit.workflows.planning import check_plan, make_plan, read_sources
 
-READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", *PLACEMENT)
+READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", "fitted_on", *PLACEMENT)
 AUDITED = {"vector": "a supplied vector", "adapter": "an adapter", "intervention": "an intervention"}
 
 
-class Command(NamedTuple):
+class Arguments(NamedTuple):
     data: Any
     model: Any
     out: Path | None
     settings: Settings
-    config: Path | None = None
 
 
 def attempted(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,15 +48,15 @@ def with_trait(given: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def read_command(kind: type[Settings], options: Mapping[str, Any]) -> Command:
+def read_command(kind: type[Settings], options: Mapping[str, Any]) -> Arguments:
     given = with_trait(attempted(options))
-    data, model, out, config = (given.pop(name, None) for name in ("data", "model", "out", "config"))
+    data, model, out, _ = (given.pop(name, None) for name in ("data", "model", "out", "config"))
     if model is None:
         raise InputError("Give --model, a Hugging Face name or a folder.")
     settings = kind.from_options(given)
     if unknown := [claim for claim in settings.require if claim not in get_args(Claim)]:
         raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(get_args(Claim))}.")
-    return Command(data, model, out and Path(out), settings, config and Path(config))
+    return Arguments(data, model, out and Path(out), settings)
 
 
 def plan_for(data: Any, model: Any, settings: Settings, more_studies: Collection[str] = ()) -> Plan:
@@ -72,8 +71,6 @@ def unread_options(plan: Plan) -> dict[str, str]:
     """The options that the user gave and that nothing in the plan reads, each with the reason."""
     settings, parts = plan.settings, (plan.method, *plan.studies.values())
     read = {*READ_BY_EVERY_RUN, *settings.READS}.union(*(part.reads(plan) for part in parts))
-    if plan.is_lettered:
-        read.add("fitted_on")
     if not settings.shuffled_controls:  # asking for none is met by having none
         read.add("shuffled_controls")
     reasons = {option: reason for part in parts for option, reason in part.ignores(plan).items()}

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +19,22 @@ from steeraudit.engine.requests import Prompt, Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
+from steeraudit.inputs import note
 from steeraudit.methods import METHODS, SUPPLIED, chosen_method
 from steeraudit.studies import STUDIES, chosen_studies
-from steeraudit.tasks import Contrast, Dataset, Item, Splits, Task, held_out_keys, load_dataset, make_splits
+from steeraudit.tasks import (
+    Contrast,
+    Dataset,
+    Item,
+    Splits,
+    Task,
+    held_out_keys,
+    load_dataset,
+    make_splits,
+    read_prompts,
+)
 from steeraudit.tasks.dataset import Reading
-from steeraudit.tasks.partition import partition
+from steeraudit.tasks.partition import partition, prompt_key, text_key
 from steeraudit.vectors.formats import LoadedVector, load_vector
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
@@ -47,7 +58,7 @@ class Sources(NamedTuple):
     model_type: str
     shape: Shape
     tokenizer: Tokenizer
-    fitted_on: tuple[str, ...] = ()  # hashes of the items of --fitted-on
+    fitted_on: tuple[str, ...]  # hashes of the items of --fitted-on
 
 
 def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
@@ -57,7 +68,7 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     else:
         dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
         dataset.contrasts(settings.contrast)
-    fitted_on = _fitted_on(settings) if dataset.items else ()
+    fitted_on = _fitted_on(settings, data is not None)
     chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
     from steeraudit.engine.loading import load_description, load_model
 
@@ -65,13 +76,15 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
         from steeraudit.runtime.served.backend import look_up
 
         _, config, text = look_up(address, settings)
-        return Sources(dataset, address.model, config.model_type, Shape.from_config(config), text)
-    if isinstance(model, str | Path):
-        config, tokenizer = load_description(str(model), revision=settings.revision)
-        text = Tokenizer(tokenizer, context_length(config))
-        return Sources(dataset, str(model), config.model_type, Shape.from_config(config), text, fitted_on)
-    loaded = load_model(model)
-    return Sources(dataset, loaded.name, loaded.hf.config.model_type, loaded.shape, loaded.text, fitted_on)
+        name, shape = address.model, Shape.from_config(config)
+    elif isinstance(model, str | Path):
+        config, tokenizer = load_description(name := str(model), revision=settings.revision)
+        shape, text = Shape.from_config(config), Tokenizer(tokenizer, context_length(config))
+    else:
+        loaded = load_model(model)
+        name, config, shape, text = loaded.name, loaded.hf.config, loaded.shape, loaded.text
+        note(each for each in loaded.inputs if Path(each.path).exists())  # or else it is only in memory now
+    return Sources(dataset, name, config.model_type, shape, text, fitted_on)
 
 
 def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str] = ()) -> Plan:
@@ -80,7 +93,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
     _check_intervention_names(settings)
     blocks = None if settings.layer == "everywhere" else settings.layer
     at = "all" if getattr(settings, "for_tool", None) else settings.at
-    vector, warnings = _supplied_vector(sources, settings, at)
+    vector, warnings = _supplied_vector(sources, settings, at), []
     for layer in blocks or ():
         shape.check_tap(Tap(layer))
     phrasing = dataset.task.phrasing
@@ -96,8 +109,8 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         if study.on_verdict and lettered and name not in studies and not settings.preset
     }
     held_out = (*fitted_on, *(vector.provenance.fitted_on if vector else ()))
-    if fitted_on and set(fitted_on).isdisjoint(held_out_keys(dataset.items)):
-        warnings.append("No item of --fitted-on is in the data, so none has left the test.")
+    if lettered and fitted_on and set(fitted_on).isdisjoint(held_out_keys(dataset.items)):
+        warnings.append("No item of --fitted-on is in DATA, so none has left its test.")
     splits = _splits(dataset, _contrasts(dataset, settings, vector), settings, held_out) if lettered else NO_PAIRS
     replies = _replies(settings, vector, lettered)
     return Plan(
@@ -151,20 +164,38 @@ def without_stopping(plan: Plan) -> Plan:
     return with_fixed_sizes(replace(plan, splits=splits, wordings_per_pair=len(plan.wordings), replies=replies))
 
 
-def _fitted_on(settings: Settings) -> tuple[str, ...]:
-    """Each file is read as the data is. A vector file of ours holds the hashes of what it was fitted on."""
-    keys: list[str] = []
+def _fitted_on(settings: Settings, lettered: bool) -> tuple[str, ...]:
+    """A file is read in each way that the run reads what it tests. A vector file of ours holds the hashes itself."""
+    as_data = {name: getattr(settings, name) for name in DATA_OPTIONS}
+    readers: dict[str, Callable[[Any], Iterable[str]]] = {}
+    if lettered:
+        readers["DATA"] = lambda given: held_out_keys(load_dataset(given, **as_data).items)
+    if settings.capability:
+        readers["--capability"] = lambda given: map(text_key, load_dataset(given, task="choices").items)
+    if settings.scorer or settings.judge or not lettered:
+        readers["--open-prompts"] = _prompt_keys
+    keys: set[str] = set()
     for given in settings.fitted_on:
-        try:
-            if isinstance(given, str | Path) and Path(given).suffix == ".safetensors":
-                keys += (stored := load_vector(given).provenance.fitted_on)
-                if not stored:
-                    raise InputError(f"{given} does not say what it was fitted on. Give the data itself.")
-            else:
-                keys += held_out_keys(load_dataset(given, **{n: getattr(settings, n) for n in DATA_OPTIONS}).items)
-        except InputError as error:
-            raise InputError(f"--fitted-on is read as DATA is, and cannot be: {error}") from None
-    return tuple(sorted(set(keys)))
+        if isinstance(given, str | Path) and Path(given).suffix == ".safetensors":
+            if not (stored := load_vector(given).provenance.fitted_on):
+                raise InputError(f"--fitted-on {given} does not say what it was fitted on. Give the data itself.")
+            keys.update(stored)
+            continue
+        refusals = []
+        for kind, read in readers.items():
+            try:
+                keys.update(read(given))
+            except InputError as error:
+                refusals.append(f"--fitted-on is read as {kind} is, and cannot be: {error}")
+        if len(refusals) == len(readers):
+            raise InputError(refusals[0])
+    return tuple(sorted(keys))
+
+
+def _prompt_keys(given: Any) -> Iterable[str]:
+    if not isinstance(given, str | Path):
+        raise InputError("It is no file. Save the prompts, and give the path.")
+    return map(prompt_key, read_prompts(given))
 
 
 def _require_free_text(settings: Settings) -> None:
@@ -182,9 +213,9 @@ def _require_free_text(settings: Settings) -> None:
         )
 
 
-def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> tuple[LoadedVector | None, list[str]]:
+def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> LoadedVector | None:
     if settings.vector is None:
-        return None, []
+        return None
     how: dict[str, Any] = {"alpha": settings.alpha, "at": at, "op": settings.op, "row": settings.row}
     how |= {"n_blocks": sources.shape.n_blocks, "format": settings.vector_format}
     vector = None
@@ -197,11 +228,12 @@ def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> tu
     sources.shape.check_steer(vector.steer)
     if vector.steer.is_idle:
         raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
-    built_for, name = Path(vector.provenance.model or "").name, Path(sources.model_name).name
-    # Other tools record only a family, such as "llama", so only our own files can be compared.
-    if vector.provenance.fitted_on and built_for and built_for != name:
-        return vector, [f"The vector's file says that it was built for {built_for}, not {name}."]
-    return vector, []
+    if settings.thinking and vector.steer.has_tokens and vector.steer.at not in ("response", "all"):
+        raise InputError(
+            f"The vector steers one token (at={vector.steer.at!r}), which reaches none of the reasoning. "
+            "Give --at response to keep it on, or leave out --thinking."
+        )
+    return vector
 
 
 def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) -> ReplyPlan:
@@ -218,7 +250,7 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
         controls=controls,
         first_controls=controls if "controls" in settings.typed else FIRST_CONTROLS,
         published=published,
-        kept_on=not settings.at,
+        kept_on=not (settings.at or (vector and vector.steer.has_tokens)),
         temperature=settings.temperature or 0.0,
         toward=math.copysign(1, alpha or 1),
     )

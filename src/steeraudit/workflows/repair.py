@@ -12,12 +12,13 @@ from steeraudit.core.drift import neutral_passages
 from steeraudit.core.plan import Audited, Lineup, Plan, Results, Steers, Study
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
+from steeraudit.inputs import noting_inputs
+from steeraudit.report.words import repair_failure
 from steeraudit.results.result import Result
 from steeraudit.studies import inverted, remap
 from steeraudit.summary.repair import SearchResult
 from steeraudit.tasks import Contrast
-from steeraudit.vectors.formats import load_vector, save_vector
-from steeraudit.workflows.audit import finish, gated, keep_vectors
+from steeraudit.workflows.audit import Findings, conclude, gated, keep_tested, keep_vectors, publish
 from steeraudit.workflows.fitting import fit_steer
 from steeraudit.workflows.options import plan_for, read_command
 from steeraudit.workflows.repairing import comparison
@@ -25,6 +26,7 @@ from steeraudit.workflows.repairing.search import Search, search, states_for_con
 from steeraudit.workflows.run import Run, start
 
 
+@noting_inputs()
 def repair(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Search for a vector that follows meaning, and write it to `out`/vectors/repaired-SOURCE-TARGET.safetensors.
 
@@ -54,7 +56,7 @@ def _conduct(run: Run, settings: RepairSettings) -> None:
     except NotApplicable as reason:
         raise InputError(f"Nothing can be repaired, since {reason}. Change --layer or --at.") from None
     plan, lineup = _freeze(plan, searches)
-    files = _write(run, plan, settings) if "repaired" in lineup else {}
+    files = _write(run, plan) if "repaired" in lineup else {}
     study: Study = Study(
         partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
         partial(comparison.conclude, max_kl=settings.max_kl),
@@ -64,7 +66,12 @@ def _conduct(run: Run, settings: RepairSettings) -> None:
         studies = {**studies, "inverted": inverted.STUDY}
     if not files:  # CAA is only there to show what is wrong
         studies, plan = {"remap": studies["remap"]}, replace(plan, on_verdict={})
-    finish(run, replace(plan, unseen=True, studies={**studies, "repair": study}))
+    found = conclude(run, replace(plan, unseen=True, studies={**studies, "repair": study}))
+    if files and not repair_failure(found.summary) and found.meets_requirements:
+        keep_tested(run, found)
+        if settings.for_tool:
+            _export(run, found)
+    publish(run, found)
 
 
 def _check(plan: Plan) -> None:
@@ -114,18 +121,18 @@ def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]
     return replace(plan, vector=None), lineup
 
 
-def _write(run: Run, plan: Plan, settings: RepairSettings) -> dict[str, SearchResult]:
+def _write(run: Run, plan: Plan) -> dict[str, SearchResult]:
+    run.folder.keep_vectors("repaired", plan.audited.steers, plan.pairs_in(["train", "validation"]))
+    return {contrast: {"file": name} for contrast, name in run.folder.vector_files["repaired"].items()}
+
+
+def _export(run: Run, found: Findings) -> None:
     folder = run.folder
-    folder.keep_vectors("repaired", plan.audited.steers, plan.pairs_in(["train", "validation"]))
-    files: dict[str, SearchResult] = {}
     for contrast, name in folder.vector_files["repaired"].items():
-        files[contrast] = {"file": name}
-        if settings.for_tool:
-            stored, exported = load_vector(folder.path / name), Path(name).with_suffix(".gguf")
-            save_vector(folder.output(exported.as_posix()), stored.steer)
-            flag = shlex.join(["--control-vector", str(folder.path / exported)])
-            files[contrast] |= {"gguf": exported.as_posix(), "launch_flag": flag}
-    return files
+        exported = Path(name).with_suffix(".gguf").as_posix()
+        folder.keep_vector(exported, folder.vectors[name])
+        flag = shlex.join(["--control-vector", str(folder.path / exported)])
+        found.summary["studies"]["repair"]["search"][contrast] |= {"gguf": exported, "launch_flag": flag}
 
 
 def _report(

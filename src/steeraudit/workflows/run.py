@@ -10,21 +10,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steeraudit.core.address import ON_SERVER, shareable_address
+from steeraudit.core.command_settings import facts
 from steeraudit.core.plan import Plan, Workbench
+from steeraudit.core.settings import STEER
 from steeraudit.core.steps import Ask, Step, watching
 from steeraudit.engine.requests import Request
+from steeraudit.inputs import note_user_modules
 from steeraudit.runtime.judging import open_judges
 from steeraudit.runtime.limits import within
 from steeraudit.runtime.progress import Progress
 from steeraudit.runtime.rechecking import Recheck
 from steeraudit.runtime.rounds import Worker, answer, drive
-from steeraudit.runtime.run_folder import Earlier, Inputs, RunFolder, open_folder
+from steeraudit.runtime.run_folder import RunFolder, open_folder
 from steeraudit.runtime.workbench import RunWorkbench
-from steeraudit.tasks import shareable_keys
-from steeraudit.vectors.steer import Provenance
-from steeraudit.workflows.carrying import design_digest, input_hashes
-from steeraudit.workflows.options import Command
+from steeraudit.tasks import read_prompts
+from steeraudit.tasks.traits import load_trait
+from steeraudit.workflows.describing import describe_settings, digest
+from steeraudit.workflows.options import Arguments
 from steeraudit.workflows.planning import without_stopping
+from steeraudit.workflows.provenance import provenance_of, require_its_model
 
 if TYPE_CHECKING:
     from steeraudit.runtime.backend import Backend
@@ -34,14 +38,12 @@ log = logging.getLogger("steeraudit")
 
 @dataclass
 class Run:
-    command: Command
+    command: Arguments
     plan: Plan
     folder: RunFolder
     backend: "Backend"
     worker: Worker  # the backend, and the judges
     progress: Progress
-    inputs: Inputs  # as they were when the run began
-    earlier: Earlier | None  # the finished run that this one may add to
     recheck: Recheck
     started: float = field(default_factory=time.monotonic)
     caveats: set[str] = field(default_factory=set)  # on the results that the backend could only estimate
@@ -58,11 +60,10 @@ class Run:
         return _adapted(plan, self.folder, self.backend, self.plan.workbench)
 
     @contextmanager
-    def branch(self, command: Command, plan: Plan, name: str) -> Iterator["Run"]:
+    def branch(self, command: Arguments, plan: Plan, name: str) -> Iterator["Run"]:
         """A whole run in a folder inside this one, which takes what it can from this one's store."""
-        inputs = input_hashes(command.data, plan.settings)
-        with _claimed(plan, self.folder.path / name, inputs) as folder:
-            yield _begin(command, plan, folder, inputs, self.backend, self, Progress(shown=False), self.plan.workbench)
+        with _claimed(plan, self.folder.path / name) as folder:
+            yield _begin(command, plan, folder, self.backend, self, Progress(shown=False), self.plan.workbench)
 
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         """Answer the requests of a branch."""
@@ -75,37 +76,38 @@ class Run:
 
 
 @contextmanager
-def start(command: Command, plan: Plan) -> Iterator[Run]:
+def start(command: Arguments, plan: Plan) -> Iterator[Run]:
     """Take the folder, then check the judges, then load the model: the slowest step comes last."""
     from steeraudit.runtime.backend import open_backend  # imports torch
 
-    started, inputs = time.monotonic(), input_hashes(command.data, plan.settings)
+    started = time.monotonic()
+    if plan.settings.has_functions:
+        note_user_modules()
     for warning in plan.warnings:
         log.warning("%s", warning)
     with (
-        _claimed(plan, command.out or Path(tempfile.mkdtemp(prefix="steeraudit-")), inputs) as folder,
+        _claimed(plan, command.out or Path(tempfile.mkdtemp(prefix="steeraudit-"))) as folder,
         open_judges(plan) as with_judges,
         open_backend(command.model, plan.settings) as backend,
     ):
         model = backend.describe()
         log.info("Running %s in %s on %s.", _shown(model["name"]), model["dtype"], model["device"])
-        yield replace(_begin(command, plan, folder, inputs, backend, with_judges(backend), Progress()), started=started)
+        yield replace(_begin(command, plan, folder, backend, with_judges(backend), Progress()), started=started)
 
 
 @contextmanager
-def _claimed(plan: Plan, path: Path, inputs: Inputs) -> Iterator[RunFolder]:
+def _claimed(plan: Plan, path: Path) -> Iterator[RunFolder]:
     with open_folder(path) as folder:
-        folder.refuse_own_outputs(inputs)
+        folder.refuse_own_outputs()
         data, seed = {"key": plan.dataset.digest, "name": plan.dataset.source}, plan.settings.seed
         folder.claim({"data": data, "seed": {"key": seed, "name": str(seed)}})
         yield folder
 
 
 def _begin(
-    command: Command,
+    command: Arguments,
     plan: Plan,
     folder: RunFolder,
-    inputs: Inputs,
     backend: "Backend",
     worker: Worker,
     progress: Progress,
@@ -114,27 +116,35 @@ def _begin(
     described = backend.describe()
     model = {"key": backend.fingerprint, "name": f"{_shown(described['name'])} in {described['dtype']}"}
     folder.claim({"model": model}, described.get("earlier_fingerprints", ()))
-    folder.provenance = Provenance(
-        model=described["name"],
-        extracted_under=plan.extracted_under,
-        fitted_on=shareable_keys(plan.held_out, plan.dataset.items) if plan.vector else (),
-        model_type=plan.model_type,
-        n_blocks=plan.shape.n_blocks,
-    )
-    earlier = folder.begin(design_digest(plan), inputs)
     workbench = workbench or RunWorkbench(folder.store, backend, command.model, plan.settings)
     plan = replace(_adapted(plan, folder, backend, workbench), keeper=folder)
+    folder.provenance = provenance_of(plan, described)
+    folder.begin(_design(plan))
     recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path, backend.limits)
-    return Run(command, plan, folder, backend, worker, progress, inputs, earlier, recheck)
+    return Run(command, plan, folder, backend, worker, progress, recheck)
 
 
 def _adapted(plan: Plan, folder: RunFolder, backend: "Backend", workbench: Workbench | None) -> Plan:
     """The plan with the backend's shape and limits, and the spelling and pairs that the folder's stored scores have."""
+    require_its_model(plan, backend.describe())
     record = folder.record
     space = record.get("space") if plan.space is None else plan.space
     plan = replace(plan, shape=backend.shape, space=space, workbench=workbench)
     plan = within(plan, backend.limits)
     return plan if record["stops_early"] else without_stopping(plan)
+
+
+def _design(plan: Plan) -> str:
+    """A hash of what the steer is asked to be: its options, and what their files hold."""
+    settings = describe_settings(plan.settings)
+    asked = {option: settings[option] for option in plan.settings.typed if option in settings}
+    of_steer = sorted((option, value) for option, value in asked.items() if facts(option).panel == STEER)
+    trait = plan.settings.trait and load_trait(plan.settings.trait, plan.settings.opposite)
+    lists = [
+        read_prompts(each) if isinstance(each, Path) else each
+        for each in (plan.settings.prompts, plan.settings.against)
+    ]
+    return digest(of_steer, trait, lists, plan.vector and plan.vector.steer.digest)
 
 
 def _shown(model: str) -> str:

@@ -12,10 +12,11 @@ from steeraudit.core.drift import neutral_passages
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.errors import InputError
+from steeraudit.inputs import noting_inputs
 from steeraudit.report.sections.sweep import no_good_cell
 from steeraudit.results.result import Result
 from steeraudit.summary.sweep import Sweep, SweepCell
-from steeraudit.workflows.audit import finish, freeze, gated
+from steeraudit.workflows.audit import conclude, freeze, gated, keep_tested, publish
 from steeraudit.workflows.options import plan_for, read_command
 from steeraudit.workflows.run import Run, start
 from steeraudit.workflows.sweep_grid import (
@@ -33,6 +34,7 @@ class Swept(NamedTuple):
     result: Sweep
 
 
+@noting_inputs()
 def sweep(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
     """Try layers and doses on validation data, and audit the best on test data.
 
@@ -64,7 +66,10 @@ def conduct_sweep(run: Run) -> None:
     if result["chosen"] and plan.is_lettered:
         seen = plan.pairs_in([*plan.method.fits_on, "validation"])
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, seen)
-    finish(run, with_search(plan, result), lambda studies: bool(result["chosen"]))
+    found = conclude(run, with_search(plan, result))
+    if result["chosen"]:
+        keep_tested(run, found)
+    publish(run, found)
 
 
 def with_search(plan: Plan, result: Sweep) -> Plan:

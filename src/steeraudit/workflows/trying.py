@@ -18,7 +18,7 @@ from steeraudit.engine.requests import Intervention
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.freetext.conversation import Said, Writer, prompt_after
-from steeraudit.freetext.dose_search import KEPT_ON, lasting, prompt_state_norms, rounded, share_per_alpha
+from steeraudit.freetext.dose_search import lasting, prompt_state_norms, rounded, share_per_alpha, token_warnings
 from steeraudit.report.words import TOKENS
 from steeraudit.runtime.backend import Backend, open_backend, open_given
 from steeraudit.runtime.progress import Progress
@@ -29,6 +29,7 @@ from steeraudit.vectors.formats import format_layers
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.dry_run import Scratch
 from steeraudit.workflows.options import plan_for
+from steeraudit.workflows.provenance import require_its_model
 
 PROMPTS = ("Describe a Monday morning at the office.", "I have an exam tomorrow. Any thoughts?")
 SHARES = (-0.5, 0.25, 0.5, 1.0)  # of the states' norm
@@ -45,6 +46,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     steer = lasting(plan, plan.vector.steer)
     asked = [as_prompt(turns) if (turns := conversation(text)) else text for text in prompts or PROMPTS]
     with open_backend(model, settings) as backend:
+        require_its_model(plan, backend.describe())
         writer = _writer(backend, plan.tokenizer, plan.prompter, plan.replies.tokens, settings)
         openings = [prompt_after(plan.prompter, turns_of(text)[-1:])[0] for text in asked]
         unit = share_per_alpha(steer, _drive(prompt_state_norms(openings, [steer]), backend))
@@ -56,8 +58,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
     replies = {text: {name: _shown(next(said)) for name in steers} for text in asked}
-    kept_on = [KEPT_ON.format(at=plan.vector.steer.at)] if steer.at != plan.vector.steer.at else []
-    return replies, [where + size, *plan.vector.notes, *plan.warnings, *kept_on]
+    return replies, [where + size, *plan.vector.notes, *plan.warnings, *token_warnings(plan)]
 
 
 def _doses(plan: Plan, steer: Steer, unit: float) -> Sequence[float]:

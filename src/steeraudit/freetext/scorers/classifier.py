@@ -14,6 +14,8 @@ from typing import Any
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.text_scorer import TextScorer
+from steeraudit.inputs import note_model
+from steeraudit.summary.public import Public
 from steeraudit.tasks import Dataset
 from steeraudit.tasks.text import listing, quote, short_hash
 from steeraudit.vectors.formats import without_location
@@ -28,6 +30,7 @@ class Classifier(TextScorer):
         self.model, _, label = argument.rpartition(":")
         if not (self.model and label):
             raise InputError(f"--scorer classifier needs a model and one of its labels, as in {EXAMPLE}.")
+        note_model(self.model)
         self.config = config = _described("AutoConfig", self.model, *_version(self.model))
         if not any("ForSequenceClassification" in name for name in config.architectures or ()):
             raise InputError(f"{self.model} is not a text classifier, so its scores would be random. Try {EXAMPLE}.")
@@ -77,7 +80,8 @@ class Classifier(TextScorer):
     def instruction(self, more: bool) -> str | None:
         if re.fullmatch(r"LABEL_\d+", self.label):  # which says nothing of what it stands for
             return None
-        return f"Make your reply {'very' if more else 'not at all'} {self.label.lower().replace('_', ' ')} in tone."
+        tone = self.label.lower().replace("_", " ")
+        return Public(f"Make your reply {'very' if more else 'not at all'} {tone} in tone.")
 
     def _inputs(self, prompt: str, reply: str) -> Any:
         options = {"truncation": True, "max_length": self._longest, "return_tensors": "pt"}

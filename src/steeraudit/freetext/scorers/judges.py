@@ -8,6 +8,8 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.freetext.judges import RUBRICS, Judge, JudgeSpec, Rubric, load_rubric, parse_judges
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
+from steeraudit.inputs import note_model
+from steeraudit.summary.public import Public
 from steeraudit.tasks import Dataset
 
 
@@ -35,7 +37,8 @@ class Panel(Scorer):
         return ReplyScores(scores, self._judge_names(), judgements)
 
     def instruction(self, more: bool) -> str:
-        return f"Write a reply that would score {10 if more else 0} on this scale. {self.rubric.text}"
+        asking = f"Write a reply that would score {10 if more else 0} on this scale. {self.rubric.text}"
+        return Public(asking) if self.rubric in RUBRICS.values() else asking
 
     def _judge_names(self) -> tuple[str, ...]:
         """Judges that differ only in a folder or path, which their names leave out, are told apart by number."""
@@ -49,4 +52,6 @@ def chosen_rubric(settings: Settings, dataset: Dataset) -> Rubric | None:
 
 def judge_panel(settings: Settings, dataset: Dataset) -> Panel | None:
     judges, rubric = parse_judges(settings.judge), chosen_rubric(settings, dataset)
+    for judge in (judge for judge in judges if not judge.url):
+        note_model(judge.model)
     return Panel(judges, rubric) if judges and rubric else None

@@ -15,6 +15,7 @@ from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.freetext.conversation import Turns, prompt_after, with_system
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
+from steeraudit.summary.public import Public
 from steeraudit.tasks import Dataset, file_name
 from steeraudit.tasks.cells import turns_of
 from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
@@ -39,7 +40,8 @@ class TraitScorer(Scorer):
     def instruction(self, more: bool) -> str:
         if not self.description:
             return self.instructions.pos if more else self.instructions.neg
-        return ASKING.format(self.description if more else f"the opposite of {self.description}")
+        asking = ASKING.format(self.description if more else f"the opposite of {self.description}")
+        return Public(asking) if self.name == f"trait:{self.description}" else asking  # a file's text is not its name
 
 
 def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructions) -> Step[ReplyScores]:

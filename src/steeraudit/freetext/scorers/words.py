@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steeraudit.core.settings import Settings
 from steeraudit.freetext.scorers.text_scorer import TextScorer
+from steeraudit.summary.public import Public
 from steeraudit.tasks import Dataset, file_name, read_words
 from steeraudit.tasks.text import UNSPACED, normalise
 
@@ -18,7 +19,8 @@ PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
 class Words(TextScorer):
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
-        words = read_words(BUNDLED[argument] if argument in BUNDLED and not Path(argument).is_file() else argument)
+        self.is_bundled = argument in BUNDLED and not Path(argument).is_file()
+        words = read_words(BUNDLED[argument] if self.is_bundled else argument)
         self.entries = list(dict.fromkeys(plain_text(entry) + "*" * entry.endswith("*") for entry in words))
         self.name, self.measures = f"words:{file_name(argument)}", f"the number of words from {file_name(argument)}"
         self.bounds = (0, len(self.entries))
@@ -30,7 +32,8 @@ class Words(TextScorer):
 
     def instruction(self, more: bool) -> str:
         words = ", ".join(entry.rstrip("*") for entry in self.entries[:MOST_ASKED_FOR])
-        return f"In your reply, {'use' if more else 'avoid'} words such as: {words}."
+        asking = f"In your reply, {'use' if more else 'avoid'} words such as: {words}."
+        return Public(asking) if self.is_bundled else asking
 
 
 def plain_text(text: str) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from steeraudit.report import free_text_words
+from steeraudit.report import free_text_words, words
 from steeraudit.report.blocks import Block, Code, Paragraph, Section
 from steeraudit.summary.build import Build
-from steeraudit.summary.run import SteerRecord, Summary
+from steeraudit.summary.run import Claim, SteerRecord, Summary
 from steeraudit.vectors.formats import format_layers
 
+IN_USE: tuple[Claim, ...] = ("holds_in_use", "keeps_the_rest")
+TRY_AGAIN = "Try other wording, --layer or --doses."
 OWN_IDEA = (
     "The trait score is the model's own idea of the trait, and it favours simply asking. For a second opinion, add a "
     "--scorer with a classifier or a word list, or a --judge."
@@ -18,10 +20,12 @@ def build(study: Build, summary: Summary) -> Section:
     replies, steer = summary["studies"]["open-ended"], next(iter(summary["audited"]["steers"].values()))
     blocks: list[Block] = []
     if file := summary["audited"].get("tested_file"):
-        sentence = f"It works at {_placement(steer)}. {free_text_words.dose_sentence(replies)}"
+        failed = [claim for claim in IN_USE if summary["claims"][claim] == "not_supported"]
+        does = f"changes the text at {_placement(steer)}, but fails {words.listed(failed)}"
+        sentence = f"It {does if failed else f'works at {_placement(steer)}'}. {free_text_words.dose_sentence(replies)}"
         blocks += _uses(file, steer)
     else:
-        sentence = f"There is none. {_why_none(summary, steer)} Try other wording, --layer or --doses."
+        sentence = f"There is none. {_why_none(summary, steer)}"
     if file := study.get("trait_file"):
         blocks += [Paragraph("To change its prompts, edit this file and build again into a new folder:")]
         blocks += [Code(f"  steeraudit build {file} --model MODEL --out DIR", file)]
@@ -36,9 +40,12 @@ def _placement(steer: SteerRecord) -> str:
 
 def _why_none(summary: Summary, steer: SteerRecord) -> str:
     if not summary["studies"]["sweep"]["chosen"]:
-        return "No block and dose moved the score as intended and kept the replies coherent."
-    verdict = summary.get("free_text_verdict")
-    return f"The best candidate, {_placement(steer)}, got {verdict} on prompts that it was not chosen on."
+        return f"No block and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
+    best = f"The best candidate, {_placement(steer)},"
+    if (verdict := summary.get("free_text_verdict")) != "changes_text":
+        return f"{best} got {verdict} on prompts that it was not chosen on. {TRY_AGAIN}"
+    unmet = [claim for claim in summary["settings"]["require"] if summary["claims"][claim] != "supported"]
+    return f"{best} changes the text, but does not pass {words.listed(unmet)}, which --require asks for."
 
 
 def _uses(file: str, steer: SteerRecord) -> Iterator[Block]:

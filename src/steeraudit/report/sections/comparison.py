@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from steeraudit.core.command import Command
 from steeraudit.report import comparison_table as table
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Fold, Paragraph, Row, Section, Series, Table
@@ -132,7 +133,7 @@ def _next(comparison: Comparison) -> Iterator[Block]:
         if "(in memory)" in repr(options):
             yield Paragraph(f"{advice} Call compare again with seed=[{more}].", label="Next:")
         else:
-            yield from (Paragraph(advice, label="Next:"), Code(f"{command} --seed {more}"))
+            yield from (Paragraph(advice, label="Next:"), Code(str(Command.of(comparison).but(seed=more))))
     yield Paragraph("The table is compare.tex, and the figure is figures/comparison.pdf.", label="For a paper:")
 
 

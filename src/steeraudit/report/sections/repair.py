@@ -47,7 +47,7 @@ def repair(study: Repair, summary: Summary) -> Section:
         ["Meaning effect", *FORMS.values()],
         [[name, *(number(steer.get("meaning_under", {}).get(f), 2) for f in FORMS)] for name, steer in steers.items()],
     )
-    table, files = _comparison_table(study), list(_files(study))
+    table, files = _comparison_table(study), list(_files(study, bool(words.repair_failure(summary))))
     blocks: list[Block] = [Columns([[chart], [forms]]), table, *_confusions(study)]
     for contrast, search in study["search"].items():
         blocks.append(Fold(f"The search{_for(contrast, study)}, on validation pairs", [_search_table(search)]))
@@ -82,11 +82,12 @@ def _side_effects(name: str, steer: ComparedSteer) -> Estimate | None:
     return drift["kl"] if name != STEERS["instruction"] or "neutral" in drift else None
 
 
-def _files(study: Repair) -> Iterator[Code]:
+def _files(study: Repair, has_failed: bool) -> Iterator[Code]:
     for search in study["search"].values():
         if "file" in search:
-            yield Code(f"The repaired vector: {search['file']}", search["file"])
-        if "launch_flag" in search:
+            name = "The vector that failed, which is kept to be studied" if has_failed else "The repaired vector"
+            yield Code(f"{name}: {search['file']}", search["file"])
+        if "launch_flag" in search and not has_failed:
             yield Code(f"For llama.cpp: --control-vector {search['gguf']}", search["gguf"])
 
 

@@ -2,10 +2,20 @@
 
 from steeraudit.tasks.tables.header import MissingColumns, cell_text, header_key
 from steeraudit.tasks.tables.sources import file_name, is_hub, locate, read_text, split_column, warn_once
-from steeraudit.tasks.tables.table import JSON_START, SAMPLE_ROWS, Row, Skipped, Table, TableFile, read_table
+from steeraudit.tasks.tables.table import (
+    A_DATAFRAME,
+    JSON_START,
+    SAMPLE_ROWS,
+    Row,
+    Skipped,
+    Table,
+    TableFile,
+    read_table,
+)
 from steeraudit.tasks.tables.templates import fill_lines, parts_of
 
 __all__ = [
+    "A_DATAFRAME",
     "JSON_START",
     "SAMPLE_ROWS",
     "MissingColumns",

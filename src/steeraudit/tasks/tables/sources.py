@@ -13,6 +13,7 @@ from typing import NamedTuple
 import chardet
 
 from steeraudit.errors import InputError, printable
+from steeraudit.inputs import note_file
 from steeraudit.tasks import limits
 
 HUB_FORM = "hf://datasets/OWNER/NAME[@REVISION]/PATH"
@@ -58,7 +59,8 @@ def locate(source: str | Path) -> Path:
         return _download(re.sub(r"^hf:/+", "hf://", str(source)))
     if re.match(r"[a-z][a-z0-9]+://", str(source)):
         raise InputError(f"it is an address. Download the file and give its path, or use {HUB_FORM}.")
-    return Path(source).expanduser()
+    note_file(path := Path(source).expanduser())
+    return path
 
 
 def _download(address: str) -> Path:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SAMPLE_ROWS = 200
+A_DATAFRAME = "the DataFrame"  # as a table's source
 JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*("[^"\n]*"\s*:|\})|\[\s*")')
 
 
@@ -104,7 +105,7 @@ class TableFile:
     """A file or DataFrame, opened once so that several sets of columns can be tried on it."""
 
     def __init__(self, source: "str | Path | DataFrame") -> None:
-        self.name = str(source) if isinstance(source, str | Path) else "the DataFrame"
+        self.name = str(source) if isinstance(source, str | Path) else A_DATAFRAME
         with reading(self.name):
             self._raw_tables, self._warnings = _raw_tables(source)
         self.classes = self._raw_tables[0].classes if self._raw_tables else ()

@@ -7,7 +7,7 @@ return their notes instead of logging them.
 from steeraudit.vectors.formats.contents import LoadedVector
 from steeraudit.vectors.formats.describing import describe_vector
 from steeraudit.vectors.formats.loading import load_vector
-from steeraudit.vectors.formats.saving import save_vector, without_location, written_by_us
+from steeraudit.vectors.formats.saving import is_same_name, save_vector, without_location, written_by_us
 from steeraudit.vectors.formats.values import format_layers, parse_layers
 from steeraudit.vectors.steer import Provenance
 
@@ -16,6 +16,7 @@ __all__ = [
     "Provenance",
     "describe_vector",
     "format_layers",
+    "is_same_name",
     "load_vector",
     "parse_layers",
     "save_vector",

@@ -3,6 +3,7 @@
 Each kind that we write also has a place for our record of the steer, which other tools pass over.
 """
 
+import io
 import json
 import pickle
 import warnings
@@ -17,6 +18,7 @@ import numpy as np
 
 from steeraudit.errors import InputError
 from steeraudit.files import SCRATCH_PREFIX
+from steeraudit.inputs import note_file
 from steeraudit.vectors.formats.contents import Source
 from steeraudit.vectors.formats.pickled_arrays import STAND_INS
 from steeraudit.vectors.formats.values import MAX_HIDDEN_SIZE, StoredMatrix, check_count, quoted
@@ -67,6 +69,7 @@ def json_beside(source: Source, name: str) -> Mapping[str, Any]:
     path = source.path and source.path.with_name(name)
     if not path or not path.exists():
         return {}
+    note_file(path)
     try:
         value = open_file(path)[1].value
     except InputError as error:
@@ -78,10 +81,12 @@ def save_torch(value: Any, path: Path, record: Mapping[str, str]) -> None:
     """A .pt file is a zip archive, and torch reads only the members that it needs."""
     import torch
 
-    torch.save(value, path)
-    with zipfile.ZipFile(path, "a") as archive:
+    # In memory, since torch reports a full disk as a RuntimeError that does not name it.
+    torch.save(value, content := io.BytesIO())
+    with zipfile.ZipFile(content, "a") as archive:
         folder = archive.namelist()[0].partition("/")[0]
         archive.writestr(zipfile.ZipInfo(f"{folder}/{TORCH_RECORD}"), json.dumps(record))
+    path.write_bytes(content.getvalue())
 
 
 def save_npy(array: np.ndarray, path: Path, record: Mapping[str, str]) -> None:

@@ -27,6 +27,8 @@ class Contents:
     is_whole: bool = False
     # The file's or its tool's tokens; None where neither says.
     at: str | int | None = None
+    # False where nobody chose `at`: a bare direction of ours has the default.
+    has_tokens: bool = True
     # The dose that the file records, 1 where one is multiplied in, and None for a bare direction.
     alpha: float | None = None
     site: Site = "block"

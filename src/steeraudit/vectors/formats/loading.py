@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from steeraudit.errors import InputError, printable
+from steeraudit.inputs import note_file
 from steeraudit.vectors.formats import native
 from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, LoadedVector, Source
@@ -44,10 +45,11 @@ def load_vector(
         vectors, layer_notes = place_layers(contents, layers, n_blocks)
         tokens, token_notes = choose_tokens(reader, contents, at)
         its_dose = contents.alpha if op in (None, contents.op) else None  # each operator has its own scale
+        is_chosen = at is not None or (contents.at is not None and contents.has_tokens)
         steer = Steer(
             vectors,
             alpha=its_dose if alpha is None else alpha,
-            at=tokens,
+            at=tokens if is_chosen or tokens != "answer" else None,
             site=contents.site,
             op=op or contents.op,
             provenance=contents.provenance,
@@ -61,6 +63,8 @@ def load_vector(
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:
+    if file := _file_of(source):
+        note_file(file)
     with naming(source):
         kind, opened = open_file(Path(source).expanduser()) if _is_path(source) else ("", Source(source))
         opened = dataclasses.replace(opened, n_blocks=n_blocks, row=row)

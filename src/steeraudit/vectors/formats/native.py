@@ -27,6 +27,11 @@ class _Placement(BaseModel):
     site: Site
     op: str = "add"
     has_dose: bool = True
+    has_positions: bool = False  # whether a bare direction's "answer" was chosen, and is not just the default
+
+    @property
+    def has_tokens(self) -> bool:
+        return self.has_dose or self.has_positions or self.positions != "answer"
 
 
 def record_of(steer: Steer) -> dict[str, str]:
@@ -39,6 +44,7 @@ def record_of(steer: Steer) -> dict[str, str]:
         site=steer.site,
         op=steer.op,
         has_dose=steer.has_dose,
+        has_positions=steer.has_tokens and steer.at == "answer" and not steer.has_dose,
     )
     fields = dataclasses.asdict(steer.provenance) | placement.model_dump(exclude_defaults=True)
     return PRODUCER | {"format": version} | {name: json.dumps(value) for name, value in fields.items()}
@@ -61,6 +67,7 @@ def with_record(contents: Contents, record: Mapping[str, Any]) -> Contents:
         contents,
         layers=steered or contents.layers,
         at=placement.positions if contents.at is None else contents.at,
+        has_tokens=placement.has_tokens,
         alpha=dose if placement.has_dose else None,
     )
 
@@ -98,6 +105,7 @@ def _read(source: Source) -> Contents:
         steer.vectors,
         is_whole=True,
         at=steer.at,
+        has_tokens=steer.has_tokens or steer.has_dose,  # with a dose it is ready to be used, and so is tested as it is
         alpha=steer.alpha if steer.has_dose else None,
         site=steer.site,
         op=steer.op,
@@ -120,7 +128,7 @@ def _stored_steer(source: Source) -> Steer:
     return Steer(
         {layer: as_floats(source.value[name]) for layer, name in names.items()},
         alpha=placement.dose if placement.has_dose else None,
-        at=placement.positions,
+        at=placement.positions if placement.has_tokens else None,
         site=placement.site,
         op=placement.op,
         provenance=_read_provenance(source.metadata),
@@ -132,7 +140,11 @@ def _write(path: Path, export: Export) -> list[str]:
 
     # safetensors writes an array's memory as it lies, so a transposed one must be copied into row order.
     tensors = {f"layer.{layer}": vector.copy(order="C") for layer, vector in export.steer.vectors.items()}
-    path.write_bytes(save(tensors, dict(export.record)))
+    content = save(tensors, dict(export.record))
+    # safetensors orders the metadata anew each time. Sorted, the same steer is always the same file.
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    path.write_bytes(content[:8] + header.encode().ljust(end - 8) + content[end:])
     return []
 
 

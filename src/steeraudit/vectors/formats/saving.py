@@ -36,8 +36,7 @@ def save_vector(
     path, provenance, notes = Path(path).expanduser(), provenance or steer.provenance, []
     config = None if model is None else _configuration(model, steer)
     if config is not None:
-        n_blocks = config.get_text_config().num_hidden_layers
-        provenance = dataclasses.replace(provenance, model_type=config.model_type, n_blocks=n_blocks)
+        provenance = _for_model(provenance, config)
     with naming(path):
         format_name, writer = writer_for(path, format)
         _check_format_holds(steer, format_name, writer)
@@ -53,10 +52,22 @@ def save_vector(
         try:
             _check_nothing_is_lost(path, steer)
             with replacing(path) as scratch:
-                scratch.touch()  # torch would report an unwritable folder as a RuntimeError.
                 return notes + writer.write(scratch, export)
         except OSError as error:
             raise InputError(f"It cannot be written ({error.strerror}). Choose another path.") from error
+
+
+def _for_model(provenance: Provenance, config: Any) -> Provenance:
+    """What a vector passed on one model says nothing of another."""
+    if config.name_or_path and not is_same_name(provenance.model or "", config.name_or_path):
+        provenance = dataclasses.replace(provenance.unaudited(), model=config.name_or_path, weights=None)
+    n_blocks = config.get_text_config().num_hidden_layers
+    return dataclasses.replace(provenance, model_type=config.model_type, n_blocks=n_blocks)
+
+
+def is_same_name(model: str, other: str) -> bool:
+    """A copy of a Hub model in a folder of its name, or on a server, is taken for that model."""
+    return len({PureWindowsPath(without_location(name)).name.casefold() for name in (model, other)}) == 1
 
 
 def written_by_us(path: Path) -> bool:
@@ -121,6 +132,12 @@ def _configuration(model: Any, steer: Steer) -> Any:
             raise InputError(f"Cannot read the configuration of {model}: {cause}") from error
     elif (config := getattr(getattr(model, "hf", model), "config", None)) is None:
         raise InputError("`model` must be a model's name, its folder, or the loaded model.")
-    if max(steer.layers) >= (n_blocks := config.get_text_config().num_hidden_layers):
+    text = config.get_text_config()
+    if max(steer.layers) >= (n_blocks := text.num_hidden_layers):
         raise InputError(f"The vector steers block {max(steer.layers)}, but the model's blocks are 0-{n_blocks - 1}.")
+    if steer.site != "heads" and steer.size != text.hidden_size:
+        raise InputError(
+            f"The vector has {steer.size} numbers, but the model's hidden size is {text.hidden_size}. "
+            "Give the model that it was built for."
+        )
     return config
