@@ -46,3 +46,11 @@ def write_files():
 def run(model, function=sa.audit, backend=None, out="run", **options):
     with on(backend or Cheerful(model)):
         return function(model=model, out=out, **options)
+
+
+def named(stand_in, model, name):
+    """A stand-in that gives this name as its model's, so that the commands which a run records can be run."""
+    backend = stand_in(model)
+    described = backend.describe() | {"name": str(name), "fingerprint": backend.fingerprint}
+    backend.describe = lambda: described
+    return backend

@@ -20,9 +20,7 @@ def build(study: Build, summary: Summary) -> Section:
     replies, steer = summary["studies"]["open-ended"], next(iter(summary["audited"]["steers"].values()))
     blocks: list[Block] = []
     if file := summary["audited"].get("tested_file"):
-        failed = [claim for claim in IN_USE if summary["claims"][claim] == "not_supported"]
-        does = f"changes the text at {_placement(steer)}, but fails {words.listed(failed)}"
-        sentence = f"It {does if failed else f'works at {_placement(steer)}'}. {free_text_words.dose_sentence(replies)}"
+        sentence = f"{_how_it_does(summary, steer)} {free_text_words.dose_sentence(replies)}"
         blocks += _uses(file, steer)
     else:
         sentence = f"There is none. {_why_none(summary, steer)}"
@@ -36,6 +34,12 @@ def build(study: Build, summary: Summary) -> Section:
 
 def _placement(steer: SteerRecord) -> str:
     return f"block{'s' * (len(steer['layers']) > 1)} {format_layers(steer['layers'])} with alpha {steer['alpha']:g}"
+
+
+def _how_it_does(summary: Summary, steer: SteerRecord) -> str:
+    if failed := [claim for claim in IN_USE if summary["claims"].get(claim) == "not_supported"]:
+        return f"It changes the text at {_placement(steer)}, but fails {words.listed(failed)}."
+    return f"It works at {_placement(steer)}."
 
 
 def _why_none(summary: Summary, steer: SteerRecord) -> str:

@@ -1,0 +1,83 @@
+"""Run folders as release 0.2.0 wrote them. If these fail, users' folders no longer open."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from planted_models import command
+from runs.children import leaves
+from runs.format_2.make import COMMANDS, run
+
+import steeraudit as sa
+from steeraudit.engine.requests import variant_key
+
+CONCLUDED = {"format", "checksum", "claims", "claim_reasons", "supported", "reason", "finding", "outcome", "why"}
+FEW = 8  # stored results that a resumed run computes again, to see that the model is the same
+PASSES = {
+    "audit": "moves_score",
+    "build": "changes_generation",
+    "in-use": "changes_generation,keeps_the_rest",
+    "repair": "moves_score",
+    "compare/data-LlamaForCausalLM/dosed": "moves_score",
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_2"), tmp_path / "checkout"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_it_opens_whole_and_is_reported(name, capsys):
+    stored, opened = json.loads(Path(name, "summary.json").read_text()), sa.load_run(name)
+    measured = {at: leaf for at, leaf in leaves(stored).items() if CONCLUDED.isdisjoint(at)}
+    assert measured.items() <= leaves(opened.summary).items()
+    assert opened.reported.get("command") == stored.get("command")
+    assert len(opened.items) or len(opened.replies)
+    assert command(capsys, "report", name)[0] == 0 and Path(name, "report.html").exists()
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_it_gates_and_says_what_it_cannot_vouch_for(name):
+    checked = sa.gate(name, PASSES[name])
+    assert checked and "did not record all that it read" in checked.warnings[-1]
+
+
+def test_it_fails_in_a_checkout_whose_vector_differs_or_is_missing():
+    shutil.move("audit", moved := Path("artifacts/1/audit"))
+    assert sa.gate(moved, "moves_score")
+    shutil.copy("good.safetensors", "dosed.safetensors")
+    assert not sa.gate(moved, "moves_score")
+    Path("dosed.safetensors").unlink()
+    assert not sa.gate(moved, "moves_score")
+
+
+def test_an_edited_summary_does_not_pass():
+    stored = Path("audit/summary.json").read_text()
+    Path("audit/summary.json").write_text(stored.replace('"seed": 0', '"seed": 1'))
+    assert "has been edited" in str(sa.gate("audit", "moves_score"))
+
+
+def test_its_config_passes_only_while_it_names_the_files_that_were_read():
+    """No stored folder had a config, so one is put in its record."""
+    record = json.loads(Path("audit/run.json").read_text())
+    Path("audit/run.json").write_text(json.dumps(record | {"config": "/project/audit.yaml"}))
+    for vector, passes in [("./dosed.safetensors", True), ("good.safetensors", False)]:
+        Path("audit.yaml").write_text(f"data: data.csv\nvector: {vector}\nout: audit\n")
+        assert bool(sa.gate("audit", "moves_score")) == passes
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_it_resumes_and_computes_again_only_a_few_results(name, model):
+    stored = set()
+    for path in Path(name).rglob("results.sqlite"):
+        with closing(sqlite3.connect(path)) as store:
+            rows = store.execute("SELECT subject, variants FROM results").fetchall()
+        stored |= {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    backend = COMMANDS[name][1](model)
+    summary = run(name, model, backend).summary
+    asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
+    assert summary["format"] == 3 and asked <= stored and len(asked) <= FEW
