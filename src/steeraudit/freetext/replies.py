@@ -1,9 +1,10 @@
 """Replies to open prompts under each steer, and what a scorer is."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from steeraudit.tasks.cells import turns_of
 
 PHRASE_TOKENS = 3
 ALIKE = 0.8  # of a reply's phrases, found in one other reply
+Phrases = frozenset[tuple[int, ...]]
 
 
 class Arm(NamedTuple):
@@ -171,11 +173,25 @@ def repeated_share(tokens: Sequence[int]) -> float:
 
 
 def repeat_earlier(replies: Sequence[Sequence[int]], prompts: Sequence[str]) -> list[bool]:
-    said = [set(_phrases(tokens)) for tokens in replies]
-    return [
-        any(len(own & said[earlier]) >= ALIKE * len(own) for earlier in range(place) if prompts[earlier] != prompt)
-        for place, (own, prompt) in enumerate(zip(said, prompts, strict=True))
-    ]
+    """Whether most of each reply's phrases are in one earlier reply to another prompt.
+
+    A match may lack only so many of them, so it has one of any that many plus one. Looking up the rarest leaves few
+    replies to compare with (prefix filtering).
+    """
+    prompts_of: dict[Phrases, set[str]] = {}
+    replies_with: dict[tuple[int, ...], list[Phrases]] = {}
+    repeats = []
+    for tokens, prompt in zip(replies, prompts, strict=True):
+        own = frozenset(_phrases(tokens))
+        needed = math.ceil(ALIKE * len(own))
+        holders = sorted((replies_with.setdefault(phrase, []) for phrase in own), key=len)
+        candidates = chain([own] if own in prompts_of else [], *holders[: len(own) - needed + 1])
+        repeats.append(any(len(own & other) >= needed and prompts_of[other] != {prompt} for other in candidates))
+        if own not in prompts_of:
+            for each in holders:
+                each.append(own)
+        prompts_of.setdefault(own, set()).add(prompt)
+    return repeats
 
 
 def _phrases(tokens: Sequence[int]) -> list[tuple[int, ...]]:
