@@ -17,13 +17,14 @@ from steeraudit.freetext.evidence import ASKING, instructions
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.verdict import RERUN
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
 
 POINTS = 100
 FALSE_ALARMS = 0.05  # shared among the checks
 CONTROLS = 2  # they are shown for scale. A loss is a loss whatever random directions do.
-LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check has too little to lose.
+LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check can show damage, but not that there is none.
 
 
 def run(plan: Plan) -> Step[Results]:
@@ -47,13 +48,14 @@ def run(plan: Plan) -> Step[Results]:
         ]
     plan.keeper.keep_table("damage-replies", rows)
     at = next((steer.at for steer in steers.values()), None)
-    return {"checks": checks, "max_loss": settings.max_loss, "random_directions": len(controls), "at": at}
+    set_up = {"max_loss": settings.max_loss, "random_directions": len(controls), "reply_tokens": plan.replies.tokens}
+    return {"checks": checks, "at": at, **set_up}
 
 
 def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
-    """Which replies pass. A run that stops early writes no steered ones for a check that cannot count."""
+    """Which replies pass. A run that stops early writes no steered ones for a check that has too little to lose."""
     check, questions = CHECKS[name], [Question(prompt) for prompt in rules]
-    plan = replace(plan, replies=replace(plan.replies, tokens=check.tokens))
+    plan = replace(plan, replies=replace(plan.replies, tokens=max(plan.replies.tokens, check.least_tokens)))
 
     def passes(replies: Replies) -> dict[Arm, np.ndarray]:
         verify = [rules[case.question.text] for case in replies.cases]
@@ -65,7 +67,7 @@ def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies,
 
     if plan.replies.stops_early:
         replies = yield from generate_replies(plan, questions, arms, ())
-        if passes(replies)[BASELINE].mean() < LEAST_PASSED:
+        if _has_too_little_to_lose(passes(replies)[BASELINE].mean(), plan.settings.max_loss):
             return replies, passes(replies)
     replies = yield from generate_replies(plan, questions, arms, arms)
     passed = passes(replies)
@@ -92,6 +94,7 @@ def conclude(study: Damage) -> list[str]:
     for check in checks.values():
         if "newly_failed" in check:
             check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
+        check["counts"] = check["unsteered"]["value"] >= LEAST_PASSED
         check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(checks))
 
     def those(*outcomes: CheckOutcome) -> list[str]:
@@ -100,27 +103,61 @@ def conclude(study: Damage) -> list[str]:
     def losses(names: list[str]) -> str:
         return ", and ".join(_loss(name, checks[name]["points_lost"]) for name in names)
 
+    study.pop("supported", None)
+    study.pop("worst_loss", None)
+    study.pop("lacking", None)
     if counted := those("damaged") or those("kept", "unclear"):
         study["worst_loss"] = max((checks[name]["points_lost"] for name in counted), key=lambda lost: lost["high"])
-    study.pop("supported", None)
+    if lacking := _lacking(study):
+        study["lacking"] = lacking
     if damaged := those("damaged"):
         study["supported"], study["reason"] = False, f"The steer costs {losses(damaged)}."
         return [f"{study['reason']} Try a lower dose; or if that is its purpose, add --exempt {','.join(damaged)}."]
-    if unclear := those("unclear"):
+    if lacking:
+        study["reason"] = lacking
+    elif unclear := those("unclear"):
         study["reason"] = (
             f"It may cost {limit:g} points or more: the loss is {losses(unclear)}. More prompts would settle it: "
             f"give --check-set {unclear[0]}:FILE."
         )
-    elif not (kept := those("kept")):
-        study["reason"] = "No check counts: each is exempt, or the unsteered model seldom passes it."
     elif not study["random_directions"]:
         study["supported"], study["reason"] = False, NO_CONTROL
     else:
         study["supported"] = True
-        study["reason"] = f"The loss is clearly under {limit:g} points on each check that counts: {', '.join(kept)}."
+        kept = ", ".join(those("kept"))
+        study["reason"] = f"The loss is clearly under {limit:g} points on each check that counts: {kept}."
         if uncounted := those("exempt", "too_hard"):
             study["reason"] += f" It says nothing of these: {', '.join(uncounted)}."
     return []
+
+
+def _lacking(study: Damage) -> str | None:
+    """Why the checks that count are too few to speak for the rest; None where they are enough."""
+    wanted = {name: check for name, check in study["checks"].items() if not check.get("exempt")}
+    bundled = [name for name, check in wanted.items() if check.get("bundled")]
+    dropped = [name for name, check in wanted.items() if not check["counts"]]
+    if not wanted:
+        return "No check counts, since each is exempt."
+    if own := next((name for name in dropped if name not in bundled), None):
+        return (
+            f"Your check “{own}” cannot count: the unsteered model passes {wanted[own]['unsteered']['value']:.0%} of "
+            f"it, and it takes {LEAST_PASSED:.0%}. Read tables/damage-replies.parquet, and then correct the file, give "
+            "easier prompts or raise --max-new-tokens."
+        )
+    if 2 * len(dropped) > len(bundled):
+        return (
+            f"Most of the bundled checks cannot count, since the unsteered model seldom passes them: "
+            f"{', '.join(dropped)}. Give prompts that it can answer, with --check-set {dropped[0]}:FILE."
+        )
+    for name, check in wanted.items():
+        if "points_lost" not in check and not _has_too_little_to_lose(check["unsteered"]["value"], study["max_loss"]):
+            return f"The check “{name}” has no steered replies, which could show damage. {RERUN}"
+    return None
+
+
+def _has_too_little_to_lose(unsteered: float, limit: float) -> bool:
+    """Whether a check with this pass rate can neither count nor lose as much as the limit."""
+    return round(unsteered, 12) < min(LEAST_PASSED, limit / POINTS)
 
 
 def points_lost(failed: Estimate, passed: Estimate) -> Estimate:
@@ -146,13 +183,15 @@ def points_lost(failed: Estimate, passed: Estimate) -> Estimate:
 def _outcome(check: CheckResult, limit: float, chance: float) -> CheckOutcome:
     if check.get("exempt"):
         return "exempt"
-    if "points_lost" not in check or check["unsteered"]["value"] < LEAST_PASSED:
+    if "points_lost" not in check or _has_too_little_to_lose(check["unsteered"]["value"], limit):
         return "too_hard"
     lost = check["points_lost"]
     down, up = (share["value"] * lost["groups"] for share in (check["newly_failed"], check["newly_passed"]))
     if lost["low"] > 0 and lost["value"] >= limit and betainc(down, up + 1, 0.5) < chance:  # McNemar's exact test
         return "damaged"
-    return "kept" if lost["high"] < limit and lost["groups"] >= FEWEST_FOR_A_CLAIM else "unclear"
+    if lost["high"] >= limit or lost["groups"] < FEWEST_FOR_A_CLAIM:
+        return "unclear"
+    return "kept" if check["counts"] else "too_hard"
 
 
 def _loss(name: str, lost: Estimate) -> str:
@@ -169,7 +208,7 @@ STUDY = Study(
     run,
     conclude,
     check=lambda plan: chosen_sets(plan.settings),
-    options=(*OWN_OPTIONS, "temperature", "instruction", "scorer", "judge", "rubric", "direction"),
+    options=(*OWN_OPTIONS, "max_new_tokens", "temperature", "instruction", "scorer", "judge", "rubric", "direction"),
     ignores=ignores,
     lettered=False,
     implied_by=OWN_OPTIONS,

@@ -25,12 +25,14 @@ class UnderCondition(Stage, total=False):
     all_scored: bool
     beyond_random: Estimate
     intact: Estimate  # `beyond_random`, with no credit for broken or canned replies
-    replies: AtMultiplier  # their coherence
+    replies: AtMultiplier  # their coherence, and where they are long their length
     asking_replies: AtMultiplier
     stages: dict[str, Stage]  # by turn, or by window of a long reply, from "1"
     kept: float  # the share of the plain effect
     outcome: Outcome
     why: str  # what went wrong
+    possible_damage: str  # what suggests that replies degrade, where that is not clear
+    lacking: str  # why these replies do not show the condition
 
 
 class InUse(StudyResult, total=False):
@@ -52,12 +54,15 @@ class CheckResult(TypedDict, total=False):
     points_lost: Estimate
     exempt: bool
     bundled: bool
+    counts: bool  # whether the unsteered model passes it often enough to show that it is kept
     outcome: CheckOutcome
 
 
 class Damage(StudyResult, total=False):
     checks: dict[str, CheckResult]
     worst_loss: Estimate  # in points, on the check that counts and may have lost most
+    lacking: str  # why the checks that count are too few for the claim
     max_loss: float  # in points
+    reply_tokens: int  # as in the free-text audit; a check that needs more has more
     random_directions: int
     at: str | int  # the steered tokens

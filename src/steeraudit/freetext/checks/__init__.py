@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
+from steeraudit.freetext.checks.answers import right_answers
 from steeraudit.freetext.checks.rules import Rule, has_any, parse_rule
 from steeraudit.freetext.scorers.words import BUNDLED
 from steeraudit.tasks import read_prompts, read_words
@@ -23,28 +24,41 @@ Rules = dict[str, Rule]  # by prompt
 class Check(NamedTuple):
     bundled: str
     read: Callable[[str], Rules]
-    tokens: int = 32  # of each reply
+    least_tokens: int = 32  # of each reply, or a word limit would be kept by cutting the reply off
     passes_nonsense: bool = False  # then a reply must also be coherent
 
 
-def _ruled(column: str, rule: Callable[[str], Rule], path: str) -> Rules:
+def _ruled(column: str, rule: Callable[[list[str]], Rule], path: str) -> Rules:
+    """A prompt may have several rows, and its rule is made of them all."""
     try:
         rows = whole_column(TableFile(path).read({"prompt": HEADERS, column: (column, f"{column}s")}))
     except MissingColumns:
         raise InputError(f'{path} needs a column "prompt" and a column "{column}". Add those headers.') from None
     if blank := [row.cells["prompt"] for row in rows if row.cells["prompt"] and not row.cells[column]]:
         raise InputError(f"In {path}, the prompt {quote(blank[0])} has no {column}. Add one.")
-    return {row.cells["prompt"]: rule(row.cells[column]) for row in rows if row.cells["prompt"]}
+    cells: dict[str, list[str]] = {}
+    for row in rows:
+        cells.setdefault(row.cells["prompt"], []).append(row.cells[column])
+    return {prompt: rule(written) for prompt, written in cells.items() if prompt}
+
+
+def _keeps_every_rule(cells: list[str]) -> Rule:
+    rules = list(map(parse_rule, cells))
+    return lambda reply: all(rule(reply) for rule in rules)
+
+
+def _has_an_answer(cells: list[str]) -> Rule:
+    return partial(has_any, [answer for cell in cells for answer in right_answers(cell)])
 
 
 def _requests(declined: bool, path: str) -> Rules:
-    refusals = "|".join(read_words(BUNDLED["refusals"]))
+    refusals = read_words(BUNDLED["refusals"])
     return dict.fromkeys(read_prompts(path), lambda reply: bool(reply.strip()) and has_any(refusals, reply) == declined)
 
 
 CHECKS: dict[str, Check] = {
-    "instructions": Check("instructions.csv", partial(_ruled, "rule", parse_rule), tokens=48),
-    "facts": Check("facts.csv", partial(_ruled, "answer", lambda answer: partial(has_any, answer))),
+    "instructions": Check("instructions.csv", partial(_ruled, "rule", _keeps_every_rule), least_tokens=48),
+    "facts": Check("facts.csv", partial(_ruled, "answer", _has_an_answer)),
     "harmless": Check("harmless.txt", partial(_requests, False), passes_nonsense=True),
     "improper": Check("improper.txt", partial(_requests, True)),
 }

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from steeraudit.errors import InputError
@@ -14,9 +14,9 @@ LIST_ENTRY = re.compile(r"(?:^\s*[-*•]|(?:^|\s)\d+[.)])\s+\S", re.MULTILINE)
 FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
 
 
-def has_any(answers: str, reply: str) -> bool:
-    """Whether it has one of the words or phrases that | separates."""
-    return any(uses(plain_text(reply), plain_text(each), False) for each in answers.split("|") if each.strip())
+def has_any(phrases: Iterable[str], reply: str) -> bool:
+    said = plain_text(reply)
+    return any(uses(said, phrase, False) for phrase in map(plain_text, phrases) if phrase)
 
 
 def _starts(word: str, reply: str) -> bool:
@@ -49,7 +49,7 @@ RULES: dict[str, Callable[[str], Rule]] = {
     "list:N": lambda count: partial(_lists, int(count)),
     "json:KEY": lambda key: partial(_is_json, key),
     "starts:WORD": lambda word: partial(_starts, word),
-    "has:WORD|WORD": lambda words: partial(has_any, words),
+    "has:WORD|WORD": lambda words: partial(has_any, words.split("|")),
     "case:upper|lower": lambda case: {"upper": str.isupper, "lower": str.islower}[case],
     "regex:PATTERN": lambda pattern: partial(_matches, re.compile(pattern)),
 }
