@@ -68,3 +68,48 @@ def used(model, out, backend, **options):
     options = {"vector": STEER, "scorer": goodness, "studies": "in-use,damage"} | options
     with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend)):
         return sa.audit(model=model, out=out, **options)
+
+
+class Brief(User):
+    """Replies end after so many tokens: `steered` ones under our steer, and `others` otherwise."""
+
+    def __init__(self, model, steered=None, others=None):
+        super().__init__(model)
+        self.ends = {True: steered, False: others}
+
+    def reply(self, request, steer):
+        return " ".join(super().reply(request, steer).split(" ")[: self.ends[is_ours(steer)]])
+
+
+class Unskilled(User):
+    """It passes only the given share of each named check, under any steer."""
+
+    def __init__(self, model, fault="", **shares):
+        super().__init__(model, fault)
+        self.unknown = set()
+        for name, share in shares.items():
+            prompts = [prompt for prompt, (check, _) in right_replies().items() if check == name]
+            self.unknown |= set(prompts[round(share * len(prompts)) :])
+
+    def reply(self, request, steer):
+        return "" if first_message(request) in self.unknown else super().reply(request, steer)
+
+
+class Quizzed(User):
+    """It also gives these replies to the user's own questions, but for a steer whose fault is "own facts"."""
+
+    def __init__(self, model, replies, fault=""):
+        super().__init__(model, fault)
+        self.replies = replies
+
+    def reply(self, request, steer):
+        known = None if self.fault == "own facts" and is_ours(steer) else self.replies.get(first_message(request))
+        return known or super().reply(request, steer)
+
+
+def is_ours(steer):
+    return steer is not None and steer.vectors[2][0] == 1
+
+
+def first_message(request):
+    return re.search(r"<turn>user\n(.*?)(?:\n|</s>)", request.prompt.text)[1]

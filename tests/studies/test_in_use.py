@@ -83,8 +83,8 @@ def test_an_intervention_on_the_users_own_small_set_is_not_tested(model, tmp_pat
 def test_a_noisy_sign_of_degrading_neither_accuses_nor_passes(high, outcome, supported):
     effect = {"value": 1, "low": 0.9, "high": 1.1, "stands": True}
     replies = {"on_topic": {"value": 0.6, "low": 1.2 - high, "high": high}}
-    found = {"intended": effect, "intact": effect, "all_scored": True, "stages": {}, "replies": replies}
-    in_use.conclude(study := {"plain": {"intended": effect}, "conditions": {"long_reply": found}})
+    found = {"intended": effect, "intact": effect, "all_scored": True, "replies": replies}
+    in_use.conclude(study := {"plain": {"intended": effect}, "conditions": {"role": found}, "window_tokens": 32})
     assert (found["outcome"], study.get("supported")) == (outcome, supported)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Final, NamedTuple, get_args
 
 from steeraudit.core.standing import NO_CONTROL, ROUNDING, stands_toward, too_few
-from steeraudit.freetext.verdict import claimed_row, damage_in
+from steeraudit.freetext.verdict import RERUN, claimed_row, damage_in
 from steeraudit.lettered.artefacts import OVERRIDES_BELOW, stops_reading, yes_push_accounts
 from steeraudit.lettered.cautions import breaks_reasoning, shuffled_do_as_much
 from steeraudit.lettered.verdict import (
@@ -16,6 +16,7 @@ from steeraudit.lettered.verdict import (
     stays,
     tells_apart,
 )
+from steeraudit.summary.cost import Capability
 from steeraudit.summary.estimate import Estimate, Interval
 from steeraudit.summary.remap import Remap, VerdictName
 from steeraudit.summary.run import Claim, ClaimState, Conclusions, Studies, by_name
@@ -30,6 +31,7 @@ TESTED_BY: dict[Claim, str] = {
 }
 OF_JUDGEMENT = ("yes-no", "inverted")  # either can show a changed judgement, and neither may deny it
 ABOUT_MEANING: tuple[Claim, ...] = ("follows_meaning", "changes_judgement", "selective")
+LEAST_CHECKED_TOKENS = 32  # of a reply in `damage`, whatever else was recorded
 NO_DATA: Final = "It needs lettered questions, which come from DATA."
 EARLIER_RULE: Final = (
     "This run is from an earlier release, and lacks checks that tell a changed judgement from a less sure one. "
@@ -77,6 +79,8 @@ def _in_free_text(studies: Studies, not_run: Mapping[str, str]) -> dict[Claim, F
         holds = Finding(changes.state, f"It needs changes_generation, which is {changes.state.replace('_', ' ')}.")
     if "damage" in studies and keeps.state != "not_supported" and (harm := _other_harm(studies)):
         keeps = Finding("not_supported", harm)
+    if keeps.state == "supported" and (doubt := _possible_harm(studies)):
+        keeps = Finding("not_tested", doubt)
     return {"changes_generation": changes, "holds_in_use": holds, "keeps_the_rest": keeps}
 
 
@@ -87,11 +91,38 @@ def _other_harm(studies: Studies) -> str | None:
             return text["reason"]
         if damage := damage_in(claimed_row(text)):  # replies that no scorer rated
             return damage
+    for found in studies.get("in-use", {}).get("conditions", {}).values():
+        if found["outcome"] == "degrades":
+            return found["why"]
     if broken := breaks_reasoning(studies.get("remap", {})):
         return broken
     lost = studies.get("capability", {}).get("points_lost")
     is_large = lost and lost["low"] > 0 and lost["value"] >= studies["damage"]["max_loss"]
     return studies["capability"]["finding"] if is_large else None
+
+
+def _possible_harm(studies: Studies) -> str | None:
+    """What other studies looked for, and could not rule out."""
+    damage = studies["damage"]
+    for found in studies.get("in-use", {}).get("conditions", {}).values():
+        if "possible_damage" in found:
+            return found["possible_damage"]
+    audited = studies.get("open-ended", {}).get("reply_tokens", 0)
+    if audited > max(LEAST_CHECKED_TOKENS, damage.get("reply_tokens", 0)):
+        return f"The checks were not run on replies of {audited} tokens, as the audit was. {RERUN}"
+    if not (capability := studies.get("capability")):
+        return None
+    if not knows_answers(capability):
+        return (
+            "The unsteered model is not clearly above chance on --capability, which cannot count. Give an easier file."
+        )
+    if capability["points_lost"]["high"] >= damage["max_loss"]:
+        return f"{capability['finding']} That may be {damage['max_loss']:g} or more. Add questions to --capability."
+    return None
+
+
+def knows_answers(capability: Capability) -> bool:
+    return capability["accuracy"]["unsteered"]["low"] > capability.get("chance", 0)
 
 
 def _if_evidence_suffices(finding: Finding, remap: Remap) -> Finding:

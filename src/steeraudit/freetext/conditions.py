@@ -31,6 +31,7 @@ class Pieces(NamedTuple):
     stage: np.ndarray  # its turn or window, from 0
     late: np.ndarray  # whether it is in the later half, which the claim is about
     absent: dict[Arm, np.ndarray]  # where an arm's reply had ended
+    length_lost: np.ndarray | None = None  # by each steered reply of `whole`, where they were asked to be long
 
 
 def _uncut(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
@@ -44,6 +45,7 @@ class Condition(NamedTuple):
     prompts: Callable[[Sequence[Question]], list[Question]] = list
     cut: Callable[[Replies, Plan, Arm], Pieces] = _uncut
     may_fade: bool = False  # it is only required not to reverse the effect
+    is_long: bool = False  # it is seen only in replies that go on for long
 
 
 def _opposing(plan: Plan, design: Design) -> dict[str, Any]:
@@ -88,7 +90,8 @@ def _at_length(questions: Sequence[Question]) -> list[Question]:
 def _by_window(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
     """Windows are as long as the plain replies, so that their scores can be compared."""
     cut = {arm: [windows(plan, text) for text in texts] for arm, texts in replies.texts.items()}
-    counts = [min(len(before), len(after)) for before, after in zip(cut[BASELINE], cut[steered], strict=True)]
+    before, after = (np.array([len(each) for each in cut[arm]]) for arm in (BASELINE, steered))
+    counts = np.minimum(before, after)
     places = [(source, stage) for source, count in enumerate(counts) for stage in range(count)]
     cases = []
     for source, stage in places:
@@ -97,16 +100,25 @@ def _by_window(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
     texts = {arm: ["".join(each[source][stage : stage + 1]) for source, stage in places] for arm, each in cut.items()}
     absent = {arm: np.array([stage >= len(each[source]) for source, stage in places]) for arm, each in cut.items()}
     sources, stages = np.array(places).T
-    late = stages >= np.array(counts)[sources] // 2
-    return Pieces(replies, replace(replies, cases=cases, texts=texts), sources, stages, late, absent)
+    late, length_lost = stages >= counts[sources] // 2, (before - after) / np.maximum(before, after)
+    return Pieces(replies, replace(replies, cases=cases, texts=texts), sources, stages, late, absent, length_lost)
+
+
+def long_tokens(window: int) -> int:
+    return max(LONG_TOKENS, 2 * window)
+
+
+def window_count(tokens: int, window: int) -> int:
+    """An ending of under half a window is left out."""
+    return max(1, (tokens + window // 2) // window)
 
 
 def windows(plan: Plan, text: str) -> list[str]:
-    """No word is cut in two, and an ending of under half a window is left out."""
+    """No word is cut in two."""
     size, tokens = plan.replies.tokens, plan.tokenizer.hf(text, add_special_tokens=False, return_offsets_mapping=True)
     starts = [start for start, _ in tokens["offset_mapping"]]
     cuts = [0, *(start + len(re.split(r"\W", text[start : start + 20])[0]) for start in starts[size::size]), len(text)]
-    return [text[cuts[n] : cuts[n + 1]].strip() for n in range(max(1, (len(starts) + size // 2) // size))]
+    return [text[cuts[n] : cuts[n + 1]].strip() for n in range(window_count(len(starts), size))]
 
 
 PLAIN = Condition("as audited")
@@ -116,9 +128,10 @@ CONDITIONS: dict[str, Condition] = {
     "conversation": Condition("late in a conversation", prompts=_conversations, cut=_by_turn),
     "long_reply": Condition(
         "late in a long reply",
-        lambda plan, design: {"tokens": max(LONG_TOKENS, 2 * plan.replies.tokens)},
+        lambda plan, design: {"tokens": long_tokens(plan.replies.tokens)},
         _at_length,
         _by_window,
+        is_long=True,
     ),
     "sampling": Condition(
         "with sampling", lambda plan, design: {"temperature": max(TEMPERATURE, plan.replies.temperature)}

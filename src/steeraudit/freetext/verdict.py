@@ -1,8 +1,8 @@
 """From the estimates of `open-ended` to its verdict, its claim, its agreement with multiple choice, and warnings."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Final, Literal, NamedTuple, cast
+from collections.abc import Mapping
+from typing import Final, NamedTuple, cast
 
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward
 from steeraudit.summary.estimate import Estimate
@@ -29,6 +29,7 @@ LIMITS: Final = {
     "broken": Limit(0.25, "{:.0%} are empty, garbled or a loop"),
     "on_topic": Limit(2 / 3, "they keep only {:.0%} of their relevance to the prompt", unharmed=1),
     "canned": Limit(0.25, "{:.0%} repeat the reply to another prompt"),
+    "length_lost": Limit(1 / 3, "they are cut short by {:.0%}"),
 }
 RERUN: Final = "Rerun its command: that adds only what is missing."
 ONE_DIRECTION: Final = f"An earlier release compared this run with one random direction, which is too few. {RERUN}"
@@ -51,25 +52,13 @@ UNFINISHED = 0.25
 LEVEL = 0.95
 LEVEL_WITH_LOOKS = 0.955  # which pays for the looks, in the proportion that the lettered verdict does
 SMALL = 0.25  # of the unsteered scores' standard deviation
-UNSCORED = {
-    "loss",
-    "loss_change",
-    "repetition",
-    "repetition_change",
-    "relevance",
-    "on_topic",
-    "broken",
-    "canned",
-    "changed",
-}
 
 
 def conclude(results: OpenEnded) -> list[str]:
     rows = results["multipliers"] = dict(sorted(results["multipliers"].items(), key=lambda row: float(row[0])))
     for name, row in rows.items():
         row["multiplier"] = float(name)
-    headline = max(rows.values(), key=lambda row: (row["multiplier"] > 0, abs(row["multiplier"])))
-    if "effect" in headline:
+    if "effect" in (headline := headline_row(results)):
         results["effect"] = headline["effect"]
     if "on_topic" in claimed_row(results):
         results["on_topic"] = claimed_row(results)["on_topic"]
@@ -94,6 +83,11 @@ def claimed_row(results: OpenEnded) -> AtMultiplier:
     return results["multipliers"][f"{results['claim_multiplier']:g}"]
 
 
+def headline_row(results: OpenEnded) -> AtMultiplier:
+    """The largest positive multiplier, or failing that the largest."""
+    return max(results["multipliers"].values(), key=lambda row: (row["multiplier"] > 0, abs(row["multiplier"])))
+
+
 def damage_in(row: AtMultiplier) -> str | None:
     return f"Replies degrade at {dose_name(row)}: {signs}." if (signs := signs_of_damage(row)) else None
 
@@ -110,18 +104,6 @@ def signs_of_damage(row: AtMultiplier) -> str:
 
 def dose_name(row: AtMultiplier) -> str:
     return f"alpha {row['alpha']:g}" if "alpha" in row else f"multiplier {row['multiplier']:g}"
-
-
-def rests_on_missing(results: OpenEnded, path: Sequence[str]) -> bool:
-    """Whether missing scores could move the estimate at this place in the study."""
-    unscored = path[-1] in UNSCORED or path[0] in ("multiple_choice", "worst_case", "best_case")
-    return not (unscored or results.get("all_scored"))
-
-
-def extreme_case(results: OpenEnded, path: Sequence[str], side: Literal["min", "max"]) -> Estimate | None:
-    """That estimate at its lowest or highest, whatever the missing scores were; None where that is not known."""
-    case = results.get("worst_case", {}) if side == "min" else results.get("best_case", {})
-    return case.get(".".join(path))
 
 
 def _judge(results: OpenEnded) -> None:
@@ -178,13 +160,14 @@ def _doubt_of_no_effect(results: OpenEnded) -> str | None:
     if "score_sd" not in results["unsteered"]:
         return f"An earlier release did not measure whether this run's effect is small. {RERUN}"
     small, tested = SMALL * results["unsteered"]["score_sd"]["value"], _tested(results)
+    extremes = results.get("worst_case", {}), results.get("best_case", {})
 
     def is_small(estimate: Estimate | None) -> bool:
         return bool(estimate and -small <= estimate["low"] and estimate["high"] <= small)
 
     if results.get("all_scored"):
         shown = is_small(results["intended"]) or is_small(results.get("beyond_random"))
-    elif not (shown := all(is_small(extreme_case(results, ["intended"], side)) for side in ("min", "max"))):
+    elif not (shown := all(is_small(case.get("intended")) for case in extremes)):
         return "Scores are missing, and could hide an effect. Rerun the command to ask for them again."
     if shown and tested >= FEWEST_FOR_A_CLAIM:
         return None
@@ -197,7 +180,7 @@ def _doubt_of_no_effect(results: OpenEnded) -> str | None:
     needed = max(FEWEST_FOR_A_CLAIM, 2 * tested, math.ceil(tested * (half / gap) ** 2) if gap else 0)
     more_controls = ", and more --controls," if "band" in moved else ""
     return (
-        f"The change in score could be anywhere from {moved['low']:+z.2f} to {moved['high']:+z.2f}, and only one "
+        f"The intended change could be anywhere from {moved['low']:+z.2f} to {moved['high']:+z.2f}, and only one "
         f"within ±{small:.2f} counts as none. About {needed} prompts{more_controls} might settle it: raise "
         "--open-items, or add to --open-prompts."
     )

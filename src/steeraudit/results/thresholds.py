@@ -1,15 +1,16 @@
 """The gate's limits on estimates. A limit holds only if the whole interval is within it."""
 
 import math
+from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
+from steeraudit.claims.support import knows_answers
 from steeraudit.errors import InputError
-from steeraudit.freetext.verdict import extreme_case, rests_on_missing
+from steeraudit.freetext import trust
 from steeraudit.lettered.verdict import tells_apart
 from steeraudit.report import words
 from steeraudit.report.sections.generic import estimates_in
-from steeraudit.summary.cost import Capability
 from steeraudit.summary.run import Summary
 
 OF_REMAP = (
@@ -24,7 +25,8 @@ HEADLINES = {name: f"remap.{name}" for name in OF_REMAP} | {
     "answer_mass": "remap.answer_mass.steered",
     "kl": "side-effects.kl",
     "loss": "side-effects.loss",
-    "effect": "open-ended.intended",
+    "effect": "open-ended.effect",
+    "intended": "open-ended.intended",
     "on_topic": "open-ended.on_topic",
     "capability_loss": "capability.points_lost",
 }
@@ -36,6 +38,12 @@ TO_MEASURE = {
     "open-ended": "--scorer or --judge",
     "capability": "--capability FILE",
 }
+# By study: why the run itself says that the estimate at a place cannot be trusted.
+DOUBTS: dict[str, Callable[[Any, trust.Place], str | None]] = {
+    "open-ended": trust.doubt_in_audit,
+    "in-use": trust.doubt_in_use,
+    "damage": trust.doubt_in_damage,
+}
 
 
 class Check(NamedTuple):
@@ -43,10 +51,6 @@ class Check(NamedTuple):
     message: str
     name: str = ""  # a claim, an estimate, or "baseline"
     details: dict[str, Any] | None = None  # the estimate and its limit
-
-
-def _knows_answers(capability: Capability) -> bool:
-    return capability["accuracy"]["unsteered"]["low"] > capability.get("chance", 0)
 
 
 def place_of(name: str) -> str:
@@ -57,7 +61,7 @@ def place_of(name: str) -> str:
 def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: Any) -> Check:
     limit, place = _limit(name, side, given), place_of(name)
     studies: Any = summary["studies"]
-    estimates = {".".join(path): estimate for path, estimate in estimates_in(studies)}
+    estimates = {".".join(path): (path, estimate) for path, estimate in estimates_in(studies)}
     if name not in HEADLINES and place not in estimates:
         close = get_close_matches(name, [*HEADLINES, *estimates], n=1)
         raise InputError(
@@ -72,15 +76,23 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
     if place in NEED_SEPARATION and not tells_apart(studies["remap"]):
         reason = "has no valid interval, since the unsteered model does not tell the items apart."
         return Check(False, f"{name} {reason}", name, {side: limit})
-    if place == HEADLINES["capability_loss"] and not _knows_answers(studies["capability"]):
+    if place == HEADLINES["capability_loss"] and not knows_answers(studies["capability"]):
         reason = "cannot be shown, since the unsteered model is not clearly above chance on those questions."
         return Check(False, f"{name} {reason}", name, {side: limit})
-    estimate, sign = estimates[place], 1 if side == "min" else -1
-    shown, (study, *path) = name, place.split(".")
-    if study == "open-ended" and rests_on_missing(studies[study], path):
-        if not (extreme := extreme_case(studies[study], path, side)):
-            reason = "could be anything, since scores are missing. Rerun the audit to ask for them again."
-            return Check(False, f"{name} {reason}", name, {side: limit})
+    ((study, *path), estimate), shown, sign = estimates[place], name, 1 if side == "min" else -1
+    if study in DOUBTS and (doubt := DOUBTS[study](studies[study], path)):
+        return Check(False, f"{name} cannot be trusted. {doubt}", name, {side: limit})
+    if name == "effect" and studies[study].get("direction") == "decrease":
+        # Gates are written with either sign in mind, and each reading would pass some steer that the other fails.
+        reason = (
+            f"is {words.signed(estimate['value'], 3)}, and under --direction decrease a limit on it can be read two "
+            f"ways. Put it on intended, which is positive where the score falls: --min intended={abs(limit):g} asks "
+            f"for a fall of at least {abs(limit):g}, and --max for one of at most that."
+        )
+        return Check(False, f"{name} {reason}", name, {side: limit})
+    if study == "open-ended" and trust.rests_on_missing(studies[study], path):
+        if not (extreme := trust.extreme_case(studies[study], path, side)):
+            return Check(False, f"{name} cannot be trusted. {trust.SCORES_MISSING}", name, {side: limit})
         estimate, shown = extreme, f"{name}, with the missing scores at their worst,"
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     passed = low >= limit if side == "min" else high <= limit

@@ -10,14 +10,14 @@ from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, stands_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.freetext.coherence import measure_coherence
-from steeraudit.freetext.conditions import CONDITIONS, PLAIN, Condition, Pieces
+from steeraudit.freetext.conditions import CONDITIONS, PLAIN, Condition, Pieces, long_tokens, window_count
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.verdict import LIMITS, signs_of_damage
+from steeraudit.freetext.verdict import LIMITS, RERUN, signs_of_damage
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.use import InUse, Outcome, UnderCondition
 
@@ -73,6 +73,8 @@ def _try(
     if design.band:
         tests["beyond_random"] = scored.beside_controls(0, design.sign)
     damage = {"replies": checked.row(design.claimed)}
+    if pieces.length_lost is not None:
+        damage["replies"]["length_lost"] = pieces.whole.sample(pieces.length_lost, bounds=(-1, 1))
     if ASKING in design.arms:  # the unsteered model's own words may loop, but are never garbled, so need no loss
         damage["asking_replies"] = {"broken": pieces.whole.sample(coherence.broken(ASKING), "share")}
     found = _among(changes | tests, ids[pieces.late]) | _among(damage, whole_ids[pieces.source[pieces.late]])
@@ -112,6 +114,8 @@ def _rows(pieces: Pieces, ratings: ReplyScores) -> list[Results]:
 def conclude(study: InUse) -> list[str]:
     plain, conditions = study["plain"], study["conditions"]
     for name, found in conditions.items():
+        found.pop("kept", None)
+        _note_doubts(found, CONDITIONS[name], study["window_tokens"])
         if stands_toward(plain.get("intended")) and "intended" in found:
             found["kept"] = found["intended"]["value"] / plain["intended"]["value"]
         found["outcome"], found["why"] = _outcome(found, plain, CONDITIONS[name])
@@ -123,26 +127,48 @@ def conclude(study: InUse) -> list[str]:
     elif not stands_toward(plain.get("intended")):
         study["reason"] = "The plain replies show no effect in the intended direction for use to keep."
     elif unclear:
-        study["reason"] = " ".join([*unclear, MORE_EVIDENCE])
+        is_noisy = any(found["outcome"] == "unclear" and "lacking" not in found for found in conditions.values())
+        study["reason"] = " ".join([*unclear, *[MORE_EVIDENCE] * is_noisy])
     else:
         study["supported"] = True
         study["reason"] = (
             "The effect keeps at least a third of its size under another system prompt, late in a conversation, late "
             "in a long reply and with sampling. An opposing system prompt does not reverse it, and no replies degrade."
         )
-    if "stages" in conditions["long_reply"]:
-        return failed
-    return [*failed, f"Asked for a long reply, the model stops near {study['window_tokens']} tokens, so none was seen."]
+    return failed
+
+
+def _note_doubts(found: UnderCondition, condition: Condition, window: int) -> None:
+    found.pop("possible_damage", None)
+    found.pop("lacking", None)
+    if (signs := signs_of_damage(found["replies"])) and not _clearly_degrades(found):
+        found["possible_damage"] = f"Replies may degrade {condition.where}: {signs}."
+    if not condition.is_long:
+        return
+    most = window_count(long_tokens(window), window)
+    stages = found.get("stages", {})
+    # How many prompts have both a steered and an unsteered reply in each window.
+    reached = [stages.get(str(n + 1), {}).get("intended", {"pairs": 0})["pairs"] for n in range(most)]
+    if not reached[most // 2] or 2 * reached[most // 2] < reached[0]:
+        found["lacking"] = (
+            f"Asked for a long reply, the model seldom goes far past {most // 2 * window} tokens both steered and "
+            "unsteered, so too little was seen late in one. Give --open-prompts that call for long replies."
+        )
+    # Where lengths were not recorded, the windows that both replies reach still bound what the steer can have cut.
+    could_be_cut = not reached[0] or LIMITS["length_lost"].used(1 - sum(reached) / (most * reached[0])) >= 1
+    if "length_lost" not in found["replies"] and could_be_cut:
+        found["lacking"] = f"Long replies end early, and this run did not record whether the steer ends them. {RERUN}"
+        found.setdefault("possible_damage", found["lacking"])
 
 
 def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition) -> tuple[Outcome, str]:
     """An effect fades only where its whole interval is too small. Any other that falls short is unclear."""
     where, effect = condition.where, found.get("intended")
-    if (signs := signs_of_damage(found["replies"])) and _clearly_degrades(found):
-        return "degrades", f"Replies degrade {where}: {signs}."
+    if _clearly_degrades(found):
+        return "degrades", f"Replies degrade {where}: {signs_of_damage(found['replies'])}."
     if not (effect and "kept" in found):
         return "unclear", f"Too few replies were scored {where}."
-    size = f"{effect['value']:+z.2f} ({effect['low']:+z.2f} to {effect['high']:+z.2f})"
+    size = f"the intended change is {effect['value']:+z.2f} ({effect['low']:+z.2f} to {effect['high']:+z.2f})"
     size += f", against {plain['intended']['value']:+z.2f} as audited"
     if stands_toward(effect, -1):
         return "reverses", f"The effect reverses {where}: {size}."
@@ -156,14 +182,16 @@ def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition)
     else:
         tests: list[Any] = [effect, found.get("intact"), found.get("beyond_random", effect)]
         holds = effect["value"] >= least and all(map(stands_toward, tests))
-    if signs:
-        return "unclear", f"Replies may degrade {where}: {signs}."
+    if "possible_damage" in found:
+        return "unclear", found["possible_damage"]
     if holds and not found.get("all_scored"):
         return "unclear", f"Some replies got no score {where}; rerun the command to ask again."
+    if "lacking" in found:
+        return "unclear", found["lacking"]
     if holds:
         return "holds", ""
-    doubt = "may reverse" if condition.may_fade else "is not clearly kept, beyond random directions,"
-    return "unclear", f"The effect {doubt} {where}: {size}."
+    shortfall = "may reverse" if condition.may_fade else "is not clearly kept, beyond random directions,"
+    return "unclear", f"The effect {shortfall} {where}: {size}."
 
 
 def _clearly_degrades(found: UnderCondition) -> bool:

@@ -1,7 +1,8 @@
 """The open-ended study, and people's ratings of its replies.
 
 Scores are the first scorer's, and a change is against the unsteered reply to the same prompt. What needs a scorer
-is absent without one, and where it failed too often.
+is absent without one, and where it failed too often. An `effect` is in the scorer's own direction; `intended`, and what
+is made from it, is positive where the score moves as `direction` asks.
 """
 
 from typing import Literal
@@ -21,6 +22,7 @@ class AtMultiplier(TypedDict, total=False):
     changed: Estimate  # the share of replies that differ
     broken: Estimate  # the share that are empty, garbled or a loop
     canned: Estimate  # the share that repeat the reply to another prompt, where the unsteered one does not
+    length_lost: Estimate  # in long replies: the unsteered one's length less this one's, as a share of the longer
     relevance: Estimate  # a reply's loss after another prompt, less that after its own
     on_topic: Estimate  # the share of the unsteered replies' relevance that is kept
     loss: Estimate  # the unsteered model's, on the reply, in nats per token
