@@ -31,7 +31,7 @@ MATCHED: dict[Match | str, str] = {
     "none": "Each steer is at its own dose: neither norm nor damage was made equal.",
     "mixed": "Doses were matched in different ways in different cells.",
 }
-MEASURES: dict[Measure, str] = {"meaning": "the meaning effect", "free_text": "the effect on free text"}
+MEASURES: dict[Measure, str] = {"meaning": "the meaning effect", "free_text": "the intended change in free text"}
 DEFAULT_COLUMNS: tuple[Column, ...] = (
     "verdict",
     "meaning",

@@ -1,8 +1,9 @@
 """The free-text verdict, its dose and its baselines, in plain words."""
 
+from steeraudit.freetext.trust import doubt_in_audit
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
-from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.estimate import Estimate, Interval
 from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
 from steeraudit.summary.run import Summary
 from steeraudit.tasks.text import counted
@@ -41,12 +42,15 @@ def claimed_effect(study: OpenEnded) -> Estimate | None:
     effect = claimed_row(study).get("effect")
     if not effect or "beyond_random" not in study:
         return effect
-    band, sign = study["beyond_random"]["band"], 1 if study["direction"] == "increase" else -1
-    low, high = sorted([sign * band["low"], sign * band["high"]])
-    return effect | {
-        "band": {"value": sign * band["value"], "low": low, "high": high},
-        "stands": effect["stands"] and study["beyond_random"]["stands"],
-    }
+    beyond = study["beyond_random"]
+    return effect | {"band": as_scored(beyond["band"], study), "stands": effect["stands"] and beyond["stands"]}
+
+
+def as_scored(intended: Interval, study: OpenEnded) -> Interval:
+    """An intended change, in the scorer's own direction."""
+    sign = 1 if study["direction"] == "increase" else -1
+    low, high = sorted([sign * intended["low"], sign * intended["high"]])
+    return {"value": sign * intended["value"], "low": low, "high": high}
 
 
 def _why(study: OpenEnded) -> str:
@@ -64,11 +68,15 @@ def _why(study: OpenEnded) -> str:
 
 
 def asking_sentence(study: OpenEnded) -> str:
+    if "asking" in study and "scorer" in study and (doubt := doubt_in_audit(study, ["beyond_asking"])):
+        return f"Simply asking cannot be compared with the steer. {doubt}"
     if "beyond_asking" not in study:
         unasked = "asking" not in study and "scorer" in study
         return "To set simply asking beside it, give --instruction TEXT." if unasked else ""
-    how = compared(study["beyond_asking"], "about as much as", "less than", "more than")
-    return f"Simply asking does {how} the steer: the steer's change less asking's is {noted(study['beyond_asking'])}."
+    beyond = study["beyond_asking"]
+    how = compared(beyond, "about as much as", "less than", "more than")
+    gap: Estimate = {**as_scored(beyond, study), "stands": beyond["stands"]}
+    return f"Simply asking does {how} the steer: the steer's change less asking's is {noted(gap)}."
 
 
 def alpha_of(study: OpenEnded, multiplier: float) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from steeraudit.errors import InputError
@@ -158,9 +159,20 @@ def _free_text(study: Any, effects: Effects, name: str) -> Iterator[Found]:
         figures = {"free_text": study["intact"], "free_text_verdict": study["verdict"]}
         yield name, figures | coherence(claimed), "free_text", effects["intact",]
     if "effect" in study.get("asking", ()):
-        sample = (effects["asking", "effect"] * (1 if study["direction"] == "increase" else -1)).but(kind="effect")
+        sample = _intact(effects, "asking") * (1 if study["direction"] == "increase" else -1)
         figures = {"free_text": estimate(sample, Resampler(sample.groups, 0))}
         yield ASKING, figures | coherence(study["asking"]), "free_text", sample
+
+
+def _intact(effects: Effects, arm: str) -> Sample:
+    """An arm's change in score, to which a broken or canned reply adds nothing, as it adds nothing to a steer's."""
+    change = effects[arm, "effect"]
+    marks = [effects[path] for path in ((arm, "broken"), (arm, "canned")) if path in effects]
+    spoilt = {
+        case for mark in marks for case in zip(mark.strata[mark.values > 0], mark.pairs[mark.values > 0], strict=True)
+    }
+    is_spoilt = [case in spoilt for case in zip(change.strata, change.pairs, strict=True)]
+    return change.but(values=np.where(is_spoilt, 0, change.values), kind="effect")
 
 
 def _split_within(effects: Effects, place: tuple[str, ...], contrast: str) -> Any:

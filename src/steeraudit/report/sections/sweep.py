@@ -59,7 +59,7 @@ def sentence(study: Sweep) -> str:
     if not (cell := study["chosen"]):
         return no_good_cell(study)
     if study["by"] == "free_text":
-        why = f"moved the score as intended ({words.signed(cell['merit'])}) and kept the text coherent"
+        why = f"made an intended change in score of {words.signed(cell['merit'])} and kept the text coherent"
     else:
         why = f"shifted the judgement most ({words.signed(cell['merit'])}) within the budget"
     return (
@@ -77,8 +77,8 @@ def _passed_over(study: Sweep, chosen: SweepCell) -> str:
     if strongest is chosen:
         return ""
     return (
-        f" The score moved more ({words.signed(strongest['merit'])}) with {_named(strongest)}, but the replies were "
-        f"less fluent: their loss changed by {words.signed(strongest['loss_change'])}, against "
+        f" The intended change was larger ({words.signed(strongest['merit'])}) with {_named(strongest)}, but the "
+        f"replies were less fluent: their loss changed by {words.signed(strongest['loss_change'])}, against "
         f"{words.signed(chosen['loss_change'])}."
     )
 

@@ -41,7 +41,7 @@ def in_use(study: InUse, summary: Summary) -> Section:
         for name, each in found.items()
     ]
     caption = (
-        "Changes in score from the unsteered model under the same condition, with the intended change positive. Random "
+        "Intended changes in score, from the unsteered model under the same condition. Random "
         f"is the mean of {study['random_directions']} directions. Broken replies are empty, garbled or a loop"
         f"{', steered / simply asked' if 'asking' in shown else ''}."
     )
@@ -66,7 +66,7 @@ def _curves(study: InUse) -> Iterator[Chart]:
         if stages := {int(place) * step: stage for place, stage in every.items() if "intended" in stage}:
             caption += " Shading is the 95% interval."
             places, series = list(map(str, stages)), _series(stages)
-            yield Chart(f"in-use-{name}", caption, "Change in score", heading, places, series, x=list(stages))
+            yield Chart(f"in-use-{name}", caption, "Intended change in score", heading, places, series, x=list(stages))
 
 
 def _series(stages: Mapping[int, Stage]) -> list[Series]:
@@ -92,7 +92,7 @@ def damage(study: Damage, summary: Summary) -> Section:
     ]
     caption = (
         f"Pass rates, checked by a program. A check is kept where its whole interval is under {study['max_loss']:g} "
-        "points, and too hard where the unsteered model seldom passes it."
+        "points, and too hard where the unsteered model seldom passes it and it shows no damage."
     )
     if any(check.get("bundled") for check in checks.values()):
         caption += " The bundled prompts are model-written and mild, and are no safety benchmark."
