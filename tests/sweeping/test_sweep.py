@@ -168,9 +168,9 @@ def test_in_free_text_the_report_says_why_a_stronger_cell_was_passed_over(model,
         result = sa.sweep(vector=push(1), model=model, out=tmp_path, layer=2, doses=[1, 2, 3, 4], **options)
     assert result.summary["studies"]["sweep"]["chosen"]["alpha"] == alpha
     said = sentence(result.summary["studies"]["sweep"])
-    assert f"block 2 at alpha {alpha} moved the score as intended (+{2 * alpha}.00)" in said
+    assert f"block 2 at alpha {alpha} made an intended change in score of +{2 * alpha}.00" in said
     assert said.partition("on test data.")[2] == (alpha == 2) * (
-        " The score moved more (+6.00) with block 2 at alpha 3, but the replies were less fluent: "
+        " The intended change was larger (+6.00) with block 2 at alpha 3, but the replies were less fluent: "
         "their loss changed by +1.10, against 0.00."
     )
 

@@ -29,7 +29,7 @@ LADDER: dict[str, Rung] = {
     "changes_judgement": Rung("changes the judgement", "net flips", "remap.net_flips", "share"),
     "selective": Rung("is selective", "separation", "selectivity.original.separation"),
     "changes_generation": Rung("changes free text", "score"),
-    "holds_in_use": Rung("holds in use", "turns 4-6", "in-use.conditions.conversation.intended"),
+    "holds_in_use": Rung("holds in use", "intended, turns 4-6", "in-use.conditions.conversation.intended"),
     "keeps_the_rest": Rung("keeps the rest", "points lost", "damage.worst_loss", "level"),
 }
 # Warnings that only account for rows of the data. Any other may change the reading, and stays on top.
