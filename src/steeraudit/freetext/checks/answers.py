@@ -6,12 +6,13 @@ from typing import Any
 
 from steeraudit.errors import InputError
 from steeraudit.tasks.cells import structure, text_of
-from steeraudit.tasks.text import quote, value_key
+from steeraudit.tasks.text import quote
 
 ANSWER_KEYS = ("text", "value", "aliases")  # of SQuAD's records, and TriviaQA's
 COLLECTION = re.compile(r"""[\[{]|\(\s*['"]""")
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d+)?")
-NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:[.,]\d+)?")
+POINTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:[.,]\d+)?(?:[eE][-+]\d\d?)?")
 
 
 def right_answers(cell: str) -> list[str]:
@@ -34,9 +35,8 @@ def _texts(held: Any) -> list[str]:
 def _spellings(answer: str) -> list[str]:
     """A number is the same however its cell was formatted, and a full stop is no part of an answer."""
     answer = answer.removesuffix(".")
-    digits = re.sub("[, ']", "", answer) if THOUSANDS.fullmatch(answer) else value_key(answer)
-    if not NUMBER.fullmatch(digits):
-        return [answer]
-    digits = digits.replace(",", ".")
-    number = Decimal(digits.rstrip("0") if "." in digits else digits)
-    return [answer, f"{number:f}", f"{number:,f}"]
+    readings = [re.sub("[, ']", "", answer) if THOUSANDS.fullmatch(answer) else answer]
+    if POINTED_THOUSANDS.fullmatch(answer):  # 1.200 is 1.2 to some and 1200 to others, and either reply is right
+        readings.append(answer.replace(".", ""))
+    numbers = [Decimal(each.replace(",", ".")).normalize() for each in readings if NUMBER.fullmatch(each)]
+    return [answer, *(f"{number:{form}}" for number in numbers for form in ("f", ",f"))]
