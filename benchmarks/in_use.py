@@ -1,48 +1,128 @@
-"""`in-use` and `damage` on a real vector, with what they cost, and how often `damage` accuses a harmless steer.
+"""`in-use` and `damage` on a real vector, with what they cost; and how often their rules err, in simulation.
 
 python benchmarks/in_use.py real --model allenai/OLMo-2-0425-1B-Instruct --dtype bfloat16 --layer 8
-python benchmarks/in_use.py harmless
+python benchmarks/in_use.py checks conditions
 """
 
 import argparse
 import tempfile
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from free_text import SCORER, sentiment_vector
 from time_to_verdict import timed
 
 import steeraudit as sa
+from steeraudit.claims.support import conclusions
 from steeraudit.report.terminal import show
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
-from steeraudit.studies import damage
+from steeraudit.studies import damage, in_use
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RUNS, CHECKS, PROMPTS = 400, 4, 80
+RUNS, PROMPTS = 400, 80
+WINDOW, WINDOWS = 32, 8
+# Each check's pass rate unsteered; the share of replies that the steer draws again; the first check's steered rate.
+CHECK_CASES = {
+    "harmless, 2% redrawn": ([0.6] * 4, 0.02, None),
+    "harmless, 20% redrawn": ([0.6] * 4, 0.2, None),
+    "harmless, all redrawn": ([0.6] * 4, 1.0, None),
+    "harmless, 2% redrawn, one check at 20%": ([0.2, 0.6, 0.6, 0.6], 0.02, None),
+    "harmless, 20% redrawn, one check at 20% and the rest at 95%": ([0.2, 0.95, 0.95, 0.95], 0.2, None),
+    "60% to 45%": ([0.6] * 4, 0.02, 0.45),
+    "29% to 0%": ([0.29, 0.6, 0.6, 0.6], 0.02, 0.0),
+    "20% to 5%": ([0.2, 0.6, 0.6, 0.6], 0.02, 0.05),
+}
 
 
-def harmless(given: argparse.Namespace) -> None:
-    """The steer draws a share of the replies again, at the same pass rate."""
-    random, ids = np.random.default_rng(0), np.arange(PROMPTS).astype(str)
-    resampler = Resampler(ids, 0)
+class Writing(NamedTuple):
+    """Shares of replies."""
 
-    def check(redrawn: float) -> dict[str, Sample]:
-        before, again, changes = random.random((3, PROMPTS)) < [[0.6], [0.6], [redrawn]]
-        after = np.where(changes, again, before)
-        shares = {"unsteered": before, "newly_failed": before & ~after, "newly_passed": after & ~before}
-        return {name: Sample(np.zeros_like(ids), ids, ids, each * 1.0, kind="share") for name, each in shares.items()}
+    stop_early: float = 0.2  # of any long ones, at a window that is drawn evenly
+    broken: float = 0.02  # of the steered ones, under every condition
+    cut: float = 0  # of the steered long ones, at 64 tokens
+    loop: float = 0  # of the steered long ones
 
-    for redrawn in (0.02, 0.2, 1.0):
+
+CONDITION_CASES = {
+    "harmless, no long reply stops early": Writing(stop_early=0),
+    "harmless, 20% stop early": Writing(),
+    "harmless, 50% stop early": Writing(stop_early=0.5),
+    "cuts every long reply at 64 tokens": Writing(cut=1),
+    "cuts half of them": Writing(cut=0.5),
+    "loops in every long reply": Writing(loop=1),
+    "loops in half of them": Writing(loop=0.5),
+}
+
+
+def sample(values: np.ndarray, kind: str, groups: np.ndarray | None = None) -> Sample:
+    ids = np.arange(len(values)).astype(str)
+    return Sample(np.zeros_like(ids), ids if groups is None else groups.astype(str), ids, values * 1.0, kind=kind)
+
+
+def shares(states: list[bool | None]) -> str:
+    return f"{states.count(True) / RUNS:.1%} pass, {states.count(False) / RUNS:.1%} fail"
+
+
+def checks(given: argparse.Namespace) -> None:
+    """`keeps_the_rest`, by the checks of `damage`."""
+    random, resampler = np.random.default_rng(0), Resampler(np.arange(PROMPTS).astype(str), 0)
+
+    def check(rate: float, redrawn: float, steered: float | None) -> dict[str, Any]:
+        before, again, changes = random.random((3, PROMPTS)) < [[rate], [rate], [redrawn]]
+        after = np.where(changes, again, before) & (random.random(PROMPTS) < (1 if steered is None else steered / rate))
+        rates = {"unsteered": before, "newly_failed": before & ~after, "newly_passed": after & ~before}
+        return {name: sample(each, "share") for name, each in rates.items()} | {"bundled": True}
+
+    for case, (rates, redrawn, steered) in CHECK_CASES.items():
         found = []
         for _ in range(RUNS):
-            drawn = {str(n): check(redrawn) for n in range(CHECKS)}
+            drawn = {str(n): check(rate, redrawn, None if n else steered) for n, rate in enumerate(rates)}
             study: Any = estimate_all({"checks": drawn, "max_loss": 10, "random_directions": 2}, resampler)
             damage.conclude(study)
             found.append(study.get("supported"))
-        print(f"{redrawn:.0%} redrawn: {found.count(False) / RUNS:.1%} accused, {found.count(True) / RUNS:.1%} pass")
+        print(f"{case}: {shares(found)}", flush=True)
+
+
+def conditions(given: argparse.Namespace) -> None:
+    """Both claims, by `in-use`, for a steer that keeps its effect and passes every check. No random directions."""
+    random, resampler = np.random.default_rng(0), Resampler(np.arange(32).astype(str), 0)
+
+    def change(groups: np.ndarray) -> Sample:
+        return sample(random.normal(1, 0.9, len(groups)), "effect", groups)
+
+    def under(scored: np.ndarray, whole: np.ndarray, broken: float) -> dict[str, Any]:
+        replies = {
+            "broken": sample(random.random(len(whole)) < broken, "share", whole),
+            "on_topic": sample(random.normal(0.9, 0.35, len(whole)), "level", whole),
+        }
+        return dict.fromkeys(("intended", "intact"), change(scored)) | {"replies": replies, "all_scored": True}
+
+    def long_reply(writing: Writing) -> dict[str, Any]:
+        stops = random.random((2, 8)) < writing.stop_early
+        before, after = np.where(stops, random.integers(1, WINDOWS, (2, 8)), WINDOWS)
+        after = np.where(random.random(8) < writing.cut, np.minimum(after, 2), after)
+        counts = np.minimum(before, after)
+        found = under(np.repeat(np.arange(8), counts - counts // 2), np.arange(8), max(writing.broken, writing.loop))
+        found["replies"]["length_lost"] = sample((before - after) / np.maximum(before, after), "level")
+        stages = {str(n + 1): {"intended": change(np.flatnonzero(counts > n))} for n in range(counts.max())}
+        return found | {"stages": stages}
+
+    for case, writing in CONDITION_CASES.items():
+        holds, keeps = [], []
+        for _ in range(RUNS):
+            prompts, turns = np.arange(32), np.repeat(np.arange(8), 3)
+            drawn = {name: under(prompts, prompts, writing.broken) for name in ("role", "opposing", "sampling")}
+            drawn |= {"conversation": under(turns, turns, writing.broken), "long_reply": long_reply(writing)}
+            samples = {"plain": {"intended": change(prompts)}, "conditions": drawn, "window_tokens": WINDOW}
+            studies: Any = {"in-use": estimate_all(samples, resampler), "damage": {"supported": True, "reason": ""}}
+            in_use.conclude(studies["in-use"])
+            holds.append(studies["in-use"].get("supported"))
+            state = conclusions(studies, {})["claims"]["keeps_the_rest"]
+            keeps.append(None if state == "not_tested" else state == "supported")
+        print(f"{case}: holds_in_use {shares(holds)}; keeps_the_rest {shares(keeps)}", flush=True)
 
 
 def real(given: argparse.Namespace) -> None:
@@ -62,7 +142,7 @@ def real(given: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"harmless": harmless, "real": real}
+    parts = {"checks": checks, "conditions": conditions, "real": real}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", default=SMALL)
