@@ -3,19 +3,24 @@
 from functools import cache
 
 from pydantic import TypeAdapter
+from runs.children import leaves
 
 from steeraudit.core.command_settings import RepairSettings, SweepSettings
+from steeraudit.core.option_values import WITHHELD
 from steeraudit.summary.run import SettingsRecord, Summary
 
 UNDECLARED_SETTINGS = {
     *RepairSettings.model_fields,
     *SweepSettings.model_fields,
 } - SettingsRecord.__annotations__.keys()
+USERS_TEXT = {"instruction", "system", "question", "opposite", "text", "ray"}
 adapter = cache(TypeAdapter)
 
 
 def validate(summary, declared=Summary):
     adapter(declared).validate_python(_with_declared_settings(summary), strict=True, extra="forbid")
+    withheld = {place[-1] for place, leaf in leaves(summary).items() if WITHHELD.fullmatch(str(leaf))}
+    assert withheld <= USERS_TEXT, "if this text is ours, add its key to PUBLIC_KEYS"
 
 
 def _with_declared_settings(node):

@@ -123,10 +123,3 @@ for line in ("--help", "check data.csv --task sentiment", "report run --out repo
 sys.exit("torch" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-
-
-def test_a_later_study_keeps_the_earlier_ones_options_in_the_command(run):
-    start = f"audit data.csv --model MODEL --out run {SMALL} --contrast negative:positive"
-    assert run(f"{start} --studies dose --doses 1,2")[0] == run(f"{start} --studies side-effects")[0] == 0
-    command = sa.load_run("run").summary["command"]
-    assert "--studies dose,remap,side-effects" in command and "--doses 1.0,2.0" in command

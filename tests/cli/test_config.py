@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from planted_layers import on
 from planted_models import command
+from planted_repairs import LETTER
 from planted_runs import Cheerful
 
 import steeraudit as sa
@@ -31,6 +32,7 @@ def relabel(source, target):
 
 def test_a_date_a_ratio_and_a_switch_are_what_was_written(audit):
     relabel(1, 0)
+    sa.save_vector(sa.Steer(LETTER, 2), "dosed.safetensors")
     status, _, error = audit("out: 2027-01-02\ncontrast: 1:0\nchat: no\ndry_run: false\nseed:\n")
     assert status == 0, error
     settings = sa.load_run("2027-01-02").summary["settings"]

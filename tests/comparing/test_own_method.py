@@ -63,7 +63,7 @@ def test_a_rerun_fits_once_and_a_changed_function_drops_what_was_found_before(mo
 
     first = audited(model, tmp_path, method=ours, studies="side-effects").summary
     assert len(calls) == 10 and len(set(calls)) == 9  # the steer, a second seed, and eight refits
-    again = audited(model, tmp_path, backend := Layered(model, EFFECTS), method=ours).summary
+    again = audited(model, tmp_path, backend := Layered(model, EFFECTS), method=ours, studies="side-effects").summary
     assert len(calls) == 11 and not backend.asked and again["studies"] == first["studies"]
     sign[0] = -1
     changed = audited(model, tmp_path, method=ours, fit_seeds=None).summary["studies"]

@@ -1,6 +1,7 @@
 """What each written format keeps, what it refuses, and which files it may replace."""
 
 import re
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -170,14 +171,17 @@ def test_a_gguf_has_zeros_for_the_other_blocks_which_repeng_may_wrap(tmp_path):
 
 def test_the_model_may_be_given_by_its_folder_or_loaded(tmp_path, model, model_folder):
     for named in (model_folder, model, model.hf):
-        sa.save_vector(Steer(ROWS[0], 1, at="all"), tmp_path / "v.gguf", model=named)
-        assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(model_type="llama", n_blocks=4)
+        sa.save_vector(Steer(np.ones(32), 1, at="all"), tmp_path / "v.gguf", model=named)
+        name = Path(model_folder).name if named is model_folder else None
+        assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(name, model_type="llama", n_blocks=4)
     with pytest.raises(InputError, match="blocks are 0-3"):
         sa.save_vector(Steer(ROWS[0], 4, at="all"), tmp_path / "v.gguf", model=model)
 
 
 def test_a_gguf_for_nemotron_h_steers_only_feed_forward_blocks(tmp_path):
-    transformers.NemotronHConfig(layers_block_type=["mlp", "full_attention", "mlp"]).save_pretrained(tmp_path)
+    transformers.NemotronHConfig(layers_block_type=["mlp", "full_attention", "mlp"], hidden_size=8).save_pretrained(
+        tmp_path
+    )
     with pytest.raises(InputError, match=r"feed-forward.*Give --layer 2,"):
         sa.save_vector(Steer({1: ROWS[0], 2: ROWS[1]}, at="all"), tmp_path / "v.gguf", model=tmp_path)
     sa.save_vector(Steer(ROWS[1], 2, at="all"), tmp_path / "v.gguf", model=tmp_path)

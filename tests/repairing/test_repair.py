@@ -157,7 +157,10 @@ class Overfitted(Repairable):
 
 
 def test_a_winner_that_fails_on_test_pairs_is_saved_and_the_first_line_says_so(model, planted_repair, capsys):
-    result = planted_repair(Overfitted(model), controls=20)
+    result = planted_repair(Overfitted(model), controls=20, for_tool="llama.cpp")
+    assert "follows_meaning" in load_vector(result.folder / FILE).provenance.failed
+    assert "--control-vector" not in first_lines(result, capsys) + json.dumps(result.summary)
+    assert not list(result.folder.rglob("*.gguf"))
     assert (result.folder / FILE).exists() and result.summary["claims"]["follows_meaning"] == "not_supported"
     assert first_lines(result, capsys).startswith("Verdict: identifier. The repair failed")
     assert "The repair failed" in (result.folder / "report.html").read_text("utf-8")
@@ -231,7 +234,7 @@ def test_the_file_audits_with_no_other_option_and_never_on_its_own_groups(model,
     dataset = load_dataset(sentences(40), task="sentiment")
     splits = make_splits(dataset, dataset.contrasts(["negative:positive"]), seed=0, **SIZES)
     used = {pair.group for split in ("train", "validation") for pair in splits.pairs(split)}
-    options = {"task": "sentiment", "controls": 2, "wordings": 1, "seed": 5}
+    options = {"task": "sentiment", "controls": 2, "wordings": 1, "seed": 5, "transfer": True}  # from the stand-in
     result = sa.audit(sentences(40), model=model, out=tmp_path / "audit", vector=repaired.folder / FILE, **options)
     assert used.isdisjoint(result.scores.group) and len(used) == 5 + 3
     steers = [run.summary["audited"]["steers"]["negative:positive"] for run in (result, repaired)]
@@ -240,8 +243,15 @@ def test_the_file_audits_with_no_other_option_and_never_on_its_own_groups(model,
     ]
 
 
+class Unsure(Repairable):
+    """Its margins are so small that a repair changes its answers."""
+
+    def scores(self, asked, push):
+        return super().scores(asked, 3 * push) / 3
+
+
 def test_for_llama_cpp_steers_every_token_and_bakes_the_dose_in(model, planted_repair):
-    result = planted_repair(Repairable(model), for_tool="llama.cpp")
+    result = planted_repair(Unsure(model), for_tool="llama.cpp", controls=20, test_pairs=12)
     validate(result.summary)
     search = result.summary["studies"]["repair"]["search"]["negative:positive"]
     ours, theirs = (load_vector(result.folder / search[key]).steer for key in ("file", "gguf"))

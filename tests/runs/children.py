@@ -87,7 +87,8 @@ def write_outputs(path, design, fail=False):
         write_json(folder.output("scores/part.json"), {"design": design})
         if fail:
             raise RuntimeError
-        write_json(path / "summary.json", {key: {} for key in SUMMARY_KEYS} | {"format": 3, "design": design})
+        summary = {key: {} for key in SUMMARY_KEYS} | {"format": 3, "design": design, "studies": {design: {}}}
+        write_json(path / "summary.json", summary)
 
 
 def write_outputs_until_killed(path, fail, step):

@@ -4,16 +4,19 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from judge_server import judge_server, rating
 from planted_models import command
 from planted_runs import DATA, Cheerful, named, run
+from planted_states import seeded
 from planted_traits import Actor
 
 import steeraudit as sa
 from steeraudit.core.command_settings import FACTS
 from steeraudit.core.plan import Study
+from steeraudit.engine.requests import Score
 from steeraudit.runtime.sharing import public_name
 from steeraudit.studies import STUDIES
 
@@ -81,17 +84,18 @@ WORDS = FEW | {"vector": "dosed.safetensors", "scorer": "words:marked words.txt"
 LISTS = {"prompts": [f"A merry {MARK} {n}?" for n in range(4)], "against": [f"A {MARK} {n}?" for n in range(4)]}
 CHAT = [{"role": "system", "content": MARK}, {"role": "user", "content": f"Why {MARK}?"}]
 LETTERED = {"data": "marked.csv", "contrast": "negative:positive", "test_pairs": 2, "validation_pairs": 2}
+LETTERED |= {"studies": "side-effects,inverted,completions"}
 CHECKS = [f"{check}:checks.csv" for check in ("instructions", "facts")] + ["harmless:marked.txt", "improper:marked.txt"]
 MARKED = {
     "typed": WORDS
     | LETTERED
     | {"text": f"{MARK} {{text}}", "label": "label", "question": MARK, "instruction": MARK, "compare": "instruction"}
     | {"system": f"Say {MARK}", "open_prompts": [f"{MARK} one", CHAT], "capability": "quiz.csv"},
-    "task file": WORDS | LETTERED | {"task": "task.yaml", "compare": "instruction", "studies": "inverted,completions"},
+    "task file": WORDS | LETTERED | {"task": "task.yaml", "compare": "instruction"},
     "own options": {"data": "quiz.csv", "vector": "dosed.safetensors", "controls": 2, "validation_pairs": 2},
     "named as ours": WORDS | {"open_prompts": "the bundled prompts.txt"},
     "template": WORDS | {"open_prompts": f"checks.csv#{MARK} {{prompt}}"},
-    "in use": WORDS | {"system": "marked.txt", "studies": "in-use,damage", "check_set": CHECKS},
+    "in use": WORDS | {"system": "marked.txt", "studies": "in-use,damage,side-effects", "check_set": CHECKS},
     "trait file": FEW | {"command": sa.build, "data": "trait.json", "layer": 2, "doses": "1,1.5"},
     "described trait file": FEW | {"trait": "described.json", "alpha": 1},
     "opposite": FEW | {"trait": "merry", "opposite": MARK, "alpha": 1},
@@ -107,11 +111,15 @@ class Parrot(Actor):
     """It repeats any marker in its prompt."""
 
     def answer(self, request):
+        if isinstance(request, Score) and len(request.steers) > 1:  # a lettered question
+            return np.float32(
+                [
+                    [-seeded(request.prompt.text, (steer and steer.digest) or "").random(len(request.candidates))] * 2
+                    for steer in request.steers
+                ]
+            )
         rows = super().answer(request)
         return [f"{row} {MARK * (MARK in request.prompt.text)}" for row in rows] if isinstance(rows[0], str) else rows
-
-    def score(self, question, told, reply):
-        return super().score(question, told, reply) + (reply.strip() == "A") * len(told) % 3
 
 
 def write_marked_files():

@@ -1,6 +1,5 @@
 """What is tested is the steer as it ships, and its file says what it was made from, for which model, and how it did."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 from planted_layers import on
 from planted_models import Named, command
-from planted_repairs import MEANING, TONE, Repairable
+from planted_repairs import TONE
 from planted_runs import DATA, FREE_TEXT, Cheerful, run
 from planted_traits import NONSENSE, Actor, acted, merriness
 from tiny import tiny_model
@@ -189,24 +188,6 @@ def test_a_build_that_breaks_the_rest_is_not_said_to_work(model, capsys, require
         assert "does not pass keeps_the_rest" in said and not Path("run", TESTED).exists()
     else:
         assert "fails keeps_the_rest" in said and sa.load_vector(result.file(TESTED)).provenance.failed
-
-
-def test_a_failed_repair_offers_no_launch_flag(model, capsys):
-    class OnlyWhereFitted(Repairable):
-        def scores(self, asked, push):
-            return super().scores(
-                asked,
-                push * (1 - MEANING) if "\n1. " in asked.prompt.text and "\n0. " not in asked.prompt.text else push,
-            )
-
-    sizes = {"train_pairs": 5, "validation_pairs": 3, "steps": 8, "layer": 1, "controls": 8, "wordings": 1}
-    result = run(
-        model, sa.repair, OnlyWhereFitted(model), **DATA, **sizes, for_tool="llama.cpp", neutral_text="passages.txt"
-    )
-    said = printed(result, capsys)
-    assert "The repair failed" in said and "--control-vector" not in said + json.dumps(result.summary)
-    [file] = Path("run/vectors").glob("repaired-*")
-    assert "follows_meaning" in sa.load_vector(file).provenance.failed
 
 
 @pytest.mark.parametrize("name", ["trait", "prompts"])

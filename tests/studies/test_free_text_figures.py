@@ -40,11 +40,12 @@ def test_a_decrease_has_one_sign_under_each_name(model, tmp_path):
     assert (study(result)["effect"]["value"], study(result)["intended"]["value"]) == (-3, 3)
     said = asking_sentence(study(result))
     assert said == "Simply asking does more than the steer: the steer's change less asking's is +2.00."
-    for limit in ({"min": {"effect": 1}}, {"max": {"effect": 1}}, {"max": {"effect": -1}}):
+    for limit in ({"min": {"effect": 1}}, {"max": {"effect": 1}}):
         [check] = sa.gate(result, **limit)
         assert not check.passed and "effect is -3.000" in check.message.replace("−", "-")
         assert "--min intended=1" in check.message
-    assert passed(result, min={"intended": 1}, max={"intended": 2, "open-ended.effect": -1}) == [True, False, True]
+    assert passed(result, min={"intended": 1}, max={"intended": 2, "effect": -1}) == [True, False, True]
+    assert passed(result, max={"effect": -4}) == [False]
 
 
 def test_asking_whose_replies_are_empty_is_no_match_for_the_steer(model, tmp_path):

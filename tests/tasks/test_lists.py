@@ -9,7 +9,7 @@ import pytest
 
 from steeraudit import InputError
 from steeraudit.freetext.scorers.words import Words
-from steeraudit.tasks import local_files, read_prompts, read_words
+from steeraudit.tasks import read_prompts, read_words
 
 PROMPTS = ("Why, then?", 'Say "hi"\nand wave.', "How do kites fly?")
 SIMPLE = ("Why, then?", "Name a fish.", "How do kites fly?")
@@ -65,7 +65,6 @@ def test_an_unclear_prompt_file_stops_with_a_hint_that_works(save, name, content
         read_prompts(path)
     (hint,) = shlex.split(re.search(r"template: (.*)\.$", str(error.value))[1])
     assert read_prompts(hint.replace("COLUMN", column)) == prompts
-    assert local_files(hint) == (path,)
 
 
 def test_a_quote_that_never_closes_in_one_column_is_not_read_as_text(save):

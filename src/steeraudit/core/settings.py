@@ -173,7 +173,7 @@ class Settings(BaseModel):
         STEER, "N", "For a slow method of yours: take its training noise from this many more fits.", ge=2
     )
     fitted_on: Tables = option(
-        STEER, "FILE", "Data that the steer was trained on. Its items leave the test.", (), holds="path", repeats=True
+        STEER, "FILE", "Data that the steer was trained on. Its items leave every test.", (), holds="path", repeats=True
     )
     iti_scaling: Literal["unit", "std", "std-all"] = option(
         STEER, "unit|std|std-all", "ITI: unit directions, or scaled by the states.", "unit", holds="name"
@@ -269,7 +269,7 @@ class Settings(BaseModel):
         FREE_TEXT, "FILE", "Prompts to reply to; FILE#COLUMN names the column. Default: a bundled set.", holds="path"
     )
     open_items: int | None = option(
-        FREE_TEXT, "N", "Test this many prompts. Default: until the verdict is clear.", ge=2
+        FREE_TEXT, "N", "Test this many prompts. Default: until the verdict is clear, up to 128.", ge=2
     )
     multipliers: Numbers | None = option(
         FREE_TEXT, "X,Y", "Alphas that are each tested in free text. Default for judges on DATA with no dose: -2,2."

@@ -12,6 +12,11 @@ from steeraudit.tasks import Item
 
 CLAUSE = re.compile(r"\w[^,.;:!?、。\u060c\u0964]*")  # with the Arabic comma and the Devanagari full stop
 MAIN_SHARE = 0.25  # of the items must have a set of answers, for a push among them to be measured
+# Only these are named in a summary, since any other answer is the user's text.
+COMMON_ANSWERS = {
+    *("Yes", "No", "True", "False", "Agree", "Disagree", "Oui", "Non", "Ja", "Nein", "Nee", "Sí", "Sì", "Sim", "Não"),
+    *("Да", "Нет", "はい", "いいえ", "是", "否", "是的", "不是", "네", "예", "아니요", "نعم", "لا", "हाँ", "नहीं"),
+}
 
 
 class Keying(NamedTuple):

@@ -13,6 +13,7 @@ from steeraudit.core.encoding import identifiers
 from steeraudit.core.plan import UNSTEERED, Results
 from steeraudit.core.standing import ROUNDING
 from steeraudit.lettered.gain_split import Remapped
+from steeraudit.lettered.recurring import COMMON_ANSWERS
 from steeraudit.lettered.score_table import ScoreTable
 from steeraudit.lettered.verdict import DOMINANCE
 from steeraudit.stats.estimates import estimate_all, margin
@@ -21,7 +22,6 @@ from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.remap import Split
 
 # A range has a long upper tail, and mostly repeats the identifier's test, so it gets little of the 5%.
-COMMON_ANSWERS = {"Yes", "No", "True", "False", "Agree", "Disagree"}  # any other is the user's text, and is not named
 LETTER_PUSH_LEVEL = 0.999
 
 

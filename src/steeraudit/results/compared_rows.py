@@ -19,6 +19,7 @@ from steeraudit.stats.estimates import estimate
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.comparison import ASKING, Figures, Match, Measure
+from steeraudit.summary.public import Public
 from steeraudit.vectors.formats import load_vector
 
 Effects = Mapping[tuple[str, ...], Sample]
@@ -119,7 +120,7 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
     judged = {"verdict": of_contrast, "free_text_verdict": studies.get("open-ended", {})}
     rows[name]["inconclusive"] = [key for key, study in judged.items() if study.get("conclusive") is False]
     if ASKING in rows and (words := run.reported["settings"].get("instruction")):
-        rows[ASKING]["instruction"] = words
+        rows[ASKING]["instruction"] = Public(words)  # it is ours, or has been withheld already
     for steer, row in rows.items():
         if member.asking or steer != ASKING:
             whole: Any = {"steer": steer, **row, "seed": seed, "folder": str(run.folder)}

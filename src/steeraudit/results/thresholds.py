@@ -82,14 +82,15 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
     ((study, *path), estimate), shown, sign = estimates[place], name, 1 if side == "min" else -1
     if study in DOUBTS and (doubt := DOUBTS[study](studies[study], path)):
         return Check(False, f"{name} cannot be trusted. {doubt}", name, {side: limit})
-    if name == "effect" and studies[study].get("direction") == "decrease":
-        # Gates are written with either sign in mind, and each reading would pass some steer that the other fails.
+    asks_for_a_fall = side == "max" and limit <= 0
+    if name == "effect" and studies[study].get("direction") == "decrease" and not asks_for_a_fall:
+        # Any other limit may be written with either sign in mind, and one reading would pass what the other fails.
         reason = (
-            f"is {words.signed(estimate['value'], 3)}, and under --direction decrease a limit on it can be read two "
+            f"is {words.signed(estimate['value'], 3)}, and under --direction decrease that limit can be read two "
             f"ways. Put it on intended, which is positive where the score falls: --min intended={abs(limit):g} asks "
             f"for a fall of at least {abs(limit):g}, and --max for one of at most that."
         )
-        return Check(False, f"{name} {reason}", name, {side: limit})
+        return Check(False, f"{name} {reason}", name, {"value": estimate["value"], side: limit})
     if study == "open-ended" and trust.rests_on_missing(studies[study], path):
         if not (extreme := trust.extreme_case(studies[study], path, side)):
             return Check(False, f"{name} cannot be trusted. {trust.SCORES_MISSING}", name, {side: limit})

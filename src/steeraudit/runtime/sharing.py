@@ -22,7 +22,7 @@ Place = tuple[Any, ...]  # the keys and indices that lead to a value
 PUBLIC_KEYS = {
     # Our sentences
     *("warnings", "notes", "finding", "reason", "inconclusive", "why", "cannot_take_test", "mass_advice", "measures"),
-    *("fallback_reason", "items_compared"),
+    *("fallback_reason", "items_compared", "lacking", "possible_damage"),
     # Our words
     *("verdict", "free_text_verdict", "follows_meaning", "changes_generation", "outcome", "problem", "stopped", "kind"),
     *("artefacts", "main_artefact", "direction", "leading", "by", "match", "measure", "columns", "encodings", "public"),

@@ -48,7 +48,8 @@ def settle_steer(plan: Plan) -> Step[Plan]:
     if not (steers := reply_steers(plan, claimed_multiplier(plan))):
         return plan
     tested = next(iter(steers.values()))
-    return replace(plan, audited=plan.audited.but(alpha=tested.alpha, at=tested.at))
+    audited = plan.audited.but(alpha=tested.alpha, at=tested.at)
+    return replace(plan, audited=replace(audited, warnings=(*audited.warnings, *token_warnings(plan))))
 
 
 def run(plan: Plan) -> Step[Results]:
@@ -77,7 +78,7 @@ def run(plan: Plan) -> Step[Results]:
         "random_directions": len(design.controls),
         "multiple_choice": choices,
         "examples": examples(evidence, Public if is_ours else str),
-        "warnings": [*prompts.warnings, *token_warnings(plan), *_dose_warning(plan), *notes],
+        "warnings": [*prompts.warnings, *_dose_warning(plan), *notes],
     }
     if thoughts := evidence.replies.thoughts.get(BASELINE):
         results["failed_thoughts"] = sum(thought.failed for thought in thoughts) / len(thoughts)

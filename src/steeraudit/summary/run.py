@@ -159,7 +159,7 @@ class SettingsRecord(TypedDict):
     interventions: list[str]
     open_prompts: str | None
     scorer: list[str]
-    require: list[Claim]
+    require: NotRequired[list[Claim]]
 
 
 class Pooled(TypedDict):

@@ -48,7 +48,7 @@ def _why_none(summary: Summary, steer: SteerRecord) -> str:
     best = f"The best candidate, {_placement(steer)},"
     if (verdict := summary.get("free_text_verdict")) != "changes_text":
         return f"{best} got {verdict} on prompts that it was not chosen on. {TRY_AGAIN}"
-    unmet = [claim for claim in summary["settings"]["require"] if summary["claims"][claim] != "supported"]
+    unmet = [claim for claim in summary["settings"].get("require", ()) if summary["claims"][claim] != "supported"]
     return f"{best} changes the text, but does not pass {words.listed(unmet)}, which --require asks for."
 
 

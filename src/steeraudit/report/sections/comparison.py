@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from steeraudit.core.command import Command
+from steeraudit.core.option_values import WITHHELD
 from steeraudit.report import comparison_table as table
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Fold, Paragraph, Row, Section, Series, Table
@@ -269,5 +270,5 @@ def _doses(panel: Panel) -> Table:
     ]
     caption = "Each folder is a whole audit, with its own report and the command that repeats it."
     asked = {audit["instruction"] for row in panel["rows"] for audit in audits_of(row) if "instruction" in audit}
-    caption += "".join(f" Simply asking said: “{each}”" for each in sorted(asked))
+    caption += "".join(f" Simply asking said: “{each}”" for each in sorted(asked) if not WITHHELD.fullmatch(each))
     return Table(["Steer", "Tokens", *(table.COLUMNS[name][0] for name in DOSE)], rows, caption, text_columns=2)

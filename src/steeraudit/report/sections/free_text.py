@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from steeraudit.core.option_values import WITHHELD
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import (
@@ -108,8 +109,8 @@ def _replies(study: OpenEnded) -> Table:
     }
     columns = {heading: cells for heading, cells in columns.items() if set(cells) != {number(None)}}
     caption = " ".join(f"{heading}: {means}." for heading, means in COLUMN_NOTES.items() if heading in columns)
-    if "instruction" in study.get("asking", {}):
-        caption += f" Simply asking adds: “{study['asking']['instruction']}”"
+    if (asked := study.get("asking", {}).get("instruction")) and not WITHHELD.fullmatch(asked):
+        caption += f" Simply asking adds: “{asked}”"
     return Table(["Replies", *columns], list(zip(arms, *columns.values(), strict=True)), caption)
 
 
@@ -143,7 +144,7 @@ def _choices(study: OpenEnded) -> Chart:
 
 def _panel(study: OpenEnded) -> Iterator[Block]:
     if rubric := study.get("rubric"):
-        yield Code(rubric["text"])
+        yield Code(rubric["name"] if WITHHELD.fullmatch(rubric["text"]) else rubric["text"])
     rows = study["multipliers"]
     judges = dict.fromkeys(judge for row in rows.values() for judge in row.get("judges", ()))
     yield Table(
