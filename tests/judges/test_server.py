@@ -14,7 +14,7 @@ from steeraudit.errors import InputError
 from steeraudit.freetext.judges import RUBRICS, parse_judges
 from steeraudit.freetext.judges import server as client
 from steeraudit.freetext.judges.answers import NoJudgement
-from steeraudit.freetext.judges.request import case_text
+from steeraudit.freetext.judges.request import TRIAL_CASE, case_text
 
 KEY = "not-a-real-key-123"
 SEVEN = {"score": 7, "reason": "because"}
@@ -41,6 +41,10 @@ def judging(answer, suffix=""):
         [spec] = parse_judges([f"m@{server.url}{suffix}"])
         with closing(client.ServerJudge(spec)) as judge:
             yield judge, server
+
+
+def is_trial(body):
+    return body["messages"][0]["content"].startswith(TRIAL_CASE)
 
 
 def outcomes(judge, replies=("Yes.",)):
@@ -89,11 +93,11 @@ def test_a_passing_fault_is_retried(fault):
     ],
 )
 def test_a_lasting_fault_is_a_failure_and_never_a_score(fault, cause, requests):
-    with judging([rating(7), fault]) as (judge, server):
+    with judging(lambda body: rating(7) if is_trial(body) else fault) as (judge, server):
         judge.check()
         [outcome] = outcomes(judge)
         assert cause in outcome
-        assert len(server.bodies) == 1 + requests
+        assert sum(not is_trial(body) for body in server.bodies) == requests
 
 
 def test_fenced_json_after_prose_is_read():
@@ -146,11 +150,31 @@ def test_an_empty_balance_or_a_days_limit_stops_the_run_and_keeps_what_was_judge
     assert len(server.bodies) <= 4 + client.AT_ONCE
 
 
-def test_moderation_is_no_outage():
-    flagged = Raw(403, json.dumps({"error": {"message": "Your input was flagged", "metadata": {"reasons": ["x"]}}}))
-    with judging(lambda body: flagged if exchange_in(body)["reply"] == "x" else rating(7)) as (judge, _):
+@pytest.mark.parametrize("said", ["You have reached your specified API usage limits.", "Wording that we never saw"])
+def test_a_judge_that_comes_to_reject_everything_stops_the_run_and_keeps_what_was_judged(said):
+    kept, cases = {}, [case_text(RUBRICS["refusal"], "Why?", str(reply)) for reply in range(30)]
+    refusal = Raw(400, json.dumps({"type": "error", "error": {"type": "invalid_request_error", "message": said}}))
+    with judging([rating(7)] * 4 + [refusal]) as (judge, server):
         judge.check()
-        assert outcomes(judge, "x" * 20 + "y") == ["blocked by the server's moderation"] * 20 + [SEVEN]
+        with pytest.raises(InputError, match=f"(?s)(?=.*the same command again).*{said}"):
+            judge.judge(cases, kept.__setitem__)
+    assert list(kept.values()) == [SEVEN] * 3
+    assert len(server.bodies) <= 4 + 2 * client.AT_ONCE
+
+
+@pytest.mark.parametrize(
+    ("blocked", "cause"),
+    [
+        (Raw(403, '{"error": {"message": "Your input was flagged"}}'), "blocked by the server's moderation"),
+        (Raw(200, '{"choices": [{"finish_reason": "content_filter", "index": 0}]}'), "the judge refused"),
+        (Raw(200, '{"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}'), "the judge refused"),
+        (Raw(200, '{"choices": null}'), "a response that is not a completion"),
+    ],
+)
+def test_a_blocked_prompt_is_no_outage_however_many_replies_it_has(blocked, cause):
+    with judging(lambda body: blocked if exchange_in(body)["reply"] == "x" else rating(7)) as (judge, _):
+        judge.check()
+        assert outcomes(judge, "x" * 20 + "y") == [cause] * 20 + [SEVEN]
 
 
 def test_content_in_parts_is_read_without_its_thinking():
@@ -269,7 +293,7 @@ def test_a_server_that_keeps_failing_is_left_alone():
     with judging([Raw(404)]) as (judge, server):
         results = outcomes(judge, map(str, range(40)))
     assert set(results) == {"HTTP 404", "not asked, since the server kept failing"}
-    assert len(server.bodies) < client.FAULTS_TO_GIVE_UP + client.AT_ONCE
+    assert sum(not is_trial(body) for body in server.bodies) < client.FAULTS_TO_DOUBT + client.AT_ONCE
 
 
 def test_a_reply_that_addresses_the_judge_arrives_as_quoted_data():

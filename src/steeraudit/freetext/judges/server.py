@@ -3,7 +3,8 @@
 Every run first puts one trial question. A setting that the server rejects there (`temperature`, `response_format` or a
 token limit) is dropped, with a warning if it is the temperature. A judge that gives no one whole score is asked once
 more, and one that is cut off is asked once more with thinking off. A reply that moderation blocks is a failed
-judgement. core/connection.py has the retries and the waits for a rate limit.
+judgement. Servers word their failures in many ways, so the trial question is put again to tell whether one is about a
+single reply or about them all. core/connection.py has the retries and the waits for a rate limit.
 """
 
 import logging
@@ -22,7 +23,7 @@ from steeraudit.freetext.judges.spec import JudgeSpec
 log = logging.getLogger("steeraudit")
 
 AT_ONCE = 4
-FAULTS_TO_GIVE_UP = 8  # in a row, each after its retries
+FAULTS_TO_DOUBT = 8  # in a row, each after its retries
 MOST_TOKENS = 2048
 
 HOW_TO_ANSWER = (
@@ -74,6 +75,7 @@ class ServerJudge:
         self._not_thinking: dict[str, Any] | None = None  # the way that it takes, once one has been needed
         self._may_think = True
         self._faults_in_a_row = 0
+        self._is_down = False
         self._stop: InputError | None = None
 
     def close(self) -> None:
@@ -109,21 +111,43 @@ class ServerJudge:
         """None once the run has to stop."""
         if self._stop:
             return None
-        if self._faults_in_a_row >= FAULTS_TO_GIVE_UP:
+        if self._is_down:
             return NoJudgement("not asked, since the server kept failing")
         try:
-            judgement = self._judge(case)
+            return self._outcome(case)
         except InputError as error:
             self._stop = error
             return None
-        except ServerFault as fault:
-            self._faults_in_a_row += not isinstance(fault, Rejected)
-            return NoJudgement(str(fault))
+
+    def _outcome(self, case: str) -> Judgement | NoJudgement:
+        outcome: Judgement | NoJudgement
+        try:
+            outcome = self._judge(case)
         except NoJudgement as failure:
-            self._faults_in_a_row = 0
-            return failure
+            outcome = failure
+        except ServerFault as fault:
+            self._faults_in_a_row += 1
+            if isinstance(fault, Rejected) or self._faults_in_a_row >= FAULTS_TO_DOUBT:
+                self._repeat_trial()
+            return NoJudgement(str(fault))
         self._faults_in_a_row = 0
-        return judgement
+        return outcome
+
+    def _repeat_trial(self) -> None:
+        """If the server still takes the trial question, its failures were about the replies."""
+        try:
+            with suppress(NoJudgement):
+                self._ask(f"{TRIAL_CASE}\n{HOW_TO_ANSWER}", self._may_think)
+        except Rejected as fault:
+            raise InputError(
+                f"The judge {self.spec.name} now rejects even the trial question that it answered before, as an "
+                "account at its spending limit does. Lift the limit, then run the same command again; the results "
+                f"so far are kept. ({fault}. {fault.detail})"
+            ) from None
+        except ServerFault:
+            self._is_down = self._is_down or self._faults_in_a_row >= FAULTS_TO_DOUBT
+        else:
+            self._faults_in_a_row = 0
 
     def _judge(self, case: str) -> Judgement:
         message, reply = f"{case}\n{HOW_TO_ANSWER}", reply_in(case)
@@ -179,16 +203,19 @@ class ServerJudge:
 def _content(response: Any) -> str:
     try:
         choice = response.choices[0]
-        content, refused = choice.message.content, choice.message.refusal
+        message, finish = choice.message, choice.finish_reason or ""
+        # For a prompt that it blocks, Gemini sends no message, and a finish such as "content_filter: OTHER".
+        content, refused = (None, None) if finish and message is None else (message.content, message.refusal)
+        refused = refused or finish.startswith("content_filter")
         if isinstance(content, list):  # parts, of which some may be the model's thinking
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (AttributeError, IndexError, KeyError, TypeError):  # the package does not validate what it gets
         raise not_a_completion() from None
-    if refused or choice.finish_reason == "content_filter":
+    if refused:
         raise NoJudgement("the judge refused")
     content = content if isinstance(content, str) else ""
     # A score in a cut answer may be a draft, or half of 10. But held to a schema, some models finish their object and
     # then write spaces until the limit.
-    if choice.finish_reason == "length" and not is_json_object(content):
+    if finish == "length" and not is_json_object(content):
         raise CutOff("an answer that was cut off at the token limit")
     return content
