@@ -2,6 +2,8 @@
 
 It keeps the real one's traps: unknown fields are ignored, steered requests write to the prefix cache, long prompts are
 fed in pieces, positions count from each piece's start, and the model's own generation settings fill what is unset.
+A block returns two tensors: hooks and captures get their sum, and vectors and a hook at the next block's input get the
+first.
 """
 
 import base64
@@ -11,6 +13,7 @@ import threading
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -31,6 +34,9 @@ class Engine:
     plugin: bool = True
     steers: bool = True
     hooks: bool = True
+    hooks_write: bool = True
+    input_hooks: bool = True  # the plugin misses the input of a block that takes it by keyword
+    residual_used: float = 1  # how much of the second tensor the next block adds to the first; 0 where it is stale
     counts_positions: bool = False
     caches: bool = True
     salts: bool = True
@@ -88,27 +94,35 @@ class Plugin:
 
     def __init__(self, engine, extra):
         self.engine, self.extra, self.states, self.saved = engine, extra, {}, defaultdict(dict)
+        self.captured = defaultdict(list)
         hooks = extra.get("apply_hooks", ()) if engine.hooks else ()
-        self.hooks = [(pickle.loads(base64.b64decode(h["fn"]["cloudpickle"])), h["layer_indices"]) for h in hooks]
+        self.hooks = [(pickle.loads(base64.b64decode(each["fn"]["cloudpickle"])), each) for each in hooks]
 
     @property
     def fed(self):
         return len(self.states.get(0, ()))
 
     def feed(self, tokens):
-        start = self.fed
+        start, used, blocks = self.fed, self.engine.residual_used, self.engine.hf.model.layers
 
-        def after(layer, output):
-            piece = self.steered(layer, output[0, start:].clone(), start if self.engine.counts_positions else 0)
-            self.states[layer] = torch.cat([self.states.get(layer, piece[:0]), piece])
+        def after(layer, _, inputs, output):
+            second = inputs[0][0, start:]
+            first = output[0, start:] - used * second
+            first = self.with_vectors(layer, first, start if self.engine.counts_positions else 0)
+            if (written := self.hooked(layer, first + second, pre=False)) is not None:
+                first, second = written, torch.zeros_like(second)
+            self.captured[layer].append(first + second)
+            if self.engine.input_hooks and layer + 1 < len(blocks):
+                first = first if (written := self.hooked(layer + 1, first, pre=True)) is None else written
+            self.states[layer] = torch.cat([self.states.get(layer, first[:0]), first + used * second])
             return self.states[layer][None]
 
         with torch.no_grad(), ExitStack() as hooks:
-            for layer, block in enumerate(self.engine.hf.model.layers):
-                hooks.enter_context(block.register_forward_hook(lambda _, __, out, layer=layer: after(layer, out)))
+            for layer, block in enumerate(blocks):
+                hooks.enter_context(block.register_forward_hook(partial(after, layer)))
             return self.engine.hf(torch.tensor([tokens]), use_cache=False).logits[0].float().log_softmax(-1)
 
-    def steered(self, layer, piece, start):
+    def with_vectors(self, layer, piece, start):
         for entry in self.extra.get("apply_steering_vectors", ()) if self.engine.steers else ():
             if layer in entry["layer_indices"]:
                 added = _tensor(entry["activations"])[entry["layer_indices"].index(layer)].to(piece) * entry["scale"]
@@ -117,21 +131,35 @@ class Plugin:
                 for position, vector in zip(entry.get("position_indices", ()), added, strict=False):
                     if 0 <= position - start < len(piece):
                         piece[position - start] += vector
-        for place, (hook, layers) in enumerate(self.hooks):
-            if layer in layers:
-                changed = hook(SimpleNamespace(layer_idx=layer, saved=self.saved[str(place)]), piece)
-                piece = piece if changed is None else changed
         return piece
 
+    def hooked(self, layer, piece, pre):
+        """What the hooks at this place leave, or None if they write nothing."""
+        written = None
+        for place, (hook, entry) in enumerate(self.hooks):
+            if layer in entry["layer_indices"] and entry.get("pre", False) == pre:
+                changed = hook(SimpleNamespace(layer_idx=layer, saved=self.saved[str(place)]), piece)
+                if changed is not None and self.engine.hooks_write:
+                    piece = written = changed
+        return written
+
     def results(self):
-        results = {"hook_results": self.saved} if self.hooks else {}
+        saved = {
+            place: {name: _sent(value) if torch.is_tensor(value) else value for name, value in its.items()}
+            for place, its in self.saved.items()
+        }
+        results = {"hook_results": saved} if saved else {}
         if (layers := self.extra.get("output_residual_stream")) is not None:
-            states = torch.stack([each for layer, each in self.states.items() if layers is True or layer in layers])
-            array = (states.view(torch.int16) if states.dtype == torch.bfloat16 else states).numpy()
-            tensor = {"dtype": str(array.dtype), "original_dtype": str(states.dtype), "shape": array.shape}
-            data = base64.b64encode(pa.compress(array.tobytes(), "zstd", asbytes=True)).decode()
-            results["activations"] = {"residual_stream": tensor | {"data": data, "compression": "zstd"}}
+            states = [torch.cat(each) for layer, each in self.captured.items() if layers is True or layer in layers]
+            results["activations"] = {"residual_stream": _sent(torch.stack(states))}
         return results
+
+
+def _sent(states):
+    array = (states.view(torch.int16) if states.dtype == torch.bfloat16 else states).numpy()
+    tensor = {"dtype": str(array.dtype), "original_dtype": str(states.dtype), "shape": array.shape}
+    data = base64.b64encode(pa.compress(array.tobytes(), "zstd", asbytes=True)).decode()
+    return tensor | {"data": data, "compression": "zstd"}
 
 
 def _tensor(sent):

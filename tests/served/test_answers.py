@@ -43,8 +43,21 @@ def test_scores_and_replies_are_the_local_ones_though_prompts_are_fed_in_pieces(
         collect(backend, [asked[0].with_variants(STEERS[:5])])
     assert replies == collect(InProcess(model), asked)
     assert len(set(replies[0])) > 4
-    # Code goes to the server only where its vectors would land on the wrong tokens.
-    assert sum("apply_hooks" in body.get("vllm_xargs", ()) for body in server.bodies) == (0 if counts_positions else 3)
+    # A hook steers only where the plugin's vectors would land on the wrong tokens.
+    sent = [body["vllm_xargs"] for body in server.bodies if body["max_tokens"] == 6 and "vllm_xargs" in body]
+    assert sum("apply_steering_vectors" in each for each in sent) == (4 if counts_positions else 1)
+
+
+def test_blocks_with_a_stale_residual_give_the_local_scores_and_states_but_for_the_last(serve, model):
+    steers = [*STEERS, STEERS[2].replace(alpha=0), sa.Steer(random_vector(0), 3, 2, "all")]
+    asked = [requests.Score(Prompt(PROMPTS[1]), (" A", " B"), tuple(steers))]
+    asked.append(Capture(Prompt(PROMPTS[1]), (Tap(2), Tap(0)), since=20))
+    with open_given(serve(residual_used=0, piece=24).model, "test") as backend:
+        for there, here in zip(collect(backend, asked), collect(InProcess(model), asked), strict=True):
+            np.testing.assert_allclose(there, here, atol=1e-4)
+        for last in (asked[0].with_variants([steers[-1].replace(at="answer")]), asked[1].with_variants([Tap(3)])):
+            with pytest.raises(sa.InputError, match="the state after the last block"):
+                collect(backend, [last])
 
 
 def test_sampled_replies_follow_their_seed(serve):

@@ -67,7 +67,7 @@ def test_free_text_gives_the_local_result_and_says_that_kl_is_estimated(serve, m
     assert said == [True, False]
 
 
-def test_a_run_whose_server_dies_loses_nothing_and_resumes_only_on_the_same_model(serve, tmp_path):
+def test_a_run_whose_server_dies_keeps_its_results_and_resumes_only_on_the_same_model(serve, tmp_path):
     options = LETTERED | {"vector": sa.Steer(random_vector(0), 1, 2)}
     steady, dying, back = serve(), serve(), serve()
     whole = sa.audit(model=steady.model, out=tmp_path / "whole", **options)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from judge_server import Raw
 from tiny import random_vector, tiny_model, tiny_tokenizer
+from vllm_server import Plugin
 
 import steeraudit as sa
 from steeraudit.core import connection
@@ -33,12 +34,22 @@ def is_ours(body):
         ({"steers": False}, "the same scores with a steer as without"),
         ({"salts": False}, "ignores cache_salt.*--no-enable-prefix-caching"),
         ({"hooks": False}, "no sign of the hook"),
+        ({"hooks_write": False}, "other scores for a steer as a hook"),
+        ({"residual_used": 0, "input_hooks": False}, "changes its scores under a hook of dose 0"),
+        ({"residual_used": 0.5}, "changes its scores under a hook of dose 0"),
         ({"name": "/on/the/server"}, "needs its tokenizer and config.json.*--served-model-name"),
     ],
 )
 def test_a_server_that_would_give_wrong_scores_is_refused(serve, how, message):
     with pytest.raises(sa.InputError, match=message):
         score(serve(**how).model)
+
+
+def test_a_hook_of_dose_0_may_change_the_scores_at_no_block(serve, monkeypatch):
+    hooked = Plugin.hooked
+    monkeypatch.setattr(Plugin, "hooked", lambda self, at, piece, pre: hooked(self, at, piece * (1 + (at == 0)), pre))
+    with pytest.raises(sa.InputError, match="changes its scores under a hook of dose 0"):
+        score(serve().model)
 
 
 def test_a_server_of_another_model_is_refused(serve):

@@ -26,6 +26,7 @@ MODEL_ROWS, JUDGEMENTS = 2, 6
 LOW_PRECISION_TOLERANCE = 0.15
 FAR_APART = 3  # points. A judge that samples is sometimes a point or two from its earlier self.
 SIGNATURE = "signature"  # the subject and the variant that it is stored under
+CONFIRMED = "steering confirmed"  # beside it, in a store whose steered rows were each held until the server passed
 Stored = tuple[Request, Any]  # a request with one variant, and the row that an earlier run stored for it
 
 
@@ -38,11 +39,11 @@ class Recheck:
         self._store, self._worker, self._folder, self._limits = store, worker, folder, limits
         self._tolerance = LOW_PRECISION_TOLERANCE if low_precision else limits.rounding
         self._checked: set[str] = set()
+        if limits.signature:  # now, since a comparison's audits read this store without a round of its own
+            self._check_signature()
+            self._drop_unconfirmed()
 
     def __call__(self, requests: Sequence[Request]) -> None:
-        if self._limits.signature and SIGNATURE not in self._checked:
-            self._checked.add(SIGNATURE)
-            self._check_signature()
         if not self._store.has_earlier_rows:
             return
         by_kind: dict[str, list[Request]] = defaultdict(list)
@@ -77,6 +78,20 @@ class Recheck:
             self._store.put(SIGNATURE.encode(), {SIGNATURE: now})
         elif before.shape != now.shape or np.abs(before - now).mean() > self._limits.signature_rounding:
             raise self._another_model()
+
+    def _drop_unconfirmed(self) -> None:
+        """Releases before 0.3 stored what a server sent, even if it had lost its plugin or misread its states."""
+        if CONFIRMED in self._store.get(SIGNATURE.encode()):
+            return
+        needs_no_plugin = (SIGNATURE, variant_key(None))
+        if self._store.keep_only(lambda name: name in needs_no_plugin or name.startswith("JudgeSpec(")):
+            log.warning(
+                "An earlier release stored the steered results and states in %s without checking the server again, "
+                "so they are computed again. Judgements are kept.",
+                self._folder,
+            )
+        self._store.put(SIGNATURE.encode(), {CONFIRMED: True})
+        self._store.commit()
 
     def _another_model(self) -> InputError:
         same, changed = ("name", "weights or its server") if self._limits.signature else ("weights", "code")

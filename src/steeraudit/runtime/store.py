@@ -4,7 +4,7 @@ import json
 import sqlite3
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ class Store:
             "CREATE TABLE IF NOT EXISTS results (subject BLOB, variants TEXT, shape TEXT, data BLOB);"
             "CREATE INDEX IF NOT EXISTS by_subject ON results (subject);"
         )
-        [self._last_earlier_row] = self._database.execute("SELECT coalesce(max(rowid), 0) FROM results").fetchone()
+        self._last_earlier_row = self._last_row()
 
     @property
     def has_earlier_rows(self) -> bool:
@@ -56,6 +56,16 @@ class Store:
         """Drop the rows of a variant that is always asked for alone, as a judge is."""
         self._database.execute("DELETE FROM results WHERE variants = ?", (json.dumps([variant]),))
         self.commit()
+
+    def keep_only(self, is_kept: Callable[[str], bool]) -> bool:
+        """Drop every other variant's rows, with those that were stored beside them. Returns whether there were any."""
+        self._database.create_function("is_kept", 1, lambda variants: all(map(is_kept, json.loads(variants))))
+        dropped = self._database.execute("DELETE FROM results WHERE NOT is_kept(variants)").rowcount
+        self._last_earlier_row = min(self._last_earlier_row, self._last_row())  # later rows take the freed numbers
+        return bool(dropped)
+
+    def _last_row(self) -> int:
+        return self._database.execute("SELECT coalesce(max(rowid), 0) FROM results").fetchone()[0]
 
     def commit(self) -> None:
         self._database.commit()

@@ -110,6 +110,8 @@ class ServerRecord(TypedDict):
     probe_scores: list[float]  # on one fixed prompt, in place of a hash of the weights
     counts_positions: bool  # if not, a steer on some tokens went as a hook
     leaks: bool  # an unsalted steered request changes later unsteered ones
+    stale_residual: NotRequired[bool]  # its blocks return one beside the state, so hooks went at the next one's input
+    steering_confirmed: NotRequired[bool]  # after each steered result. Absent where an earlier release did not check.
 
 
 class ModelRecord(TypedDict, total=False):

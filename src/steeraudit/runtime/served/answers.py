@@ -1,6 +1,5 @@
 """Each kind of request as calls to a server, and its rows from their results."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -23,13 +22,13 @@ from steeraudit.engine.requests import (
 )
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
+from steeraudit.runtime.served import hooks
 from steeraudit.runtime.served.client import IN_FLIGHT, Call, Incomplete, Reply, new_salt
-from steeraudit.vectors.formats.vllm import decoded
 from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 MOST_LISTED = 20  # vLLM's default --max-logprobs
 MOST_CHOSEN = 128  # its limit on logprob_token_ids
-STATES_AT_ONCE = 2**14  # it sends every token's state. In a 70B model this many take half a gigabyte.
+STATES_AT_ONCE = 2**14  # in a 70B model, this many take half a gigabyte
 FLOOR = -9999.0  # which it sends in place of minus infinity
 GRADIENTS = "it needs gradients, which a server does not give"
 NOT_SERVED = {Gradient: GRADIENTS, Miss: GRADIENTS, Unembed: "it needs the weights, which a server does not give"}
@@ -46,8 +45,8 @@ class Job(NamedTuple):
     at_once: int = IN_FLIGHT  # the most calls that may be on their way beside these
 
 
-def lacks(request: Request) -> str | None:
-    """Why a server cannot answer the request."""
+def lacks(request: Request, unhookable: int | None = None) -> str | None:
+    """Why a server cannot answer the request. `unhookable` is a block whose state its hooks do not reach."""
     if type(request) not in JOBS:
         return NOT_SERVED.get(type(request), f"a server cannot answer a {type(request).__name__} request")
     for variant in request.variants:
@@ -55,7 +54,15 @@ def lacks(request: Request) -> str | None:
             return "it changes the model's weights or code, which a server does not allow"
         if isinstance(variant, Steer | Tap) and variant.site != "block":
             return f"it needs {SITES[variant.site]}, and a server reaches only the blocks' outputs"
+        if unhookable in _hooked_layers(variant):
+            return f"it needs the state after the last block, {unhookable}, which vllm-lens misreads in this model"
     return None
+
+
+def _hooked_layers(variant: Any) -> Sequence[int]:
+    if isinstance(variant, Steer):
+        return () if (variant.op, variant.at) == ("add", "all") else variant.layers
+    return (variant.layer,) if isinstance(variant, Tap) else ()
 
 
 def caveat(request: Request) -> str | None:
@@ -110,25 +117,14 @@ def states(tokenizer: Tokenizer, request: Capture, text: Text) -> Job:
     if request.since is not None:
         offsets = tokenizer.offsets(request.prompt.text)[:last]
         first = next((index for index, (_, end) in enumerate(offsets) if end > request.since), last)
-    layers = sorted({tap.layer for tap in request.taps})  # the plugin's order, whatever it is asked
+    layers = sorted({tap.layer for tap in request.taps})
 
     def read(reply: Reply) -> list[np.ndarray]:
-        found = captured(reply)
-        if found.shape[:2] != (len(layers), last + 1):
-            raise Incomplete("the states of other tokens or blocks than it was asked for")
-        return [_finite(found[layers.index(tap.layer), first:], -np.inf).mean(axis=0) for tap in request.taps]
+        return [_finite(hooks.states_read(reply, tap.layer), -np.inf).mean(axis=0) for tap in request.taps]
 
-    at_once = min(IN_FLIGHT, max(1, STATES_AT_ONCE >> (len(layers) * (last + 1)).bit_length()))
-    return Job([Call(text.tokens[: last + 1], read, capturing(layers))], lambda results: results[0], at_once)
-
-
-def capturing(layers: Sequence[int]) -> dict[str, Any]:
-    return {"vllm_xargs": {"output_residual_stream": json.dumps(list(layers))}}
-
-
-def captured(reply: Reply) -> np.ndarray:
-    """[block, token, hidden]"""
-    return decoded(reply["activations"]["residual_stream"])
+    at_once = min(IN_FLIGHT, max(1, STATES_AT_ONCE >> (len(layers) * (last + 1 - first)).bit_length()))
+    call = Call(text.tokens[: last + 1], read, hook=hooks.reading(layers, first))
+    return Job([call], lambda results: results[0], at_once)
 
 
 def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> Job:

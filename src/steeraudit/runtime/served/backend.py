@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from steeraudit.errors import InputError
 from steeraudit.runtime.limits import Limits
 from steeraudit.runtime.served import answers, checks
 from steeraudit.runtime.served.client import Call, Client
+from steeraudit.runtime.served.confirming import complete_confirmed
 from steeraudit.tasks.text import quote
 from steeraudit.vectors.formats import without_location
 from steeraudit.vectors.steer import Steer
@@ -90,10 +92,10 @@ class Served:
         self._name, self._client, self._root, self._revision = name, client, listed.root, revision
         self.text, shape = listed.text, Shape.from_config(listed.config)
         self.found = found = checks.check_server(client, self.text, shape)
-        client.counts_positions = found.counts_positions
         self.shape = shape._replace(low_precision=found.dtype != "float32")
         self.limits = replace(
             LIMITS,
+            lacks=partial(answers.lacks, unhookable=shape.n_blocks - 1 if found.stale_residual else None),
             warnings=(LEAKS,) if found.leaks else (),
             signature=found.signature,
             signature_rounding=checks.ROUNDING[found.dtype],
@@ -120,6 +122,8 @@ class Served:
                 "probe_scores": [round(score, 4) for score in found.signature],
                 "counts_positions": found.counts_positions,
                 "leaks": found.leaks,
+                "stale_residual": found.stale_residual,
+                "steering_confirmed": True,
             },
         }
 
@@ -133,7 +137,7 @@ class Served:
                 if job.at_once == at_once
                 for place, call in enumerate(job.calls)
             )
-            for some in self._client.complete_all(calls, at_once):
+            for some in complete_confirmed(self._client, calls, at_once, self.found.probes):
                 for (index, place), result in some.items():
                     results[index][place] = result
                 if whole := {index for index, _ in some if len(results[index]) == len(jobs[index].calls)}:
@@ -141,7 +145,7 @@ class Served:
 
     def _jobs(self, requests: Sequence[Any]) -> list[answers.Job]:
         """Refuse what the server cannot do, or what does not fit the model, before any work."""
-        if reason := next(filter(None, map(answers.lacks, requests)), None):
+        if reason := next(filter(None, map(self.limits.lacks, requests)), None):
             raise InputError(f"This cannot be done on a served model, since {reason}. Give --model without an address.")
         variants = {variant for request in requests for variant in request.variants}
         for variant in variants:

@@ -1,23 +1,32 @@
 """What a server must show before its answers are used. vLLM ignores fields that it does not know."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.runtime.served.answers import captured, capturing, chosen_logprobs
-from steeraudit.runtime.served.client import Call, Client, Reply, new_salt
+from steeraudit.runtime.served import hooks
+from steeraudit.runtime.served.answers import chosen_logprobs
+from steeraudit.runtime.served.client import RESUME, Call, Client, Reply, Route, StaysIncomplete, new_salt
+from steeraudit.vectors.formats.vllm import decoded
 from steeraudit.vectors.steer import Steer
 
 PROBE = "In 1987, Zoë's café sold 42 loaves a day.\nThe baker said that"
+ECHOED_TOKENS = 4  # whose states at every block are fetched and sent back
 CACHED_TOKENS = 300  # vLLM caches whole blocks, usually of 16 to 128 tokens
 # How far the probe's scores move on average by rounding alone, in nats. The test's steer moves them by far more.
 ROUNDING = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.2}
 INSTALL = "Install vllm-lens where vLLM runs, leave VLLM_LENS_DISABLE unset, and restart the server."
+MISREAD = (
+    "changes its scores under a hook of dose 0: vllm-lens misreads the states of this model's blocks, so steers and "
+    "fitted vectors would be wrong. Give --model without an address."
+)
 
 
 class Findings(NamedTuple):
@@ -26,6 +35,8 @@ class Findings(NamedTuple):
     signature: tuple[float, ...]  # the probe's unsteered scores
     counts_positions: bool
     leaks: bool
+    stale_residual: bool
+    probes: dict[Route, Call]  # each gives the error to raise if its route has stopped steering
 
 
 def check_server(client: Client, tokenizer: Tokenizer, shape: Shape) -> Findings:
@@ -33,10 +44,20 @@ def check_server(client: Client, tokenizer: Tokenizer, shape: Shape) -> Findings
     version = checks.same_tokens()
     dtype, states = checks.same_sizes(shape)
     layer, rounding = shape.n_blocks // 4, ROUNDING.get(dtype, ROUNDING["bfloat16"])
-    signature = checks.steers_when_asked(_strong_steer(states, layer), rounding)
-    leaks = checks.leaks(_strong_steer(states, layer), rounding)
-    counts_positions = checks.counts_positions(_strong_steer(states, shape.n_blocks - 1))
-    return Findings(dtype, version, tuple(signature.tolist()), counts_positions, leaks)
+    steer = _strong_steer(states, layer)
+    signature, steered = checks.steers_when_asked(steer, rounding)
+    leaks = checks.leaks(steer, rounding)
+    client.counts_positions = checks.counts_positions(_strong_steer(states, shape.n_blocks - 1))
+    client.stale_residual = checks.has_stale_residual(steer, states)
+    if client.stale_residual:
+        checks.next_block_gets_the_state(range(shape.n_blocks - 1), rounding)
+    checks.idle_hook_changes_nothing(steer, range(shape.n_blocks - client.stale_residual), signature, rounding)
+    # These are asked thousands of times, so rounding gets more room. A steer that is lost still falls far outside it.
+    room = max(rounding, float(np.abs(steered - signature).mean()) / 4)
+    probes = checks.probes(steer, steered, room)
+    return Findings(
+        dtype, version, tuple(signature.tolist()), client.counts_positions, leaks, client.stale_residual, probes
+    )
 
 
 def _strong_steer(states: np.ndarray, layer: int) -> Steer:
@@ -74,7 +95,7 @@ class Checks:
             if not reply.get("activations"):
                 raise self._refusal(f"does not have the vllm-lens plugin, so it would ignore every steer. {INSTALL}")
             tensor = reply["activations"]["residual_stream"]
-            return tensor.get("original_dtype", tensor["dtype"]).removeprefix("torch."), captured(reply)
+            return tensor.get("original_dtype", tensor["dtype"]).removeprefix("torch."), _captured(reply)
 
         dtype, states = self.client.complete(Call(self.probe, read, {"vllm_xargs": {"output_residual_stream": "true"}}))
         if (len(states), *states.shape[2:]) != (shape.n_blocks, shape.hidden_size):
@@ -84,8 +105,8 @@ class Checks:
             )
         return dtype, states
 
-    def steers_when_asked(self, steer: Steer, rounding: float) -> np.ndarray:
-        """Returns the unsteered scores."""
+    def steers_when_asked(self, steer: Steer, rounding: float) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the unsteered scores, and the steered ones."""
         steers = (None, steer, None, steer.replace(alpha=0))
         before, steered, after, idle = (self._scores(self.probe, each) for each in steers)
         if not differ(before, steered, rounding):
@@ -94,7 +115,7 @@ class Checks:
             raise self._refusal("gives other scores after a steered request than before it. Restart it.")
         if differ(before, idle, rounding):
             raise self._refusal("changes its scores under a steer of dose 0. Check its version of vllm-lens.")
-        return before
+        return before, steered
 
     def leaks(self, steer: Steer, rounding: float) -> bool:
         """Whether a steered request changes the next unsteered one. A salt keeps this test from other clients."""
@@ -114,7 +135,7 @@ class Checks:
     def counts_positions(self, steer: Steer) -> bool:
         """Whether a vector for the position of the reply's first token lands there, and nowhere else."""
         [(layer, vector)], place = steer.vectors.items(), len(self.probe)
-        plain = Call(self.probe, captured, capturing([layer]) | {"max_tokens": 2, "ignore_eos": True})
+        plain = Call(self.probe, _captured, _capturing(layer) | {"max_tokens": 2, "ignore_eos": True})
         before, self.client.counts_positions = self.client.complete(plain), True
         try:
             after = self.client.complete(replace(plain, steer=steer, steered=range(place, place + 1)))
@@ -124,15 +145,74 @@ class Checks:
         wanted[0, -1] = vector
         return bool(np.linalg.norm(after - before - wanted) < 0.1 * steer.norm)
 
+    def has_stale_residual(self, steer: Steer, states: np.ndarray) -> bool:
+        """Whether a hook that hands back what it was given changes the next block's states."""
+        later = min(steer.layers[0] + 1, len(states) - 1)
+        idle = Call(self.probe, _captured, _capturing(later), steer.replace(alpha=0), as_hook=True)
+        moved = np.linalg.norm(self.client.complete(idle)[0] - states[later], axis=1)
+        return not np.median(moved / np.linalg.norm(states[later], axis=1)) < 0.1
+
+    def next_block_gets_the_state(self, layers: Sequence[int], rounding: float) -> None:
+        """What a hook finds there is the whole state if the scores hold when each block returns only that."""
+        plain = self._scoring(self.probe[:ECHOED_TOKENS])
+        fetching = replace(
+            plain,
+            read=lambda reply: {layer: hooks.states_read(reply, layer) for layer in layers},
+            hook=hooks.reading(layers),
+        )
+        try:
+            found = self.client.complete(fetching)
+        except StaysIncomplete:  # the plugin misses the input of a block that takes it by keyword
+            raise self._refusal(MISREAD) from None
+        echoed = replace(plain, hook=hooks.writing(found), salt=new_salt())
+        if differ(self.client.complete(plain), self.client.complete(echoed), rounding):
+            raise self._refusal(MISREAD)
+
+    def idle_hook_changes_nothing(
+        self, steer: Steer, layers: Sequence[int], unsteered: np.ndarray, rounding: float
+    ) -> None:
+        [vector] = steer.vectors.values()
+        idle = self._scoring(self.probe, Steer(dict.fromkeys(layers, vector), alpha=0, at="all"))
+        if differ(unsteered, self.client.complete(replace(idle, as_hook=True)), rounding):
+            raise self._refusal(MISREAD)
+
+    def probes(self, steer: Steer, steered: np.ndarray, room: float) -> dict[Route, Call]:
+        """Calls that ask for the steered scores again, by each route."""
+        scoring = replace(self._scoring(self.probe, steer), salt=None)
+
+        def verdict(route: Route, reply: Reply) -> InputError | None:
+            if not differ(steered, scoring.read(reply), room):
+                return None
+            return self._refusal(
+                f"no longer steers by a {route} as it did when the run began, so its latest steered results were "
+                f"dropped. Restart it with the same model and vllm-lens. {RESUME}"
+            )
+
+        if differ(steered, self.client.complete(replace(scoring, as_hook=True)), room):
+            raise self._refusal("gives other scores for a steer as a hook than as a vector. Use vllm-lens 1.3.")
+        return {
+            route: replace(scoring, read=partial(verdict, route), as_hook=route == "hook") for route in get_args(Route)
+        }
+
     def _scores(self, prompt: tuple[int, ...], steer: Steer | None, salt: str | None = None) -> np.ndarray:
+        return self.client.complete(self._scoring(prompt, steer, salt))
+
+    def _scoring(self, prompt: tuple[int, ...], steer: Steer | None = None, salt: str | None = None) -> Call:
         tokens = sorted(set(self.probe))
         fields = {"logprobs": 0, "logprob_token_ids": tokens}
-        return self.client.complete(
-            Call(prompt, partial(chosen_logprobs, tokens), fields, steer, salt=salt or new_salt())
-        )
+        return Call(prompt, partial(chosen_logprobs, tokens), fields, steer, salt=salt or new_salt())
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"The server of {self.client.address.name} {cause}")
+
+
+def _capturing(layer: int) -> dict[str, Any]:
+    return {"vllm_xargs": {"output_residual_stream": json.dumps([layer])}}
+
+
+def _captured(reply: Reply) -> np.ndarray:
+    """[block, token, hidden], as the plugin sees them."""
+    return decoded(reply["activations"]["residual_stream"])
 
 
 def differ(one: np.ndarray, other: np.ndarray, rounding: float) -> bool:
