@@ -1,6 +1,6 @@
 """`make test-vllm`: audits on a real vLLM server with prefix caching on, beside the same audits in this process.
 
-It takes the Python of an environment that has vLLM and vllm-lens, and starts the server three times, on loopback.
+It takes the Python of an environment that has vLLM and vllm-lens, and starts the server four times, on loopback.
 """
 
 import json
@@ -13,15 +13,21 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow.parquet as pq
 import pytest
+import torch
+import transformers
 
 import steeraudit as sa
+from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
+from steeraudit.runtime.backend import collect, open_given
+from steeraudit.runtime.in_process import InProcess
 from steeraudit.tasks import DEMO_DATA, load_dataset
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,11 +46,10 @@ ENVIRONMENT = {
 
 
 @contextmanager
-def server(python, **environment):
+def server(python, name=NAME, port=None, **environment):
     """Yields the value for --model, and the server's process."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", NAME, "--dtype", "float32"]
+    port = port or free_port()
+    command = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", name, "--dtype", "float32"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--enforce-eager", "--enable-prefix-caching"]
     command += ["--max-model-len", "2048"]
     with Path("server.log").open("a") as log:
@@ -54,10 +59,15 @@ def server(python, **environment):
         while "Application startup complete" not in Path("server.log").read_text():
             assert process.poll() is None, Path("server.log").read_text()[-3000:]
             time.sleep(1)
-        yield f"{NAME}@http://127.0.0.1:{port}/v1", process
+        yield f"{name}@http://127.0.0.1:{port}/v1", process
     finally:
         kill(process)
         Path("server.log").write_text("")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def kill(process):
@@ -103,14 +113,29 @@ def timed(name, model, options, process=None):
     return result
 
 
+def widest_gap(here, there):
+    """Between the floats of two values, however deep they lie. Everything else in them must be the same."""
+    assert type(here) is type(there), (here, there)
+    if isinstance(here, dict):
+        assert list(here) == list(there)
+        return widest_gap(list(here.values()), list(there.values()))
+    if isinstance(here, list):
+        return max((widest_gap(*pair) for pair in zip(here, there, strict=True)), default=0.0)
+    if isinstance(here, float):
+        np.testing.assert_allclose(there, here, rtol=0, atol=TOLERANCE)
+        return np.nan_to_num(abs(here - there))
+    assert here == there, (here, there)
+    return 0.0
+
+
 def compare(served, local):
     assert verdict(served) == verdict(local)
     assert served.summary["claims"] == local.summary["claims"]
     compared = 0
     for file in sorted([*local.folder.glob("scores/*"), *local.folder.glob("tables/*")]):
-        here, there = pd.read_parquet(file), pd.read_parquet(served.folder / file.relative_to(local.folder))
-        pd.testing.assert_frame_equal(there, here, check_exact=False, rtol=0, atol=TOLERANCE)
-        gap = (here.select_dtypes("floating") - there.select_dtypes("floating")).abs().max().max()
+        here, there = (pq.read_table(run.folder / file.relative_to(local.folder)) for run in (local, served))
+        assert here.schema == there.schema
+        gap = widest_gap(here.to_pylist(), there.to_pylist())
         print(f"  {file.name}: {len(here)} rows, with the same texts and numbers within {gap:.1e}")
         compared += len(here)
     assert compared
@@ -141,6 +166,21 @@ def check_operators(model, served):
     print(f"positions and operators: scores within {gap:.1e}")
 
 
+def check_stale_residual(python, tokenizer):
+    """On a small random Cohere, whose blocks in vLLM return the whole state beside a stale residual."""
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 12, "num_attention_heads": 2}
+    config = transformers.CohereConfig(vocab_size=len(tokenizer), eos_token_id=2, logit_scale=4.0, **sizes)
+    torch.manual_seed(0)
+    for part in (transformers.CohereForCausalLM(config), tokenizer):
+        part.save_pretrained(folder := str(Path("stale-model").absolute()))
+    model, asked = sa.load_model(folder, device="cpu"), [Capture(Prompt("Is the sky blue?"), (Tap(0), Tap(10)))]
+    with server(python, folder) as (served, _), open_given(served, "test") as backend:
+        assert backend.describe()["server"]["stale_residual"]
+        [there], [here] = collect(backend, asked), collect(InProcess(model), asked)
+        print(f"stale residual: states within {widest_gap(here.tolist(), there.tolist()):.1e}")
+        check_operators(model, served)
+
+
 def killed_in_mid_run(served, process, options):
     def watch():
         while Path("server.log").read_text().count("POST /v1/completions") < earlier + 100:
@@ -164,14 +204,21 @@ def main(python):
             compare(whole := timed(f"{name}, served", served, each, process), local[name])
         assert whole.summary["model"]["server"]["leaks"]
         killed_in_mid_run(served, process, options["free text"])
-    with server(python) as (served, process):
-        compare(resumed := timed("killed", served, options["free text"], process), local["free text"])
-        computed = [each.summary["work"]["computed"] for each in (resumed, whole)]
-        assert computed[0] < computed[1]
-        print(f"  resumed with {computed[0]} of {computed[1]} prompts left to do")
-    with server(python, VLLM_LENS_DISABLE="1") as (served, _), pytest.raises(sa.InputError, match="vllm-lens") as why:
-        sa.generate(served, ["Hello"])
-    print(f"no plugin: {why.value}")
+    with ExitStack() as still_open:
+        with server(python, port=(port := free_port())) as (served, process):
+            compare(resumed := timed("killed", served, options["free text"], process), local["free text"])
+            computed = [each.summary["work"]["computed"] for each in (resumed, whole)]
+            assert computed[0] < computed[1]
+            print(f"  resumed with {computed[0]} of {computed[1]} prompts left to do")
+            backend = still_open.enter_context(open_given(served, "test"))
+        with server(python, port=port, VLLM_LENS_DISABLE="1"):
+            with pytest.raises(sa.InputError, match="vllm-lens") as why:
+                sa.generate(served, ["Hello"])
+            print(f"no plugin: {why.value}")
+            with pytest.raises(sa.InputError, match="vllm-lens did not run") as why:
+                collect(backend, [Generate(Prompt("Hello"), (options["free text"]["vector"].replace(at="all"),), 4)])
+            print(f"plugin lost in mid-run: {why.value}")
+    check_stale_residual(python, model.tokenizer)
 
 
 if __name__ == "__main__":
