@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from planted import sentences
 from planted_repairs import LETTER, MEANING, ROW, TONE, WORD, Repairable, added
+from scipy.special import log_softmax
 from summary_types import validate
 
 import steeraudit as sa
@@ -247,7 +248,8 @@ class Unsure(Repairable):
     """Its margins are so small that a repair changes its answers."""
 
     def scores(self, asked, push):
-        return super().scores(asked, 3 * push) / 3
+        unsteered = super().scores(asked, 0 * push)
+        return log_softmax(super().scores(asked, push) - 0.9 * unsteered)
 
 
 def test_for_llama_cpp_steers_every_token_and_bakes_the_dose_in(model, planted_repair):

@@ -119,7 +119,11 @@ class Parrot(Actor):
                 ]
             )
         rows = super().answer(request)
-        return [f"{row} {MARK * (MARK in request.prompt.text)}" for row in rows] if isinstance(rows[0], str) else rows
+        return (
+            [f"{row} {MARK * (MARK in request.prompt.text and MARK not in row)}" for row in rows]
+            if isinstance(rows[0], str)
+            else rows
+        )
 
 
 def write_marked_files():

@@ -119,3 +119,17 @@ def test_sweep_compare_try_and_a_dry_run_take_a_server(serve, project, capsys):
     assert not [str(file) for file in files if TOKEN.encode() in file.read_bytes() or TOKEN in str(file)]
     app(["try", "dosed.safetensors", "--model", server.model, "--max-new-tokens", "2"], standalone_mode=False)
     assert "alpha 4" in capsys.readouterr().out
+
+
+def test_fitted_on_holds_for_a_served_model_and_an_unconfirmed_run_passes_no_gate(serve, tmp_path):
+    seen = LETTERED["data"][:24]
+    result = sa.audit(
+        model=serve().model,
+        out=tmp_path,
+        vector=sa.Steer(random_vector(0), 1),
+        fitted_on=seen,
+        **LETTERED | {"test_pairs": 6},
+    )
+    assert set(result.scores.group).isdisjoint(seen.group) and sa.gate(result, max={"gain": 99})
+    del result.summary["model"]["server"]["steering_confirmed"]
+    assert "kept steering" in str(sa.gate(result, max={"gain": 99}))

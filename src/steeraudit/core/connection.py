@@ -29,6 +29,7 @@ RETRIES = 4
 # The package's retries are over in seconds. These further pauses add up to over a minute, the span of most limits.
 PAUSES = (1, 2, 4, 8, 16, 32)
 LONGEST_PAUSE = 15 * 60
+ANTHROPIC_LIMITS = ("Your credit balance is too low", "You have reached your specified")  # each an HTTP 400
 FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
 MODERATION = re.compile(r"flagged|moderation|guardrail|content.(?:policy|filter)", re.IGNORECASE)
 
@@ -164,7 +165,7 @@ def _is_out_of_credit(response: Any) -> bool:
     return (
         response.status_code == 402
         or any(error.get(key) in ("insufficient_quota", "billing_error") for key in ("code", "type"))
-        or str(error.get("message")).startswith("Your credit balance is too low")  # Anthropic's, an HTTP 400
+        or str(error.get("message")).startswith(ANTHROPIC_LIMITS)
     )
 
 

@@ -17,6 +17,11 @@ from steeraudit.results.thresholds import Check, place_of, threshold
 from steeraudit.runtime.records import RECORD
 from steeraudit.summary.run import Claim
 
+UNCONFIRMED = (
+    "The release that made this run did not check that its server kept steering, so some steered results may be "
+    "unsteered. Rerun its command."
+)
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -83,6 +88,8 @@ def gate(
         faults = [*edited_records(run), *(edited_records(baseline) if baseline else ())] or changed_files(run)
         checks += [Check(False, fault, "files") for fault in faults]
         subject = _subject(run, next(iter(uses.values()), None))
+    if (server := run.summary["model"].get("server")) and not server.get("steering_confirmed"):
+        checks.append(Check(False, UNCONFIRMED, "server"))
     if "sweep" in run.summary["studies"] and not run.summary["studies"]["sweep"]["chosen"]:
         checks.append(Check(False, "The sweep found no good layer and dose, so there is nothing to release.", "sweep"))
     return Gate(checks, [*run.local["warnings"], *(run.record or {}).get("warnings", ())], subject)
