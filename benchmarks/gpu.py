@@ -27,6 +27,7 @@ import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Generate, Gradient, Prompt, Score
+from steeraudit.report.sections.generic import estimates_in
 from steeraudit.tasks import DEMO_DATA
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -35,6 +36,7 @@ import tiny
 FIELDS = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
 SIZES = {"tiny": (4, 64, 128, 4, 2), "1b": (16, 2048, 8192, 32, 8), "8b": (32, 4096, 14336, 32, 8)}
 LARGEST_GAP = 0.2  # as a share of what the steers do. A steer on the wrong token or layer gives about 1.
+ROUNDING = 1e-3  # between an estimate in float32 and the same on the CPU
 
 Check = tuple[str, float]  # what was compared, and the gap as such a share
 
@@ -122,6 +124,21 @@ def loading_checks(size: str, device: str, tokenizer: Any) -> Iterator[Check]:
             yield name, np.inf if model.fallback else gap(scores, naive)
 
 
+def whole_runs(device: str, tokenizer: Any) -> Iterator[Check]:
+    """Whole commands on a tiny model in float32, against the same on the CPU. The gap is the largest in any estimate."""
+    data = {"data": DEMO_DATA, "task": "sentiment", "contrast": "negative:positive", "train_pairs": 6, "test_pairs": 4}
+    text = {"vector": sa.Steer(tiny.random_vector(0), 1, 2, "all"), "scorer": "trait:merry", "open_items": 4}
+    commands = {
+        "an audit with its studies": (sa.audit, data | {"studies": "factorial,depth,subspace,yes-no,side-effects"}),
+        "an audit in free text": (sa.audit, text | {"max_new_tokens": 8}),
+        "a repair": (sa.repair, data | {"steps": 2, "validation_pairs": 3}),
+    }
+    for name, (command, options) in commands.items():
+        models = (sa.load_model(tiny.tiny_model().to(place), tokenizer) for place in (device, "cpu"))
+        ours, plain = (dict(estimates_in(command(model=m, controls=3, **options).summary["studies"])) for m in models)
+        yield name, max(abs(ours[place]["value"] - estimate["value"]) for place, estimate in plain.items())
+
+
 def seconds_for(work: Callable[..., Any], *args: Any, **options: Any) -> float:
     """All of them bring their results to the host, and so wait for the device."""
     started = time.perf_counter()
@@ -145,6 +162,11 @@ def benchmark(model: Model, items: int) -> None:
     print(f"A whole audit of {items} test pairs: {taken:.1f} s")
 
 
+def report(name: str, gap: float, limit: float) -> bool:
+    print(f"{'ok  ' if gap <= limit else 'FAIL'}  {name:<28}gap {gap:.2g}", flush=True)
+    return gap <= limit
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", choices=SIZES, default="8b")
@@ -161,13 +183,13 @@ def main() -> None:
     model = sa.load_model(random_llama(options.size, options.device, getattr(torch, options.dtype)), tokenizer)
     print(f"{model!r}, {model.hf.num_parameters():,} parameters")
     results += checks(model)
-    for name, share in results:
-        print(f"{'ok  ' if share <= LARGEST_GAP else 'FAIL'}  {name:<28}gap {share:.3f}", flush=True)
+    passed = [report(name, share, LARGEST_GAP) for name, share in results]
+    passed += [report(name, gap, ROUNDING) for name, gap in whole_runs(options.device, tokenizer)]
     benchmark(model, items=4 if options.size == "tiny" else 32)
     if on_gpu:
         print(f"Peak GPU memory: {torch.cuda.max_memory_allocated(options.device) / 1e9:.1f} GB")
     print(f"Done in {time.perf_counter() - started:.0f} s")
-    if model.fallback or not all(share <= LARGEST_GAP for _, share in results):
+    if model.fallback or not all(passed):
         raise SystemExit("A check failed. Please report all of this output.")
 
 

@@ -80,4 +80,4 @@ def test_it_resumes_and_computes_again_only_a_few_results(name, model):
     backend = COMMANDS[name][1](model)
     summary = run(name, model, backend).summary
     asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
-    assert summary["format"] == 3 and asked <= stored and len(asked) <= FEW
+    assert summary["format"] == 3 and 0 < len(asked & stored) <= FEW

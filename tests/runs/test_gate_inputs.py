@@ -211,10 +211,7 @@ def test_a_run_is_gated_from_anywhere_while_its_files_stay(model, project, tmp_p
 
 
 def test_a_limit_of_an_earlier_command_is_not_carried_into_a_later_one(model):
-    checks = [f"{check}:checks.csv" for check in ("instructions", "facts")]
-    checks += [f"{check}:prompts.txt" for check in ("harmless", "improper")]
-    Path("checks.csv").write_text("prompt,rule,answer\nName a colour.,words:3,red\nName a pet.,words:3,cat\n")
-    run(model, **VECTOR, studies="damage", check_set=checks, max_loss=90)
+    assert "damage" in run(model, **VECTOR, studies="damage", max_loss=90).summary["studies"]
     later = run(model, **VECTOR).summary
     assert "damage" not in later["studies"] and later["settings"]["max_loss"] == 10
 

@@ -1,5 +1,6 @@
 """What is tested is the steer as it ships, and its file says what it was made from, for which model, and how it did."""
 
+import resource
 import shutil
 from pathlib import Path
 
@@ -140,15 +141,15 @@ def test_converting_for_another_model_forgets_what_it_passed(model):
     assert steer.provenance.passed and (moved.model, moved.passed, moved.weights) == ("another", (), None)
 
 
-def test_converting_to_pt_on_a_full_disk_says_so(capsys):
-    if not Path("/dev/full").exists():
-        pytest.skip("no device that is always full")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "with_name", lambda *_: Path("full"))
-        patch.setattr(Path, "unlink", lambda *_, **__: None)
-        Path("full").symlink_to("/dev/full")
-        status, _, error = command(capsys, "vector", "convert", "dosed.safetensors", "out.pt")
-    assert status == 2 and "No space left" in error
+def test_converting_to_pt_on_a_full_disk_says_so():
+    steer, limits = sa.load_vector("dosed.safetensors"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        with pytest.raises(sa.InputError, match="cannot be written"):
+            sa.save_vector(steer, "out.pt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not Path("out.pt").exists()
 
 
 def test_a_failed_rebuild_does_not_leave_the_earlier_traits_vector(model):

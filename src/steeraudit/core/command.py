@@ -41,8 +41,8 @@ class Command:
     def related(self, name: str, kept: Collection[str]) -> "Command":
         """Another command on the same questions and model, in a new folder, with those `kept` options that it takes."""
         wanted = [option for option in (*SET_UP, *kept) if Command(name, {}).takes(option)]
-        other = Command(name, {option: value for option, value in self.options.items() if option in wanted})
-        return other.but(out=f"{self.options['out']}-{name}") if "out" in self.options else other
+        options = {option: value for option, value in self.options.items() if option in (*wanted, "out")}
+        return Command(name, options | ({"out": f"{options['out']}-{name}"} if "out" in options else {}))
 
     @property
     def in_memory(self) -> list[str]:
