@@ -125,7 +125,7 @@ def loading_checks(size: str, device: str, tokenizer: Any) -> Iterator[Check]:
 
 
 def whole_runs(device: str, tokenizer: Any) -> Iterator[Check]:
-    """Whole commands on a tiny model in float32, against the same on the CPU. The gap is the largest in any estimate."""
+    """Whole commands on a tiny model in float32, against the CPU. The gap is the largest in any estimate."""
     data = {"data": DEMO_DATA, "task": "sentiment", "contrast": "negative:positive", "train_pairs": 6, "test_pairs": 4}
     text = {"vector": sa.Steer(tiny.random_vector(0), 1, 2, "all"), "scorer": "trait:merry", "open_items": 4}
     commands = {
