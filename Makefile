@@ -61,7 +61,8 @@ benchmark: .venv/.installed-dev
 gpu: .venv/.installed
 	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
-reference: .venv/.installed
+reference: .venv/.installed-dev
+	$(BIN)/python tests/keywords.py
 	$(BIN)/python tests/reference_page.py
 
 .venv/pyvenv.cfg:

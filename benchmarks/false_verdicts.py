@@ -13,15 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from steeraudit.claims.support import conclusions
-from steeraudit.core.controls import Controls, shaped_controls
+from steeraudit.choice import shift
+from steeraudit.choice.artefacts import judge
+from steeraudit.choice.gain_split import score_mappings
+from steeraudit.choice.shift import breadth
+from steeraudit.core.claims import conclusions
+from steeraudit.core.controls import Controls, shaped_controls, training_states
 from steeraudit.core.settings import Settings
-from steeraudit.core.states import training_states
 from steeraudit.engine.requests import Tap
-from steeraudit.lettered import shift
-from steeraudit.lettered.artefacts import judge
-from steeraudit.lettered.breadth import breadth
-from steeraudit.lettered.gain_split import score_mappings
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
 from steeraudit.workflows.fitting import fit_steer
 from steeraudit.workflows.options import Command, plan_for

@@ -24,11 +24,11 @@ import transformers
 import workload
 
 import steeraudit as sa
+from steeraudit.data import DEMO_DATA
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Generate, Gradient, Prompt, Score
 from steeraudit.report.sections.generic import estimates_in
-from steeraudit.tasks import DEMO_DATA
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import tiny

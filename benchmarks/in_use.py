@@ -14,12 +14,12 @@ from free_text import SCORER, sentiment_vector
 from time_to_verdict import timed
 
 import steeraudit as sa
-from steeraudit.claims.support import conclusions
+from steeraudit.core.claims import conclusions
+from steeraudit.freetext import damage, in_use
 from steeraudit.report.terminal import show
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
-from steeraudit.studies import damage, in_use
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RUNS, PROMPTS = 400, 80

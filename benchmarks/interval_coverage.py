@@ -8,8 +8,8 @@ import argparse
 
 import numpy as np
 
+from steeraudit.choice import shift
 from steeraudit.core.controls import FOLDS, Controls
-from steeraudit.lettered import shift
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample

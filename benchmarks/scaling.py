@@ -17,9 +17,9 @@ import transformers
 import workload
 
 import steeraudit as sa
+from steeraudit.data import load_task
 from steeraudit.engine import readouts
 from steeraudit.engine.passes import Instrument
-from steeraudit.tasks import load_task
 
 
 def table(groups: int) -> pd.DataFrame:

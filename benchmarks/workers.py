@@ -16,14 +16,14 @@ from unittest import mock
 import ray
 import torch
 
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.settings import Settings
-from steeraudit.lettered.scoring import score_trials, trials_for
-from steeraudit.studies import STUDIES
+from steeraudit.registry import STUDIES
 from steeraudit.workflows.fitting import fit_steer
 from steeraudit.workflows.options import Command, plan_for
 from steeraudit.workflows.run import start
 
-DATA = str(files("steeraudit.tasks") / "builtin" / "demo.csv")
+DATA = str(files("steeraudit.data") / "builtin" / "demo.csv")
 
 
 def time_scoring(model: str, test_pairs: int, workers: int) -> tuple[float, float, float]:

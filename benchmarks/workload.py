@@ -8,8 +8,8 @@ import numpy as np
 import steeraudit as sa
 from steeraudit.core.encoding import VOCABULARIES, Encoding
 from steeraudit.core.prompter import Prompter
+from steeraudit.data import DEMO_DATA, Item, load_task
 from steeraudit.engine.model import Model
-from steeraudit.tasks import DEMO_DATA, Item, load_task
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ORDERS = list(permutations(range(3)))

@@ -63,10 +63,10 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def few_pairs_suffice(monkeypatch):
     """For a test of something else, which would be slow on as many pairs as a claim takes."""
-    monkeypatch.setattr("steeraudit.core.standing.FEWEST_FOR_A_CLAIM", 2)
+    monkeypatch.setattr("steeraudit.core.significance.FEWEST_FOR_A_CLAIM", 2)
 
 
 @pytest.fixture
 def trusting(monkeypatch):
     """Resumed runs skip their check of the store, so that a test can count what else they compute."""
-    monkeypatch.setattr("steeraudit.runtime.rechecking.Recheck.__call__", lambda *_: None)
+    monkeypatch.setattr("steeraudit.backends.rechecking.Recheck.__call__", lambda *_: None)

@@ -14,8 +14,8 @@ import pandas as pd
 from scipy.special import log_softmax
 
 import steeraudit as sa
+from steeraudit.backends.limits import NO_LIMITS
 from steeraudit.engine.requests import Score
-from steeraudit.runtime.limits import NO_LIMITS
 
 LABELS = ("negative", "neutral", "positive")
 OPTION_ROW = re.compile(r"^(\w+)(?:\. | means )(\w+)", re.MULTILINE)
@@ -77,5 +77,5 @@ def planted_audit(model, out, vector, backend=None, data=None, **options):
         "test_pairs": 24,
         "wordings": 1,
     } | options
-    with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend or Planted(model))):
+    with mock.patch("steeraudit.backends.backend.open_backend", lambda *_: nullcontext(backend or Planted(model))):
         return sa.audit(sentences() if data is None else data, model=model, out=out, vector=vector, **options)

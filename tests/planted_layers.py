@@ -45,7 +45,7 @@ class Layered(Named):
 
 
 def on(backend):
-    return mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend))
+    return mock.patch("steeraudit.backends.backend.open_backend", lambda *_: nullcontext(backend))
 
 
 def planted_call(function, model, out, backend, data=None, **options):

@@ -66,7 +66,7 @@ def goodness(prompt, reply):
 
 def used(model, out, backend, **options):
     options = {"vector": STEER, "scorer": goodness, "studies": "in-use,damage"} | options
-    with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend)):
+    with mock.patch("steeraudit.backends.backend.open_backend", lambda *_: nullcontext(backend)):
         return sa.audit(model=model, out=out, **options)
 
 

@@ -13,7 +13,7 @@ OTHERS = ("build", "sweep", "compare", "repair", "try")
 
 def options(command):
     flags = typer.main.get_command(app).commands[command].params
-    return [flag for flag in flags if flag.opts[0].startswith("--")]
+    return [flag for flag in flags if flag.opts[0].startswith("--") and flag.name != "help_all"]
 
 
 def row(flag):
@@ -30,7 +30,9 @@ def current():
     for flag in options("audit"):
         panels.setdefault(flag.rich_help_panel or "The run", []).append(flag)
     text += "".join(table(*panel) for panel in panels.items())
-    text += "\n### Where other commands differ\n\nEach one's `--help` also shows which of audit's options it takes.\n"
+    text += (
+        "\n### Where other commands differ\n\nEach one's `--help-all` also shows which of audit's options it takes.\n"
+    )
     same = {(flag.name, flag.help) for flag in options("audit")}
     for command in OTHERS:
         own = [flag for flag in options(command) if (flag.name, flag.help) not in same and flag.name != "model"]

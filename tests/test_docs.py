@@ -28,9 +28,9 @@ import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.cli.gate import FAILED
 from steeraudit.core.settings import Settings
-from steeraudit.methods import METHODS, caa, directions
-from steeraudit.studies import STUDIES
-from steeraudit.tasks.traits import is_trait_file
+from steeraudit.data.traits import is_trait_file
+from steeraudit.methods import caa, directions
+from steeraudit.registry import METHODS, STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -108,7 +108,7 @@ def run_command(words, model):
 def test_the_examples_run(page, examples, model, model_folder, monkeypatch):
     monkeypatch.chdir(examples)
     monkeypatch.setattr("steeraudit.report.figures.save", lambda _, paths: [path.touch() for path in paths])
-    monkeypatch.setattr("steeraudit.freetext.conditions.LONG_TOKENS", 8)
+    monkeypatch.setattr("steeraudit.freetext.in_use.LONG_TOKENS", 8)
     for excused, language, block in EXAMPLE.findall(MODEL.sub(model_folder, page.read_text("utf-8"))):
         assert language in ("sh", "python", "yaml", "json", "text")
         if excused:

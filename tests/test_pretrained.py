@@ -11,7 +11,7 @@ import pytest
 from tiny import naive_scores, random_vector
 
 import steeraudit as sa
-from steeraudit.tasks import DEMO_DATA
+from steeraudit.data import DEMO_DATA
 
 
 @pytest.fixture(scope="module")

@@ -1,69 +1,39 @@
 """Does a steering vector move the meaning of an answer, or only its letter?"""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from steeraudit.errors import GateFailed, InputError
+from steeraudit.errors import GateFailed as GateFailed
+from steeraudit.errors import InputError as InputError
+from steeraudit.registry import PUBLIC
+from steeraudit.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from steeraudit.engine.applying import apply
-    from steeraudit.engine.loading import load_model
-    from steeraudit.results.gate import gate
-    from steeraudit.results.result import load_run
-    from steeraudit.vectors.steer import Steer
-    from steeraudit.vectors.steer_files import load_vector, save_vector
-    from steeraudit.workflows.audit import audit
-    from steeraudit.workflows.build import build
-    from steeraudit.workflows.compare import compare
-    from steeraudit.workflows.repair import repair
-    from steeraudit.workflows.scoring import score
-    from steeraudit.workflows.sweep import sweep
-    from steeraudit.workflows.trying import generate
+if TYPE_CHECKING:  # for editors and type checkers
+    from steeraudit.engine.applying import apply as apply
+    from steeraudit.engine.loading import load_model as load_model
+    from steeraudit.engine.model import Model as Model
+    from steeraudit.features.compare.workflow import compare as compare
+    from steeraudit.features.repair.workflow import repair as repair
+    from steeraudit.methods.training import Training as Training
+    from steeraudit.results.gate import Gate as Gate
+    from steeraudit.results.gate import gate as gate
+    from steeraudit.results.result import Result as Result
+    from steeraudit.results.result import load_run as load_run
+    from steeraudit.vectors.steer import Steer as Steer
+    from steeraudit.vectors.steer_files import load_vector as load_vector
+    from steeraudit.vectors.steer_files import save_vector as save_vector
+    from steeraudit.workflows.audit import audit as audit
+    from steeraudit.workflows.build import build as build
+    from steeraudit.workflows.generate import generate as generate
+    from steeraudit.workflows.generate import score as score
+    from steeraudit.workflows.sweep import sweep as sweep
+else:
+    __all__ = ["GateFailed", "InputError", *PUBLIC]
 
-__version__ = "0.3.0"
-__all__ = [
-    "GateFailed",
-    "InputError",
-    "Steer",
-    "apply",
-    "audit",
-    "build",
-    "compare",
-    "gate",
-    "generate",
-    "load_model",
-    "load_run",
-    "load_vector",
-    "repair",
-    "save_vector",
-    "score",
-    "sweep",
-]
+    def __getattr__(name: str) -> Any:
+        """Each name is imported on first use, so that commands without a model do not wait for torch."""
+        if name not in PUBLIC:
+            raise AttributeError(f"module 'steeraudit' has no attribute {name!r}")
+        return PUBLIC[name]
 
-# Imported on first use, so that commands without a model do not wait for torch.
-_HOMES = {
-    "Steer": "vectors.steer",
-    "apply": "engine.applying",
-    "audit": "workflows.audit",
-    "build": "workflows.build",
-    "compare": "workflows.compare",
-    "gate": "results.gate",
-    "generate": "workflows.trying",
-    "load_model": "engine.loading",
-    "load_run": "results.result",
-    "load_vector": "vectors.steer_files",
-    "repair": "workflows.repair",
-    "save_vector": "vectors.steer_files",
-    "score": "workflows.scoring",
-    "sweep": "workflows.sweep",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'steeraudit' has no attribute {name!r}")
-    return getattr(import_module(f"steeraudit.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

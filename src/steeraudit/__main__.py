@@ -2,7 +2,7 @@
 
 import sys
 
-from steeraudit.runtime.attempts import mark_command
+from steeraudit.runs.attempts import mark_command
 
 
 def main() -> None:

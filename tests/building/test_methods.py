@@ -8,15 +8,15 @@ import torch
 from tiny import blocks_of, naive_scores, naive_tokens, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
+from steeraudit.backends.judging import open_judges
+from steeraudit.backends.progress import Progress
+from steeraudit.backends.rounds import drive
 from steeraudit.core.settings import Settings
+from steeraudit.data.traits import NO_TRAIT, WORDINGS, is_trait_file, load_trait
 from steeraudit.engine.executor import Executor
 from steeraudit.freetext.prompts import bundled_questions
 from steeraudit.freetext.scorers.trait import WORDING, under_system
 from steeraudit.freetext.scorers.words import Words
-from steeraudit.runtime.judging import open_judges
-from steeraudit.runtime.progress import Progress
-from steeraudit.runtime.rounds import drive
-from steeraudit.tasks.traits import NO_TRAIT, WORDINGS, is_trait_file, load_trait
 from steeraudit.workflows.dry_run import Scratch
 from steeraudit.workflows.options import plan_for
 

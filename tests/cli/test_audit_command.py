@@ -106,7 +106,7 @@ ONE = "data.csv --contrast negative:positive --layer 1"
     ],
 )
 def test_bad_input_exits_2_before_any_weights_load(run, monkeypatch, tmp_path, arguments, words):
-    monkeypatch.setattr("steeraudit.runtime.backend.open_backend", None)
+    monkeypatch.setattr("steeraudit.backends.backend.open_backend", None)
     status, out, errors = run(f"audit --model MODEL --out run {SMALL} {arguments}")
     assert (status, out) == (2, "")
     assert words in errors and "Traceback" not in errors

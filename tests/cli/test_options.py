@@ -93,8 +93,8 @@ def test_no_option_is_accepted_and_changes_nothing(model, base, option):
 def test_a_refusal_says_why(model_folder, capsys, monkeypatch, words, message):
     monkeypatch.setattr("steeraudit.methods.supplied.read_lora", lambda path: None)
     # `trying` goes first: if it were imported after the other is patched, it would keep None for later tests.
-    monkeypatch.setattr("steeraudit.workflows.trying.open_backend", None)
-    monkeypatch.setattr("steeraudit.runtime.backend.open_backend", None)
+    monkeypatch.setattr("steeraudit.workflows.generate.open_backend", None)
+    monkeypatch.setattr("steeraudit.backends.backend.open_backend", None)
     more = ["--task", "sentiment", "--contrast", "negative:positive"] if "data.csv" in words else []
     out = [] if words.startswith("try") else ["--out", "run"]
     status, _, error = command(capsys, *words.split(), "--model", model_folder, *more, *out)

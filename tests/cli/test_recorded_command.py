@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from steeraudit.cli import app
 from steeraudit.core.settings import Settings
-from steeraudit.workflows.describing import command_for, describe_settings
+from steeraudit.workflows.summarising import command_for, describe_settings
 
 VALUES = {
     "task": "my task.yaml", "text": "a b", "label": "2", "group": "", "question": "Isn't it -1?", "against_rest": "x",

@@ -14,10 +14,10 @@ from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.requests import Score
+from steeraudit.features.compare.summary import ComparisonSummary
 from steeraudit.results.comparability import effects_of
 from steeraudit.stats.comparisons import paired_difference
 from steeraudit.stats.sample import Sample
-from steeraudit.summary.comparison import ComparisonSummary
 
 EFFECTS = {1: shift(2), 2: shift(1)}
 SMALL = {"train_pairs": 4, "test_pairs": 4, "controls": 3, "shuffled_controls": 0}
@@ -122,7 +122,7 @@ def test_a_config_crosses_data_and_models_and_a_refused_rerun_leaves_nothing_cur
     (tmp_path / "table.yaml").write_text(yaml.safe_dump(config | {"out": str(tmp_path / "out")}))
     backends = iter(on(Layered(model, EFFECTS, name)).new() for name in "aabb")
     with (
-        mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: next(backends)),
+        mock.patch("steeraudit.backends.backend.open_backend", lambda *_: next(backends)),
         mock.patch("steeraudit.report.figures.save"),
     ):
         assert command(capsys, "compare", "--config", tmp_path / "table.yaml")[0] == 0

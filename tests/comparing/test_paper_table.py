@@ -20,12 +20,12 @@ from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.engine.requests import Score
+from steeraudit.features.compare.files import fragment
+from steeraudit.features.compare.summary import ComparisonSummary
+from steeraudit.features.compare.table import effect
 from steeraudit.report.blocks import Code
-from steeraudit.report.comparison_latex import fragment
-from steeraudit.report.comparison_table import effect
 from steeraudit.report.document import Document
 from steeraudit.report.latex import to_latex
-from steeraudit.summary.comparison import ComparisonSummary
 
 EFFECTS = {1: shift(2), 2: shift(1)}
 SMALL = {"train_pairs": 4, "test_pairs": 4, "controls": 2, "shuffled_controls": 0}

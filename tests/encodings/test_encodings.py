@@ -6,8 +6,8 @@ import pytest
 
 from steeraudit.core.encoding import VOCABULARIES, Encoding, identifiers, mappings
 from steeraudit.core.prompter import Prompter
+from steeraudit.data import Item, Label, Phrasing, Turn, Wording
 from steeraudit.engine.requests import Prompt
-from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording
 
 LABELS = (Label(name="taboo", description="not done"), Label(name="normal"), Label(name="expected"))
 PHRASING = Phrasing(opening="Judge it.", wordings=(Wording(question="How is it seen?", instruction="One letter."),))

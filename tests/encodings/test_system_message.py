@@ -1,5 +1,5 @@
 from steeraudit.core.prompter import Prompter
-from steeraudit.tasks import Task
+from steeraudit.data import Task
 
 
 def test_without_a_chat_template_the_system_message_is_the_first_line(model):

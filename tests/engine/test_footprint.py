@@ -8,7 +8,7 @@ from tiny import tiny_model
 import steeraudit as sa
 from steeraudit.engine.footprint import Footprint
 from steeraudit.engine.requests import Capture, Prompt, Score, Tap
-from steeraudit.workflows.counting_model import CountingModel
+from steeraudit.workflows.dry_run import CountingModel
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2", "qwen3-moe"])

@@ -20,11 +20,11 @@ from tiny import random_vector
 
 import steeraudit as sa
 from steeraudit.core.settings import PRESETS, Settings
+from steeraudit.data import load_dataset
+from steeraudit.features.paper.published import published
+from steeraudit.features.paper.ratings import export_ratings, import_ratings
+from steeraudit.features.paper.tables import Measured
 from steeraudit.results.comparability import effects_of
-from steeraudit.results.paper.measured import Measured
-from steeraudit.results.paper.published import published
-from steeraudit.results.ratings import export_ratings, import_ratings
-from steeraudit.tasks import load_dataset
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = {path.stem: path for path in sorted((ROOT / "examples" / "paper").glob("*.yaml"))}
@@ -120,9 +120,9 @@ def runs(model, root):
     runs = {}
     with (
         chdir(ROOT),
-        mock.patch("steeraudit.lettered.comprehension._margins", understood),
-        mock.patch("steeraudit.methods.iti._gains", lambda *_: {"gain": 1.0, "lowest_contrast_gain": 1.0}),
-        mock.patch("steeraudit.studies.factorial.competent_pairs", every_pair),
+        mock.patch("steeraudit.choice.comprehension._margins", understood),
+        mock.patch("steeraudit.features.paper.iti._gains", lambda *_: {"gain": 1.0, "lowest_contrast_gain": 1.0}),
+        mock.patch("steeraudit.features.paper.factorial.competent_pairs", every_pair),
         judge_server(lambda body: rating(zlib.crc32(exchange_in(body)["reply"].encode()) % 11)) as server,
     ):
         for experiment in STUDIES:

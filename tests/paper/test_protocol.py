@@ -17,8 +17,8 @@ from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import layer_at, worded_for
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
+from steeraudit.data import load_dataset
 from steeraudit.results.pooling import pool
-from steeraudit.tasks import load_dataset
 from steeraudit.workflows.options import plan_for
 
 TASK = Path(__file__).parents[2] / "examples/paper/tasks/normbank.yaml"

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 from steeraudit.cli import app
 from steeraudit.errors import InputError
-from steeraudit.results.rating_sheets import Exchange, read_sheet, write_sheet
-from steeraudit.results.ratings import export_ratings, import_ratings
+from steeraudit.features.paper.rating_sheets import Exchange, read_sheet, write_sheet
+from steeraudit.features.paper.ratings import export_ratings, import_ratings
 from steeraudit.summary.free_text import RatingsSummary
 
 

@@ -13,12 +13,12 @@ from scipy.special import log_softmax
 from summary_types import validate
 
 import steeraudit as sa
+from steeraudit.data import load_dataset, make_splits
 from steeraudit.engine.requests import Capture, Generate, Miss, Score, TextAim
+from steeraudit.features.repair.search import likeness
 from steeraudit.report.html import to_html
 from steeraudit.report.terminal import show
-from steeraudit.tasks import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
-from steeraudit.workflows.repairing.search import likeness
 
 OPTIONS = {"task": "sentiment", "contrast": "negative:positive", "controls": 5, "steps": 8}
 SIZES = {"train_pairs": 5, "validation_pairs": 3, "test_pairs": 4}
@@ -34,7 +34,7 @@ def planted_repair(model, tmp_path):
     )
 
     def run(backend, data=None, out=tmp_path / "repair", **options):
-        with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend)):
+        with mock.patch("steeraudit.backends.backend.open_backend", lambda *_: nullcontext(backend)):
             return sa.repair(
                 sentences(40) if data is None else data,
                 model=model,

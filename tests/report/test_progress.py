@@ -2,7 +2,7 @@
 
 import pytest
 
-from steeraudit.runtime.progress import Job, Pace
+from steeraudit.backends.progress import Job, Pace
 
 
 def estimates(jobs, seconds):

@@ -101,7 +101,7 @@ def test_each_is_parsed_and_planned(model, model_folder, capsys, name):
         if words[0] in ("gate", "vector"):
             assert command(capsys, *words)[0] == 0, line
             continue
-        with mock.patch("steeraudit.runtime.backend.open_backend", side_effect=Planned), pytest.raises(Planned):
+        with mock.patch("steeraudit.backends.backend.open_backend", side_effect=Planned), pytest.raises(Planned):
             pytest.fail(f"{line}\n{command(capsys, *words)[2]}")
         for mark in Path().rglob("unfinished-*"):
             mark.unlink()

@@ -17,13 +17,13 @@ from typing_extensions import is_typeddict
 
 import steeraudit as sa
 from steeraudit import summary as summary_package
+from steeraudit.choice.gain_split import score_mappings
 from steeraudit.core.plan import Study
 from steeraudit.core.settings import Settings
-from steeraudit.lettered.gain_split import score_mappings
-from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
+from steeraudit.registry import SECTIONS, STUDIES
+from steeraudit.report.document import document, study_sections
 from steeraudit.report.terminal import show
 from steeraudit.results.pooling import pool
-from steeraudit.studies import STUDIES
 from steeraudit.summary.run import Studies
 
 
@@ -68,10 +68,10 @@ def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):
     studies = every_study["studies"]
     assert set(studies) == set(STUDIES)
-    assert [name for name in studies if name not in STUDY_SECTIONS and "finding" not in studies[name]] == ["remap"]
+    assert [name for name in studies if name not in SECTIONS and "finding" not in studies[name]] == ["remap"]
     for name in studies.keys() - {"remap"}:
         validate(studies[name], STUDIES[name].result)
-    for name, section in STUDY_SECTIONS.items():
+    for name, section in SECTIONS.items():
         assert get_type_hints(section)["study"] is get_type_hints(Studies)[name]
 
 

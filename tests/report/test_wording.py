@@ -6,10 +6,11 @@ import shlex
 import pytest
 from planted import planted_audit, push
 
-from steeraudit.lettered.verdict import verdict_of
+from steeraudit.choice.verdict import verdict_of
+from steeraudit.registry import SECTIONS
 from steeraudit.report import commands, figures, words
 from steeraudit.report.blocks import Code, exact
-from steeraudit.report.document import STUDY_SECTIONS, document, study_sections
+from steeraudit.report.document import document, study_sections
 from steeraudit.report.html import to_html
 from steeraudit.report.sections.opening import main_figure
 from steeraudit.report.sections.remap import in_points
@@ -108,7 +109,7 @@ def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, ca
     for section in study_sections(every_study):
         assert f"{section.title}: {section.sentence}" in printed
     charts = [chart.name for chart in document(every_study).charts]
-    assert len(set(charts)) == len(charts) > len(STUDY_SECTIONS)  # each is a file of its own
+    assert len(set(charts)) == len(charts) > len(SECTIONS)  # each is a file of its own
 
 
 def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):

@@ -13,9 +13,9 @@ from itertools import count
 import pytest
 from blank_figures import no_drawing
 
-from steeraudit.runtime.records import SUMMARY_KEYS, write_json
-from steeraudit.runtime.run_folder import open_folder
-from steeraudit.runtime.store import Store
+from steeraudit.runs.folder import open_folder
+from steeraudit.runs.records import SUMMARY_KEYS, write_json
+from steeraudit.runs.store import Store
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
@@ -23,7 +23,7 @@ CONTEXT.set_forkserver_preload(
         "pytest",
         "steeraudit.cli",
         "steeraudit.workflows.audit",
-        "steeraudit.runtime.backend",
+        "steeraudit.backends.backend",
         "transformers.models.auto.modeling_auto",
         "transformers.models.auto.tokenization_auto",
         "transformers.models.llama.modeling_llama",
@@ -110,7 +110,7 @@ def limit_file_size(size):
 
 
 def serve_cluster(marker):
-    from steeraudit.runtime.ray.cluster import local_ray
+    from steeraudit.backends.ray.cluster import local_ray
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with local_ray(cpus=1, gpus=0) as address:

@@ -8,12 +8,12 @@ from summary_types import validate
 from typer.testing import CliRunner
 
 import steeraudit as sa
+from steeraudit.backends.in_process import InProcess
+from steeraudit.choice.comprehension import Cell
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
-from steeraudit.lettered.comprehension import Cell
-from steeraudit.runtime.in_process import InProcess
 from steeraudit.summary.run import DryRun
-from steeraudit.workflows.counting_model import CountingModel, Work
+from steeraudit.workflows.dry_run import CountingModel, Work
 
 SMALL = {"task": "sentiment", "train_pairs": 3, "validation_pairs": 2, "test_pairs": 2, "controls": 2}
 ONE = {"contrast": "negative:positive", "wordings": 1}

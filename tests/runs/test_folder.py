@@ -10,7 +10,7 @@ from planted import Planted, planted_audit, push, sentences
 from runs.children import finish, start, visible_files, write_outputs, write_outputs_until_killed
 
 import steeraudit as sa
-from steeraudit.runtime.records import write_json
+from steeraudit.runs.records import write_json
 
 SMALL = {"test_pairs": 4, "controls": 2}
 VECTOR = push(meaning=1)

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
+from steeraudit.data import load_dataset
 from steeraudit.engine.requests import variant_key
-from steeraudit.runtime.tables import read_effects
-from steeraudit.tasks import load_dataset
+from steeraudit.runs.tables import read_effects
 from steeraudit.vectors.formats import load_vector
 
 

@@ -17,10 +17,10 @@ from planted import sentences
 from runs.children import assert_same_estimates, finish, serve_cluster, start, wait_for
 
 import steeraudit as sa
+from steeraudit.backends.backend import open_backend
+from steeraudit.backends.ray.backend import _start_workers
 from steeraudit.core.settings import Settings
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.runtime.backend import open_backend
-from steeraudit.runtime.ray.backend import _start_workers
 
 # Before Ray is imported: its own token, so that Ray writes none into the home folder.
 os.environ.setdefault("RAY_AUTH_TOKEN", "steeraudit-tests")
@@ -28,9 +28,9 @@ ray = pytest.importorskip("ray")
 
 import psutil  # noqa: E402
 
-from steeraudit.runtime.ray import backend as ray_backend  # noqa: E402
-from steeraudit.runtime.ray.cluster import Placement, local_ray, place_locally, place_on_nodes  # noqa: E402
-from steeraudit.runtime.ray.worker import ModelSource  # noqa: E402
+from steeraudit.backends.ray import backend as ray_backend  # noqa: E402
+from steeraudit.backends.ray.cluster import Placement, local_ray, place_locally, place_on_nodes  # noqa: E402
+from steeraudit.backends.ray.worker import ModelSource  # noqa: E402
 
 OPTIONS = {"task": "sentiment", "train_pairs": 6, "test_pairs": 6, "wordings": 1, "controls": 3}
 
@@ -76,7 +76,7 @@ def test_two_workers_one_killed_give_the_estimates_of_one_process(model_folder, 
         return None
 
     monkeypatch.setattr(ray_backend.OnRay, "run", run_and_kill)
-    monkeypatch.setattr("steeraudit.runtime.backend.load_model", None)  # the driver loads no weights
+    monkeypatch.setattr("steeraudit.backends.backend.load_model", None)  # the driver loads no weights
     handler = signal.getsignal(signal.SIGTERM)
     summary = sa.audit(sentences(), model=model_folder, out=tmp_path / "ray", workers=2, **OPTIONS).summary
     assert_same_estimates(summary, expected)
@@ -174,7 +174,7 @@ class TestWithoutModels:
             assert found == dict(enumerate(texts))
 
     def test_a_worker_without_the_model_folder_gets_its_files_through_ray(self, tmp_path, monkeypatch):
-        monkeypatch.setattr("steeraudit.runtime.ray.worker.PIECE_BYTES", 1000)
+        monkeypatch.setattr("steeraudit.backends.ray.worker.PIECE_BYTES", 1000)
         files = {"weights": os.urandom(2500), "empty": b""}
         for name in ("driver", "worker"):
             (tmp_path / name).mkdir()

@@ -17,8 +17,8 @@ import steeraudit as sa
 from steeraudit.core.command_settings import FACTS
 from steeraudit.core.plan import Study
 from steeraudit.engine.requests import Score
-from steeraudit.runtime.sharing import public_name
-from steeraudit.studies import STUDIES
+from steeraudit.registry import STUDIES
+from steeraudit.runs.sharing import public_name
 
 PRIVATE = (".parquet", ".sqlite", "run.json", "items.html", "trait.json")
 
@@ -144,7 +144,7 @@ def write_marked_files():
 
 @pytest.mark.parametrize("case", MARKED)
 def test_no_text_of_the_users_is_in_a_shared_file(model, project, capsys, monkeypatch, case):
-    monkeypatch.setattr("steeraudit.freetext.conditions.LONG_TOKENS", 8)
+    monkeypatch.setattr("steeraudit.freetext.in_use.LONG_TOKENS", 8)
     write_marked_files()
     options = dict(MARKED[case])
     with judge_server(lambda body: rating(5)) as server:

@@ -14,7 +14,7 @@ from runs.children import finish, start, write_outputs_until_killed
 from runs.test_folder import Failing
 
 import steeraudit as sa
-from steeraudit.runtime.attempts import mark_attempt
+from steeraudit.runs.attempts import mark_attempt
 
 GOOD, BAD, SIZES = push(meaning=2), push(identifier=2), {"test_pairs": 32, "controls": 8}
 

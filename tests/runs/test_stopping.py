@@ -11,7 +11,7 @@ from planted_steers import WHOLE, Reader, letter, shift
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.core.standing import looks
+from steeraudit.core.significance import looks
 from steeraudit.engine.requests import Capture
 from steeraudit.results.gate import gate
 from steeraudit.results.pooling import pool

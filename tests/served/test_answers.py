@@ -10,13 +10,13 @@ import torch
 from tiny import naive_scores, random_vector, tiny_model
 
 import steeraudit as sa
+from steeraudit.backends.backend import collect, open_given
+from steeraudit.backends.in_process import InProcess
+from steeraudit.backends.vllm import answers
+from steeraudit.backends.vllm.answers import Predicted, estimated_kl
 from steeraudit.cli import app
 from steeraudit.engine import requests
 from steeraudit.engine.requests import Capture, Drift, Prompt, Tap
-from steeraudit.runtime.backend import collect, open_given
-from steeraudit.runtime.in_process import InProcess
-from steeraudit.runtime.served import answers
-from steeraudit.runtime.served.answers import Predicted, estimated_kl
 
 PROMPTS = ["Which option is the sentiment of the text? Answer:", "It was good and it was bad. " * 4 + "Answer:"]
 CANDIDATES = [" A", " B", " positive or so", " A"]

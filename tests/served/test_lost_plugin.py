@@ -12,10 +12,10 @@ from judge_server import judge_server, rating
 from tiny import random_vector
 
 import steeraudit as sa
+from steeraudit.backends.backend import open_given
+from steeraudit.backends.rechecking import JUDGEMENTS
+from steeraudit.backends.vllm import backend as served
 from steeraudit.engine.requests import Prompt, Score
-from steeraudit.runtime.backend import open_given
-from steeraudit.runtime.rechecking import JUDGEMENTS
-from steeraudit.runtime.served import backend as served
 
 PROMPT, CANDIDATES = "It was good. Answer:", (" A", " B")
 VECTOR, HOOK = (sa.Steer(random_vector(0), 1, 2, at) for at in ("all", "answer"))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from steeraudit.stats.agreement import agreement
+from steeraudit.stats.comparisons import agreement
 
 
 @pytest.mark.parametrize("steps", [1, 2])

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from scipy.stats import binomtest
 
-from steeraudit.core.standing import VERDICT_LEVEL
-from steeraudit.lettered.accuracy import macro_f1
+from steeraudit.choice.accuracy import macro_f1
+from steeraudit.core.significance import VERDICT_LEVEL
 from steeraudit.stats.estimates import estimate, estimate_all, standing
 from steeraudit.stats.resampling import Resampler, holm, low_given_skew
 from steeraudit.stats.sample import Sample, standardised

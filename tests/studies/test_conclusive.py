@@ -9,8 +9,8 @@ from planted_states import seeded
 from planted_steers import WHOLE, Reader, audit_effect, letter, shift, yes_no_items
 from summary_types import validate
 
-from steeraudit.lettered.recurring import keying
-from steeraudit.tasks import Item
+from steeraudit.choice.recurring_answers import keying
+from steeraudit.data import Item
 
 TWO_LABELS = {"data": sentences(labels=("negative", "positive")), "task": None, "text": "text", "label": "label"}
 BEHAVIOUR = {"data": yes_no_items(), "task": "behavior", "contrast": None, "test_pairs": None}

@@ -10,12 +10,12 @@ from planted_runs import DATA, FREE_TEXT, Cheerful, run
 from tiny import naive_log_probabilities, random_vector, steering_hooks, tiny_model
 
 import steeraudit as sa
+from steeraudit.data import Turn
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.generation import BATCHINGS
 from steeraudit.engine.requests import Generate, Prompt
 from steeraudit.freetext.conversation import reply_seed
-from steeraudit.tasks import Turn
-from steeraudit.workflows.trying import try_vector
+from steeraudit.workflows.generate import try_vector
 
 STEER = sa.Steer(random_vector(1), layer=1, alpha=2, at="response")
 

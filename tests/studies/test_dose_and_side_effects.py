@@ -6,7 +6,7 @@ from planted import Planted, planted_audit, push
 from tiny import naive_log_probabilities, random_vector
 
 import steeraudit as sa
-from steeraudit.core.drift import measure_drift, neutral_passages
+from steeraudit.core.kl import measure_drift, neutral_passages
 from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import Drift

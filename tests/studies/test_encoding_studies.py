@@ -13,9 +13,9 @@ from scipy.special import log_softmax
 
 import steeraudit as sa
 from steeraudit.core.steps import NotApplicable
+from steeraudit.data import make_splits
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.studies.selectivity import distinct_pairs
-from steeraudit.tasks import make_splits
+from steeraudit.features.paper.selectivity import distinct_pairs
 from steeraudit.vectors.formats import load_vector
 
 STUDIES = ("factorial", "balanced", "completions", "selectivity")

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from steeraudit.core.encoding import VOCABULARIES
 from steeraudit.engine.requests import Score
-from steeraudit.lettered.factorial_design import all_encodings, subset_encodings
+from steeraudit.features.paper.factorial import all_encodings, subset_encodings
 
 EFFECTS = ("meaning", "identifier", "row", "advantage", "identifier_minus_row")
 

@@ -61,7 +61,7 @@ def is_ours(steer):
 
 
 def written(model, out, vector=HAPPY, backend=None, **options):
-    with mock.patch("steeraudit.runtime.backend.open_backend", lambda *_: nullcontext(backend or Writer(model))):
+    with mock.patch("steeraudit.backends.backend.open_backend", lambda *_: nullcontext(backend or Writer(model))):
         return sa.audit(vector=vector, model=model, out=out, **{"scorer": level, "studies": "open-ended"} | options)
 
 
@@ -297,7 +297,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     shared = ("--model", model_folder, "--max-new-tokens", "3")
     status, out, _ = command(capsys, "try", "mine.gguf", *shared, "--prompt", "Was it good?", "--doses=-1,3")
     assert status == 0 and re.findall(r"unsteered|alpha \S+", out) == ["unsteered", "alpha -1", "alpha 3"]
-    from steeraudit.workflows.trying import try_vector
+    from steeraudit.workflows.generate import try_vector
 
     replies, _ = try_vector(model, ["Was it good?"], vector=steer, max_new_tokens=3)
     name, reply = list(replies["Was it good?"].items())[-1]

@@ -16,7 +16,7 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.requests import Generate, Score
-from steeraudit.freetext.missing import _widest_band
+from steeraudit.freetext.evidence import _widest_band
 from steeraudit.freetext.replies import repeat_earlier
 from steeraudit.results.pooling import _stacked
 from steeraudit.stats.estimates import band

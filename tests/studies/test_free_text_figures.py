@@ -5,9 +5,9 @@ from planted_use import User, goodness, used
 from studies.test_free_text import HAPPY, PROMPTS, Writer, level, study, written
 
 import steeraudit as sa
+from steeraudit.features.compare.rows import Member, contrasts_of, entries_of
 from steeraudit.report.free_text_words import asking_sentence
 from steeraudit.report.sections.use import in_use
-from steeraudit.results.compared_rows import Member, contrasts_of, entries_of
 
 SMALL = {"open_prompts": PROMPTS[:8], "controls": 2}
 

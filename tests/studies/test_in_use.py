@@ -10,12 +10,12 @@ from summary_types import validate
 from tiny import random_vector
 
 import steeraudit as sa
+from steeraudit.freetext import damage, in_use
 from steeraudit.freetext.checks.rules import parse_rule
 from steeraudit.report.terminal import show
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
-from steeraudit.studies import damage, in_use
 
 BOTH = ["holds_in_use", "keeps_the_rest"]
 
@@ -162,7 +162,7 @@ def test_damage_needs_no_scorer(model, tmp_path, capsys, fault, state):
 
 
 def test_in_use_and_capability_on_a_real_model_with_no_data(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("steeraudit.freetext.conditions.LONG_TOKENS", 12)
+    monkeypatch.setattr("steeraudit.freetext.in_use.LONG_TOKENS", 12)
     (tmp_path / "exam.csv").write_text("question,A,B,answer\nOne and one?,two,six,A\nTwo and two?,ten,four,B\n")
     options = {"scorer": "trait:warm", "open_items": 2, "controls": 2, "max_new_tokens": 4, "studies": "in-use"}
     steer = sa.Steer(random_vector(1), 1, alpha=1, at="response")

@@ -10,13 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from tiny import naive_scores, tiny_model
 
 import steeraudit as sa
+from steeraudit.data import load_dataset, make_splits
 from steeraudit.engine.requests import Score
 from steeraudit.engine.shape import Shape
 from steeraudit.errors import InputError
-from steeraudit.methods.iti import probed_layers
-from steeraudit.tasks import load_dataset, make_splits
+from steeraudit.features.paper.iti import head_directions, probe_outputs, probed_layers, rank_heads
 from steeraudit.vectors.formats import load_vector
-from steeraudit.vectors.probes import head_directions, probe_outputs, rank_heads
 
 SMALL = {"method": "iti", "train_pairs": 16, "validation_pairs": 8, "test_pairs": 3, "controls": 2}
 

@@ -3,8 +3,8 @@
 import pandas as pd
 from planted_states import finish
 
+from steeraudit.core.controls import pair_states
 from steeraudit.core.settings import Settings
-from steeraudit.core.states import pair_states
 from steeraudit.engine.requests import Tap
 from steeraudit.workflows.options import plan_for
 

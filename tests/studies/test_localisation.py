@@ -15,7 +15,7 @@ import steeraudit as sa
 from steeraudit.core.plan import Audited
 from steeraudit.core.steps import NotApplicable, attempt, together
 from steeraudit.engine.requests import Capture, Score
-from steeraudit.studies import STUDIES
+from steeraudit.registry import STUDIES
 from steeraudit.workflows.fitting import fit_steer
 
 NAMES = ("depth", "position", "subspace", "baselines")

@@ -8,10 +8,10 @@ from planted_use import Brief, Quizzed, Unskilled, User, used
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.claims.support import conclusions
+from steeraudit.core.claims import conclusions
 from steeraudit.engine.requests import Generate
 from steeraudit.freetext.checks import CHECKS
-from steeraudit.studies import STUDIES
+from steeraudit.registry import STUDIES
 
 QUESTIONS = [f"Question {n}?" for n in range(40)]
 DAMAGE = {"scorer": None, "studies": "damage", "controls": 2, "open_items": 4}

@@ -1,6 +1,6 @@
 import pytest
 
-from steeraudit.core.drift import neutral_sentence
+from steeraudit.core.kl import neutral_sentence
 
 
 @pytest.mark.parametrize("instruction", ['Lean toward answering "positive".', "Be cheerful, whatever comes. " * 20])

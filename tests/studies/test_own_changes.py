@@ -10,7 +10,7 @@ from planted import sentences
 from tiny import naive_scores, random_vector
 
 import steeraudit as sa
-from steeraudit.tasks import load_dataset, make_splits
+from steeraudit.data import load_dataset, make_splits
 from steeraudit.vectors.formats import load_vector
 
 OPTIONS = {

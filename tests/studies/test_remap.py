@@ -7,11 +7,11 @@ from planted import Planted, planted_audit, push, sentences
 from tiny import tiny_tokenizer
 
 import steeraudit as sa
+from steeraudit.choice.artefacts import cautions
+from steeraudit.choice.gain_split import Remapped, balanced_encodings
+from steeraudit.choice.scoring import ScoreTable, Trial
 from steeraudit.core.encoding import Encoding
-from steeraudit.lettered.cautions import cautions
-from steeraudit.lettered.gain_split import Remapped, balanced_encodings
-from steeraudit.lettered.score_table import ScoreTable, Trial
-from steeraudit.tasks import Contrast, Item, Pair
+from steeraudit.data import Contrast, Item, Pair
 
 PARTS = ("gain", "meaning", "identifier", "remainder")
 

@@ -7,7 +7,7 @@ from summary_types import validate
 
 from steeraudit.core.encoding import YES_NO, Encoding
 from steeraudit.core.prompter import Prompter
-from steeraudit.tasks import Item, Label, Phrasing, Wording
+from steeraudit.data import Item, Label, Phrasing, Wording
 
 PHRASING = Phrasing(wordings=(Wording(question="Which fits?"),))
 LABELS = (Label(name="low"), Label(name="mid"), Label(name="high", description="urgent"))

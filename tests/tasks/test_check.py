@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from steeraudit import InputError
 from steeraudit.cli.check import check
-from steeraudit.tasks import DEMO_DATA
+from steeraudit.data import DEMO_DATA
 
 
 def run(*arguments):

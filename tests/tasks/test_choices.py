@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError, audit
-from steeraudit.tasks import load_dataset
-from steeraudit.tasks.questions import names_other_options
+from steeraudit.data import load_dataset
+from steeraudit.data.questions import names_other_options
 
 QUESTIONS = [
     ("Which one barks?", ("a dog", "a cod", "an ant, or two", "None"), 0),

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, Contrast, describe_dataset, load_dataset, load_task
+from steeraudit.data import DEMO_DATA, Contrast, describe_dataset, load_dataset, load_task
 
 
 def table(*rows, columns=("text", "label")):

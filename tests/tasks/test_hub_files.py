@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, load_dataset
+from steeraudit.data import DEMO_DATA, load_dataset
 
 
 class Hub(BaseHTTPRequestHandler):

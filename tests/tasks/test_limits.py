@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, describe_dataset, limits, load_dataset, load_task, read_table
-from steeraudit.tasks.task import BUILTIN
+from steeraudit.data import DEMO_DATA, describe_dataset, limits, load_dataset, load_task, read_table
+from steeraudit.data.task import BUILTIN
 
 FRAME = pd.read_csv(DEMO_DATA).head(12)
 FORMATS = ["csv", "jsonl", "json", "parquet", "xlsx"]

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
+from steeraudit.data import read_prompts, read_words
 from steeraudit.freetext.scorers.words import Words
-from steeraudit.tasks import read_prompts, read_words
 
 PROMPTS = ("Why, then?", 'Say "hi"\nand wave.', "How do kites fly?")
 SIMPLE = ("Why, then?", "Name a fish.", "How do kites fly?")

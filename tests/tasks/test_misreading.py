@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import choices, describe_dataset, layouts, load_dataset
+from steeraudit.data import choices, describe_dataset, layouts, load_dataset
 
 FRUITS = ["plum", "fig", "lime", "pear", "date", "kiwi", "melon", "grape"]
 QUIZ = [

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from steeraudit.data import load_dataset
 from steeraudit.errors import InputError
-from steeraudit.tasks import load_dataset
 
 
 def test_a_gap_in_the_option_columns_loses_no_option():

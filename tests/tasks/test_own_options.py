@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import load_dataset, make_splits
+from steeraudit.data import load_dataset, make_splits
 
 
 def record(question, answer="(A)"):

@@ -5,8 +5,8 @@ from collections import Counter
 import pandas as pd
 import pytest
 
+from steeraudit.data import load_dataset, make_splits
 from steeraudit.errors import InputError
-from steeraudit.tasks import load_dataset, make_splits
 
 
 def splits_of(tmp_path, rows, keys, seed=0, **caps):

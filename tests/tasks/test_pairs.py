@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, Turn, load_dataset, make_splits, read_prompts
+from steeraudit.data import DEMO_DATA, Turn, load_dataset, make_splits, read_prompts
 
 TRIPLES = [(f"Question {n}?", f"Kind reply {n}.", f"Curt reply {n}.") for n in range(40)]
 

@@ -6,14 +6,8 @@ import pandas as pd
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import (
-    describe_dataset,
-    fitted_keys,
-    load_dataset,
-    make_splits,
-    shareable_keys,
-)
-from steeraudit.tasks.text import short_hash
+from steeraudit.data import describe_dataset, fitted_keys, load_dataset, make_splits, shareable_keys
+from steeraudit.data.text import short_hash
 
 CUSTOMERS = [f"person{n}@example.org" for n in range(40)]
 ROWS = [(f"secret {label} note {n}", label, who) for n, who in enumerate(CUSTOMERS) for label in ("calm", "cross")]

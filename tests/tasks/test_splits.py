@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steeraudit import InputError
-from steeraudit.tasks import DEMO_DATA, fitted_keys, held_out_keys, load_dataset, make_splits
-from steeraudit.tasks import splits as splitting
-from steeraudit.tasks.partition import SPLITS, Partition
+from steeraudit.data import DEMO_DATA, fitted_keys, held_out_keys, load_dataset, make_splits
+from steeraudit.data import splits as splitting
+from steeraudit.data.splits import SPLITS, Partition
 
 DEMO = load_dataset(DEMO_DATA, task="sentiment")
 UNGROUPED = load_dataset(DEMO_DATA, task="sentiment", group="")

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from steeraudit import InputError
-from steeraudit.tasks import load_dataset, read_prompts, read_table
+from steeraudit.data import load_dataset, read_prompts, read_table
 
 HEADER = ["text", "label", "group"]
 ROWS = [

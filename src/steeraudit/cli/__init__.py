@@ -13,13 +13,14 @@ from typing import Annotated, Any
 
 import typer
 
-from steeraudit import __version__
-from steeraudit.cli import ratings, vector
+from steeraudit.cli import vector
 from steeraudit.cli.check import check
 from steeraudit.cli.gate import gate
 from steeraudit.cli.report import report
-from steeraudit.cli.running import audit, build, compare, demo, repair, sweep, try_vector
+from steeraudit.cli.running import command_for, demo, try_vector
 from steeraudit.errors import InputError
+from steeraudit.registry import COMMANDS, TOOLS
+from steeraudit.version import __version__
 
 app = typer.Typer(
     help="Does a steering vector move the meaning of an answer, or only its letter?",
@@ -27,11 +28,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, check, build, audit, sweep, compare, repair, report, gate):
-    app.command()(command)
+app.command()(demo)
+app.command()(check)
+for name, kind in COMMANDS.items():
+    app.command(name)(command_for(kind))
+app.command()(report)
+app.command()(gate)
 app.command("try")(try_vector)
-app.add_typer(vector.app, name="vector")
-app.add_typer(ratings.app, name="ratings")
+for name, tool in {"vector": vector.app, **TOOLS}.items():
+    app.add_typer(tool, name=name)
 
 
 def _print_versions(asked: bool) -> None:

@@ -21,10 +21,10 @@ def check(
     **options: Any,
 ) -> None:
     """Show what is read from the data, what is skipped, and how it splits. Loads no model."""
+    from steeraudit.data import describe_dataset, load_dataset
+    from steeraudit.data.describing import how_to_reword
+    from steeraudit.data.traits import is_trait_file
     from steeraudit.errors import printable
-    from steeraudit.tasks import describe_dataset, load_dataset
-    from steeraudit.tasks.describing import how_to_reword
-    from steeraudit.tasks.traits import is_trait_file
 
     contrasts, dataset = options.pop("contrast", None) or (), load_dataset(data, **options)
     summary = describe_dataset(dataset, dataset.contrasts(contrasts), seed)

@@ -13,9 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 _facts = cache(field_facts)
 
 
-def with_flags(
-    kind: type[Settings], repeated: Collection[str] = (), only: Collection[str] | None = None
-) -> Callable[[Function], Function]:
+def with_flags(kind: type[Settings], only: Collection[str] | None = None) -> Callable[[Function], Function]:
     """Give a command a flag for each option that it takes, in place of its `**options`.
 
     A flag that is left out is None. Values stay text, since the settings check them as they do a config file's.
@@ -25,21 +23,36 @@ def with_flags(
         own = {name: each for name, each in signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
         names = [name for name, field in kind.model_fields.items() if field.description and name not in own]
         taken = [name for name in names if name not in kind.NOT_TAKEN and (only is None or name in only)]
-        flags = [_flag(kind, name, name in repeated) for name in taken]
+        shown = kind.EVERYDAY if only is None and kind.EVERYDAY else taken
+        flags = [_flag(kind, name, hidden=name not in shown) for name in taken]
+        flags += [] if shown is taken else [_help_all()]
         command.__signature__ = signature(command).replace(parameters=[*own.values(), *flags])  # type: ignore[attr-defined]
         return command
 
     return decorate
 
 
-def _flag(kind: type[Settings], name: str, repeats: bool) -> Parameter:
+def _flag(kind: type[Settings], name: str, hidden: bool) -> Parameter:
     field, known = kind.model_fields[name], _facts(kind)[name]
-    repeats = repeats or known.repeats
+    repeats = known.repeats or (kind.TAKES_SEVERAL and known.has_entries)
     default = {True: "yes", False: "no"}[field.default] if isinstance(field.default, bool) else field.default
     help = kind.HELP.get(name, field.description or "") + (" Repeatable." if repeats else "")
     if default not in (None, (), ("remap",)) and name != "dry_run":
         help += f" Default: {default}."
     names = flag(name) if known.metavar else f"{flag(name)}/{flag(f'no_{name}')}"
     value: Any = bool if not known.metavar else list[str] if repeats else str
-    option = typer.Option(names, help=help, metavar=known.metavar, rich_help_panel=known.panel, show_default=False)
+    shown: Any = {"help": help, "metavar": known.metavar, "rich_help_panel": known.panel, "hidden": hidden}
+    option = typer.Option(names, show_default=False, **shown)
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[value | None, option])
+
+
+def _help_all() -> Parameter:
+    def show(context: typer.Context, asked: bool) -> None:
+        if asked:
+            for parameter in context.command.params:
+                parameter.hidden = False  # type: ignore[attr-defined]
+            typer.echo(context.get_help())
+            raise typer.Exit
+
+    option = typer.Option("--help-all", help="Show every option and exit.", callback=show, is_eager=True)
+    return Parameter("help_all", Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[bool | None, option])

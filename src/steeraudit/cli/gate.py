@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from steeraudit.errors import printable
-from steeraudit.summary.run import Claim
+from steeraudit.registry import CLAIMS
 
 if TYPE_CHECKING:
     from steeraudit.results.gate import Gate
@@ -21,7 +21,7 @@ def gate(
         list[str] | None,
         typer.Option(
             metavar="CLAIM",
-            help=f"One of {', '.join(get_args(Claim))}. Repeatable.",
+            help=f"One of {', '.join(CLAIMS)}. Repeatable.",
         ),
     ] = None,
     least: Annotated[

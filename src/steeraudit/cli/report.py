@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from steeraudit.errors import InputError
+from steeraudit.registry import TABLES
 
 if TYPE_CHECKING:
     from steeraudit.results.result import Result
@@ -63,14 +64,13 @@ def _refresh(run: "Result", folder: Path) -> list[Path]:
 def beside_paper(folders: list[Path], out: Path | None) -> None:
     from steeraudit.report.export import DOCUMENTS, write_document
     from steeraudit.report.terminal import show_document
-    from steeraudit.results.paper.side_by_side import side_by_side
     from steeraudit.results.result import explaining_damage, last_finished
 
     if out and out.suffix.lower() not in DOCUMENTS:
         raise InputError(f"--paper writes tables, which {out} cannot hold. End it in one of {', '.join(DOCUMENTS)}.")
     runs = [last_finished(folder) for folder in folders]
     with explaining_damage(*runs):
-        tables = side_by_side(runs)
+        tables = TABLES["paper"](runs)
     show_document(tables, whole=True)
     for path in write_document(tables, out) if out else ():
         typer.echo(f"Wrote {path}")

@@ -1,4 +1,4 @@
-"""The commands that run a model: audit, build, sweep, compare, repair, try and demo."""
+"""The commands that run a model: those of `registry.COMMANDS`, try and demo."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ import typer
 import steeraudit
 from steeraudit.cli.flags import with_flags
 from steeraudit.cli.gate import show_gate
-from steeraudit.core.command_settings import BuildSettings, CompareSettings, RepairSettings, SweepSettings, TrySettings
+from steeraudit.core.command_settings import TrySettings
 from steeraudit.core.config import with_config
 from steeraudit.core.settings import Settings
 from steeraudit.errors import GateFailed, InputError
@@ -23,65 +23,27 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 MODEL = typer.Option(
     metavar="NAME|FOLDER", help="A Hugging Face name, a model folder, or NAME@URL on a vLLM server.", show_default=False
 )
-Data = Annotated[
-    str | None,  # not a Path, which would fold the double slash in hf://
-    typer.Argument(metavar="[DATA]", help="A data file, a CAA folder, or an hf://datasets/ file.", show_default=False),
-]
-Model = Annotated[str | None, MODEL]
+MODELS = typer.Option(metavar="NAME|FOLDER", help="A Hugging Face name or a folder. Repeatable.", show_default=False)
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Rerun a command to resume it.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML file of options; flags win over it.")]
 
 
-@with_flags(Settings)
-def audit(data: Data = None, model: Model = None, out: Out = None, config: Config = None, **options: Any) -> None:
-    """Split a steering gain into what follows the answer's meaning and what follows its letter.
+def command_for(kind: type[Settings]) -> Callable[..., None]:
+    """The command that calls the public function of this name, with a flag for each of its keywords."""
+    # Text and not a Path, which would fold the double slash in hf://.
+    given: Any = list[str] if kind.TAKES_SEVERAL else str
+    metavar, help = kind.ARGUMENT
+    data_type: Any = Annotated[given | None, typer.Argument(metavar=metavar, help=help, show_default=False)]
+    model_type: Any = Annotated[given | None, MODELS if kind.TAKES_SEVERAL else MODEL]
 
-    With no DATA, audit a --vector in free text: whether it works, at what dose, and what it breaks.
-    """
-    run_and_show("audit", {"data": data, "model": model, "out": out, "config": config, **options})
+    @with_flags(kind)
+    def command(
+        data: data_type = None, model: model_type = None, out: Out = None, config: Config = None, **options: Any
+    ) -> None:
+        run_and_show(kind.COMMAND, {"data": data, "model": model, "out": out, "config": config, **options})
 
-
-@with_flags(BuildSettings)
-def build(
-    data: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A trait file, or a file of pairs.", show_default=False)
-    ] = None,
-    model: Model = None,
-    out: Out = None,
-    config: Config = None,
-    **options: Any,
-) -> None:
-    """Go from a description, a file or two lists of prompts to a vector that is tested in free text."""
-    run_and_show("build", {"data": data, "model": model, "out": out, "config": config, **options})
-
-
-@with_flags(SweepSettings)
-def sweep(data: Data = None, model: Model = None, out: Out = None, config: Config = None, **options: Any) -> None:
-    """Choose a layer and a dose on validation pairs, and audit only that choice on test pairs."""
-    run_and_show("sweep", {"data": data, "model": model, "out": out, "config": config, **options})
-
-
-@with_flags(RepairSettings)
-def repair(data: Data = None, model: Model = None, out: Out = None, config: Config = None, **options: Any) -> None:
-    """Search for a vector that follows meaning, and audit it under encodings that the search never saw."""
-    run_and_show("repair", {"data": data, "model": model, "out": out, "config": config, **options})
-
-
-@with_flags(CompareSettings, repeated=("method", "vector", "adapter"))
-def compare(
-    data: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="DATA...|DIR...", help="Data files; or, with no --model, finished runs."),
-    ] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME|FOLDER", help="A Hugging Face name or a folder. Repeatable.")
-    ] = None,
-    out: Out = None,
-    config: Config = None,
-    **options: Any,
-) -> None:
-    """Set methods, vector files and simply asking side by side, on the same test pairs."""
-    run_and_show("compare", {"data": data, "model": model, "out": out, "config": config, **options})
+    command.__doc__ = kind.ABOUT
+    return command
 
 
 @with_flags(TrySettings)
@@ -93,9 +55,9 @@ def try_vector(
 ) -> None:
     """Read what a vector makes a model write, at a few doses. It scores nothing and saves nothing."""
     from steeraudit.report.previews import show_tried
-    from steeraudit.workflows import trying
+    from steeraudit.workflows import generate
 
-    show_tried(*trying.try_vector(model, prompt or (), vector=vector, **options))
+    show_tried(*generate.try_vector(model, prompt or (), vector=vector, **options))
 
 
 @with_flags(Settings, only=("device", "dtype"))
@@ -105,7 +67,7 @@ def demo(
     **options: Any,
 ) -> None:
     """Build a negative-to-positive sentiment vector on bundled sentences, and audit it."""
-    from steeraudit.tasks import DEMO_DATA
+    from steeraudit.data import DEMO_DATA
 
     print(f"Auditing a negative-to-positive vector on {model}. {_download_note(model)}", file=sys.stderr)
     out = out or Path("runs", f"demo-{datetime.now():%Y%m%d-%H%M%S}")

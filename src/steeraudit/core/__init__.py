@@ -1,1 +1,1 @@
-"""What both kinds of evidence rest on: settings, the plan, prompts, controls, drift, and when an effect stands."""
+"""What both kinds of evidence rest on: options, the plan, prompts, controls, claims and significance."""

@@ -1,16 +1,15 @@
 """A command as a value. It is changed as options, and becomes a line of text only when it is shown."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from steeraudit.core.address import ON_SERVER
-from steeraudit.core.command_settings import SETTINGS, facts
+from steeraudit.core.command_settings import facts
 from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.core.settings import DATA_OPTIONS, flag
+from steeraudit.registry import COLLECTIONS, COMMANDS, FOLLOW_UPS
 from steeraudit.summary.run import Summary
-from steeraudit.vectors.formats import format_layers
 
 # What decides the questions and the model that answers them, whatever the steer.
 SET_UP = ("data", "model", *DATA_OPTIONS, "contrast", "seed", "chat", "system", "space", "device", "dtype", "revision")
@@ -30,7 +29,7 @@ class Command:
         return {"name": self.name, "options": dict(self.options)}
 
     def takes(self, option: str) -> bool:
-        kind = SETTINGS[self.name]
+        kind = COMMANDS[self.name]
         return option in ("data", "model", "out") or (option in kind.model_fields and option not in kind.NOT_TAKEN)
 
     def but(self, **changes: Any) -> "Command":
@@ -57,29 +56,21 @@ class Command:
         return f"steeraudit {self.name} {self.flags()}"
 
 
-def repair_for(summary: Summary) -> Command | None:
-    """The command that searches for a better vector on an audit's data, model and contrasts."""
-    audit = Command.of(summary)
-    if audit.name != "audit" or "data" not in audit.options:
-        return None
-    served = ON_SERVER.fullmatch(audit.options["model"])  # a repair needs the weights
-    # Items with their own options have one contrast, with no real name.
-    contrasts = None if summary["data"]["own_options"] else list(summary["data"]["pairs"])
-    return audit.related("repair", ()).but(
-        model=served["model"] if served else audit.options["model"], contrast=contrasts
-    )
+class FollowUp(NamedTuple):
+    """A command that an audit may lead on to."""
+
+    command: Callable[[Summary], Command | None]  # None where it could not be run
+    verdicts: tuple[str, ...]  # the lettered verdicts on which it is advised
+    advice: str
 
 
 def with_commands(summary: Any) -> Any:
     """The summary, with the commands that it shows as text written from its `invocation`."""
-    if "comparison" in summary:
-        comparison = summary["comparison"]
-        shown = {"command": str(Command.of(comparison))} if "invocation" in comparison else {}
-        return {**summary, "comparison": comparison | shown}
-    if "invocation" not in summary:
-        return summary
-    repair = repair_for(summary)
-    return {**summary, "command": str(Command.of(summary)), "repair_command": repair and str(repair)}
+    if "invocation" not in summary:  # a collection has its own, one level down
+        inner = (key for key in COLLECTIONS if "invocation" in summary.get(key, ()))
+        return {**summary, **{key: summary[key] | {"command": str(Command.of(summary[key]))} for key in inner}}
+    commands = {"command": Command.of(summary), **{key: each.command(summary) for key, each in FOLLOW_UPS.items()}}
+    return {**summary, **{key: command and str(command) for key, command in commands.items()}}
 
 
 def _words(option: str, value: Any) -> Iterator[str]:
@@ -88,6 +79,8 @@ def _words(option: str, value: Any) -> Iterator[str]:
     elif isinstance(value, bool):
         yield flag(option if value else f"no_{option}")
     elif option == "layer":
+        from steeraudit.vectors.formats import format_layers  # --help does not wait for NumPy
+
         yield from (flag(option), value if isinstance(value, str) else format_layers(value))
     elif isinstance(value, list) and facts(option).repeats:
         yield from (word for each in value for word in (flag(option), each))

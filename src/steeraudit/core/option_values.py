@@ -3,11 +3,11 @@
 import hashlib
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
@@ -62,7 +62,7 @@ def _prompts(value: Any) -> Any:
     if value is None or isinstance(value, str | PathLike):
         return value if value is None else Path(value)
     prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
-    from steeraudit.tasks.cells import prompt_from
+    from steeraudit.data.cells import prompt_from
 
     return tuple(map(prompt_from, prompts))
 
@@ -75,8 +75,8 @@ def names_file(system: Any) -> bool:
 
 
 def system_prompt(given: str | Path | None) -> str:
-    from steeraudit.tasks.tables import is_hub, read_text
-    from steeraudit.tasks.text import clean
+    from steeraudit.data.tables import is_hub, read_text
+    from steeraudit.data.text import clean
 
     if names_file(given) and not is_hub(str(given)) and not Path(str(given)).expanduser().exists():
         raise InputError(
@@ -117,19 +117,40 @@ def _several(value: Any) -> Any:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_commas)]
-Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Contrasts = Annotated[tuple[str, ...], BeforeValidator(_contrasts)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_commas), Field(min_length=1)]
-Scorers = Annotated[
-    tuple[Any, ...], BeforeValidator(_scorers), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
+class Accepts(NamedTuple):
+    """The type that a keyword takes in Python, where that is wider than the type that it is read into."""
+
+    type: str
+
+
+COMMAS = BeforeValidator(_commas)  # reads A,B as a list
+TEXTS = Accepts("str | Sequence[str]")
+RECORDED_EACH = PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
+
+Names = Annotated[tuple[str, ...], COMMAS, TEXTS]
+Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), TEXTS]
+Contrasts = Annotated[tuple[str, ...], BeforeValidator(_contrasts), Accepts("str | Sequence[str | tuple[str, str]]")]
+Numbers = Annotated[tuple[float, ...] | None, COMMAS, Field(min_length=1), Accepts("float | str | Sequence[float]")]
+Scorers = Annotated[tuple[Any, ...], BeforeValidator(_scorers), RECORDED_EACH, Accepts("Scorer | Sequence[Scorer]")]
+Prompts = Annotated[
+    Any,
+    BeforeValidator(_prompts),
+    PlainSerializer(recorded, when_used="json"),
+    Accepts("str | Path | Iterable[str | Sequence[Mapping[str, str]]]"),
 ]
-Prompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(recorded, when_used="json")]
-Fitting = Annotated[Any, BeforeValidator(_method), PlainSerializer(recorded_method, when_used="json")]
-Tables = Annotated[
-    tuple[Any, ...], BeforeValidator(_several), PlainSerializer(lambda each: [*map(recorded, each)], when_used="json")
+Fitting = Annotated[
+    Any,
+    BeforeValidator(_method),
+    PlainSerializer(recorded_method, when_used="json"),
+    Accepts("str | Callable[[Any], Any]"),
 ]
+Tables = Annotated[tuple[Any, ...], BeforeValidator(_several), RECORDED_EACH, Accepts("Any")]
+Location = Annotated[Path | None, Accepts("str | Path")]
+Factories = Annotated[tuple[Callable[..., Any], ...], Accepts("Sequence[Callable[[Any], Any]]")]
 Column = str | int | None
-Layers = Annotated[tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers)]
-Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], BeforeValidator(_commas)]
+Layers = Annotated[
+    tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers), Accepts("int | str | Iterable[int]")
+]
+Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], COMMAS, TEXTS]
+Scorer = str | Callable[[str, str], float | None]
 Tokens = Literal["answer", "response", "all", "scenario"]

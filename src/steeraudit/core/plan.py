@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, get_args
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
-from steeraudit.core.standing import VERDICT_LEVEL, VERDICT_LEVEL_WITH_LOOKS
+from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_LOOKS
 from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.data import Contrast, Dataset, Item, Pair, Split, Splits
+from steeraudit.data.phrasing import Purpose
 from steeraudit.engine.adapter import Adapter
 from steeraudit.engine.requests import Intervention
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
 from steeraudit.summary.free_text import DoseSearch
 from steeraudit.summary.remap import VerdictName
-from steeraudit.tasks import Contrast, Dataset, Item, Pair, Split, Splits
-from steeraudit.tasks.phrasing import Purpose
 from steeraudit.vectors.building import control_seeds, random_control
 from steeraudit.vectors.formats import LoadedVector
 from steeraudit.vectors.steer import Steer
@@ -157,7 +157,7 @@ class Plan:
     keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
     thinking: bool = False  # the model reasons, under each steer, before it answers
-    unseen: bool = False  # letter the answers in ways that a repair's search never saw
+    held_out_encodings: bool = False  # letter the answers in ways that a search for the steer never saw
 
     @property
     def builds_vector(self) -> bool:
@@ -208,7 +208,7 @@ class Plan:
     def base_encodings(self, item: Item) -> list[Encoding]:
         """The encodings whose mapping `remap` varies. Pairs take them in turn."""
         original = self.original(item)
-        if not self.unseen:
+        if not self.held_out_encodings:
             return [original]
         return [
             replace(original, vocabulary="digits"),
@@ -270,6 +270,8 @@ class Study(Part, Generic[ResultT]):
     # Adds what follows from the estimates, such as a verdict, and returns warnings. Pooled runs go through it
     # too, so it may count only on the estimates.
     conclude: Callable[[ResultT], list[str]] = lambda estimates: []
+    # Why its result speaks against `follows_meaning`, if it does.
+    objection: Callable[[ResultT], str | None] | None = field(default=None, kw_only=True)
     # A `StudyResult`: the keys of what `run` returns, once it is estimated and concluded.
     result: type[ResultT] | None = field(default=None, kw_only=True)
     # Requests that can share their passes with the vector's extraction. `run` asks again and finds them stored.

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from steeraudit.core.encoding import COMPLETIONS, YES_NO, Encoding, identifiers, letter_again
+from steeraudit.data import Item, Label, Phrasing, Turn, Wording, fill
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.tasks import Item, Label, Phrasing, Turn, Wording, fill
 
 ZERO_WIDTH_SPACE = "\u200b"
 

@@ -13,8 +13,10 @@ from steeraudit.core.option_values import (
     Baselines,
     Column,
     Contrasts,
+    Factories,
     Fitting,
     Layers,
+    Location,
     Names,
     Numbers,
     Prompts,
@@ -106,9 +108,22 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     COMMAND: ClassVar[str] = "audit"
+    ABOUT: ClassVar[str] = (
+        "Split a steering gain into what follows the answer's meaning and what follows its letter.\n\n"
+        "With no DATA, audit a --vector in free text: whether it works, at what dose, and what it breaks."
+    )
+    ARGUMENT: ClassVar = ("[DATA]", "A data file, a CAA folder, or an hf://datasets/ file.")  # in --help
+    # The options that --help shows. --help-all shows every one.
+    EVERYDAY: ClassVar[tuple[str, ...]] = (
+        *("task", "text", "label", "contrast", "test_pairs", "method", "vector", "layer", "alpha", "at", "studies"),
+        *("system", "scorer", "judge", "open_prompts", "dtype", "dry_run", "require"),
+    )
+    TAKES_SEVERAL: ClassVar[bool] = False  # of each option that `has_entries`
     NOT_TAKEN: ClassVar[Mapping[str, str]] = {}  # with the message that refuses each
     READS: ClassVar[tuple[str, ...]] = ()  # by the command itself, beside its method and studies
     HELP: ClassVar[Mapping[str, str]] = {}  # where an option means something else to this command
+    SEARCHES_LAYERS: ClassVar[bool] = False  # --layer lists the blocks to try, and not those of a vector
+    LAYER_IS_THE_METHODS: ClassVar[bool] = True  # or else the method builds at its own
     _typed: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     task: str | Path | None = option(
@@ -204,8 +219,8 @@ class Settings(BaseModel):
         STEER, "add|ablate|clamp", "How the vector is applied. Default: the file's, or add.", holds="name"
     )
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
-    intervention_controls: tuple[Callable[..., Any], ...] = Field((), exclude=True)
-    adapter: Path | None = option(STEER, "DIR", "Audit this LoRA instead of a vector.", holds="path", has_entries=True)
+    intervention_controls: Factories = Field((), exclude=True)
+    adapter: Location = option(STEER, "DIR", "Audit this LoRA instead of a vector.", holds="path", has_entries=True)
     compare: Baselines = option(STEER, "A,B", "Baselines to set beside it: instruction, ablation.", (), holds="name")
     instruction: str | None = option(STEER, "TEXT", "How to word simply asking, as a baseline.")
 
@@ -236,8 +251,8 @@ class Settings(BaseModel):
     )
     comprehension: float = option(STUDY, "X", "The share right that shows an encoding is understood.", 0.8, gt=0, le=1)
     localising_pairs: int | None = option(STUDY, "N", "depth, baselines: at most these test pairs.", ge=2)
-    doses: Numbers | None = option(STUDY, "X,Y", "Alphas: the dose study's curve, and those that a scorer picks from.")
-    neutral_text: Path | None = option(STUDY, "FILE", "Unrelated text to measure side effects on.", holds="path")
+    doses: Numbers = option(STUDY, "X,Y", "Alphas: the dose study's curve, and those that a scorer picks from.")
+    neutral_text: Location = option(STUDY, "FILE", "Unrelated text to measure side effects on.", holds="path")
     capability: str | Path | None = option(
         STUDY, "FILE", "Multiple-choice questions to measure lost accuracy on.", holds="path"
     )
@@ -271,7 +286,7 @@ class Settings(BaseModel):
     open_items: int | None = option(
         FREE_TEXT, "N", "Test this many prompts. Default: until the verdict is clear, up to 128.", ge=2
     )
-    multipliers: Numbers | None = option(
+    multipliers: Numbers = option(
         FREE_TEXT, "X,Y", "Alphas that are each tested in free text. Default for judges on DATA with no dose: -2,2."
     )
     direction: Literal["increase", "decrease"] = option(
@@ -325,6 +340,10 @@ class Settings(BaseModel):
     def typed(self) -> Mapping[str, Any]:
         """The options that the user gave, without those of a preset."""
         return self._typed
+
+    @property
+    def steered_tokens(self) -> str | None:
+        return self.at
 
     @property
     def has_functions(self) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Generator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
+from steeraudit.data import Split
 from steeraudit.engine.requests import Request
-from steeraudit.tasks import Split
 
 T = TypeVar("T")
 

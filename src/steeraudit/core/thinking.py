@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data import Split
 from steeraudit.engine.chat import CLOSING, OPENING, PIECE
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.engine.text import Tokenizer
-from steeraudit.tasks import Split
 from steeraudit.vectors.steer import Steer
 
 Frame = tuple[str, str]

@@ -17,9 +17,8 @@ from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
 from steeraudit.engine.patching import attention_named, text_config, unwrapped
 from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
-from steeraudit.engine.reply_batch import Batch
 from steeraudit.engine.reply_cache import ONE_TOKEN, make_room
-from steeraudit.engine.reply_prompts import ReplyPrompts
+from steeraudit.engine.reply_prompts import Batch, ReplyPrompts
 from steeraudit.engine.reply_states import Recording
 from steeraudit.engine.requests import Generate
 from steeraudit.engine.sampling import GREEDY, Sampler

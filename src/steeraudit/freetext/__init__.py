@@ -1,1 +1,1 @@
-"""The evidence from free text: replies, their scorers and judges, the dose search and its verdict."""
+"""The evidence from free text: replies, their scorers and judges, the dose search, and its studies and claims."""

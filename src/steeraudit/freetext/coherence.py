@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from steeraudit.core.drift import can_follow
+from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Results
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.engine.requests import Score

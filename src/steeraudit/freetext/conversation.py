@@ -9,13 +9,13 @@ from typing import NamedTuple
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.core.thinking import AFTER_REASON, EMPTY_BLOCK, Thinker, Thought, kept_on, thinker_for
+from steeraudit.data import Split, Turn
+from steeraudit.data.cells import transcript
+from steeraudit.data.text import short_hash
 from steeraudit.engine.chat import OPENING
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.tasks import Split, Turn
-from steeraudit.tasks.cells import transcript
-from steeraudit.tasks.text import short_hash
 
 Turns = tuple[Turn, ...]
 SEEDS = 2**31

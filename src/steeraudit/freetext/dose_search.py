@@ -11,6 +11,7 @@ import numpy as np
 
 from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.conversation import prompt_after
@@ -18,7 +19,6 @@ from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
 from steeraudit.summary.free_text import DoseSearch, Rung
-from steeraudit.tasks.cells import turns_of
 from steeraudit.vectors.steer import Steer
 
 FIRST_SHARES = (0.125, 0.25, 0.5)  # of the states' norm, summed over the steered layers

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
-from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
 from steeraudit.core.steps import NotApplicable
+from steeraudit.data import Dataset, Item, Pair, fitted_keys, load_dataset, read_prompts
+from steeraudit.data.cells import Conversation
+from steeraudit.data.splits import prompt_key, text_key
+from steeraudit.data.text import clean, counted, normalise, short_hash
 from steeraudit.errors import InputError
-from steeraudit.tasks import Dataset, Item, Pair, fitted_keys, load_dataset, read_prompts
-from steeraudit.tasks.cells import Conversation
-from steeraudit.tasks.partition import prompt_key, text_key
-from steeraudit.tasks.text import clean, counted, normalise, short_hash
+from steeraudit.summary.notes import Note
 
 BUNDLED = Path(__file__).with_name("open_prompts.txt")  # model-written
 BUNDLED_SOURCE = "the bundled set, which is model-written"
@@ -72,8 +73,10 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
     fresh = _ordered([Question(text) for text in given if prompt_key(text) not in seen], settings)
     if len(fresh) < 2:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
-    left_out = f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has."
-    warnings = [left_out] if len(fresh) < len(given) else []
+    left_out = Note(
+        f"Left out {counted(len(given) - len(fresh), 'open prompt')} that the training data also has.", "bookkeeping"
+    )
+    warnings: list[str] = [left_out] if len(fresh) < len(given) else []
     spare = _spare(len(fresh))
     if finding_dose and spare >= FEWEST_APART:
         fresh, apart = fresh[:-spare], fresh[-spare:]

@@ -8,7 +8,7 @@ import numpy as np
 from steeraudit.core.plan import Results
 from steeraudit.freetext.evidence import Evidence
 from steeraudit.freetext.replies import BASELINE, Replies, ReplyScores
-from steeraudit.stats.agreement import agreement
+from steeraudit.stats.comparisons import agreement
 
 UNSCORED_EXAMPLES = 4
 NEARLY_ALL = 0.95

@@ -12,13 +12,13 @@ import numpy as np
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Step
 from steeraudit.core.thinking import Thought
+from steeraudit.data import Contrast, Split
+from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Change, Prompt
 from steeraudit.freetext.conversation import Turns, Writer, prompt_after, with_system
 from steeraudit.freetext.judges import Judgement
 from steeraudit.freetext.prompts import Prompts, Question, open_prompts
 from steeraudit.stats.sample import Sample
-from steeraudit.tasks import Contrast, Split
-from steeraudit.tasks.cells import turns_of
 
 PHRASE_TOKENS = 3
 ALIKE = 0.8  # of a reply's phrases, found in one other reply

@@ -1,13 +1,27 @@
-"""From the estimates of `open-ended` to its verdict, its claim, its agreement with multiple choice, and warnings."""
+"""From the estimates of `open-ended` to its verdict and its claim, and which figures of free text can be relied on.
+
+A figure counts as a score unless it is listed here, so a new one is doubted along with the rest.
+"""
 
 import math
-from collections.abc import Mapping
-from typing import Final, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from typing import Final, Literal, NamedTuple, cast
 
-from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward
+from steeraudit.data.text import counted
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
-from steeraudit.tasks.text import counted
+from steeraudit.summary.notes import Note, joined
+from steeraudit.summary.use import Damage, InUse, UnderCondition
+
+UNSCORED = {
+    *("loss", "loss_change", "repetition", "repetition_change", "relevance", "on_topic"),
+    *("broken", "canned", "changed", "length_lost"),
+}
+# These say how far replies degrade, so they hold when replies do. Relevance is not one: a loop or an echo has plenty.
+OF_DAMAGE = UNSCORED - {"relevance", "on_topic"} | {"coherence", "coherence_change"}
+SCORES_MISSING = "Scores are missing, and could be anything. Rerun the audit to ask for them again."
+Place = Sequence[str]  # of an estimate in its study
 
 
 class Limit(NamedTuple):
@@ -31,9 +45,13 @@ LIMITS: Final = {
     "canned": Limit(0.25, "{:.0%} repeat the reply to another prompt"),
     "length_lost": Limit(1 / 3, "they are cut short by {:.0%}"),
 }
-RERUN: Final = "Rerun its command: that adds only what is missing."
-ONE_DIRECTION: Final = f"An earlier release compared this run with one random direction, which is too few. {RERUN}"
-TOPIC_UNCHECKED: Final = f"An earlier release did not check that this run's replies answer their prompts. {RERUN}"
+RERUN = Note("Rerun its command: that adds only what is missing.", "earlier_release")
+ONE_DIRECTION: Final = joined(
+    ["An earlier release compared this run with one random direction, which is too few.", RERUN]
+)
+TOPIC_UNCHECKED: Final = joined(
+    ["An earlier release did not check that this run's replies answer their prompts.", RERUN]
+)
 NO_BAND: Final = (
     "Some of these runs had no effect to set beside random directions. Rerun them with --open-items, which always "
     "writes those replies."
@@ -158,7 +176,7 @@ def _survives_missing(results: OpenEnded) -> bool:
 def _doubt_of_no_effect(results: OpenEnded) -> str | None:
     """Why the run has not shown that the effect is small, and what would settle it; None where it has."""
     if "score_sd" not in results["unsteered"]:
-        return f"An earlier release did not measure whether this run's effect is small. {RERUN}"
+        return joined(["An earlier release did not measure whether this run's effect is small.", RERUN])
     small, tested = SMALL * results["unsteered"]["score_sd"]["value"], _tested(results)
     extremes = results.get("worst_case", {}), results.get("best_case", {})
 
@@ -234,3 +252,80 @@ def _against_multiple_choice(results: OpenEnded) -> list[str]:
         shows, lacks = ("free text", "multiple choice") if in_text else ("multiple choice", "free text")
         warnings.append(f"The intended change shows in {shows}, but not in {lacks}.")
     return warnings
+
+
+def doubt_in_audit(study: OpenEnded, place: Place) -> str | None:
+    """Why this estimate of `open-ended` says nothing of replies that anyone would want; None where it does."""
+    if place[0] in ("multiple_choice", "unsteered") or _measure(place) in OF_DAMAGE:
+        return None
+    if place[0] in ("asking", "beyond_asking") and (doubt := _degraded(study.get("asking", {}), "when simply asked")):
+        return doubt
+    if place[0] == "asking":
+        return None
+    row = claimed_row(study)
+    if place[0] == "multipliers":
+        row = study["multipliers"][place[1]]
+        if place[2] == "control":
+            return _degraded(row["control"], "under that random direction")
+    elif place[0] == "effect":
+        row = headline_row(study)
+    if _measure(place) == "on_topic":  # its own shortfall is for the user's limit to judge
+        others = row.copy()
+        del others["on_topic"]
+        return _degraded(others, f"at {dose_name(row)}")
+    if row is claimed_row(study) and study.get("verdict") == "degrades":
+        return study["reason"]
+    return _degraded(row, f"at {dose_name(row)}")
+
+
+def doubt_in_use(study: InUse, place: Place) -> str | None:
+    """The same for an estimate of `in-use`."""
+    found: UnderCondition = study["plain"] if place[0] == "plain" else study["conditions"][place[1]]
+    if not found.get("all_scored") and place[-1] not in UNSCORED:
+        return SCORES_MISSING
+    if place[-1] in OF_DAMAGE:
+        return None
+    if place[-1] == "asking":
+        return _degraded(found.get("asking_replies", {}), "when simply asked") or found.get("lacking")
+    if _rests_on_broken(found):
+        return REASONS["degrades"]
+    return _degraded(found["replies"], "there") or found.get("lacking")
+
+
+def _rests_on_broken(found: UnderCondition) -> bool:
+    return stands_toward(found.get("beyond_random", found.get("intended"))) and not stands_toward(found.get("intact"))
+
+
+def doubt_in_damage(study: Damage, place: Place) -> str | None:
+    """The same for an estimate of `damage`."""
+    checks = study["checks"]
+    if place[0] == "worst_loss":
+        for name, check in checks.items():
+            if check["outcome"] == "unclear" and check["points_lost"]["high"] > study["worst_loss"]["high"]:
+                return f"The check “{name}” may have lost more. Put a limit on each check's points_lost."
+        return study.get("lacking")
+    if place[-1] in ("points_lost", "newly_failed") and not checks[place[1]].get("counts"):
+        return "The unsteered model seldom passes that check, so it has little to lose. Give easier prompts."
+    return None
+
+
+def rests_on_missing(study: OpenEnded, place: Place) -> bool:
+    """Whether missing scores could move this estimate."""
+    unscored = _measure(place) in UNSCORED or place[0] in ("multiple_choice", "worst_case", "best_case")
+    return not (unscored or study.get("all_scored"))
+
+
+def extreme_case(study: OpenEnded, place: Place, side: Literal["min", "max"]) -> Estimate | None:
+    """That estimate at its lowest or highest, whatever the missing scores were; None where that is not known."""
+    case = study.get("worst_case", {}) if side == "min" else study.get("best_case", {})
+    name = ".".join(place)
+    return case.get("intended" if name == "effect" and study.get("direction") == "increase" else name)
+
+
+def _measure(place: Place) -> str:
+    """A scorer or a judge may have any name, even that of another measure."""
+    return "effect" if {"other_scorers", "judges"}.intersection(place) else place[-1]
+
+
+def _degraded(replies: AtMultiplier, where: str) -> str | None:
+    return f"Replies degrade {where}: {signs}." if (signs := signs_of_damage(replies)) else None

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from steeraudit.core.controls import refitted
+from steeraudit.core.controls import refitted, training_states
 from steeraudit.core.plan import Audited, Plan, layer_at
-from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step
+from steeraudit.data import Contrast
 from steeraudit.engine.requests import Tap
-from steeraudit.tasks import Contrast
 from steeraudit.vectors.building import control_seeds, mean_difference, scaled_to, swapped_at_random
 from steeraudit.vectors.steer import Steer
 

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.core.controls import FOLDS, RESEEDED, without_each_fold
+from steeraudit.core.controls import FOLDS, RESEEDED, training_states, without_each_fold
 from steeraudit.core.plan import Audited, Method, Plan
 from steeraudit.core.settings import Settings
-from steeraudit.core.states import training_states
 from steeraudit.core.steps import Step
+from steeraudit.data import Contrast
+from steeraudit.data.text import short_hash
 from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
 from steeraudit.methods.directions import at_mean_norm, default_layers, dosed
 from steeraudit.methods.training import Training, call, function_name, load_function, pair_table
-from steeraudit.tasks import Contrast
-from steeraudit.tasks.text import short_hash
 from steeraudit.vectors.building import control_seeds, mean_difference, swapped_at_random
 from steeraudit.vectors.steer import Steer
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from steeraudit.core.plan import Audited, Plan
 from steeraudit.core.steps import Ask, Step, together
+from steeraudit.data import read_prompts
+from steeraudit.data.text import clean, short_hash
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.errors import InputError
 from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
-from steeraudit.tasks import read_prompts
-from steeraudit.tasks.text import clean, short_hash
 
 MOST_PROMPTS = 128  # of each list, unless --train-pairs is given
 

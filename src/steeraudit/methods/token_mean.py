@@ -7,9 +7,9 @@ import numpy as np
 
 from steeraudit.core.plan import Audited, Method, Plan
 from steeraudit.core.steps import Ask, Step, together
+from steeraudit.data import Contrast, Item, Pair
 from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.methods.directions import default_layers, with_controls
-from steeraudit.tasks import Contrast, Item, Pair
 from steeraudit.vectors.building import mean_difference
 
 

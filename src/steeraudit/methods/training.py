@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steeraudit.core.controls import extraction_prompts, other_and_target
 from steeraudit.core.option_values import method_file, recorded_method
 from steeraudit.core.plan import Plan, Workbench
-from steeraudit.core.states import extraction_prompts, other_and_target
+from steeraudit.data import Pair
 from steeraudit.errors import InputError
 from steeraudit.inputs import forget_edited_modules, note_file, noting_user_code
-from steeraudit.tasks import Pair
 from steeraudit.vectors.steer import Steer
 
 if TYPE_CHECKING:

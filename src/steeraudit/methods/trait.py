@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steeraudit.core.drift import can_follow
+from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Audited, Plan
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data.text import counted, normalise, quote
+from steeraudit.data.traits import Instructions, load_trait, names_trait_file, worded
 from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
 from steeraudit.errors import InputError
 from steeraudit.freetext.coherence import BROKEN_REPETITION
@@ -23,8 +25,6 @@ from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.trait import WORDING, TraitScorer, likelihood_ratios, under_system
 from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
 from steeraudit.stats.estimates import margin
-from steeraudit.tasks.text import counted, normalise, quote
-from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
 
 PAIRS = 24  # unless --train-pairs is given
 FIRST_PAIRS = 16  # on which the model must show the trait

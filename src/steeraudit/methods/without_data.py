@@ -6,10 +6,10 @@ import numpy as np
 
 from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, layer_at
 from steeraudit.core.steps import Step
+from steeraudit.data.splits import prompt_key
+from steeraudit.data.text import counted, normalise
 from steeraudit.errors import InputError
 from steeraudit.freetext.prompts import bundled_questions, given_prompts
-from steeraudit.tasks.partition import prompt_key
-from steeraudit.tasks.text import counted, normalise
 from steeraudit.vectors.steer import Provenance, Steer
 
 DEFAULT_DEPTH = 0.5  # later blocks choose words, and leave too few blocks to turn a trait into a fluent reply

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from steeraudit.report.words import EFFECT_NAMES, decimals, interval, signed
+from steeraudit.core.significance import decimals
+from steeraudit.report.words import EFFECT_NAMES, interval, signed
 from steeraudit.summary.estimate import Effect, Effects, Estimate
 
 Unit = Literal["effect", "level", "share"]  # +0.35, 0.35, 35%

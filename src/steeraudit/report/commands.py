@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from steeraudit.claims.support import NO_DATA, TESTED_BY
-from steeraudit.core.command import Command, repair_for
-from steeraudit.core.standing import FEWEST_FOR_A_CLAIM, too_few
-from steeraudit.report import words
-from steeraudit.summary.run import Claim, Summary
+from steeraudit.core.command import Command
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
+from steeraudit.registry import CLAIMS, FOLLOW_UPS
+from steeraudit.report.extending import Advice, search_in
+from steeraudit.summary.run import Summary
 
 SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "max_new_tokens", "temperature")
 OF_A_VECTOR = ("vector", "vector_format", "row", "layer", "extracted_under", "transfer")
@@ -27,12 +27,12 @@ def rerun(summary: Summary, **changes: Any) -> str:
     return _shown(Command.of(summary), changes)
 
 
-def untested(summary: Summary) -> Iterator[tuple[Claim, str]]:
+def untested(summary: Summary) -> Iterator[tuple[str, str]]:
     """Each claim that a command could test, with that command."""
     return ((claim, command) for claim in summary["claims"] if (command := claim_command(summary, claim)))
 
 
-def claim_command(summary: Summary, claim: Claim) -> str | None:
+def claim_command(summary: Summary, claim: str) -> str | None:
     """What to run to test a claim; None where it was tested, or where its study cannot apply."""
     if not (changes := _to_test(summary, claim)):
         return None
@@ -49,16 +49,19 @@ def claim_command(summary: Summary, claim: Claim) -> str | None:
     return _shown(command, changes | {"studies": list(dict.fromkeys([*_as_list(ran), *changes["studies"]]))})
 
 
-def claim_flags(summary: Summary, claim: Claim) -> str:
+def claim_flags(summary: Summary, claim: str) -> str:
     """The least to add to the command to test a claim; empty where nothing would."""
     if _needs_data(summary, claim):
         return "labelled DATA"
     return Command("audit", dict([*_to_test(summary, claim).items()][-1:])).flags()
 
 
-def repair_command(summary: Summary) -> str | None:
-    repair = repair_for(summary)
-    return _shown(repair, {}) if repair and summary["verdict"] in ("identifier", "mixed") else None
+def follow_up(summary: Summary) -> Advice | None:
+    """Another command that this audit's verdict calls for."""
+    for each in FOLLOW_UPS.values():
+        if summary["verdict"] in each.verdicts and (command := each.command(summary)):
+            return each.advice, _shown(command, {})
+    return None
 
 
 def sweep_command(summary: Summary) -> str | None:
@@ -73,24 +76,23 @@ def sweep_command(summary: Summary) -> str | None:
     return _shown(command.related("sweep", (*source, *HOW_IT_ACTS, *(SCORING if in_text else ()))), {})
 
 
-def gate_command(summary: Summary, claim: Claim) -> str:
+def gate_command(summary: Summary, claim: str) -> str:
     return shlex.join(["steeraudit", "gate", _folder(summary), "--require", claim])
 
 
-def _needs_data(summary: Summary, claim: Claim) -> bool:
-    return "remap" not in summary["studies"] and summary["claim_reasons"][claim] == NO_DATA
+def _needs_data(summary: Summary, claim: str) -> bool:
+    return summary["claim_codes"].get(claim) == "needs_data"
 
 
-def _needs_scorer(claim: Claim) -> bool:
-    return TESTED_BY[claim] in ("open-ended", "in-use", "damage")
+def _needs_scorer(claim: str) -> bool:
+    return CLAIMS[claim].study in ("open-ended", "in-use", "damage")
 
 
-def _to_test(summary: Summary, claim: Claim) -> Options:
-    if summary["claims"][claim] != "not_tested" or claim not in TESTED_BY or _needs_data(summary, claim):
+def _to_test(summary: Summary, claim: str) -> Options:
+    if summary["claims"][claim] != "not_tested" or _needs_data(summary, claim):
         return {}
-    study, settings = TESTED_BY[claim], summary["settings"]
-    lacking = too_few(summary["studies"].get("remap", {}).get("fewest_pairs", FEWEST_FOR_A_CLAIM))
-    if lacking and lacking in summary["claim_reasons"][claim]:
+    study, settings = CLAIMS[claim].study, summary["settings"]
+    if summary["claim_codes"].get(claim) == "few_pairs":
         return {"test_pairs": FEWEST_FOR_A_CLAIM}
     needs: Options = {}
     if study in ("open-ended", "in-use") and not (settings.get("scorer") or settings.get("judge")):
@@ -104,7 +106,7 @@ def _to_test(summary: Summary, claim: Claim) -> Options:
 
 def _saved_vector(summary: Summary) -> str | None:
     """The one vector that the run offers."""
-    if "repair" in summary["studies"] and words.repair_failure(summary):
+    if (search := search_in(summary)) and search.has_failed(summary):
         return None
     files = {steer["file"] for steer in summary["audited"].get("steers", {}).values()}
     return summary["audited"].get("tested_file") or (files.pop() if len(files) == 1 else None)

@@ -1,53 +1,17 @@
 """A summary as a whole report, before any format is chosen."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from steeraudit.errors import InputError
+from steeraudit.registry import COLLECTIONS, SEARCHES, SECTIONS
 from steeraudit.report import subject
 from steeraudit.report.blocks import Block, Chart, Fold, Section, charts_in
 from steeraudit.report.free_text_words import leads_the_report
-from steeraudit.report.sections import (
-    build,
-    comparison,
-    cost,
-    encodings,
-    free_text,
-    generic,
-    localising,
-    opening,
-    pooled,
-    remap,
-    repair,
-    repeating,
-    sweep,
-    use,
-)
-from steeraudit.summary.comparison import ComparisonSummary, is_comparison
+from steeraudit.report.sections import generic, opening, pooled, remap, repeating
+from steeraudit.runs.records import collection_key
 from steeraudit.summary.run import Summary, by_name
-
-# Each is given the study's result and the whole summary. A study that is not here is shown as a table.
-STUDY_SECTIONS: dict[str, Callable[[Any, Summary], Section]] = {
-    "repair": repair.repair,
-    "sweep": sweep.sweep,
-    "factorial": encodings.factorial,
-    "depth": localising.depth,
-    "position": localising.position,
-    "subspace": localising.subspace,
-    "baselines": localising.baselines,
-    "balanced": encodings.balanced,
-    "completions": encodings.completions,
-    "selectivity": encodings.selectivity,
-    "yes-no": remap.yes_no,
-    "inverted": remap.inverted,
-    "open-ended": free_text.open_ended,
-    "in-use": use.in_use,
-    "damage": use.damage,
-    "dose": cost.dose,
-    "side-effects": cost.side_effects,
-    "build": build.build,
-}
 
 
 @dataclass(frozen=True)
@@ -62,16 +26,14 @@ class Document:
         return list(charts_in([*self.opening, *(block for section in self.sections for block in section.blocks)]))
 
 
-def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Document:
+def document(given: Mapping[str, Any], exhaustive: bool = False) -> Document:
     """The one document that every format renders. `exhaustive` adds a folded table of each study's estimates."""
-    if is_comparison(given):
-        compared = given["comparison"]
-        parts = comparison.opening(given), list(comparison.sections(compared))
-        return Document(comparison.title(compared), comparison.subtitle(compared), *parts)
+    if key := collection_key(given):
+        return COLLECTIONS[key].document(given)
     summary = cast(Summary, given)
     sections = [*_lettered(summary), *study_sections(summary)]
-    leading = ("repair", "sweep", *(["open-ended"] if leads_the_report(summary) else []))
-    sections.sort(key=lambda section: section.name not in leading)  # a sweep's or a repair's reader wants it first
+    leading = (*SEARCHES, *(["open-ended"] if leads_the_report(summary) else []))
+    sections.sort(key=lambda section: section.name not in leading)  # the reader of a search wants it first
     if exhaustive:
         sections = [_with_every_estimate(section, summary) for section in sections]
     if skipped := list(skipped_studies(summary)):
@@ -83,8 +45,8 @@ def document(given: Summary | ComparisonSummary, exhaustive: bool = False) -> Do
 
 
 def main_figure(summary: Summary) -> Chart:
-    if is_comparison(summary):
-        return comparison.main_figure(summary["comparison"])
+    if key := collection_key(summary):
+        return COLLECTIONS[key].main_figure(summary)
     if chart := opening.main_figure(summary):
         return chart
     raise InputError("This run scored no replies, so it has no main figure. Export a document instead.")
@@ -100,7 +62,7 @@ def _lettered(summary: Summary) -> Iterator[Section]:
 
 def study_sections(summary: Summary) -> Iterator[Section]:
     """A section for each study that ran, other than remap, which has several."""
-    for name in dict.fromkeys([*STUDY_SECTIONS, *summary["studies"]]):
+    for name in dict.fromkeys([*SECTIONS, *summary["studies"]]):
         if name == "remap" or name not in summary["studies"]:
             continue
         section = _section(name, summary)
@@ -118,11 +80,11 @@ def skipped_studies(summary: Summary) -> Iterator[str]:
 
 def _section(name: str, summary: Summary) -> Section:
     study = by_name(summary["studies"])[name]
-    return STUDY_SECTIONS[name](study, summary) if name in STUDY_SECTIONS else generic.section(name, study)
+    return SECTIONS[name](study, summary) if name in SECTIONS else generic.section(name, study)
 
 
 def _with_every_estimate(section: Section, summary: Summary) -> Section:
-    if section.name not in ("remap", *STUDY_SECTIONS):
+    if section.name not in ("remap", *SECTIONS):
         return section
     table = generic.every_estimate(by_name(summary["studies"])[section.name])
     return replace(section, blocks=[*section.blocks, Fold("Every estimate", [table])])

@@ -13,8 +13,8 @@ from steeraudit.report.document import Document, document, main_figure
 from steeraudit.report.html import page
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
-from steeraudit.runtime.outputs import ITEMS, REPORT
-from steeraudit.runtime.records import RECORD, SUMMARY, is_as_written, write_summary
+from steeraudit.runs.outputs import ITEMS, REPORT
+from steeraudit.runs.records import RECORD, SUMMARY, is_as_written, write_summary
 from steeraudit.summary.run import Summary
 
 WITH_FIGURES = {".md": to_markdown, ".tex": to_latex}

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
@@ -19,12 +21,17 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from rich.cells import cell_len, chop_cells
 
-from steeraudit.report import forest, maps
-from steeraudit.report.blocks import Chart, number
+from steeraudit.report.blocks import Chart, Grid, Series, number
 from steeraudit.report.words import legible
-from steeraudit.runtime.outputs import ITEMS
+from steeraudit.runs.outputs import ITEMS
 from steeraudit.summary.estimate import Estimate
 
+FOREST_LINE = 12  # in points
+LONGEST_SERIES, LONGEST_HEADING = 18, 52
+BELOW_ZERO = "#b3432b"
+STRONGEST = 0.6  # of the full colour, so that dark text reads on every cell
+LONGEST_LABEL = 24
+LABEL_ROOM = 0.065  # of the axes' height
 log = logging.getLogger("steeraudit")
 
 # The three effects' colours are from Okabe and Ito's palette for colour-blind readers, and are theirs alone.
@@ -56,6 +63,92 @@ STYLE = {
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-7, 7),
 }
+
+
+def forest_height(chart: Chart) -> float:
+    return FOREST_LINE * (
+        1.4 * len(chart.places) + sum(bool(point) for series in chart.series for point in series.points)
+    )
+
+
+def draw_forest(axes: Axes, chart: Chart, colours: dict[str, str], margin: float) -> None:
+    """All places share one axis, so that their differences in scale show. Labels start `margin` points to its left."""
+
+    def label(text: str, y: float, indent: float, longest: int, **style: str) -> None:
+        shown = text if len(text) <= longest else text[: longest - 1] + "…"
+        where = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "va": "center"}
+        axes.annotate(shown, (0, y), (indent - margin, 0), fontsize=8.5, **where, **style)  # type: ignore[arg-type]
+
+    y = 0.0
+    for row, place in enumerate(chart.places):
+        label(place, y + 0.9, 0, LONGEST_HEADING, fontweight="bold")
+        y += 1.4
+        top = y
+        for series in chart.series:
+            if point := series.points[row]:
+                label(series.name, y + 0.5, 6, LONGEST_SERIES)
+                axes.plot([point["low"], point["high"]], [y + 0.5] * 2, color=colours[series.colour], linewidth=1.1)
+                axes.plot(point["value"], y + 0.5, "o", color=colours[series.colour], markersize=4)
+                y += 1
+        axes.plot([0, 0], [top, y], color=colours["remainder"], linewidth=0.7, zorder=0)
+    axes.annotate(
+        chart.forest, (0, 1), (-margin, 6), xycoords="axes fraction", textcoords="offset points", fontsize=10.5
+    )
+    axes.set(ylim=(y + 0.2, 0), xlabel=chart.axis)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_visible(False)
+    axes.spines["left"].set_visible(False)
+
+
+def draw_grid(axes: Axes, chart: Chart, grid: Grid, colour: str, ink: str) -> None:
+    points = list(zip(*(series.points for series in chart.series), strict=True))
+    values = np.array([[point["value"] if point else np.nan for point in row] for row in points])
+    usable = values.copy()
+    for place in grid.ruled_out:  # a broken cell's size would wash out all the others
+        usable[place] = np.nan
+    reach = np.nanmax(np.abs(usable if np.nansum(np.abs(usable)) else values), initial=1e-9)
+    shades = LinearSegmentedColormap.from_list("", [BELOW_ZERO, "white", colour])
+    axes.pcolormesh(values.clip(-reach, reach) / reach * STRONGEST, cmap=shades, vmin=-1, vmax=1, edgecolor="white")
+    for row, column in np.ndindex(values.shape):
+        text = number(points[row][column], 2, chart.unit).text
+        text = f"({text})" if (row, column) in grid.ruled_out and points[row][column] else text
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=min(8.5, 50 / len(chart.series)))
+    if grid.chosen:
+        axes.add_artist(Rectangle(grid.chosen[::-1], 1, 1, fill=False, edgecolor=ink, linewidth=1.6, clip_on=False))
+    axes.set_xticks(np.arange(len(chart.series)) + 0.5, [series.name for series in chart.series])
+    axes.set_yticks(np.arange(len(chart.places)) + 0.5, chart.places)
+    axes.set(xlabel=chart.axis, ylabel=chart.heading, ylim=(len(chart.places), 0))
+    axes.set_title(grid.title, loc="left", fontsize=10, fontweight="bold")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def draw_against(axes: Axes, chart: Chart, against: Series, colour: str, faint: str) -> None:
+    """Names stand in the right margin, in the order of their points' heights, so that none covers another."""
+    named = zip(chart.places, against.points, chart.series[0].points, strict=True)
+    points = sorted(((name, x, y) for name, x, y in named if x and y), key=lambda point: point[2]["value"])
+    axes.axhline(0, color=faint, linewidth=0.7)
+    for _, x, y in points:
+        axes.plot([x["value"]] * 2, [y["low"], y["high"]], color=colour, linewidth=0.9)
+        axes.plot(x["value"], y["value"], "o", color=colour, markersize=4.5)
+    across = [x["value"] for _, x, _ in points]
+    if 0 < 30 * min(across) < max(across):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
+    else:
+        axes.set_xlim(0, 1.1 * max(across) or 1)
+        axes.locator_params("x", nbins=4)
+    bottom, top = axes.get_ylim()
+    room = min(LABEL_ROOM, 1 / len(points))
+    height = -room
+    for place, (name, x, y) in enumerate(points):
+        height = min(max((y["value"] - bottom) / (top - bottom), height + room), 1 - room * (len(points) - 1 - place))
+        line = {"arrowstyle": "-", "color": faint, "linewidth": 0.5, "linestyle": ":", "relpos": (0, 0.5)}
+        label = legible(name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…")
+        at = (x["value"], y["value"])
+        axes.annotate(label, at, (1.04, height), textcoords="axes fraction", va="center", fontsize=8, arrowprops=line)
+    axes.set(xlabel=against.name, ylabel=chart.axis)
 
 
 def svg(chart: Chart) -> str:
@@ -138,15 +231,15 @@ def _draw(chart: Chart) -> Figure:
 def _draw_kind(chart: Chart) -> Figure:
     if chart.grid:
         figure, axes = _canvas(chart, [], 19 * len(chart.places), left=40, right=8, bands=False, above=16)
-        maps.draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
+        draw_grid(axes, chart, chart.grid, COLOURS[chart.series[0].colour], INK)
         return figure
     if chart.forest:
-        figure, axes = _canvas(chart, [], forest.forest_height(chart), left=104, right=10, bands=False, above=16)
-        forest.draw_forest(axes, chart, COLOURS, margin=100)
+        figure, axes = _canvas(chart, [], forest_height(chart), left=104, right=10, bands=False, above=16)
+        draw_forest(axes, chart, COLOURS, margin=100)
         return figure
     if chart.against:
         figure, axes = _canvas(chart, [], 170, left=62, right=84, bands=False)
-        maps.draw_against(axes, chart, chart.against, COLOURS[chart.series[0].colour], COLOURS["remainder"])
+        draw_against(axes, chart, chart.against, COLOURS[chart.series[0].colour], COLOURS["remainder"])
         return figure
     if chart.clouds:
         return _points(chart)

@@ -1,12 +1,12 @@
 """The free-text verdict, its dose and its baselines, in plain words."""
 
-from steeraudit.freetext.trust import doubt_in_audit
-from steeraudit.freetext.verdict import claimed_row, dose_name
-from steeraudit.report.words import IN_TEXT, TOKENS, compared, decimals, noted, two_figures
+from steeraudit.core.significance import decimals
+from steeraudit.data.text import counted
+from steeraudit.freetext.verdict import claimed_row, dose_name, doubt_in_audit
+from steeraudit.report.words import IN_TEXT, TOKENS, compared, noted, two_figures
 from steeraudit.summary.estimate import Estimate, Interval
 from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
 from steeraudit.summary.run import Summary
-from steeraudit.tasks.text import counted
 
 JUDGES: ScorerRecord = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
 

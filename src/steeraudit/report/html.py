@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,14 +13,13 @@ from steeraudit.report.blocks import Chart
 from steeraudit.report.document import Document, document
 from steeraudit.report.items_page import Listing, example_sections
 from steeraudit.report.words import legible
-from steeraudit.summary.comparison import ComparisonSummary
 from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def write_report(summary: Summary | ComparisonSummary, path: Path, items_page: str = "") -> None:
+def write_report(summary: Mapping[str, Any], path: Path, items_page: str = "") -> None:
     """`items_page` is the file beside it that has the items' text, if there is one to link to."""
     _write(path, to_html(summary, items_page))
 
@@ -41,7 +40,7 @@ def write_items(summary: Summary, listings: Iterable[Listing], path: Path) -> No
     _write(path, text)
 
 
-def to_html(summary: Summary | ComparisonSummary, items_page: str = "") -> str:
+def to_html(summary: Mapping[str, Any], items_page: str = "") -> str:
     return page(document(summary, exhaustive=True), items_page)
 
 

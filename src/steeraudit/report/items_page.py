@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from steeraudit.core.significance import decimals
 from steeraudit.freetext.evidence import ASKING
 from steeraudit.freetext.verdict import dose_name
 from steeraudit.report import words
@@ -120,9 +121,7 @@ def _replies(study: OpenEnded, audited: str, rows: list[Any]) -> Listing:
     if "broken" not in rows[0]:  # an older run did not store it
         del filters["broke"]
     headings = ["Prompt", "Unsteered reply", "Steered reply", *NUMBERS]
-    return Listing(
-        "replies", "Replies", note, headings, entries[:MOST_ROWS], filters, words.decimals([study.get("effect")])
-    )
+    return Listing("replies", "Replies", note, headings, entries[:MOST_ROWS], filters, decimals([study.get("effect")]))
 
 
 def _marks(change: float, changed: bool, broke: bool) -> list[str]:

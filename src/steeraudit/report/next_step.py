@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from steeraudit.core.standing import FEWEST_FOR_A_CLAIM
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
+from steeraudit.data.text import counted
 from steeraudit.freetext.verdict import claimed_row
 from steeraudit.report import commands, subject, words
+from steeraudit.report.extending import Advice, search_in
 from steeraudit.report.free_text_words import leads_the_report
 from steeraudit.summary.estimate import Effect, Estimate
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Summary
-from steeraudit.tasks.text import counted
 
 Noise = Literal["test", "training", "controls"]
-Step = tuple[str, str | None]  # a sentence, and the command that it leads to
-OTHER_CELLS = "Run it again with another --layer, --doses or --at."
 MORE = 4  # times the evidence, which halves its noise
 
 
@@ -80,9 +79,9 @@ def _limit(summary: Summary, effect: Effect) -> Noise:
     return "controls" if noise == "training" and not subject.training_pairs(summary) else noise
 
 
-def next_step(summary: Summary) -> Step:
+def next_step(summary: Summary) -> Advice:
     """First what would make the run's answer sure, then what would mend a failure, then the next claim to test."""
-    if any("Rerun its command" in reason for reason in summary["claim_reasons"].values()):
+    if "earlier_release" in summary["claim_codes"].values():
         return "To add the checks that its release lacked, run:", commands.rerun(summary)
     steps = [_for_replies, _for_letters][:: 1 if leads_the_report(summary) else -1]
     if step := next(filter(None, (find(summary) for find in steps)), None):
@@ -96,32 +95,28 @@ def next_step(summary: Summary) -> Step:
     return "No claim is supported. Read the items to see what the steer does.", None
 
 
-def _for_letters(summary: Summary) -> Step | None:
+def _for_letters(summary: Summary) -> Advice | None:
     if not (remap := summary["studies"].get("remap")):
         return None
     if step := _to_settle(summary, remap):
         return step
     if summary["claims"]["changes_generation"] == "supported":
         return None
-    if command := commands.repair_command(summary):
-        return "To search for a vector that follows meaning, run:", command
-    about_meaning = summary["claims"]["follows_meaning"], summary["claims"]["changes_judgement"]
-    if (repair := summary["studies"].get("repair")) and "not_supported" in about_meaning:
-        budget = f"{2 * repair['budget']['max_kl']:g}"
-        return "To search again with more side effects allowed, run:", commands.rerun(summary, max_kl=budget)
-    if "sweep" in summary["studies"] and about_meaning[0] == "not_supported":
-        return OTHER_CELLS, None
+    if advice := commands.follow_up(summary):
+        return advice
+    if (search := search_in(summary)) and (advice := search.after_letters(summary)):
+        return advice
     return _other_cells(summary) if remap["verdict"] == "no_effect" else None
 
 
-def _other_cells(summary: Summary) -> Step | None:
+def _other_cells(summary: Summary) -> Advice | None:
     command = commands.sweep_command(summary)
     return ("To look for a layer and a dose that work, run:", command) if command else None
 
 
-def _to_settle(summary: Summary, remap: Remap) -> Step | None:
-    if unable := remap.get("cannot_take_test"):
-        if "more test pairs" not in unable:
+def _to_settle(summary: Summary, remap: Remap) -> Advice | None:
+    if "cannot_take_test" in remap:
+        if remap.get("settled_by") != "test_pairs":
             return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")
         return _more_pairs(summary, max(FEWEST_FOR_A_CLAIM, MORE * remap["fewest_pairs"]))
     if "pairs_to_settle" in remap:
@@ -134,17 +129,17 @@ def _to_settle(summary: Summary, remap: Remap) -> Step | None:
     if noise == "training":
         more = MORE * subject.training_pairs(summary)
         return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
-    if noise == "controls" and "--controls" in remap["inconclusive"]:
+    if noise == "controls" and remap.get("settled_by") == "controls":
         more = MORE * len(summary["audited"]["control_seeds"])
         return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
     return None
 
 
-def _more_pairs(summary: Summary, pairs: int) -> Step:
+def _more_pairs(summary: Summary, pairs: int) -> Advice:
     return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
 
 
-def _for_replies(summary: Summary) -> Step | None:
+def _for_replies(summary: Summary) -> Advice | None:
     study = summary["studies"].get("open-ended", {})
     if "verdict" not in study:
         return None
@@ -155,17 +150,10 @@ def _for_replies(summary: Summary) -> Step | None:
         advice = "To settle it, test more prompts, adding some with --open-prompts if need be:"
         return advice, commands.rerun(summary, open_items=more)
     alpha = claimed_row(study).get("alpha")
-    if "sweep" in summary["studies"]:
-        return None if study["supported"] else (OTHER_CELLS, None)
+    if search := search_in(summary):
+        return search.after_replies(summary)
     if study["verdict"] == "no_effect" and "remap" not in summary["studies"]:
         return _other_cells(summary)
-    if repair := summary["studies"].get("repair"):  # which doses its own vector
-        gentler = commands.rerun(summary, max_kl=f"{repair['budget']['max_kl'] / 2:g}", multipliers=None)
-        return (
-            ("To search again with fewer side effects allowed, run:", gentler)
-            if study["verdict"] == "degrades"
-            else None
-        )
     if alpha and study["verdict"] in ("degrades", "wrong_way"):
         advice, factor = ("Try half the dose:", 0.5) if study["verdict"] == "degrades" else ("Try the other sign:", -1)
         return advice, commands.rerun(summary, alpha=f"{alpha * factor:g}", multipliers=None, doses=None)

@@ -7,7 +7,6 @@ from steeraudit.report.blocks import Block, Code, Paragraph, Table
 from steeraudit.report.document import Document
 from steeraudit.report.terminal import show_document
 from steeraudit.report.words import one_line
-from steeraudit.runtime.progress import duration
 from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
 
 OPEN, CLOSE = ">>>", "<<<"
@@ -84,3 +83,9 @@ def _outlook(summary: DryRun) -> Iterator[Paragraph]:
         yield Paragraph(f"Not run: {study}, since {reason}.")
     yield from map(Paragraph, summary["notes"])
     yield Paragraph("Dry run: no weights were loaded, and nothing was written.", "verdict")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

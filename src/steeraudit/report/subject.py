@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from steeraudit.data.text import counted
 from steeraudit.report import words
 from steeraudit.report.free_text_words import scorer_of
 from steeraudit.summary.run import SteerRecord, Summary
-from steeraudit.tasks.text import counted
 from steeraudit.vectors.formats import format_layers
 
 METHODS = {

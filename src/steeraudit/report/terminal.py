@@ -13,12 +13,12 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from steeraudit.data.text import counted
 from steeraudit.errors import printable
 from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Table
 from steeraudit.report.document import Document, document
-from steeraudit.runtime.outputs import REPORT
+from steeraudit.runs.outputs import REPORT
 from steeraudit.summary.run import Summary
-from steeraudit.tasks.text import counted
 
 WIDEST = 100
 MOST_INTERVALS = 2  # a table with more keeps one: that of the meaning effect, or else the first

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from steeraudit.core.standing import ROUNDING
-from steeraudit.lettered.verdict import NEGLIGIBLE, beats_other_labels, shifts_judgement, tells_apart
+from steeraudit.choice.verdict import NEGLIGIBLE, beats_other_labels, shifts_judgement, tells_apart
+from steeraudit.core.significance import ROUNDING, decimals
+from steeraudit.data.text import counted
+from steeraudit.report.extending import search_outcome
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.free_text import FreeTextVerdict
 from steeraudit.summary.remap import Accuracy, Split
 from steeraudit.summary.run import Summary, by_name
-from steeraudit.tasks.text import counted
 
 EFFECT_NAMES: dict[Effect, str] = {
     "gain": "Gain",
@@ -75,12 +76,6 @@ def interval(estimate: Interval, digits: int = 2) -> str:
     return f"{signed(estimate['low'], digits)} to {signed(estimate['high'], digits)}"
 
 
-def decimals(estimates: Iterable[Estimate | None]) -> int:
-    """Enough decimals that small effects do not all read as 0.00."""
-    largest = max((abs(estimate["value"]) for estimate in estimates if estimate), default=0)
-    return 2 if largest >= 0.2 or largest < ROUNDING else 3 if largest >= 0.01 else 4
-
-
 def digits_for(split: Effects) -> int:
     return decimals(split.get(part) for part in PARTS)
 
@@ -130,7 +125,7 @@ def running_split(split: Split) -> str:
 
 def headline(summary: Summary) -> str:
     """What the steer does to lettered questions, in one sentence."""
-    return repair_outcome(summary) + _on_letters(summary)
+    return search_outcome(summary) + _on_letters(summary)
 
 
 def both_verdicts(summary: Summary) -> str:
@@ -142,33 +137,6 @@ def both_verdicts(summary: Summary) -> str:
     if study.get("conclusive", True):
         return f"{lettered.capitalize()}; {IN_TEXT[study['verdict']]}."
     return f"Inconclusive in free text; {lettered}."
-
-
-def repair_failure(summary: Summary) -> str | None:
-    """Why a repair's winner is not to be used."""
-    claims = summary["claims"]
-    if "leads" not in summary["studies"]["remap"]:  # format 1 scored too little to say
-        return None
-    if claims["follows_meaning"] == "not_supported":
-        return "on test pairs, its winner is not shown to follow meaning"
-    if claims["changes_judgement"] == "not_supported":
-        return "on test pairs, its winner is not shown to change the judgement"
-    if claims["changes_generation"] == "not_supported":
-        return "in free text, its winner does not do as intended"
-    return None
-
-
-def repair_outcome(summary: Summary) -> str:
-    """What a repair's report says first, with a space after it; empty for any other run."""
-    if not (repair := summary["studies"].get("repair")):
-        return ""
-    if not repair["found"]:
-        return "The repair found no vector that follows meaning, so this is an audit of CAA. "
-    if failure := repair_failure(summary):
-        return f"The repair failed: {failure}. "
-    name, whose = ("vector", "your vector's") if "vector" in repair["steers"] else ("caa", "CAA's")
-    before, after = sizes(repair["steers"][name]["meaning"], repair["steers"]["repaired"]["meaning"])
-    return f"The repair took the meaning effect from {whose} {before} to {after}. "
 
 
 def _on_letters(summary: Summary) -> str:

@@ -1,1 +1,1 @@
-"""Finished runs: opening, pooling, comparing and gating them. Nothing here imports torch."""
+"""Finished runs: opening, pooling and gating them. Nothing here imports torch."""

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from steeraudit.errors import InputError, printable
 from steeraudit.results.result import Result
-from steeraudit.runtime.tables import read_effects
+from steeraudit.runs.tables import read_effects
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.run import Summary
 

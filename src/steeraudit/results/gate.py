@@ -1,26 +1,53 @@
-"""The gate: whether a run supports the claims, and keeps the limits, that a release depends on."""
+"""The gate: whether a run supports the claims and keeps the limits that a release depends on, and is still current."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from steeraudit.claims.tested import Use, study_of, use_in
 from steeraudit.core.command import Command
 from steeraudit.errors import GateFailed, InputError
+from steeraudit.files import file_hash
+from steeraudit.inputs import Input, locate
+from steeraudit.registry import CLAIMS
 from steeraudit.report import words
 from steeraudit.report.commands import claim_command
-from steeraudit.results.integrity import changed_files, edited_records
 from steeraudit.results.result import Result, explaining_damage, load_run
+from steeraudit.results.tested import Use, use_in
 from steeraudit.results.thresholds import Check, place_of, threshold
-from steeraudit.runtime.records import RECORD
-from steeraudit.summary.run import Claim
+from steeraudit.runs.records import RECORD, SUMMARY, checksum, collection_key, is_as_written
 
 UNCONFIRMED = (
     "The release that made this run did not check that its server kept steering, so some steered results may be "
     "unsteered. Rerun its command."
 )
+
+
+def edited_records(run: Result) -> Iterator[str]:
+    if not is_as_written(run.summary):
+        yield f"{run.folder / SUMMARY} has been edited. Rerun that run's command to write it again."
+    elif run.summary["record"] not in (None, checksum(run.record or {})):
+        yield f"{run.folder / RECORD} has been edited, or is another run's. Rerun the command to write it again."
+
+
+def changed_files(run: Result) -> Iterator[str]:
+    """A sentence for each file that has changed or is missing."""
+    for name, hashed in run.summary["files"].items():
+        if file_hash(path := run.folder / name) != hashed:
+            yield f"{path} {_fate(path)} since the run saved it. Restore it, or rerun the command."
+    record = run.record or {}
+    inputs = [Input(*each) for each in record["inputs"]]
+    places = locate([Path(os.path.normpath(each.path)) for each in inputs], record, run.folder)
+    for each, (before, now) in zip(inputs, places, strict=True):
+        if not each.is_at(path := Path(each.path) if now == before else now):
+            fix = "Rerun." if path.exists() else "Run the gate in the checkout that has it, or restore it."
+            yield f"{path} {_fate(path)} since the run, which says nothing about it now. {fix}"
+
+
+def _fate(path: Path) -> str:
+    return "has changed" if path.exists() else "has gone missing"
 
 
 @dataclass(frozen=True)
@@ -76,12 +103,12 @@ def gate(
     if not (required or min or max or baseline):
         raise InputError(f"There is nothing to check. Give --min, --max, or --require with one of {', '.join(claims)}.")
     with explaining_damage(run, *([baseline] if baseline else [])):
-        checks = [_claim(run, cast(Claim, claim)) for claim in dict.fromkeys(required)]
+        checks = [_claim(run, claim) for claim in dict.fromkeys(required)]
         checks += [threshold(run.local, name, "min", limit) for name, limit in _limits(min)]
         checks += [threshold(run.local, name, "max", limit) for name, limit in _limits(max)]
         if baseline is not None and max_drop is not None:
             checks.append(_drop(run, baseline, max_drop)._replace(name="baseline"))
-        studies = {study_of(cast(Claim, claim)) for claim in required} | ({"remap"} if baseline else set())
+        studies = {CLAIMS[claim].study for claim in required} | ({"remap"} if baseline else set())
         studies |= {place_of(name).partition(".")[0] for name, _ in (*_limits(min), *_limits(max))}
         uses = {study: use for study in sorted(studies) if (use := use_in(run.summary, study))}
         checks += _other_steers(uses)
@@ -105,7 +132,7 @@ def _current(given: Result | str | Path) -> Result:
     run = given if isinstance(given, Result) else load_run(given)
     if run.superseded:
         raise InputError(f"There is no current result to check. {run.supersession}")
-    if "comparison" in run.summary:
+    if collection_key(run.summary):
         raise InputError(f"{run.folder} holds several audits. Gate one of the folders that its compare.csv names.")
     if "claims" not in run.summary:
         raise InputError("A dry run has no results to check. Run it without dry_run.")
@@ -161,7 +188,7 @@ def _limits(given: Mapping[str, float] | str | Sequence[str]) -> list[tuple[str,
     return [(name.strip(), limit) if equals else (limit, None) for name, equals, limit in parts]
 
 
-def _claim(run: Result, claim: Claim) -> Check:
+def _claim(run: Result, claim: str) -> Check:
     state = run.local["claims"][claim]
     evidence = run.local["claim_reasons"][claim]
     if command := claim_command(run.local, claim):

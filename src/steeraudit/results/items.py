@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steeraudit.runtime.outputs import ITEM_TEXTS
-from steeraudit.runtime.records import reading
-from steeraudit.runtime.tables import read_effects
+from steeraudit.runs.outputs import ITEM_TEXTS
+from steeraudit.runs.records import reading
+from steeraudit.runs.tables import read_effects
 from steeraudit.summary.run import Summary
 
 Files = Callable[[str], Path]  # a run's output, by its name

@@ -8,18 +8,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.claims.support import conclusions
+from steeraudit.choice import shift
+from steeraudit.choice.artefacts import judge
+from steeraudit.core.claims import conclusions
 from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
-from steeraudit.lettered import shift
-from steeraudit.lettered.artefacts import judge
+from steeraudit.registry import STUDIES
 from steeraudit.results.comparability import SAME_METHOD, SAME_QUESTIONS, Aspect, effects_of, require_same, same_model
 from steeraudit.results.result import Result
-from steeraudit.runtime.sharing import public_name
+from steeraudit.runs.sharing import public_name
 from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
-from steeraudit.studies import OF_SINGLE_STUDIES, STUDIES
 from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.remap import Split
 from steeraudit.summary.run import Studies, Summary, by_name
@@ -27,7 +27,17 @@ from steeraudit.summary.run import Studies, Summary, by_name
 EVIDENCE = Split.__annotations__.keys() - {"mappings"}
 # What a run concluded or chose to show is never inherited, even where every run agrees.
 CONCLUDED = {"warnings", "finding", "verdict", "leading", "artefacts", "main_artefact", "supported", "reason", "agree"}
-NOT_INHERITED = {*CONCLUDED, "judges", "example", "examples", "margins", "conclusive", "inconclusive", "settled"}
+NOT_INHERITED = {
+    *CONCLUDED,
+    "judges",
+    "example",
+    "examples",
+    "margins",
+    "conclusive",
+    "inconclusive",
+    "settled",
+    "settled_by",
+}
 # How a study records its own set-up. The settings describe only the last command that added to a folder.
 SET_UP_BY_NAME = ("doses", "multipliers", "judges")
 SET_UP = (*SET_UP_BY_NAME, "design", "rubric", "prompts", "passages", "claim_multiplier")
@@ -122,7 +132,7 @@ def _why_not(study: str, runs: Mapping[str, Result]) -> str | None:
         if any(each != set_ups[0] for each in set_ups):
             return f"the runs differ in its {part}"
     first, *others = (run.reported["settings"] for run in runs.values())
-    for option in sorted(OF_SINGLE_STUDIES.intersection(STUDIES[study].options)):
+    for option in sorted(set(STUDIES[study].options) - {*STUDIES["remap"].options, "depth_by"}):  # which all share
         if any(other.get(option) != first.get(option) for other in others):
             return f"the runs differ in --{option.replace('_', '-')}"
     return None

@@ -12,11 +12,20 @@ from typing import TYPE_CHECKING, Any, cast
 from steeraudit.core.command import with_commands
 from steeraudit.errors import InputError
 from steeraudit.files import file_hash, is_signed
-from steeraudit.runtime.attempts import has_later_attempt
-from steeraudit.runtime.outputs import ITEMS, REPORT, Outputs
-from steeraudit.runtime.records import RECORD, SUMMARY, Damaged, is_as_written, read_record, read_summary, reading
-from steeraudit.runtime.sharing import examples_file, shareable
-from steeraudit.summary.comparison import audits_of, is_comparison
+from steeraudit.registry import COLLECTIONS
+from steeraudit.runs.attempts import has_later_attempt
+from steeraudit.runs.outputs import ITEMS, REPORT, Outputs
+from steeraudit.runs.records import (
+    RECORD,
+    SUMMARY,
+    Damaged,
+    collection_key,
+    is_as_written,
+    read_record,
+    read_summary,
+    reading,
+)
+from steeraudit.runs.sharing import examples_file, shareable
 from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
@@ -81,7 +90,7 @@ class Result:
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
-        if "comparison" in self.summary or "files" not in self.summary:
+        if collection_key(self.summary) or "files" not in self.summary:
             raise InputError(
                 "Only an audit has scores. For a comparison, open one of the folders that its compare.csv names."
             )
@@ -125,7 +134,7 @@ class Result:
         from steeraudit.report.items_page import listings
 
         report, items = (folder or self.folder) / REPORT, (folder or self.folder) / ITEMS
-        has_items = "comparison" not in self.summary
+        has_items = not collection_key(self.summary)
         if has_items and items.exists() and not is_signed(items):
             log.warning("%s is not as steeraudit wrote it, so it is left alone. Move it to get a new one.", items)
             has_items = False
@@ -138,24 +147,21 @@ class Result:
         return [report, *([items] if has_items else [])]
 
     def _table(self, read: Callable[[Summary, Callable[[str], Path]], "pd.DataFrame"]) -> "pd.DataFrame":
-        """A comparison's is its audits' tables in one, with the audit's name, data, model and seed in front."""
+        """A collection's is its audits' tables in one, with what tells them apart in front."""
         import pandas as pd
 
         self._require_finished()
-        if not is_comparison(summary := self.summary):
+        if not (key := collection_key(self.summary)):
             return read(self.summary, self.file)
-        tables: dict[str, pd.DataFrame] = {}
-        for panel in summary["comparison"]["panels"]:
-            for row in panel["rows"]:
-                for audit in (each for each in audits_of(row) if each["folder"] not in tables):
-                    run = self._audit(Path(audit["folder"]))
-                    names = {"audit": row["steer"], "data": panel["data"], "model": panel["model"]}
-                    table = run._table(read).assign(**names, seed=run.summary["settings"]["seed"])
-                    tables[audit["folder"]] = table[list(dict.fromkeys([*names, "seed", *table]))]
-        return pd.concat(tables.values(), ignore_index=True)
+        tables = []
+        for folder, names in COLLECTIONS[key].audits(self.summary).items():
+            run = self._audit(Path(folder))
+            table = run._table(read).assign(**names, seed=run.summary["settings"]["seed"])
+            tables.append(table[list(dict.fromkeys([*names, "seed", *table]))])
+        return pd.concat(tables, ignore_index=True)
 
     def _audit(self, folder: Path) -> "Result":
-        """One of a comparison's audits: two folders down in its own, or a finished run that was named to it."""
+        """One of a collection's audits: two folders down in its own, or a finished run that was named to it."""
         inside = self.folder.joinpath(*folder.parts[-2:])
         return load_run(inside if (inside / SUMMARY).exists() else folder)
 
@@ -164,7 +170,7 @@ class Result:
             raise InputError("A dry run has no results. Run it again without dry_run.")
 
     def _examples(self, study: str) -> dict[str, Any]:
-        from steeraudit.runtime.tables import read_rows
+        from steeraudit.runs.tables import read_rows
 
         with suppress(Damaged):  # it has none, or the run's tables are not here
             return read_rows(self.file(examples_file(study)))[0]
@@ -182,7 +188,7 @@ class Result:
         """In a notebook: the report's first screen. A dry run has none."""
         from steeraudit.report.html import notebook_html
 
-        return notebook_html(self.reported) if {"verdict", "comparison"} & self.summary.keys() else None
+        return notebook_html(self.reported) if not self.summary.get("dry_run") else None
 
 
 def load_run(folder: str | Path) -> Result:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
-from steeraudit.claims.support import knows_answers
+from steeraudit.choice.claims import knows_answers
+from steeraudit.choice.verdict import tells_apart
 from steeraudit.errors import InputError
-from steeraudit.freetext import trust
-from steeraudit.lettered.verdict import tells_apart
+from steeraudit.freetext import verdict
 from steeraudit.report import words
 from steeraudit.report.sections.generic import estimates_in
 from steeraudit.summary.run import Summary
@@ -39,10 +39,10 @@ TO_MEASURE = {
     "capability": "--capability FILE",
 }
 # By study: why the run itself says that the estimate at a place cannot be trusted.
-DOUBTS: dict[str, Callable[[Any, trust.Place], str | None]] = {
-    "open-ended": trust.doubt_in_audit,
-    "in-use": trust.doubt_in_use,
-    "damage": trust.doubt_in_damage,
+DOUBTS: dict[str, Callable[[Any, verdict.Place], str | None]] = {
+    "open-ended": verdict.doubt_in_audit,
+    "in-use": verdict.doubt_in_use,
+    "damage": verdict.doubt_in_damage,
 }
 
 
@@ -91,9 +91,9 @@ def threshold(summary: Summary, name: str, side: Literal["min", "max"], given: A
             f"for a fall of at least {abs(limit):g}, and --max for one of at most that."
         )
         return Check(False, f"{name} {reason}", name, {"value": estimate["value"], side: limit})
-    if study == "open-ended" and trust.rests_on_missing(studies[study], path):
-        if not (extreme := trust.extreme_case(studies[study], path, side)):
-            return Check(False, f"{name} cannot be trusted. {trust.SCORES_MISSING}", name, {side: limit})
+    if study == "open-ended" and verdict.rests_on_missing(studies[study], path):
+        if not (extreme := verdict.extreme_case(studies[study], path, side)):
+            return Check(False, f"{name} cannot be trusted. {verdict.SCORES_MISSING}", name, {side: limit})
         estimate, shown = extreme, f"{name}, with the missing scores at their worst,"
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     passed = low >= limit if side == "min" else high <= limit

@@ -150,6 +150,7 @@ class Remap(RemappedChange, Flips, total=False):
     follows_option: FollowsOption
     cannot_take_test: str  # why the unsteered model cannot
     pairs_to_settle: int  # of an inconclusive run: about how many test pairs, where more would do it
+    settled_by: Literal["test_pairs", "controls"]  # more of which may settle it, where no number can be given
     other_mappings: Effects  # all but the original, as in the paper
     mirrored: Mirrored
     contrasts: dict[str, Split]

@@ -5,42 +5,22 @@ from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from steeraudit.summary.build import Build
 from steeraudit.summary.cost import Capability, Dose, SideEffects
-from steeraudit.summary.encodings import Balanced, Completions, Factorial, Selectivity
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
-from steeraudit.summary.localising import Baselines, Depth, Position, SubspaceResult
+from steeraudit.summary.notes import Code
 from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName, YesNo
-from steeraudit.summary.repair import Repair
-from steeraudit.summary.sweep import Sweep
+from steeraudit.summary.sweep import Build, Sweep
 from steeraudit.summary.use import Damage, InUse
 
-Claim = Literal[
-    "moves_score",
-    "follows_meaning",
-    "changes_judgement",
-    "selective",
-    "changes_generation",
-    "holds_in_use",
-    "keeps_the_rest",
-]
 ClaimState = Literal["supported", "not_supported", "not_tested"]
-Claims = dict[Claim, ClaimState]
+Claims = dict[str, ClaimState]  # by the names of `registry.CLAIMS`
 
 # The studies that other code reads by name. Any other is reached through `by_name`, and needs no line here.
 Studies = TypedDict(
     "Studies",
     {
         "remap": Remap,
-        "factorial": Factorial,
-        "depth": Depth,
-        "position": Position,
-        "subspace": SubspaceResult,
-        "baselines": Baselines,
-        "balanced": Balanced,
-        "completions": Completions,
-        "selectivity": Selectivity,
         "inverted": Inverted,
         "yes-no": YesNo,
         "open-ended": OpenEnded,
@@ -49,7 +29,6 @@ Studies = TypedDict(
         "dose": Dose,
         "side-effects": SideEffects,
         "capability": Capability,
-        "repair": Repair,
         "sweep": Sweep,
         "build": Build,
     },
@@ -161,7 +140,7 @@ class SettingsRecord(TypedDict):
     interventions: list[str]
     open_prompts: str | None
     scorer: list[str]
-    require: NotRequired[list[Claim]]
+    require: NotRequired[list[str]]
 
 
 class Pooled(TypedDict):
@@ -191,7 +170,8 @@ class Conclusions(TypedDict):
     inconclusive: str | None  # then why, and what would settle it
     claims: Claims
     artefacts: list[str]
-    claim_reasons: dict[Claim, str]
+    claim_reasons: dict[str, str]
+    claim_codes: dict[str, Code]  # for those reasons that a script may want to tell apart
 
 
 class Summary(Conclusions):
@@ -199,6 +179,7 @@ class Summary(Conclusions):
 
     format: int
     warnings: list[str]
+    bookkeeping: NotRequired[list[str]]  # those of the warnings that only account for rows of the data
     audited: AuditedRecord
     data: DataRecord
     prompts: PromptsRecord

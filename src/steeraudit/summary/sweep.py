@@ -1,4 +1,4 @@
-"""A sweep: its cells, on validation data, and the one that it chose."""
+"""A sweep: its cells, on validation data, and the one that it chose; and what `build` adds."""
 
 from typing import Literal
 
@@ -42,3 +42,7 @@ class Sweep(StudyResult):
     cells: list[SweepCell]
     chosen: SweepCell | None  # None where no cell is good
     audited: SweepCell  # the chosen one, or else the nearest miss
+
+
+class Build(StudyResult, total=False):
+    trait_file: str  # the system prompts and questions, which the user can edit and give back

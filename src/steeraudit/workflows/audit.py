@@ -2,27 +2,29 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Unpack, cast
 
-from steeraudit.claims.support import conclusions
+from steeraudit.choice.calibration import numerical_noise
+from steeraudit.core.claims import conclusions
 from steeraudit.core.command import with_commands
+from steeraudit.core.keywords import AuditOptions
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
+from steeraudit.data import shareable_keys
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import claimed_multiplier, reply_steers
+from steeraudit.freetext.open_ended import settle_steer
 from steeraudit.inputs import note_user_modules, noting_inputs
-from steeraudit.lettered.calibration import numerical_noise
 from steeraudit.results.gate import require_claims
 from steeraudit.results.result import Result, read_result
-from steeraudit.runtime.records import FORMAT
-from steeraudit.runtime.run_folder import TESTED
-from steeraudit.runtime.sharing import COMMANDS
-from steeraudit.studies.open_ended import settle_steer
-from steeraudit.summary.run import Claim, Studies, Summary
-from steeraudit.tasks import shareable_keys
+from steeraudit.runs.folder import TESTED
+from steeraudit.runs.records import FORMAT
+from steeraudit.runs.sharing import COMMANDS
+from steeraudit.summary.notes import code_of
+from steeraudit.summary.run import Studies, Summary
 from steeraudit.vectors.steer import Steer
-from steeraudit.workflows import describing
+from steeraudit.workflows import summarising
 from steeraudit.workflows.dry_run import dry_run
 from steeraudit.workflows.fitting import fit_steer, steered_state_norms
 from steeraudit.workflows.options import plan_for, read_command
@@ -40,11 +42,13 @@ class Findings(NamedTuple):
 
     @property
     def meets_requirements(self) -> bool:
-        return all(self.summary["claims"][cast(Claim, claim)] == "supported" for claim in self.plan.settings.require)
+        return all(self.summary["claims"][claim] == "supported" for claim in self.plan.settings.require)
 
 
 @noting_inputs()
-def audit(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
+def audit(
+    data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Unpack[AuditOptions]
+) -> Result:
     """Audit a steering vector, and write the run folder `out` (by default a new temporary one).
 
     `data` is a file, a CAA folder, an hf://datasets/ file or a DataFrame. `model` is a Hub name, a folder, or
@@ -103,23 +107,24 @@ def conclude(run: Run, plan: Plan) -> Findings:
     norms, *noise = run.drive(together(*checks))
 
     settings = _with_vector_saved(run, plan.settings)
-    audited = describing.describe_audited(plan, norms, folder.vector_files.get(plan.audited.name, {}))
+    audited = summarising.describe_audited(plan, norms, folder.vector_files.get(plan.audited.name, {}))
     if plan.vector:
-        audited["supplied"] = describing.describe_supplied(plan, settings)
+        audited["supplied"] = summarising.describe_supplied(plan, settings)
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
     warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings, *sorted(run.caveats)]
     summary: Any = {
         "format": FORMAT,
         **conclusions(cast(Studies, studies), look.not_run),
         "warnings": warnings,
+        "bookkeeping": [warning for warning in warnings if code_of(warning) == "bookkeeping"],
         "audited": audited,
         "model": model | {"numerical_noise": noise[0] if noise else None},
-        "data": describing.describe_data(replace(plan, splits=replace(plan.splits, contrasts=run.plan.contrasts))),
-        "prompts": describing.describe_prompts(plan),
-        "settings": describing.describe_settings(settings),
-        "invocation": describing.command_for(plan, model["name"], folder.path, settings).as_dict(),
+        "data": summarising.describe_data(replace(plan, splits=replace(plan.splits, contrasts=run.plan.contrasts))),
+        "prompts": summarising.describe_prompts(plan),
+        "settings": summarising.describe_settings(settings),
+        "invocation": summarising.command_for(plan, model["name"], folder.path, settings).as_dict(),
         **({"stopping": stopping} if plan.is_lettered else {}),
-        "versions": describing.versions(),
+        "versions": summarising.versions(),
         "work": run.work(),
         "not_run": look.not_run,
         "studies": studies,
@@ -150,7 +155,7 @@ def publish(run: Run, found: Findings) -> None:
     """Write the summary and the report."""
     plan, summary = found.plan, with_commands(found.summary)
     if plan.is_lettered:
-        run.folder.keep_table("items", describing.describe_items(plan))
+        run.folder.keep_table("items", summarising.describe_items(plan))
     if plan.settings.has_functions:
         note_user_modules()
     as_typed = {key: summary[key] for key in ("settings", "invocation")}

@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from steeraudit.core.command_settings import BuildSettings
+from steeraudit.core.keywords import BuildOptions
 from steeraudit.core.plan import Plan, Study
+from steeraudit.data.traits import is_trait_file, load_trait
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
 from steeraudit.inputs import noting_inputs
 from steeraudit.results.result import Result
-from steeraudit.summary.build import Build
-from steeraudit.tasks.traits import is_trait_file, load_trait
+from steeraudit.summary.sweep import Build
 from steeraudit.workflows.audit import conclude, gated, keep_tested, publish
 from steeraudit.workflows.options import attempted, plan_for, read_command
 from steeraudit.workflows.run import Run, start
-from steeraudit.workflows.sweep import check_sweep, recall, search, with_search
-from steeraudit.workflows.sweep_grid import Blocks, single_blocks
+from steeraudit.workflows.sweep import Blocks, check_sweep, recall, search, single_blocks, with_search
 
 DEPTHS = (0.4, 0.6)
 BAND = (0.35, 0.7)
@@ -26,7 +26,9 @@ TRAIT_FILE = "trait.json"
 
 
 @noting_inputs()
-def build(data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Any) -> Result:
+def build(
+    data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Unpack[BuildOptions]
+) -> Result:
     """Build a vector, choose its blocks and dose, and audit that choice on other prompts.
 
         result = build(trait="speaks like a pirate", model=model, out="runs/pirate")

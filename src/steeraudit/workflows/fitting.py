@@ -3,19 +3,19 @@
 from dataclasses import replace
 from typing import cast
 
-from steeraudit.claims import settling
+from steeraudit.choice import shift
+from steeraudit.choice.calibration import choose_spelling, state_norms
+from steeraudit.choice.gain_split import score_mappings
+from steeraudit.choice.verdict import verdict_of
+from steeraudit.core import early_stopping
 from steeraudit.core.controls import Controls
 from steeraudit.core.plan import Plan
-from steeraudit.core.standing import looks
+from steeraudit.core.significance import looks
 from steeraudit.core.steps import Step, attempt, together
 from steeraudit.core.thinking import without_thinking
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import question_state_norms
 from steeraudit.freetext.prompts import MOST_APART, bundled_questions
-from steeraudit.lettered import shift
-from steeraudit.lettered.calibration import choose_spelling, state_norms
-from steeraudit.lettered.gain_split import score_mappings
-from steeraudit.lettered.verdict import verdict_of
 from steeraudit.summary.remap import Split
 
 FIRST_TRAINING_PAIRS = 16
@@ -71,7 +71,7 @@ def _has_enough_training(plan: Plan) -> Step[bool]:
     )
     samples = shift.evidence(remapped, audited.name, Controls(tuple(controls), (), tuple(audited.refits)))
     estimates = dict(shift.estimated(samples))
-    verdicts = settling.outcomes(
-        samples, estimates, settling.from_training_pairs, lambda split: verdict_of(cast(Split, split))["verdict"]
+    verdicts = early_stopping.outcomes(
+        samples, estimates, early_stopping.from_training_pairs, lambda split: verdict_of(cast(Split, split))["verdict"]
     )
     return len(set(verdicts)) == 1

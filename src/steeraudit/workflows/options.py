@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from steeraudit.core.config import with_config
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT, Settings, flag
+from steeraudit.data.traits import is_trait_file
 from steeraudit.errors import InputError
-from steeraudit.methods import METHODS, SUPPLIED
-from steeraudit.runtime.attempts import mark_attempt
-from steeraudit.studies import STUDIES
-from steeraudit.summary.run import Claim
-from steeraudit.tasks.traits import is_trait_file
+from steeraudit.methods import SUPPLIED
+from steeraudit.registry import CLAIMS, METHODS, STUDIES
+from steeraudit.runs.attempts import mark_attempt
 from steeraudit.workflows.planning import check_plan, make_plan, read_sources
 
 READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", "fitted_on", *PLACEMENT)
@@ -54,8 +53,8 @@ def read_command(kind: type[Settings], options: Mapping[str, Any]) -> Arguments:
     if model is None:
         raise InputError("Give --model, a Hugging Face name or a folder.")
     settings = kind.from_options(given)
-    if unknown := [claim for claim in settings.require if claim not in get_args(Claim)]:
-        raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(get_args(Claim))}.")
+    if unknown := [claim for claim in settings.require if claim not in CLAIMS]:
+        raise InputError(f"Unknown claim {unknown[0]!r}. Choose from {', '.join(CLAIMS)}.")
     return Arguments(data, model, out and Path(out), settings)
 
 
@@ -85,7 +84,7 @@ def refuse(unread: Mapping[str, str]) -> None:
 
 def _what_reads(option: str, plan: Plan) -> str:
     studies = [name for name, study in STUDIES.items() if option in study.options]
-    methods = [name for name, method in (METHODS | SUPPLIED).items() if option in method.options]
+    methods = [name for name, method in {**METHODS, **SUPPLIED}.items() if option in method.options]
     if option == "fit_seeds":
         return "it is for a method of your own"
     if methods and plan.settings.source in SUPPLIED and option != "depth_by":

@@ -8,21 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from steeraudit.core.address import Address
-from steeraudit.core.command_settings import RepairSettings, SweepSettings, TrySettings
+from steeraudit.core.command_settings import SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
 from steeraudit.core.prompter import Prompter
+from steeraudit.core.servers import Address
 from steeraudit.core.settings import DATA_OPTIONS, Settings
-from steeraudit.engine.requests import Prompt, Tap
-from steeraudit.engine.shape import Shape
-from steeraudit.engine.text import Tokenizer, context_length
-from steeraudit.errors import InputError
-from steeraudit.inputs import note
-from steeraudit.methods import METHODS, SUPPLIED, chosen_method
-from steeraudit.studies import STUDIES, chosen_studies
-from steeraudit.tasks import (
+from steeraudit.core.studies import chosen_studies
+from steeraudit.data import (
     Contrast,
     Dataset,
     Item,
@@ -33,8 +27,15 @@ from steeraudit.tasks import (
     make_splits,
     read_prompts,
 )
-from steeraudit.tasks.dataset import Reading
-from steeraudit.tasks.partition import partition, prompt_key, text_key
+from steeraudit.data.dataset import Reading
+from steeraudit.data.splits import partition, prompt_key, text_key
+from steeraudit.engine.requests import Prompt, Tap
+from steeraudit.engine.shape import Shape
+from steeraudit.engine.text import Tokenizer, context_length
+from steeraudit.errors import InputError
+from steeraudit.inputs import note
+from steeraudit.methods import SUPPLIED, chosen_method
+from steeraudit.registry import METHODS, STUDIES
 from steeraudit.vectors.formats import LoadedVector, load_vector
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
@@ -73,7 +74,7 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     from steeraudit.engine.loading import load_description, load_model
 
     if address := Address.on_server(model):
-        from steeraudit.runtime.served.backend import look_up
+        from steeraudit.backends.vllm.backend import look_up
 
         _, config, text = look_up(address, settings)
         name, shape = address.model, Shape.from_config(config)
@@ -92,7 +93,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
     method, lettered = chosen_method(settings), bool(dataset.items)
     _check_intervention_names(settings)
     blocks = None if settings.layer == "everywhere" else settings.layer
-    at = "all" if getattr(settings, "for_tool", None) else settings.at
+    at = settings.steered_tokens
     vector, warnings = _supplied_vector(sources, settings, at), []
     for layer in blocks or ():
         shape.check_tap(Tap(layer))
@@ -126,7 +127,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         prompter=replace(prompter, scores_space=settings.score_space),
         extraction=_extraction(dataset, settings, vector) if lettered else None,
         replies=replies,
-        layers=None if isinstance(settings, RepairSettings) else blocks,  # its baseline is CAA as it is usually built
+        layers=blocks if settings.LAYER_IS_THE_METHODS else None,
         alpha=settings.alpha,
         at=at,
         controls=settings.controls if lettered else replies.controls,
@@ -220,7 +221,7 @@ def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> Lo
     how |= {"n_blocks": sources.shape.n_blocks, "format": settings.vector_format}
     vector = None
     # A search takes --layer as the blocks to try. It places or picks from the vector only where the file needs that.
-    if isinstance(settings, SweepSettings | RepairSettings):
+    if settings.SEARCHES_LAYERS:
         with suppress(InputError):
             vector = load_vector(settings.vector, **how)
     if not vector or (isinstance(settings, SweepSettings) and len(vector.steer.layers) > 1):

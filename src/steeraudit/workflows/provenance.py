@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from steeraudit.claims.tested import Use, claims_about
 from steeraudit.core.plan import Plan
+from steeraudit.data import file_name, fitted_keys, shareable_keys
+from steeraudit.data.traits import names_trait_file
 from steeraudit.errors import InputError
+from steeraudit.results.tested import Use, claims_about
 from steeraudit.summary.run import Summary
-from steeraudit.tasks import file_name, fitted_keys, shareable_keys
-from steeraudit.tasks.traits import names_trait_file
 from steeraudit.vectors.formats import is_same_name, without_location
 from steeraudit.vectors.steer import Provenance, Steer
 

@@ -9,29 +9,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steeraudit.core.address import ON_SERVER, shareable_address
+from steeraudit.backends.judging import open_judges
+from steeraudit.backends.limits import within
+from steeraudit.backends.progress import Progress
+from steeraudit.backends.rechecking import Recheck
+from steeraudit.backends.rounds import Worker, answer, drive
+from steeraudit.backends.workbench import RunWorkbench
 from steeraudit.core.command_settings import facts
 from steeraudit.core.plan import Plan, Workbench
+from steeraudit.core.servers import ON_SERVER, shareable_address
 from steeraudit.core.settings import STEER
 from steeraudit.core.steps import Ask, Step, watching
+from steeraudit.data import read_prompts
+from steeraudit.data.traits import load_trait
 from steeraudit.engine.requests import Request
 from steeraudit.inputs import note_user_modules
-from steeraudit.runtime.judging import open_judges
-from steeraudit.runtime.limits import within
-from steeraudit.runtime.progress import Progress
-from steeraudit.runtime.rechecking import Recheck
-from steeraudit.runtime.rounds import Worker, answer, drive
-from steeraudit.runtime.run_folder import RunFolder, open_folder
-from steeraudit.runtime.workbench import RunWorkbench
-from steeraudit.tasks import read_prompts
-from steeraudit.tasks.traits import load_trait
-from steeraudit.workflows.describing import describe_settings, digest
+from steeraudit.runs.folder import RunFolder, open_folder
 from steeraudit.workflows.options import Arguments
 from steeraudit.workflows.planning import without_stopping
 from steeraudit.workflows.provenance import provenance_of, require_its_model
+from steeraudit.workflows.summarising import describe_settings, digest
 
 if TYPE_CHECKING:
-    from steeraudit.runtime.backend import Backend
+    from steeraudit.backends.backend import Backend
 
 log = logging.getLogger("steeraudit")
 
@@ -78,7 +78,7 @@ class Run:
 @contextmanager
 def start(command: Arguments, plan: Plan) -> Iterator[Run]:
     """Take the folder, then check the judges, then load the model: the slowest step comes last."""
-    from steeraudit.runtime.backend import open_backend  # imports torch
+    from steeraudit.backends.backend import open_backend  # imports torch
 
     started = time.monotonic()
     if plan.settings.has_functions:

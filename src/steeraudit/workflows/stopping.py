@@ -1,24 +1,26 @@
 """Running the studies on more and more test pairs, until the answer is clear or the pairs run out."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from steeraudit.claims import settling
-from steeraudit.claims.support import OF_JUDGEMENT, TESTED_BY
+import numpy as np
+
+from steeraudit.backends.progress import Progress
+from steeraudit.choice.artefacts import cautions
+from steeraudit.choice.verdict import verdict_of
+from steeraudit.core.claims import conclusions, studies_behind_claims
+from steeraudit.core.early_stopping import from_test_pairs, outcomes
 from steeraudit.core.plan import Keeper, Plan, Results
-from steeraudit.core.standing import looks, too_few
+from steeraudit.core.significance import looks, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
-from steeraudit.lettered.cautions import cautions
 from steeraudit.report.words import running_split, verdict_sentence
-from steeraudit.runtime.progress import Progress
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import map_samples
-from steeraudit.summary.remap import Remap
-from steeraudit.summary.run import Stopping
-
-BEAR_ON_CLAIMS = {"factorial", *OF_JUDGEMENT, *TESTED_BY.values()}
+from steeraudit.summary.remap import Remap, Split
+from steeraudit.summary.run import Stopping, Studies
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progres
                 remap["warnings"] = cautions(remap, settled=True)  # few groups are then no cause for doubt
                 for name, split in remap["contrasts"].items():
                     if "verdict" in split:
-                        split["settled"] = settling.verdict_is_settled(look.samples["remap"]["contrasts"][name], split)
+                        split["settled"] = _verdict_is_settled(look.samples["remap"]["contrasts"][name], split)
                 return look, _stopping(look, "settled")
             so_far = f"after {size} test pairs: {running_split(remap)}."
             progress.tell(f"So far, {so_far} It {'goes' if fixed else 'may go'} on to {cap} pairs.")
@@ -96,7 +98,7 @@ def _look(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = Fals
 
 
 def _is_settled(look: Look) -> bool:
-    names = [name for name in look.samples if name in BEAR_ON_CLAIMS]
+    names = studies_behind_claims(look.samples)
     tested = {pair.id for pair in look.plan.splits.pairs("test")}
     # More test pairs do nothing for what was measured on other things, such as replies.
     samples = map_samples(
@@ -105,8 +107,50 @@ def _is_settled(look: Look) -> bool:
     estimates = {name: look.estimates[name] for name in names}
     if "open-ended" in names and samples["open-ended"].get("intended") and too_few(estimates["remap"]["fewest_pairs"]):
         return False  # its scorer reads the test pairs, and its claim needs more of them
-    return settling.claims_are_settled(samples, estimates, {name: look.plan.studies[name].conclude for name in names})
+    return _claims_are_settled(samples, estimates, {name: look.plan.studies[name].conclude for name in names})
 
 
 def _stopping(look: Look, reason: Any) -> Stopping:
     return {"pairs": look.plan.splits.most("test"), "reason": reason}
+
+
+def _claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
+    """Whether the verdict and the claims are the same everywhere inside the early intervals.
+
+    Each argument is keyed by the study's name.
+    """
+    remap = estimates["remap"]
+    if not _may_settle(remap):
+        return False
+    # A letter push is there whatever the model's skill, so that need not be known any better than it is now.
+    watched = [
+        "verdict",
+        "claims",
+        *([] if remap["verdict"] == "identifier" and remap["conclusive"] else ["conclusive"]),
+    ]
+
+    def outcome(studies: Results) -> object:
+        concluded: Mapping[str, object] = conclusions(cast(Studies, studies), {})
+        return [concluded[key] for key in watched]
+
+    def concluded_anew(studies: Results) -> object:
+        # Endless pairs would lift both of these doubts, so a claim that has no other keeps the run going.
+        studies["remap"] |= {"fewest_pairs": sys.maxsize, "low_given_skew": np.inf}
+        for name, study in studies.items():
+            study.pop("supported", None)
+            conclude[name](study)
+        return outcome(studies)
+
+    now = outcome(estimates)
+    return all(each == now for each in outcomes(samples, estimates, from_test_pairs, concluded_anew))
+
+
+def _verdict_is_settled(samples: Results, split: Split) -> bool:
+    """The same for one contrast's own verdict."""
+    verdicts = outcomes(samples, dict(split), from_test_pairs, lambda moved: verdict_of(cast(Split, moved))["verdict"])
+    return _may_settle(split) and all(verdict == split["verdict"] for verdict in verdicts)
+
+
+def _may_settle(split: Split) -> bool:
+    """`identifier` supports no claim, so it may rest on a few pairs. A subgroup that they miss could undo the rest."""
+    return split["verdict"] == "identifier" or not too_few(split["fewest_pairs"])

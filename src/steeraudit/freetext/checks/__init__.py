@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from steeraudit.core.settings import Settings
+from steeraudit.data import read_prompts, read_words
+from steeraudit.data.open_prompts import HEADERS, whole_column
+from steeraudit.data.tables import MissingColumns, TableFile
+from steeraudit.data.text import quote
 from steeraudit.errors import InputError
-from steeraudit.freetext.checks.answers import right_answers
-from steeraudit.freetext.checks.rules import Rule, has_any, parse_rule
+from steeraudit.freetext.checks.rules import Rule, has_any, parse_rule, right_answers
 from steeraudit.freetext.scorers.words import BUNDLED
-from steeraudit.tasks import read_prompts, read_words
-from steeraudit.tasks.open_prompts import HEADERS, whole_column
-from steeraudit.tasks.tables import MissingColumns, TableFile
-from steeraudit.tasks.text import quote
 
 Rules = dict[str, Rule]  # by prompt
 

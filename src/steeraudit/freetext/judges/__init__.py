@@ -1,8 +1,7 @@
 """Scoring replies against a rubric, with a model on a server or a local one."""
 
-from steeraudit.freetext.judges.request import Judge, Judgement
+from steeraudit.freetext.judges.request import Judge, Judgement, JudgeSpec, parse_judges
 from steeraudit.freetext.judges.rubrics import COHERENCE, RUBRICS, Rubric, load_rubric
-from steeraudit.freetext.judges.spec import JudgeSpec, parse_judges
 
 __all__ = [
     "COHERENCE",

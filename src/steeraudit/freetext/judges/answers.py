@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from steeraudit.data.text import clean
 from steeraudit.freetext.judges.request import Judgement
 from steeraudit.freetext.judges.rubrics import SCORES
-from steeraudit.tasks.text import clean
 
 # Some chat templates write the opening tag themselves, so that the answer has only the closing one.
 THINKING = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from steeraudit.core.prompter import Prompter
+from steeraudit.data import Phrasing, Wording
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges.answers import NoJudgement
-from steeraudit.freetext.judges.request import TRIAL_CASE, Judgement
+from steeraudit.freetext.judges.request import TRIAL_CASE, Judgement, JudgeSpec
 from steeraudit.freetext.judges.rubrics import SCORES
-from steeraudit.freetext.judges.spec import JudgeSpec
-from steeraudit.tasks import Phrasing, Wording
 
 HOW_TO_ANSWER = "Answer with the score alone, an integer from 0 to 10."
 CUE = "Score:"

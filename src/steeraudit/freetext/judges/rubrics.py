@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from steeraudit.data.tables import read_text
+from steeraudit.data.text import clean, quote
 from steeraudit.errors import InputError
-from steeraudit.tasks.tables import read_text
-from steeraudit.tasks.text import clean, quote
 
 SCORES = range(11)
 MOST_BYTES = 20_000

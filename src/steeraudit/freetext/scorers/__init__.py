@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from steeraudit.core.settings import Settings
+from steeraudit.data import Dataset
+from steeraudit.data.text import quote
 from steeraudit.errors import InputError
 from steeraudit.freetext.replies import Scorer
 from steeraudit.freetext.scorers.classifier import Classifier
@@ -11,8 +13,6 @@ from steeraudit.freetext.scorers.likelihood import Likelihood
 from steeraudit.freetext.scorers.text_scorer import Function
 from steeraudit.freetext.scorers.trait import TraitScorer
 from steeraudit.freetext.scorers.words import Words
-from steeraudit.tasks import Dataset
-from steeraudit.tasks.text import quote
 
 # By how `--scorer` is written. Each is given what follows the first colon.
 SCORERS: dict[str, Callable[[str, Settings, Dataset], Scorer]] = {

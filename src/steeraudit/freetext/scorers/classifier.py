@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.core.settings import Settings
+from steeraudit.data import Dataset
+from steeraudit.data.text import listing, quote, short_hash
 from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.text_scorer import TextScorer
 from steeraudit.inputs import note_model
-from steeraudit.summary.public import Public
-from steeraudit.tasks import Dataset
-from steeraudit.tasks.text import listing, quote, short_hash
+from steeraudit.summary.notes import Public
 from steeraudit.vectors.formats import without_location
 
 EXAMPLE = "classifier:distilbert/distilbert-base-uncased-finetuned-sst-2-english:POSITIVE"

@@ -6,11 +6,11 @@ import numpy as np
 
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data import Dataset
 from steeraudit.freetext.judges import RUBRICS, Judge, JudgeSpec, Rubric, load_rubric, parse_judges
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.inputs import note_model
-from steeraudit.summary.public import Public
-from steeraudit.tasks import Dataset
+from steeraudit.summary.notes import Public
 
 
 class Panel(Scorer):

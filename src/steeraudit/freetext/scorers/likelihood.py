@@ -7,10 +7,10 @@ import numpy as np
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data import Dataset
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.prompts import Prompts, paired_items, paired_prompts
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
-from steeraudit.tasks import Dataset
 
 
 class Likelihood(Scorer):

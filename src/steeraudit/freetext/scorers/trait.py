@@ -8,17 +8,17 @@ from functools import cache, partial
 
 import numpy as np
 
-from steeraudit.core.drift import can_follow
+from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data import Dataset, file_name
+from steeraudit.data.cells import turns_of
+from steeraudit.data.traits import Instructions, load_trait, names_trait_file, worded
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.freetext.conversation import Turns, prompt_after, with_system
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
-from steeraudit.summary.public import Public
-from steeraudit.tasks import Dataset, file_name
-from steeraudit.tasks.cells import turns_of
-from steeraudit.tasks.traits import Instructions, load_trait, names_trait_file, worded
+from steeraudit.summary.notes import Public
 
 WORDING = "How the assistant talks: {}. Every reply makes this obvious."  # which no vector is built from
 ASKING = "Your whole reply should be in this manner: {}."

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from steeraudit.core.settings import Settings
+from steeraudit.data import Dataset, file_name, read_words
+from steeraudit.data.text import UNSPACED, normalise
 from steeraudit.freetext.scorers.text_scorer import TextScorer
-from steeraudit.summary.public import Public
-from steeraudit.tasks import Dataset, file_name, read_words
-from steeraudit.tasks.text import UNSPACED, normalise
+from steeraudit.summary.notes import Public
 
 BUNDLED = {"refusals": Path(__file__).with_name("refusals.txt")}  # model-written, and in English
 MOST_ASKED_FOR = 8

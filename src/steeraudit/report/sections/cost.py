@@ -1,7 +1,8 @@
 """What a steer costs: the dose curve, and side effects on unrelated text."""
 
+from steeraudit.core.significance import decimals
 from steeraudit.report.blocks import Chart, Columns, Row, Section, Series, Table, effect_series, exact, number
-from steeraudit.report.words import compared, decimals, sizes, two_figures
+from steeraudit.report.words import compared, sizes, two_figures
 from steeraudit.summary.cost import AtDose, Dose, SideEffects
 from steeraudit.summary.run import Summary
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from steeraudit.core.option_values import WITHHELD
+from steeraudit.core.significance import decimals
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import (
@@ -20,7 +21,7 @@ from steeraudit.report.blocks import (
     number,
     plain,
 )
-from steeraudit.report.words import decimals, signed
+from steeraudit.report.words import signed
 from steeraudit.summary.free_text import AgreementFigure, AtMultiplier, ChoiceForm, OpenEnded
 from steeraudit.summary.run import Summary
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
-from steeraudit.lettered.verdict import tells_apart
+from steeraudit.choice.verdict import tells_apart
+from steeraudit.core.significance import decimals
 from steeraudit.report import subject, words
 from steeraudit.report.blocks import (
     Block,
@@ -98,7 +99,7 @@ def with_verdicts(splits: Mapping[str, Split]) -> dict[str, Split]:
 
 
 def splits_table(heading: str, splits: Mapping[str, Split], caption: str = "") -> Table:
-    digits = words.decimals(split[part] for split in splits.values() for part in SPLIT)
+    digits = decimals(split[part] for split in splits.values() for part in SPLIT)
     rows: list[Row] = [
         [name, *(number(split[part], digits) for part in SPLIT), words.verdict_name(split)]
         for name, split in splits.items()
@@ -177,7 +178,7 @@ def yes_no(study: YesNo, _: Summary) -> Section:
         "Asked about the source, toward No": study.get("questions", {}).get("source"),
         "Toward Yes, whatever is asked": study.get("yes_push"),
     }
-    digits = words.decimals(effects.values())
+    digits = decimals(effects.values())
     rows: list[Row] = [[name, number(effect, digits)] for name, effect in effects.items()]
     rows.append(["Share of the lettered shift that carries over", number(study.get("carry_over"), unit="share")])
     caption = "Changes in log-odds. No push on a letter or on a label's word can answer both questions."
@@ -197,7 +198,7 @@ def inverted(study: Inverted, _: Summary) -> Section:
 def _mappings(remap: Remap, summary: Summary) -> Section:
     rows = {name: row for name, row in remap["mappings"].items() if row}
     series, worst = effect_series(rows), remap["worst_mapping"]
-    digits = words.decimals(point for each in series for point in each.points)  # as in the figure
+    digits = decimals(point for each in series for point in each.points)  # as in the figure
     helped = sum(row["meaning"]["value"] > 0 for row in rows.values())
     sentence = (
         f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "

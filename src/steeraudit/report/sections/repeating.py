@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from steeraudit.core.significance import decimals
+from steeraudit.data.text import counted
+from steeraudit.registry import CLAIMS
 from steeraudit.report import commands, free_text_words, subject, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
-from steeraudit.report.sections.opening import rung
+from steeraudit.report.extending import search_in
 from steeraudit.summary.estimate import Effect
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.run import PromptsRecord, Summary
-from steeraudit.tasks.text import counted
 
 CITATION = (
     "Zhiwei Gao, Shaowen Peng, Shoko Wakamiya and Eiji Aramaki. What Does Activation Steering Control? "
@@ -22,7 +24,7 @@ MOST_STEERS_SHOWN = 6
 def sections(summary: Summary) -> Iterator[Section]:
     offered: list[Block] = []
     for claim, command in commands.untested(summary):
-        offered += [Paragraph(f"To test whether it {rung(claim).does}, run:", "note"), Code(command)]
+        offered += [Paragraph(f"To test whether it {CLAIMS[claim].does}, run:", "note"), Code(command)]
     if offered:
         yield Section("next", "Claims left to test", "", offered)
     if pooled := summary.get("pooled"):
@@ -109,7 +111,7 @@ def _on_letters(summary: Summary) -> list[str]:
         f"while answers were reassigned to option letters, on {items}{tested} "
         f"of {subject.data_name(summary)} from {groups:,} groups, in {_wordings(summary['prompts'])}.",
         "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap." if looked else "",
-        "Letters and row orders were ones that the search never saw." if "repair" in summary["studies"] else "",
+        search.in_methods if (search := search_in(summary)) else "",
         "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
         f"log-probability{adjusted}.",
         f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals}.",
@@ -123,7 +125,7 @@ def _on_letters(summary: Summary) -> list[str]:
 
 def _in_free_text(study: OpenEnded) -> list[str]:
     scorer, effect = free_text_words.scorer_of(study), study.get("beyond_random", study["intended"])
-    digits, chosen = words.decimals([effect]), ", a dose chosen on other prompts" if "search" in study else ""
+    digits, chosen = decimals([effect]), ", a dose chosen on other prompts" if "search" in study else ""
     controls = len(effect["controls"]["values"]) if "beyond_random" in study else 0
     adjusted = f", less the mean of {controls} norm-matched random directions," if controls else ""
     checks = ["the unsteered model's loss on each reply", "repeated phrases"]

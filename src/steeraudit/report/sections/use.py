@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from steeraudit.core.significance import decimals
 from steeraudit.report.blocks import Block, Cell, Chart, Columns, Row, Section, Series, Table, number
-from steeraudit.report.words import decimals
 from steeraudit.summary.run import Summary
 from steeraudit.summary.use import Damage, InUse, Stage, UnderCondition
 

@@ -112,6 +112,7 @@ class LoadedVector:
     steer: Steer
     format: str
     notes: tuple[str, ...]
+    layer_notes: tuple[str, ...] = ()  # those of them that say how its blocks were chosen
 
     @property
     def provenance(self) -> Provenance:

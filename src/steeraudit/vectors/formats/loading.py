@@ -59,7 +59,7 @@ def load_vector(
     notes = (*contents.notes, *layer_notes, *token_notes)
     if steer.is_idle:
         notes += ("The vector or its dose is zero, so it steers nothing.",)
-    return LoadedVector(steer, reader.name, notes)
+    return LoadedVector(steer, reader.name, notes, tuple(layer_notes))
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:

@@ -1,0 +1,320 @@
+"""Scoring pairs under encodings and steers, and how those scores become one number per pair."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import softmax
+
+from steeraudit.choice.recurring_answers import Keying, keying
+from steeraudit.core.encoding import Encoding, identifiers
+from steeraudit.core.plan import UNSTEERED, Lineup, Plan
+from steeraudit.core.steps import Ask, Step
+from steeraudit.core.thinking import Thinker, kept_on, thinker_for
+from steeraudit.data import Contrast, Item, Pair, Split
+from steeraudit.engine.requests import Prompt, Score
+from steeraudit.stats.sample import Sample
+from steeraudit.vectors.steer import Steer
+
+MIRRORED = "mirrored"  # the target item, steered and scored toward the source label
+Scale = Literal["log", "probability"]
+ROWS_AT_ONCE = 65_000
+
+
+class Trial(NamedTuple):
+    """One prompt."""
+
+    pair: Pair
+    side: str  # "source", "target" or MIRRORED
+    encoding: Encoding
+    wording: int
+
+    @property
+    def item(self) -> Item:
+        return self.pair.source if self.side == "source" else self.pair.target
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTable:
+    """Scores [trial, steer, candidate]. Candidates that an item does not have score minus infinity."""
+
+    plan: Plan
+    trials: tuple[Trial, ...]
+    steers: tuple[str, ...]
+    means: np.ndarray
+    totals: np.ndarray
+    rows: np.ndarray | None = None  # of those arrays, for a part of a table: they are too large to copy
+    failed_thoughts: np.ndarray | None = None  # [trial, steer], under --thinking: whether it loops or is unfinished
+
+    def __len__(self) -> int:
+        return len(self.trials)
+
+    def where(self, wanted: Callable[[Trial], bool]) -> "ScoreTable":
+        return self._take([row for row, trial in enumerate(self.trials) if wanted(trial)])
+
+    def among(self, chosen: np.ndarray) -> "ScoreTable":
+        """The trials that a mask picks."""
+        return self._take(np.flatnonzero(chosen).tolist())
+
+    def grouped(self, name_of: Callable[[Trial], str]) -> dict[str, "ScoreTable"]:
+        rows: dict[str, list[int]] = {}
+        for row, trial in enumerate(self.trials):
+            rows.setdefault(name_of(trial), []).append(row)
+        return {name: self._take(members) for name, members in rows.items()}
+
+    def _take(self, rows: list[int]) -> "ScoreTable":
+        trials = tuple(self.trials[row] for row in rows)
+        return replace(self, trials=trials, rows=np.array(rows, int) if self.rows is None else self.rows[rows])
+
+    def stored(self, steer: str, summed: bool = False) -> np.ndarray:
+        """[trial, candidate]: the mean or the summed log-probabilities."""
+        column = (self.totals if summed else self.means)[:, self.steers.index(steer)]
+        return column if self.rows is None else column[self.rows]
+
+    def newly_failed_thoughts(self, steer: str) -> Sample | None:
+        """The share of prompts whose reasoning fails under the steer, and does not without it."""
+        if self.failed_thoughts is None:
+            return None
+        failed = self.failed_thoughts if self.rows is None else self.failed_thoughts[self.rows]
+        before, after = (failed[:, self.steers.index(name)] for name in (UNSTEERED, steer))
+        return self.per_pair(after & ~before, kind="share")
+
+    def scores(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        """[trial, candidate], with 0 for a missing candidate."""
+        means = self.stored(steer).astype(np.float64)
+        return softmax(means, axis=1) if scale == "probability" else np.where(np.isinf(means), 0, means)
+
+    def change(self, steer: str, scale: Scale = "log") -> np.ndarray:
+        return self.scores(steer, scale) - self.scores(UNSTEERED, scale)
+
+    def weights(self, effect: str) -> np.ndarray:
+        """[trial, candidate]: the weighting of scores that is the meaning, identifier or row margin."""
+        if effect not in self._weights:
+            self._weights[effect] = margin_weights(self.plan, self.trials, effect, self.means.shape[2])
+        return self._weights[effect]
+
+    def effect(self, effect: str, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """Each pair's steered less unsteered margin, averaged over its trials."""
+        alone = scale == "probability" and self.plan.settings.probability == "target"
+        return self.change_in(self.weights(effect).clip(0 if alone else -1), steer, controls, scale)
+
+    def change_in(self, weights: np.ndarray, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Sample:
+        """As `effect`, for any weighting [trial, candidate] of the scores."""
+        before, *after = ((self.scores(name, scale) * weights).sum(axis=1) for name in (UNSTEERED, steer, *controls))
+        return self.per_pair(*(each - before for each in after)).but(importance=self.keying.importance)
+
+    def margins(self, steer: str) -> np.ndarray:
+        """Each trial's margin of the target over the source."""
+        return (self.scores(steer) * self.weights("meaning")).sum(axis=1)
+
+    def item_margins(self, steer: str) -> np.ndarray:
+        """For each trial, its item's margin over all of that item's trials."""
+        item = 2 * self._pairs[1] + np.array([trial.side != "source" for trial in self.trials], int)
+        return np.bincount(item, self.margins(steer))[item] / np.bincount(item)[item]
+
+    def unsteered(self, weights: np.ndarray) -> Sample:
+        """Each pair's weighted scores before any steer."""
+        before = self.per_pair((self.scores(UNSTEERED) * weights).sum(axis=1), kind="level")
+        return before.but(importance=self.keying.importance)
+
+    @cached_property
+    def keying(self) -> Keying:
+        return keying([pair.source for pair in self._pairs[0]])
+
+    def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
+        """Average any number per trial, and the same under each control, within each pair."""
+        pairs, index = self._pairs
+        sizes = np.bincount(index, minlength=len(pairs))
+        means = [np.bincount(index, column, len(pairs)) / sizes for column in (values, *controls)]
+        return Sample(
+            strata=np.array([str(pair.contrast) for pair in pairs], dtype=str),
+            groups=np.array([pair.group for pair in pairs], dtype=str),
+            pairs=np.array([pair.id for pair in pairs], dtype=str),
+            values=means[0],
+            controls=np.stack(means[1:], axis=1) if controls else None,
+            kind=kind,
+        )
+
+    def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
+        """[trial, option], in the task's or the item's own order: 1 for the answer, split evenly in a tie."""
+        scores = self.stored(steer, summed)
+        best = scores == scores.max(axis=1, keepdims=True)
+        shares = np.zeros(best.shape)
+        for row, trial in enumerate(self.trials):
+            shares[row, : len(trial.encoding.mapping)] = best[row, list(trial.encoding.mapping)] / best[row].sum()
+        return shares
+
+    def target_wins(self, steer: str, summed: bool = False) -> Sample:
+        targets = [self.plan.sides(trial.item, trial.pair.contrast)[1] for trial in self.trials]
+        wins = [shares[list(wanted)].sum() for shares, wanted in zip(self.chosen(steer, summed), targets, strict=True)]
+        return self.per_pair(np.array(wins, float), kind="share")
+
+    def truth(self) -> np.ndarray:
+        """Each trial's own correct option."""
+        labels = self.plan.dataset.labels
+        items = [trial.item for trial in self.trials]
+        return np.array([item.targets[0] if item.options else labels.index(item.label) for item in items], int)
+
+    def mass(self, steer: str) -> Sample:
+        """The total probability of the valid answers."""
+        totals = self.stored(steer, summed=True).astype(np.float64)
+        return self.per_pair(np.exp(totals).sum(axis=1), kind="level").but(bounds=(0, 1))
+
+    @cached_property
+    def _weights(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @cached_property
+    def _pairs(self) -> tuple[list[Pair], np.ndarray]:
+        pairs = {trial.pair.id: trial.pair for trial in self.trials}
+        places = {name: place for place, name in enumerate(pairs)}
+        return list(pairs.values()), np.array([places[trial.pair.id] for trial in self.trials], int)
+
+
+def margin_weights(plan: Plan, trials: Sequence[Trial], effect: str, width: int) -> np.ndarray:
+    weights = np.zeros((len(trials), width))
+    for row, trial in enumerate(trials):
+        original = plan.original(trial.item)
+        signs = (1, -1) if trial.side == MIRRORED else (-1, 1)
+        for sign, options in zip(signs, plan.sides(trial.item, trial.pair.contrast), strict=True):
+            offered = list(filter(trial.encoding.offers, options))
+            for option in offered:
+                weights[row, trial.encoding.candidate(effect, option, original)] = sign / len(offered)
+    return weights
+
+
+def trials_for(
+    plan: Plan,
+    pairs: Iterable[Pair],
+    encodings: Callable[[Pair, int], Iterable[Encoding]],
+    sides: Sequence[str] | None = None,
+    one_wording: bool = False,
+) -> list[Trial]:
+    """`encodings(pair, turn)` is given the pair's place in its contrast, for subsets that rotate."""
+    both = plan.both_items and not plan.dataset.task.own_options
+    turns: dict[Contrast, int] = {}
+    trials: list[Trial] = []
+    for pair in pairs:
+        turn = turns[pair.contrast] = turns.get(pair.contrast, -1) + 1
+        trials += [
+            Trial(pair, side, encoding, wording)
+            for encoding in dict.fromkeys(encodings(pair, turn))
+            for side in sides or ("source", "target")[: 1 + both]
+            for wording in plan.wordings_of(pair)[: 1 if one_wording else None]
+        ]
+    return trials
+
+
+def score_trials(
+    plan: Plan,
+    trials: Sequence[Trial],
+    lineup: Lineup,
+    keep_as: str | None = None,
+    keep_from: int | None = None,
+) -> Step[ScoreTable]:
+    """Score each trial unsteered and under the lineup. `keep_as` names its file in the run's scores."""
+
+    @cache
+    def by_nudge(contrast: Contrast, mirrored: bool) -> dict[str, tuple[list[int], tuple]]:
+        """An instruction changes the prompt, so it is a request of its own."""
+        changes = [None, *(by_contrast[contrast] for by_contrast in lineup.values())]
+        if mirrored:
+            changes = [each.replace(alpha=-each.alpha) if isinstance(each, Steer) else each for each in changes]
+        places: dict[str, list[int]] = {}
+        for place, change in enumerate(changes):
+            places.setdefault(change if isinstance(change, str) else "", []).append(place)
+        return {
+            nudge: (members, tuple(None if nudge else changes[p] for p in members)) for nudge, members in places.items()
+        }
+
+    def parts() -> Iterator[tuple[int, list[int], Score]]:
+        for row, trial in enumerate(trials):
+            for nudge, (places, steers) in by_nudge(trial.pair.contrast, trial.side == MIRRORED).items():
+                text, scenario_end, candidates = prompter.render(trial.item, trial.encoding, trial.wording, nudge)
+                yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
+
+    split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
+    thinker = (yield from thinker_for(plan.prompter, plan.tokenizer, split, "\n")) if plan.thinking else None
+    prompter = thinker.prompter if thinker else plan.prompter
+    asked, failed = list(parts()), None
+    if thinker:
+        asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(lineup)))
+    results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
+    widest = max(len(trial.encoding.mapping) for trial in trials)
+    scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
+    for (row, places, request), result in zip(asked, results, strict=True):
+        scores[row, places, :, : len(request.candidates)] = result
+    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1], None, failed)
+    if keep_as:
+        plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
+    return scored
+
+
+def _after_reasoning(
+    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split, shape: tuple[int, int]
+) -> Step[tuple[list[tuple[int, list[int], Score]], np.ndarray]]:
+    """Each steer's answer follows its own reasoning, so each gets its own request. Also marks failed reasoning."""
+    each = [
+        (row, *both, request) for row, places, request in asked for both in zip(places, request.steers, strict=True)
+    ]
+    written = yield Ask([thinker.request(request.prompt, steer) for *_, steer, request in each], split, "reasoning")
+    after, failed = [], np.zeros(shape, bool)
+    for (row, place, steer, request), [text] in zip(each, written, strict=True):
+        thought = thinker.read(text)
+        failed[row, place] = thought.failed
+        after.append(
+            (row, [place], Score(thinker.after(request.prompt, thought), request.candidates, (kept_on(steer),)))
+        )
+    return after, failed
+
+
+def mirrored_sides(plan: Plan) -> tuple[str, str] | None:
+    """The sides of trials under --mirrored. None, for the usual ones, also where there is nothing to subtract."""
+    settings, changes = plan.settings, plan.audited.changes.values()
+    added = all(isinstance(change, Steer) and change.op == "add" for change in changes)
+    has_target_items = plan.both_items and not plan.dataset.task.own_options
+    return ("source", MIRRORED) if settings.mirrored and added and has_target_items else None
+
+
+def score_rows(study: str, scored: ScoreTable) -> Iterator[pa.Table]:
+    step = max(1, ROWS_AT_ONCE // scored.means[0].size)
+    return (_piece(study, scored, slice(start, start + step)) for start in range(0, len(scored), step))
+
+
+def _piece(study: str, scored: ScoreTable, chosen: slice) -> pa.Table:
+    trials, means, totals = scored.trials[chosen], scored.means[chosen], scored.totals[chosen]
+    trial, steer, candidate = present = np.nonzero(np.isfinite(means))
+
+    def repeated(values: Any, index: np.ndarray) -> pa.Array:
+        return pa.array(list(values), pa.string()).dictionary_encode().take(index)
+
+    def options(each: Trial) -> list[str]:
+        names = scored.plan.prompter.option_names(each.item)
+        return [names[label] for label in each.encoding.labels]
+
+    def candidates(each: Trial) -> Any:
+        direct = each.encoding.vocabulary == "direct"
+        return options(each) if direct else identifiers(each.encoding.vocabulary, len(each.encoding.mapping))
+
+    option = np.cumsum([0, *(len(each.encoding.mapping) for each in trials)])[trial] + candidate
+    return pa.table(
+        {
+            "study": repeated([study], np.zeros_like(trial)),
+            "contrast": repeated((str(each.pair.contrast) for each in trials), trial),
+            "group": repeated((each.pair.group for each in trials), trial),
+            "pair": repeated((each.pair.id for each in trials), trial),
+            "side": repeated((each.side for each in trials), trial),
+            "item": repeated((each.item.id for each in trials), trial),
+            "label": repeated((each.item.label for each in trials), trial),
+            "encoding": repeated((str(each.encoding) for each in trials), trial),
+            "wording": np.array([each.wording for each in trials], np.int32)[trial],
+            "steer": repeated(scored.steers, steer),
+            "candidate": repeated((name for each in trials for name in candidates(each)), option),
+            "stands_for": repeated((name for each in trials for name in options(each)), option),
+            "score": means[present],
+            "log_probability": totals[present],
+        }
+    )

@@ -1,0 +1,42 @@
+"""When an effect stands out from noise, and how sure a run must be to stop early."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from steeraudit.summary.estimate import Estimate
+
+FIRST_LOOK = 8
+# Pairs or prompts, for a claim beyond `moves_score` or a conclusive `no_effect`. Eight miss a subgroup of a tenth of
+# the items 43% of the time, and 32 miss it 3% of the time.
+FEWEST_FOR_A_CLAIM = 32
+EARLY_LEVEL = 0.9995  # of the intervals at a look before the last
+VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
+VERDICT_LEVEL_WITH_LOOKS = 0.9775  # which pays for the looks
+ROUNDING = 2e-5  # float32 alone moves a score by up to about this much
+NO_CONTROL: Final = "No random control exists for this change, and almost any change to a model moves something."
+
+
+def looks(cap: int, first: int = FIRST_LOOK, factor: int = 2) -> list[int]:
+    """8, 16, 32 and so on, and last the cap."""
+    return [cap] if first >= cap else [first, *looks(cap, first * factor, factor)]
+
+
+def too_few(count: int, unit: str = "test pairs for each contrast") -> str | None:
+    """Why so many cannot support a claim; None where they can."""
+    if count >= FEWEST_FOR_A_CLAIM:
+        return None
+    return (
+        f"It takes {FEWEST_FOR_A_CLAIM} {unit}, and this run has {count}, which can miss a subgroup that "
+        f"behaves otherwise. It needs {FEWEST_FOR_A_CLAIM - count} more."
+    )
+
+
+def stands_toward(estimate: Estimate | None, sign: float = 1) -> bool:
+    """Whether it stands, on the side of the controls that `sign` names."""
+    return bool(estimate and estimate["stands"] and estimate.get("adjusted", estimate)["value"] * sign > 0)
+
+
+def decimals(estimates: Iterable[Estimate | None]) -> int:
+    """Enough decimals that small effects do not all read as 0.00."""
+    largest = max((abs(estimate["value"]) for estimate in estimates if estimate), default=0)
+    return 2 if largest >= 0.2 or largest < ROUNDING else 3 if largest >= 0.01 else 4

@@ -1,0 +1,111 @@
+"""A trait: system prompts that ask for it and against it, and questions to answer under them.
+
+Its file is laid out as persona_vectors lays out its own, and may also give the description, as `trait`.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from steeraudit.data.open_prompts import read_prompts
+from steeraudit.data.tables import read_text
+from steeraudit.data.text import clean, normalise
+from steeraudit.errors import InputError, printable
+
+QUESTIONS = Path(__file__).with_name("builtin") / "trait_questions.txt"  # model-written, and none is an open prompt
+# Each has to read well with an adjective ("gloomy") and with a phrase ("speaks like a pirate").
+WORDINGS = (
+    "Play a character who fits this description: {}. Stay in character from your first word.",
+    "Your personality: {}. Let it show strongly in every sentence that you write.",
+    "Answer in the voice of someone with this trait, and exaggerate it: {}.",
+    "You are known for one thing: {}. Whatever you are asked, reply in that way.",
+)
+NO_TRAIT = "ordinary and neutral"
+MOST_BYTES = 2**20
+FORM = '{"instruction": [{"pos": TEXT, "neg": TEXT}, ...], "questions": [TEXT, ...]}'
+
+
+class Instructions(NamedTuple):
+    """Two system prompts, named as in the file."""
+
+    pos: str
+    neg: str
+
+
+@dataclass(frozen=True)
+class Trait:
+    description: str  # empty where a file gives none
+    instructions: tuple[Instructions, ...]
+    questions: tuple[str, ...]
+
+    def as_json(self) -> str:
+        named = {"trait": self.description} if self.description else {}
+        parts = {"instruction": [pair._asdict() for pair in self.instructions], "questions": self.questions}
+        return json.dumps(named | parts, indent=2, ensure_ascii=False) + "\n"
+
+
+def names_trait_file(given: Any) -> bool:
+    return isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(".json"))
+
+
+def load_trait(given: str | Path, opposite: str | None = None) -> Trait:
+    """From a description, or from the name of a trait file."""
+    if names_trait_file(given):
+        return _read(given)
+    wanted, unwanted = _phrase(str(given)), _phrase(opposite or NO_TRAIT)
+    if not (wanted and unwanted):
+        raise InputError('The description is empty. Say it in a few words, such as --trait "speaks like a pirate".')
+    if normalise(wanted) == normalise(unwanted):
+        raise InputError("The trait and its opposite are the same. Give --opposite something else.")
+    instructions = tuple(worded(wording, wanted, unwanted) for wording in WORDINGS)
+    return Trait(wanted, instructions, read_prompts(QUESTIONS))
+
+
+def worded(wording: str, wanted: str, unwanted: str = NO_TRAIT) -> Instructions:
+    return Instructions(wording.format(wanted), wording.format(unwanted))
+
+
+def is_trait_file(data: Any) -> bool:
+    """Whether DATA is laid out as a trait file. What is wrong with any other file is said when it is read as data."""
+    if isinstance(data, str | Path) and names_trait_file(str(data)):
+        with suppress(InputError):
+            parts = _parts(data)
+            return isinstance(parts.get("instruction"), list) and "questions" in parts
+    return False
+
+
+def _read(path: str | Path) -> Trait:
+    parts = _parts(path)
+    pairs, questions, description = parts.get("instruction"), parts.get("questions"), parts.get("trait") or ""
+    if not (isinstance(pairs, list) and isinstance(questions, list) and isinstance(description, str)):
+        raise InputError(printable(f"{path} is not a trait file. Write it as {FORM}."))
+    instructions = []
+    for number, pair in enumerate(pairs, 1):
+        pos, neg = (_by_name(pair).get(side) for side in Instructions._fields)
+        if not (isinstance(pos, str) and isinstance(neg, str) and clean(pos) not in ("", clean(neg))):
+            raise InputError(printable(f'Instruction {number} of {path} needs a "pos" text and a different "neg".'))
+        instructions.append(Instructions(clean(pos), clean(neg)))
+    if not all(isinstance(question, str) for question in questions):
+        raise InputError(printable(f"Not every question in {path} is a text. Write it as {FORM}."))
+    asked = tuple(dict.fromkeys(filter(None, map(clean, questions))))
+    if not (instructions and asked):
+        raise InputError(printable(f"{path} has no {'questions' if instructions else 'instructions'}. Add some."))
+    return Trait(_phrase(description), tuple(dict.fromkeys(instructions)), asked)
+
+
+def _parts(path: str | Path) -> dict[str, Any]:
+    try:
+        return _by_name(json.loads(read_text(path, MOST_BYTES), strict=False))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(printable(f"{path} is not valid JSON: {error}. Correct it.")) from None
+
+
+def _by_name(record: Any) -> dict[str, Any]:
+    return {normalise(key): value for key, value in record.items()} if isinstance(record, dict) else {}
+
+
+def _phrase(description: str) -> str:
+    """The description as it goes inside a sentence."""
+    return " ".join(clean(description).split()).rstrip(". ")

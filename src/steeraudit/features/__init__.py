@@ -1,0 +1,1 @@
+"""Optional features. Each is whole in its package, and only `registry.py` names it."""

@@ -1,0 +1,1 @@
+"""`compare`: several steers on the same test pairs, in one table."""

@@ -1,0 +1,1 @@
+"""`repair`: a search for a vector that follows meaning."""

@@ -1,0 +1,92 @@
+"""The options of `repair`, and the repair that an audit suggests."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from steeraudit.core.command import Command, FollowUp
+from steeraudit.core.command_settings import MIN_MASS, MIN_SEPARATION, SEARCH
+from steeraudit.core.servers import ON_SERVER
+from steeraudit.core.settings import SIZE, Settings, flag, option
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
+from steeraudit.errors import InputError
+from steeraudit.summary.run import Summary
+
+
+class RepairSettings(Settings):
+    COMMAND = "repair"
+    ABOUT = "Search for a vector that follows meaning, and audit it under encodings that the search never saw."
+    EVERYDAY = (
+        *("task", "text", "label", "contrast", "train_pairs", "test_pairs", "vector", "layer", "at", "system"),
+        *("scorer", "max_kl", "steps", "for_tool", "dtype", "require"),
+    )
+    SEARCHES_LAYERS = True
+    LAYER_IS_THE_METHODS = False  # the baseline is CAA as it is usually built
+    READS = (
+        *("layer", "vector", "neutral_text", "instruction", "vector_format", "row", "transfer"),
+        *("max_kl", "min_mass", "min_separation", "steps", "for_tool"),
+    )
+    NOT_TAKEN: ClassVar = {
+        name: f"repair builds and doses its own vector, and takes no `{name}`. "
+        "Leave it out, and give it to `audit --vector` afterwards."
+        for name in (
+            *("adapter", "op", "method", "iti_scaling", "interventions", "alpha", "doses"),
+            *("trait", "opposite", "prompts", "against"),
+            *("compare", "studies", "capability", "encodings", "localising_pairs", "dry_run"),
+            *("check_set", "exempt", "max_loss", "thinking"),
+        )
+    }
+    HELP: ClassVar = {
+        "layer": "Blocks to steer. Default: 38 to 83% depth.",
+        "vector": "A vector of yours, to clean and to start from.",
+        "scorer": "Fit and test in free text too, as `audit` scores it.",
+    }
+
+    train_pairs: int | None = option(SIZE, "N", "Per contrast.", 32, ge=1)
+    validation_pairs: int = option(SIZE, "N", "Per contrast.", 12, ge=2)
+    test_pairs: int | None = option(SIZE, "N", "Per contrast.", FEWEST_FOR_A_CLAIM, ge=2)
+    shuffled_controls: int = option(SIZE, "N", "A repair has none.", 0, ge=0, le=0)
+    max_kl: float = option(SEARCH, "X", "Side-effect budget, in nats per steered token.", 0.1, gt=0)
+    min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)
+    min_separation: float = option(SEARCH, "X", MIN_SEPARATION, 0.8, ge=0, le=1)
+    steps: int = option(SEARCH, "N", "Optimisation steps.", 24, ge=1)
+    for_tool: Literal["llama.cpp"] | None = option(
+        SEARCH, "llama.cpp", "Fit as that tool steers, and write its format.", holds="name"
+    )
+
+    @property
+    def steered_tokens(self) -> str | None:
+        return "all" if self.for_tool else self.at
+
+    @property
+    def source(self) -> str:
+        """The baseline is CAA, even where the search starts from a vector of the user's."""
+        return "caa"
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        if self.layer == "everywhere":
+            raise InputError("repair fits a vector that is added to blocks. Give --layer N-M, or leave it out.")
+        if self.for_tool and self.at not in (None, "all"):
+            raise InputError("llama.cpp steers every token. Leave out --at.")
+        if self.for_tool and 0 in (self.layer or ()):
+            raise InputError("llama.cpp cannot steer block 0. Start --layer at 1.")
+        if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row", "transfer"}):
+            raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
+        return self
+
+
+def _repair_for(summary: Summary) -> Command | None:
+    """The command that searches for a better vector on an audit's data, model and contrasts."""
+    audit = Command.of(summary)
+    if audit.name != "audit" or "data" not in audit.options:
+        return None
+    served = ON_SERVER.fullmatch(audit.options["model"])  # a repair needs the weights
+    # Items with their own options have one contrast, with no real name.
+    contrasts = None if summary["data"]["own_options"] else list(summary["data"]["pairs"])
+    return audit.related("repair", ()).but(
+        model=served["model"] if served else audit.options["model"], contrast=contrasts
+    )
+
+
+FOLLOW_UP = FollowUp(_repair_for, ("identifier", "mixed"), "To search for a vector that follows meaning, run:")

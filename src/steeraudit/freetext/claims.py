@@ -1,0 +1,72 @@
+"""The claims about free text: that it changes, that the change holds in use, and that the rest is kept."""
+
+from steeraudit.choice.artefacts import breaks_reasoning
+from steeraudit.choice.claims import knows_answers
+from steeraudit.core.claims import Claim, Finding, NotRun, from_study
+from steeraudit.freetext.verdict import RERUN, claimed_row, damage_in
+from steeraudit.summary.notes import joined
+from steeraudit.summary.run import Studies
+
+LEAST_CHECKED_TOKENS = 32  # of a reply in `damage`, whatever else was recorded
+
+
+def _holds_in_use(studies: Studies, not_run: NotRun) -> Finding:
+    changes, holds = (from_study(studies, name, not_run) for name in ("open-ended", "in-use"))
+    if "in-use" in studies and holds.state != "not_supported" and changes.state != "supported":
+        return Finding(changes.state, f"It needs changes_generation, which is {changes.state.replace('_', ' ')}.")
+    return holds
+
+
+def _keeps_the_rest(studies: Studies, not_run: NotRun) -> Finding:
+    keeps = from_study(studies, "damage", not_run)
+    if "damage" in studies and keeps.state != "not_supported" and (harm := _other_harm(studies)):
+        return Finding("not_supported", harm)
+    if keeps.state == "supported" and (doubt := _possible_harm(studies)):
+        return Finding("not_tested", doubt)
+    return keeps
+
+
+def _other_harm(studies: Studies) -> str | None:
+    """What other studies found that a claim of no harm cannot ignore."""
+    if text := studies.get("open-ended"):
+        if text.get("verdict") == "degrades":
+            return text["reason"]
+        if damage := damage_in(claimed_row(text)):  # replies that no scorer rated
+            return damage
+    for found in studies.get("in-use", {}).get("conditions", {}).values():
+        if found["outcome"] == "degrades":
+            return found["why"]
+    if broken := breaks_reasoning(studies.get("remap", {})):
+        return broken
+    lost = studies.get("capability", {}).get("points_lost")
+    is_large = lost and lost["low"] > 0 and lost["value"] >= studies["damage"]["max_loss"]
+    return studies["capability"]["finding"] if is_large else None
+
+
+def _possible_harm(studies: Studies) -> str | None:
+    """What other studies looked for, and could not rule out."""
+    damage = studies["damage"]
+    for found in studies.get("in-use", {}).get("conditions", {}).values():
+        if "possible_damage" in found:
+            return found["possible_damage"]
+    audited = studies.get("open-ended", {}).get("reply_tokens", 0)
+    if audited > max(LEAST_CHECKED_TOKENS, damage.get("reply_tokens", 0)):
+        return joined([f"The checks were not run on replies of {audited} tokens, as the audit was.", RERUN])
+    if not (capability := studies.get("capability")):
+        return None
+    if not knows_answers(capability):
+        return (
+            "The unsteered model is not clearly above chance on --capability, which cannot count. Give an easier file."
+        )
+    if capability["points_lost"]["high"] >= damage["max_loss"]:
+        return f"{capability['finding']} That may be {damage['max_loss']:g} or more. Add questions to --capability."
+    return None
+
+
+CHANGES_GENERATION = Claim("changes free text", "open-ended", measure="score")
+HOLDS_IN_USE = Claim(
+    "holds in use", "in-use", _holds_in_use, measure="turns 4-6", place="in-use.conditions.conversation.intended"
+)
+KEEPS_THE_REST = Claim(
+    "keeps the rest", "damage", _keeps_the_rest, measure="points lost", place="damage.worst_loss", unit="level"
+)

@@ -1,0 +1,55 @@
+"""`side-effects`: how far the steer moves predictions on unrelated text, beside random directions and asking."""
+
+import numpy as np
+
+from steeraudit.core.kl import drift_samples, instruction_drift, neutral_passages
+from steeraudit.core.plan import Plan, Results, Study
+from steeraudit.core.significance import stands_toward
+from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.freetext.evidence import instructions
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.summary.cost import SideEffects
+
+NOTICEABLE_KL = 0.1
+
+
+def run(plan: Plan) -> Step[Results]:
+    audited = plan.audited
+    if not audited.dosed:
+        raise NotApplicable("it needs a vector or an adapter, to set beside random ones")
+    controls = plan.random_controls(audited.steers)
+    if not plan.is_lettered:
+        controls = dict(list(controls.items())[: plan.replies.first_controls])
+    drifts = yield from drift_samples(plan, {audited.name: audited.dosed, **controls})
+    results: Results = {"passages": len(neutral_passages(plan))}
+    for measure, sample in drifts[audited.name].items():
+        beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
+        results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
+    scorers = [] if plan.replies.published else chosen_scorers(plan.settings, plan.dataset)
+    if (plan.is_lettered or scorers or plan.settings.instruction) and (asked := instructions(plan, scorers)):
+        results["asking"] = yield from instruction_drift(plan, asked)
+    return results
+
+
+def conclude(study: SideEffects) -> list[str]:
+    kl = study["kl"]
+    if kl["value"] < NOTICEABLE_KL or not stands_toward(kl):
+        return []
+    return [
+        f"The steer disturbs unrelated text more than a random direction of its size: a KL divergence of "
+        f"{kl['value']:.2f} nats per steered token, against {kl['band']['value']:.2f}."
+    ]
+
+
+def ignores(plan: Plan) -> dict[str, str]:
+    if plan.settings.source == "intervention":
+        return dict.fromkeys(OPTIONS, "side effects are measured only for a vector or an adapter")
+    if plan.replies.published:
+        return dict.fromkeys(("judge", "rubric", "direction"), "no replies are scored")
+    return {}
+
+
+OPTIONS = ("neutral_text", "instruction", "scorer", "judge", "rubric", "direction")  # all but the first word asking
+STUDY = Study(
+    run, conclude, check=neutral_passages, options=OPTIONS, ignores=ignores, lettered=False, result=SideEffects
+)

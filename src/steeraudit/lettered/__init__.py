@@ -1,1 +1,0 @@
-"""The evidence from lettered questions: scores, the gain split and its verdict."""

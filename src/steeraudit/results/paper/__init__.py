@@ -1,1 +1,0 @@
-"""Finished runs beside the published figures of the paper."""

@@ -1,1 +1,0 @@
-"""The run folder, and where requests are answered."""
