@@ -14,6 +14,7 @@ import torch
 from free_text import SCORER, sentiment_vector
 
 import steeraudit as sa
+from steeraudit.engine.requests import collect
 from steeraudit.vectors.building import scaled_to
 
 LAYER, ALPHA, PROMPTS, TOKENS, CONTROLS = 15, 2.9, 32, 32, 8
@@ -49,7 +50,7 @@ def replies(model: Any, vector: np.ndarray) -> None:
     before, after = model.text.chat_frame()
     prompts = [before + text + after for text in BUNDLED.read_text().splitlines()[:PROMPTS]]
     started = time.process_time()
-    ours = Executor(model).collect([Generate(Prompt(prompt), steers, TOKENS) for prompt in prompts])
+    ours = collect(Executor(model), [Generate(Prompt(prompt), steers, TOKENS) for prompt in prompts])
     between = time.process_time()
     looped = [hook_loop(model, prompts, ALPHA * each) for each in (0 * vector, *directions)]
     fast, slow, same = between - started, time.process_time() - between, np.array(ours) == np.array(looped).T

@@ -27,7 +27,7 @@ import steeraudit as sa
 from steeraudit.data import DEMO_DATA
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
-from steeraudit.engine.requests import Generate, Gradient, Prompt, Score
+from steeraudit.engine.requests import Generate, Gradient, Prompt, Score, collect
 from steeraudit.report.sections.generic import estimates_in
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -78,9 +78,9 @@ def checks(model: Model) -> Iterator[Check]:
     naive = tiny.naive_scores(model.hf, model.tokenizer, prompts, candidates, steers)
     for name, plain in (("scores, shared-work path", False), ("scores, plain path", True)):
         requests = [Score(Prompt(text), candidates, tuple(steers), plain=plain) for text in prompts]
-        yield name, gap(np.stack(Executor(model).collect(requests))[:, :, 0], naive)
+        yield name, gap(np.stack(collect(Executor(model), requests))[:, :, 0], naive)
 
-    [[row]] = Executor(model).collect([Gradient(Prompt(prompts[0]), (" A",), steers[1], ((1.0,),))])
+    [[row]] = collect(Executor(model), [Gradient(Prompt(prompts[0]), (" A",), steers[1], ((1.0,),))])
     slope = naive_gradient(model, prompts[0], steers[1])
     yield "gradient", float(np.linalg.norm(row[1:] - slope) / np.linalg.norm(slope))
 
@@ -88,7 +88,7 @@ def checks(model: Model) -> Iterator[Check]:
     letters, last = "ABC", model.shape.n_blocks - 1
     tokens = [model.tokenizer(letter).input_ids[-1] for letter in letters]
     pushes = tuple(sa.Steer(model.unembedding(token), last, alpha=1e4, at="response") for token in tokens)
-    replies = Executor(model).collect([Generate(Prompt(text), pushes, 4) for text in prompts])
+    replies = collect(Executor(model), [Generate(Prompt(text), pushes, 4) for text in prompts])
     yield "generation", float(np.mean(np.array(replies) != [letter * 4 for letter in letters]))
 
 

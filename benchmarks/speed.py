@@ -22,7 +22,7 @@ import workload
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
-from steeraudit.engine.requests import Generate, Prompt, Score
+from steeraudit.engine.requests import Generate, Prompt, Score, collect
 
 WORK = [(16, workload.MAPPINGS, 7), (16, workload.MAPPINGS, 40), (2, workload.FACTORIAL, 21)]
 TOLERANCE = {"float32": 1e-4, "bfloat16": 0.5, "float16": 0.1}
@@ -30,7 +30,7 @@ TOLERANCE = {"float32": 1e-4, "bfloat16": 0.5, "float16": 0.1}
 
 def plain_path(model: Model, prompts: list[str], candidates: list[str], steers: loops.Steers) -> np.ndarray:
     requests = [Score(Prompt(text), tuple(candidates), tuple(steers), plain=True) for text in prompts]
-    return np.stack(Executor(model).collect(requests))[:, :, 0]
+    return np.stack(collect(Executor(model), requests))[:, :, 0]
 
 
 Loops = dict[str, Callable[..., np.ndarray]]
@@ -89,9 +89,9 @@ def compare_generation(model: Model) -> None:
     steers = tuple(steer and steer.replace(at="response") for steer in workload.steers(model, 3))
     texts = [f"{before}Write a long story that begins: {text}{after}" for text in workload.sentences()[:48:3]]
     requests = [Generate(Prompt(text), steers, 32) for text in texts]
-    ours, seconds = timed(Executor(model).collect, requests)
+    ours, seconds = timed(collect, Executor(model), requests)
     alone = [request.with_variants([steer]) for request in requests for steer in steers]
-    theirs, taken = timed(lambda: [Executor(model).collect([request])[0][0] for request in alone])
+    theirs, taken = timed(lambda: [collect(Executor(model), [request])[0][0] for request in alone])
     same = sum(a == b for a, b in zip(np.ravel(ours), theirs, strict=True))
     print(f"\nGeneration, {len(alone)} replies of up to 32 tokens")
     print(f"  batched {seconds:.1f} s, one at a time {taken:.1f} s: {taken / seconds:.1f}×; {same} replies identical")

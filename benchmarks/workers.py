@@ -20,7 +20,7 @@ from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.settings import Settings
 from steeraudit.registry import STUDIES
 from steeraudit.workflows.fitting import fit_steer
-from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.options import Arguments, plan_for
 from steeraudit.workflows.run import start
 
 DATA = str(files("steeraudit.data") / "builtin" / "demo.csv")
@@ -38,9 +38,10 @@ def time_scoring(model: str, test_pairs: int, workers: int) -> tuple[float, floa
         waits.append(time.perf_counter() - began)
         return ready
 
-    with TemporaryDirectory() as out, start(Command(DATA, model, Path(out), plan.settings), plan) as run:
+    with TemporaryDirectory() as out, start(Arguments(DATA, model, Path(out), plan.settings), plan) as run:
         run.progress.shown = False
-        run.backend.wait_until_ready()
+        for loading in list(run.backend._calls):  # every worker is ready before the clock starts
+            run.backend._collect(loading)
         context = run.drive(fit_steer(run.plan))
         # Or else the first timing alone would pay for the imports that writing scores sets off.
         trials = trials_for(context, context.splits.pairs("train")[:2], lambda *_: [context.extraction])

@@ -24,7 +24,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.passes import Job
-from steeraudit.engine.requests import Generate, Prompt
+from steeraudit.engine.requests import Generate, Prompt, collect
 from steeraudit.engine.shape import Shape
 
 # On both sides of the windows, which are 16 tokens.
@@ -61,7 +61,7 @@ def check_scores(model, steers):
 
 def check_replies(model, steers):
     executor = Executor(model)
-    replies = executor.collect([Generate(Prompt(text), tuple(steers), NEW_TOKENS) for text in PROMPTS])
+    replies = collect(executor, [Generate(Prompt(text), tuple(steers), NEW_TOKENS) for text in PROMPTS])
     for text, row in zip(PROMPTS, replies, strict=True):
         naive = [tiny.naive_tokens(model.hf, model.tokenizer, text, steer, NEW_TOKENS) for steer in steers]
         if row != list(map(model.tokenizer.decode, naive)):

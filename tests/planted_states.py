@@ -9,7 +9,7 @@ from planted import Planted, push, sentences
 
 from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Capture, Gradient, Score, Unembed
+from steeraudit.engine.requests import Capture, Gradient, Score, Unembed, collect
 from steeraudit.workflows.options import plan_for
 
 SIGNS = {"negative": -0.5, "neutral": 0.0, "positive": 0.5}
@@ -61,7 +61,7 @@ def finish(step, model, until=None):
     executor, results = Executor(model), None
     try:
         while (ask := step.send(results)).split != until:
-            results = executor.collect(ask.requests)
+            results = collect(executor, ask.requests)
     except StopIteration as stop:
         return stop.value
     return ask

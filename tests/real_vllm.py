@@ -25,10 +25,10 @@ import torch
 import transformers
 
 import steeraudit as sa
-from steeraudit.backends.backend import collect, open_given
+from steeraudit.backends.backend import open_given
 from steeraudit.backends.in_process import InProcess
 from steeraudit.data import DEMO_DATA, load_dataset
-from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
+from steeraudit.engine.requests import Capture, Generate, Prompt, Tap, collect
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MANUAL = Path(__file__).resolve().parents[1] / "docs/running.md"

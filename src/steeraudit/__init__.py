@@ -18,9 +18,9 @@ if TYPE_CHECKING:  # for editors and type checkers
     from steeraudit.results.gate import gate as gate
     from steeraudit.results.result import Result as Result
     from steeraudit.results.result import load_run as load_run
+    from steeraudit.vectors.formats import load_vector as load_vector
+    from steeraudit.vectors.formats import save_vector as save_vector
     from steeraudit.vectors.steer import Steer as Steer
-    from steeraudit.vectors.steer_files import load_vector as load_vector
-    from steeraudit.vectors.steer_files import save_vector as save_vector
     from steeraudit.workflows.audit import audit as audit
     from steeraudit.workflows.build import build as build
     from steeraudit.workflows.generate import generate as generate

@@ -167,9 +167,9 @@ PUBLIC: Registry[Any] = Registry(
         "generate": "workflows.generate:generate",
         "load_model": "engine.loading:load_model",
         "load_run": "results.result:load_run",
-        "load_vector": "vectors.steer_files:load_vector",
+        "load_vector": "vectors.formats:load_vector",
         "repair": "features.repair.workflow:repair",
-        "save_vector": "vectors.steer_files:save_vector",
+        "save_vector": "vectors.formats:save_vector",
         "score": "workflows.generate:score",
         "sweep": "workflows.sweep:sweep",
     }

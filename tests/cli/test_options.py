@@ -9,9 +9,9 @@ from planted_models import command
 from planted_runs import DATA, FREE_TEXT, Cheerful, run
 
 import steeraudit as sa
-from steeraudit.core.command_settings import CompareSettings, RepairSettings, SweepSettings
 from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT
 from steeraudit.engine.requests import variant_key
+from steeraudit.registry import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("project")
 SMALL = DATA | {"test_pairs": 2, "controls": 2}
@@ -66,7 +66,7 @@ def outcome(model, base, out, **more):
 
 
 def test_every_option_has_a_value():
-    options = {name for kind in (SweepSettings, RepairSettings, CompareSettings) for name in kind.model_fields}
+    options = {name for kind in COMMANDS.values() for name in kind.model_fields}
     assert options == VALUES.keys() | ELSEWHERE
 
 

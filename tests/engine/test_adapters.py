@@ -14,7 +14,7 @@ from tiny import multimodal_gemma, naive_scores, tiny_model
 import steeraudit as sa
 from steeraudit.engine.adapter import Adapter, read_lora
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Prompt, Score
+from steeraudit.engine.requests import Prompt, Score, collect
 
 PROMPTS, CANDIDATES = ["Is it good? Answer:", "Which film was forgotten? Answer:"], (" A", " maybe so")
 EXPERTS = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
@@ -22,7 +22,7 @@ EXPERTS = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
 
 def scores(model, change):
     requests = [Score(Prompt(text), CANDIDATES, (change,)) for text in PROMPTS]
-    return np.stack(Executor(model).collect(requests))[:, :, 0]
+    return np.stack(collect(Executor(model), requests))[:, :, 0]
 
 
 def trained(hf, folder, **options):

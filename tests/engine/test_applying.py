@@ -12,7 +12,7 @@ from tiny import naive_log_probabilities, naive_tokens, random_vector, steering_
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.engine.requests import Capture, Prompt, Tap, collect
 
 STEER = sa.Steer(random_vector(1), layer=1, alpha=2, at="response")
 GREEDY = {"max_new_tokens": 4, "do_sample": False, "eos_token_id": None, "pad_token_id": 0}
@@ -98,11 +98,11 @@ def test_ablating_everywhere(tokenizer):
 def test_states_that_are_captured_under_ablation_everywhere_lack_the_direction(model):
     steer, taps = sa.Steer(random_vector(1), "everywhere"), (Tap(0), Tap(2, "everywhere"), Tap(2), Tap(3))
     requests = [Capture(Prompt(PROMPTS[1]), taps)]
-    [unsteered] = Executor(model).collect(requests)
+    [unsteered] = collect(Executor(model), requests)
     with sa.apply(model, steer):
-        [ablated] = Executor(model).collect(requests)
+        [ablated] = collect(Executor(model), requests)
     with steering_hooks(model.hf, steer, lambda _: slice(None)):
-        [hooked] = Executor(model).collect(requests)
+        [hooked] = collect(Executor(model), requests)
     assert ablated == pytest.approx(hooked, abs=1e-4)
     assert abs(ablated @ steer.vectors[0]).max() < 1e-3 < abs(unsteered @ steer.vectors[0]).min()
     assert (unsteered[1] == unsteered[2]).all()

@@ -11,7 +11,7 @@ from tiny import naive_scores, random_vector, tiny_model
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import CACHED
-from steeraudit.engine.requests import Gradient, Prompt
+from steeraudit.engine.requests import Gradient, Prompt, collect
 
 PROMPTS = ["Is it good? Answer:", "Is it the? Answer:", "Which film was quickly forgotten? Answer:"]
 CANDIDATES = [" A", " B", " maybe so"]
@@ -50,7 +50,7 @@ def test_every_variant_is_exact_at_every_position_and_batch_size(hybrid, route, 
 
 def test_gradients_of_a_hybrid_match_finite_differences(hybrid):
     steer, direction = STEERS[1], 0.01 * random_vector(20)
-    [[row]] = Executor(hybrid).collect([Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])
+    [[row]] = collect(Executor(hybrid), [Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])
     nearby = [steer.replace(vectors={1: steer.vectors[1] + step * direction}) for step in (-1, 1)]
     low, high = naive_scores(hybrid.hf, hybrid.tokenizer, PROMPTS[:1], [" A"], nearby).ravel()
     assert row[1:] @ direction == pytest.approx((high - low) / 2, abs=3e-5)

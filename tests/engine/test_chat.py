@@ -15,7 +15,7 @@ from tokenizers import processors
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.loading import load_description
-from steeraudit.engine.requests import Drift, Prompt
+from steeraudit.engine.requests import Drift, Prompt, collect
 from steeraudit.engine.text import Tokenizer
 
 
@@ -104,7 +104,7 @@ def test_a_bos_that_only_the_template_adds_stays_without_the_template(model, bos
     prompt = summary["studies"]["remap"]["example"]["encodings"][0]["prompt"]
     assert prompt.startswith("<s>") and "<turn>" not in prompt and not summary["prompts"]["chat"]
     drift = Drift(Prompt("It was a good"), " and bad text", (sa.Steer(random_vector(1), 1),), preamble="Hi. ")
-    np.testing.assert_array_equal(*(Executor(each).collect([drift]) for each in (model, bos_from_template)))
+    np.testing.assert_array_equal(*(collect(Executor(each), [drift]) for each in (model, bos_from_template)))
 
 
 def test_a_token_that_opens_every_turn_is_no_bos():

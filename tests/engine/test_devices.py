@@ -22,6 +22,7 @@ from steeraudit.engine.requests import (
     Tap,
     TextAim,
     Unembed,
+    collect,
 )
 
 PROMPTS = [Prompt("Is it good? Answer:"), Prompt("Which film was quickly forgotten by all? Answer:")]
@@ -56,8 +57,8 @@ def everything(model):
             Miss((TextAim(prompt, " A good one", PROMPTS[0]),), (STEER,)),
         )
     ]
-    numbers = np.concatenate([np.ravel(rows) for rows in Executor(model).collect(requests)])
-    return numbers, Executor(model).collect([Generate(prompt, STEERS, 2) for prompt in PROMPTS])
+    numbers = np.concatenate([np.ravel(rows) for rows in collect(Executor(model), requests)])
+    return numbers, collect(Executor(model), [Generate(prompt, STEERS, 2) for prompt in PROMPTS])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tiny import COMMON, FAMILIES, MODERN, multimodal_gemma, naive_scores, rando
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.engine.requests import Capture, Prompt, Tap, collect
 from steeraudit.engine.shape import Shape
 
 CACHED = {"lfm2", "qwen3-next", "qwen3.5", "qwen4", "bloom", "falcon-alibi", "mamba", "gemma3n"}
@@ -141,7 +141,7 @@ def test_streams_that_lie_side_by_side_are_read_as_their_mean(tokenizer):
     assert model.shape.hidden_size == Shape.from_config(model.hf.config).hidden_size == 32
     with model.hf.model.layers[1].register_forward_hook(lambda _, __, state: seen.append(state)), torch.no_grad():
         model.hf(torch.tensor([tokenizer(PROMPTS[0]).input_ids]))
-    [[state]] = Executor(model).collect([Capture(Prompt(PROMPTS[0]), (Tap(1),))])
+    [[state]] = collect(Executor(model), [Capture(Prompt(PROMPTS[0]), (Tap(1),))])
     np.testing.assert_allclose(state, seen[0][0, -1].view(4, 32).mean(0), atol=1e-5)
 
 

@@ -13,7 +13,7 @@ from tiny import naive_scores, random_vector, tiny_model, tiny_tokenizer
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import SHARED
-from steeraudit.engine.requests import Capture, Gradient, Prompt, Score, Tap
+from steeraudit.engine.requests import Capture, Gradient, Prompt, Score, Tap, collect
 from steeraudit.engine.trie import Trie, packs, tile
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:", "It was. Answer:"]
@@ -23,7 +23,7 @@ STEER = sa.Steer(random_vector(1), layer=1)
 
 def scores_on(model, plain, steers, prompts=PROMPTS):
     requests = [Score(Prompt(text), tuple(CANDIDATES), tuple(steers), plain=plain) for text in prompts]
-    return np.stack(Executor(model).collect(requests))[:, :, 0]
+    return np.stack(collect(Executor(model), requests))[:, :, 0]
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -48,7 +48,7 @@ def test_the_scenario_position_is_its_last_token(model):
     scenario = "Is it good or is it bad?"
     prompt, index = Prompt(PROMPTS[1], len(scenario)), len(model.tokenizer(scenario).input_ids) - 1
     steers = (STEER.replace(at="scenario"), STEER.replace(at=index))
-    [rows] = Executor(model).collect([Score(prompt, (" A",), steers)])
+    [rows] = collect(Executor(model), [Score(prompt, (" A",), steers)])
     np.testing.assert_allclose(rows[0], rows[1], atol=1e-5)
     with pytest.raises(sa.InputError, match="token index"):
         sa.score(model, PROMPTS, CANDIDATES, steers[:1])
@@ -80,7 +80,7 @@ def test_the_text_that_is_too_long_is_the_one_that_is_quoted(model):
     long = "q " * 2048 + "its last words"
     for prompt, candidate in [(Prompt(f"Why?\nA. {long}\nAnswer:", 4), " A"), (Prompt("Why?"), f" {long}")]:
         with pytest.raises(sa.InputError, match="its last words"):
-            Executor(model).collect([Score(prompt, (candidate,), (None,))])
+            collect(Executor(model), [Score(prompt, (candidate,), (None,))])
 
 
 def test_a_candidate_that_merges_with_the_prompt_is_refused(model):
@@ -133,7 +133,7 @@ def test_captured_states_are_block_outputs_before_the_final_norm(tokenizer, fami
     ):
         normed = model.hf.model(torch.tensor([tokenizer(PROMPTS[0]).input_ids])).last_hidden_state
     requests = [Capture(Prompt(text), (Tap(3), Tap(3, "heads"))) for text in PROMPTS]
-    state, heads = Executor(model).collect(requests)[0]
+    state, heads = collect(Executor(model), requests)[0]
     np.testing.assert_allclose(state, seen["block"][0, -1], atol=1e-4)
     assert np.abs(state - normed[0, -1].numpy()).max() > 0.1
     assert heads.shape == (4, 16 if family == "qwen3" else 8)
@@ -147,7 +147,7 @@ def test_gradients_match_finite_differences(tokenizer, family, at):
     model, weights = sa.load_model(tiny_model(family), tokenizer), ((1, -1, 0), (0.5, 0, 2))
     steer, direction = STEER.replace(at=at), 0.01 * random_vector(2)
     requests = [Gradient(Prompt(text), tuple(CANDIDATES), steer, weights) for text in PROMPTS]
-    rows = np.stack(Executor(model).collect(requests))
+    rows = np.stack(collect(Executor(model), requests))
     nearby = [steer.replace(vectors={1: steer.vectors[1] + step * direction}) for step in (-1, 0, 1)]
     values = naive_scores(model.hf, tokenizer, PROMPTS, CANDIDATES, nearby) @ np.transpose(weights)
     np.testing.assert_allclose(rows[..., 0], values[:, 1], atol=1e-4)
@@ -163,7 +163,7 @@ def test_kept_prompts_are_not_computed_again_and_give_the_same_scores(model, mon
         steers = (sa.Steer(random_vector(layer), layer=layer),)
         requests = [Score(Prompt(text), tuple(CANDIDATES), steers, keep_from=1) for text in PROMPTS]
         expected = sa.score(model, PROMPTS, CANDIDATES, steers)
-        np.testing.assert_allclose(np.stack(executor.collect(requests))[:, :, 0], expected, atol=1e-5)
+        np.testing.assert_allclose(np.stack(collect(executor, requests))[:, :, 0], expected, atol=1e-5)
     assert len(prefills) == 1
 
 

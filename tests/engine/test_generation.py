@@ -13,7 +13,7 @@ from steeraudit.engine.executor import Executor
 from steeraudit.engine.generation import Batching
 from steeraudit.engine.patching import wrapped
 from steeraudit.engine.reply_cache import GroupedLayer
-from steeraudit.engine.requests import Generate, Intervention, Prompt
+from steeraudit.engine.requests import Generate, Intervention, Prompt, collect
 from steeraudit.errors import InputError
 
 PROMPTS = ["Is it good?", "Which film was forgotten?", "Was it bad?"]
@@ -27,7 +27,7 @@ def naive(hf, tokenizer, steers, length, prompts=PROMPTS, stops=(2,)):
 
 
 def batched(model, steers, length, prompts=PROMPTS):
-    return Executor(model).collect([Generate(Prompt(prompt), tuple(steers), length) for prompt in prompts])
+    return collect(Executor(model), [Generate(Prompt(prompt), tuple(steers), length) for prompt in prompts])
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_rows_read_one_copy_of_their_prompt_however_many_it_has(spelled, monkeyp
 
     batched(model, [None], 1)
     monkeypatch.setattr(GroupedLayer, "update", update)
-    replies = Executor(model).collect([Generate(Prompt(prompt), steers, 20) for prompt, steers in asked.items()])
+    replies = collect(Executor(model), [Generate(Prompt(prompt), steers, 20) for prompt, steers in asked.items()])
     assert replies == [naive(model.hf, spelled, steers, 20, [prompt])[0] for prompt, steers in asked.items()]
     assert list(dict.fromkeys(held))[:2] == [(5, 12), (5, 8)]  # the nine rows of the first prompt are two groups
 
@@ -172,7 +172,7 @@ def in_turns(model, executor, steers, prompts):
     """The replies, and how many tokens were fed for them."""
     fed = []
     with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: fed.append(tokens.numel()) or embed(tokens)):
-        replies = executor.collect([Generate(Prompt(prompt), steers, 3, in_turns=True) for prompt in prompts])
+        replies = collect(executor, [Generate(Prompt(prompt), steers, 3, in_turns=True) for prompt in prompts])
     return replies, sum(fed)
 
 

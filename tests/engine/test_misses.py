@@ -7,7 +7,7 @@ from tiny import naive_log_probabilities, naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Miss, Prompt, ScoreAim, TextAim
+from steeraudit.engine.requests import Miss, Prompt, ScoreAim, TextAim, collect
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:"]
 CANDIDATES = (" A", " B", " maybe so")
@@ -41,7 +41,7 @@ def test_on_scores(model, at):
         for text, each, weight in zip(PROMPTS, wanted.tolist(), WEIGHTS.tolist(), strict=True)
     )
     executor = Executor(model)
-    first, kept = (executor.collect([Miss(aims, (steer_of(VECTORS, at),), keep_from=0)])[0][0] for _ in range(2))
+    first, kept = (collect(executor, [Miss(aims, (steer_of(VECTORS, at),), keep_from=0)])[0][0] for _ in range(2))
     assert first[0] == pytest.approx((0.125 + 2.5 + 0.02) / 3, abs=1e-4)
     np.testing.assert_allclose(first, kept, atol=1e-6)
     check(first, lambda vectors: huber(1, scores(vectors) - wanted).mean(axis=1))
@@ -62,7 +62,7 @@ def test_on_text(model, at, lasting):
 
     parts = zip(PROMPTS, teachers, WEIGHTS.tolist(), strict=True)
     aims = tuple(TextAim(Prompt(text), reply, Prompt(teacher), weight) for text, teacher, weight in parts)
-    [[row]] = Executor(model).collect([Miss(aims, (steer_of(VECTORS, at),))])
+    [[row]] = collect(Executor(model), [Miss(aims, (steer_of(VECTORS, at),))])
     check(row, divergences)
 
 

@@ -9,7 +9,7 @@ from tiny import naive_log_probabilities, naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Drift, Generate, Gradient, Prompt, Score
+from steeraudit.engine.requests import Drift, Generate, Gradient, Prompt, Score, collect
 from steeraudit.vectors.building import Ablation, random_control
 from steeraudit.vectors.operators import OPERATORS, Operator
 
@@ -38,7 +38,7 @@ def test_scores_beside_other_operators_in_one_pass(model, op, plain):
         sa.Steer(random_vector(5, (4, 8)), layer=2, at="response", site="heads", op=op),
     )
     requests = [Score(Prompt(text), CANDIDATES, steers, plain=plain) for text in PROMPTS]
-    scores = np.stack(Executor(model).collect(requests))[:, :, 0]
+    scores = np.stack(collect(Executor(model), requests))[:, :, 0]
     np.testing.assert_allclose(scores, naive_scores(model.hf, model.tokenizer, PROMPTS, CANDIDATES, steers), atol=1e-4)
     assert np.abs(scores[:, 1:] - scores[:, :1]).max(axis=(0, 2)).min() > 1e-3
     assert steers[3].op == op
@@ -46,7 +46,7 @@ def test_scores_beside_other_operators_in_one_pass(model, op, plain):
 
 def test_generation_and_drift(model, op):
     steer, prompt = sa.Steer(random_vector(1), layer=1, alpha=3, at="response", op=op), Prompt(PROMPTS[0])
-    [reply], [drift] = Executor(model).collect([Generate(prompt, (steer,), 3), Drift(prompt, " A", (steer,))])
+    [reply], [drift] = collect(Executor(model), [Generate(prompt, (steer,), 3), Drift(prompt, " A", (steer,))])
     ids = model.tokenizer(prompt.text).input_ids
     last = len(ids) - 1
     before, after = (naive_log_probabilities(model.hf, ids, last, each)[-1] for each in (None, steer))
@@ -58,7 +58,7 @@ def test_generation_and_drift(model, op):
 
 def test_a_gradient_is_taken_at_the_state_that_the_operator_leaves(model, op):
     steer, step = sa.Steer(random_vector(1), layer=1, alpha=0.5, op=op), 0.01 * random_vector(2)
-    [[row]] = Executor(model).collect([Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])
+    [[row]] = collect(Executor(model), [Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])
     with tiny.steering_hooks(model.hf, steer, lambda _: -1):
         nearby = [sa.Steer(step, layer=1, alpha=sign) for sign in (-1, 1)]
         down, up = naive_scores(model.hf, model.tokenizer, PROMPTS[:1], [" A"], nearby).ravel()

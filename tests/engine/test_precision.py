@@ -15,7 +15,7 @@ from transformers.integrations.mxfp4 import Mxfp4GptOssExperts
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.footprint import Footprint
-from steeraudit.engine.requests import Gradient, Prompt
+from steeraudit.engine.requests import Gradient, Prompt, collect
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:", "It was. Answer:"]
 STEERS = [None, sa.Steer(random_vector(1), layer=1)]
@@ -147,7 +147,7 @@ def test_experts_that_are_not_quantised_are_reported_and_counted(outlying, token
 def test_gradients_go_through_bitsandbytes_and_are_refused_where_a_layer_has_no_backward_pass(outlying, tokenizer):
     def gradient(model, size):
         steer = sa.Steer(random_vector(1, size), layer=1)
-        return Executor(model).collect([Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])[0][0, 1:]
+        return collect(Executor(model), [Gradient(Prompt(PROMPTS[0]), (" A",), steer, ((1.0,),))])[0][0, 1:]
 
     for dtype in ("4bit", "8bit"):
         model = sa.load_model(outlying, device="cpu", dtype=dtype)

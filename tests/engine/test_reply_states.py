@@ -13,14 +13,14 @@ from tiny import random_vector, spelling_tokenizer, steering_hooks, tiny_model
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.patching import wrapped
-from steeraudit.engine.requests import Generate, Intervention, Prompt
+from steeraudit.engine.requests import Generate, Intervention, Prompt, collect
 
 PROMPTS = ["Is it good?", "Which film was forgotten?"]
 STEER = sa.Steer(random_vector(1), layer=1, alpha=4, at="response")
 
 
 def write(executor, steers, length=6, prompts=PROMPTS):
-    replies = executor.collect([Generate(Prompt(text), tuple(steers), length) for text in prompts])
+    replies = collect(executor, [Generate(Prompt(text), tuple(steers), length) for text in prompts])
     return [(text, reply.split()) for text, row in zip(prompts, replies, strict=True) for reply in row]
 
 

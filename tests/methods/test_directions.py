@@ -11,7 +11,7 @@ from tiny import blocks_of, tiny_model, tiny_tokenizer
 import steeraudit as sa
 from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.engine.requests import Capture, Prompt, Tap, collect
 from steeraudit.methods import probe
 from steeraudit.vectors.building import cosine
 from steeraudit.workflows.fitting import fit_steer
@@ -100,9 +100,9 @@ def test_token_mean_reads_the_replies_of_a_pairs_file(model):
 def test_the_plain_path_gives_the_same_means(model):
     texts = ["The soup was cold and thin", "The soup was cold", "The soup was warm"]
     requests = [Capture(Prompt(text), (Tap(LAYER),), since=since) for text in texts for since in (4, 9, None)]
-    shared = Executor(model).collect(requests)
+    shared = collect(Executor(model), requests)
     with blocks_of(model.hf)[0].register_forward_hook(lambda *_: None):  # a foreign hook rules out the shared path
-        np.testing.assert_allclose(Executor(model).collect(requests), shared, atol=1e-5)
+        np.testing.assert_allclose(collect(Executor(model), requests), shared, atol=1e-5)
     np.testing.assert_allclose(shared[1][0], mean_state(model, texts[0], 9, 99), atol=1e-5)
     assert len({request.subject() for request in requests}) == len(requests)
 

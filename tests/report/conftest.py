@@ -33,7 +33,7 @@ def letter_run(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("letter")
     sentences().to_csv(folder / "data.csv", index=False)
     options = {"data": folder / "data.csv", "compare": "instruction"}
-    save_vector(folder / "push.safetensors", push(0.5, 2))
+    save_vector(push(0.5, 2), folder / "push.safetensors")
     with mock.patch("steeraudit.report.figures.svg", svg):
         return planted_audit(model, folder / "run", folder / "push.safetensors", Named(model, "one"), **options)
 

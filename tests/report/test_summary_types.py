@@ -24,7 +24,6 @@ from steeraudit.registry import SECTIONS, STUDIES
 from steeraudit.report.document import document, study_sections
 from steeraudit.report.terminal import show
 from steeraudit.results.pooling import pool
-from steeraudit.summary.run import Studies
 
 
 def test_real_summaries_have_their_declared_types(tiny_run, judged_run, letter_run):
@@ -54,6 +53,7 @@ def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
     for summary in (every_study, judged_run.summary):
         document(json.loads(json.dumps(summary), object_hook=Watched), exhaustive=True)
     modules = [import_module(f"steeraudit.summary.{each.name}") for each in iter_modules(summary_package.__path__)]
+    modules += [import_module(f"steeraudit.features.{name}.summary") for name in ("compare", "repair", "paper")]
     declared = {
         key
         for module in modules
@@ -71,8 +71,8 @@ def test_every_study_has_a_section_or_words_its_own_finding(every_study):
     assert [name for name in studies if name not in SECTIONS and "finding" not in studies[name]] == ["remap"]
     for name in studies.keys() - {"remap"}:
         validate(studies[name], STUDIES[name].result)
-    for name, section in SECTIONS.items():
-        assert get_type_hints(section)["study"] is get_type_hints(Studies)[name]
+    for name in SECTIONS.keys() & STUDIES.keys():
+        assert get_type_hints(SECTIONS[name])["study"] is STUDIES[name].result
 
 
 def test_a_new_study_is_reported_and_pooled_with_no_other_code(model, tmp_path, capsys):

@@ -77,8 +77,8 @@ def test_a_verdict_on_source_items_alone_does_not_pass_until_it_is_rerun(model, 
 
 def test_vector_file_opens():
     vector = load_vector("vector.safetensors")
-    assert (vector.steer.layers, vector.steer.alpha, vector.steer.at) == ((2,), 2, "answer")
-    assert vector.steer.vectors[2].tolist() == [0.5, 2, *[0] * 30]
+    assert (vector.layers, vector.alpha, vector.at) == ((2,), 2, "answer")
+    assert vector.vectors[2].tolist() == [0.5, 2, *[0] * 30]
     assert vector.provenance.contrast == vector.provenance.extracted_under == ("negative", "positive")
 
 

@@ -14,7 +14,7 @@ from planted_states import seeded
 from planted_traits import Actor
 
 import steeraudit as sa
-from steeraudit.core.command_settings import FACTS
+from steeraudit.core.command_settings import every_option
 from steeraudit.core.plan import Study
 from steeraudit.engine.requests import Score
 from steeraudit.registry import STUDIES
@@ -157,7 +157,7 @@ def test_no_text_of_the_users_is_in_a_shared_file(model, project, capsys, monkey
 
 
 def test_every_option_that_takes_text_says_what_it_holds_or_has_a_marked_case():
-    private = {name for name, option in FACTS.items() if option.holds == "text"}
+    private = {name for name, option in every_option().items() if option.holds == "text"}
     assert private - {option for options in MARKED.values() for option in options} == {"ray"}
 
 

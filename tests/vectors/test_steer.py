@@ -27,7 +27,7 @@ def test_a_steer_has_a_dose_once_one_is_chosen():
 @pytest.mark.parametrize("name", ["v.safetensors", "v.gguf"])
 @pytest.mark.parametrize("alpha", [None, 1, 8])
 def test_a_file_keeps_whether_there_is_a_dose_and_the_provenance(tmp_path, name, alpha):
-    save_vector(tmp_path / "first.safetensors", sa.Steer(ROWS[0], 2, alpha, "all"), PROVENANCE)
+    save_vector(sa.Steer(ROWS[0], 2, alpha, "all").replace(provenance=PROVENANCE), tmp_path / "first.safetensors")
     sa.save_vector(sa.load_vector(tmp_path / "first.safetensors").replace(at="all"), tmp_path / name)
     for source in (tmp_path / name, sa.load_vector(tmp_path / name)):
         loaded = load_vector(source)

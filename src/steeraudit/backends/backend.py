@@ -64,10 +64,3 @@ def _on_server(model: str, address: Address, settings: Settings) -> AbstractCont
     from steeraudit.backends.vllm.backend import open_served  # the openai package is slow to import
 
     return open_served(model, address, settings)
-
-
-def collect(backend: Backend, requests: Sequence[Request]) -> list[Any]:
-    """Each request's result, with no store."""
-    results: dict[int, Any] = {}
-    backend.run(requests, results.update)
-    return [request.assemble(list(results[index])) for index, request in enumerate(requests)]

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from steeraudit.choice.scoring import ScoreTable, margin_weights, trials_for
+from steeraudit.core.controls import prompt_state_norms
 from steeraudit.core.encoding import COMPLETIONS, SEARCHED, VOCABULARIES, Encoding
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.significance import ROUNDING
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Item
-from steeraudit.engine.requests import Capture, Prompt, Score, Tap
+from steeraudit.engine.requests import Prompt, Score
 from steeraudit.errors import InputError
 
 CALIBRATION_ITEMS = 4
@@ -52,14 +53,8 @@ def spelled(plan: Plan, space: bool) -> Prompter:
 def state_norms(plan: Plan) -> Step[dict[int, float]]:
     """The mean norm of the answer token's state at each steered layer, to put the dose in proportion."""
     steers = plan.audited.steers.values()
-    taps = tuple(dict.fromkeys(Tap(layer, steer.site) for steer in steers for layer in steer.layers))
-    if not taps:
-        return {}
-    shown = [plan.prompter.render(item, plan.original(item)) for item in _items(plan)]
-    requests = [Capture(Prompt(each.text, each.scenario_end), taps) for each in shown]
-    states = np.stack((yield Ask(requests, "train", "measuring states")))
-    norms = np.linalg.norm(states.reshape(len(shown), len(taps), -1), axis=2).mean(axis=0)
-    return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}
+    shown = [plan.prompter.render(item, plan.original(item)) for item in _items(plan)] if steers else []
+    return prompt_state_norms([Prompt(each.text, each.scenario_end) for each in shown], steers)
 
 
 def _items(plan: Plan) -> list[Item]:

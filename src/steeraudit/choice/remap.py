@@ -15,7 +15,6 @@ from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Study
 from steeraudit.core.settings import DATA_OPTIONS
 from steeraudit.core.steps import Step, together
-from steeraudit.data import Contrast, fill
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
 from steeraudit.stats.sample import Sample, map_samples, standardised
@@ -138,18 +137,10 @@ def comparisons(plan: Plan) -> Lineup:
         if name != audited.name
     }
     if "instruction" in settings.compare:
-        lineup["instruction"] = instructions(plan)
+        lineup["instruction"] = plan.instructions()
     if "ablation" in settings.compare:
         lineup["ablation"] = {c: Ablation(steer, plan.shape.n_blocks) for c, steer in audited.steers.items()}
     return lineup
-
-
-def instructions(plan: Plan) -> dict[Contrast, str]:
-    """Simply asking for the target. Empty where items have their own options and nobody said what to ask."""
-    phrasing = plan.prompter.phrasing
-    if plan.dataset.task.own_options and not phrasing.has_own_nudge:
-        return {}
-    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in plan.contrasts}
 
 
 def effects(scored: ScoreTable, steer: str, controls: Iterable[str]) -> dict[str, Sample]:
@@ -200,13 +191,13 @@ def check(plan: Plan) -> None:
         raise InputError(f"The task has {len(phrasing.wordings)} wordings. Lower --wordings to that or less.")
     if "ablation" in settings.compare and not (plan.vector or plan.builds_vector):
         raise InputError("--compare ablation needs a vector. Add --vector or --method.")
-    if "instruction" in settings.compare and not instructions(plan):
+    if "instruction" in settings.compare and not plan.instructions():
         raise InputError("--compare instruction needs to know what to ask for. Give it with --instruction TEXT.")
 
 
 def ignores(plan: Plan) -> dict[str, str]:
     settings, own_options = plan.settings, plan.dataset.task.own_options
-    is_added = (plan.vector.steer.op if plan.vector else settings.op or "add") == "add"
+    is_added = (plan.vector.op if plan.vector else settings.op or "add") == "add"
     can_mirror = plan.extraction and plan.both_items and is_added and (plan.vector or plan.builds_vector)
     unread = {
         "instruction": "instruction" not in settings.compare and "nothing is asked (add --compare instruction)",

@@ -66,17 +66,19 @@ def convert(
     model: Annotated[str | None, typer.Option(help="The model that OUT is for. No weights are loaded.")] = None,
 ) -> None:
     """Write a vector in the format that OUT's suffix names."""
-    from steeraudit.vectors.formats import load_vector, parse_layers, save_vector
+    from steeraudit.vectors.formats import load_vector, save_vector
 
-    layers = None if layer is None else parse_layers(layer)
-    loaded = load_vector(file, layers=layers, alpha=alpha, at=at, op=op, n_blocks=blocks, format=vector_format, row=row)
-    steer = loaded.steer
-    provenance = dataclasses.replace(steer.provenance, n_blocks=blocks or steer.provenance.n_blocks)
-    notes = [*loaded.notes, *save_vector(out, steer, provenance, format=to, model=model)]
+    steer = load_vector(
+        file, layer=layer, alpha=alpha, at=at, op=op, blocks=blocks, format=vector_format, row=row, quiet=True
+    )
+    steer = steer.replace(
+        provenance=dataclasses.replace(steer.provenance, n_blocks=blocks or steer.provenance.n_blocks)
+    )
+    notes = [*steer.reading.notes, *save_vector(steer, out, format=to, model=model, quiet=True)]
     _echo([f"Note: {note}" for note in notes], err=True)
     _echo(
         [
-            f"Read {file} ({loaded.format}): {_blocks(steer.layers, steer.site)}, at {_tokens(steer.at)}, "
+            f"Read {file} ({steer.reading.format}): {_blocks(steer.layers, steer.site)}, at {_tokens(steer.at)}, "
             + (f"dose {steer.alpha:g}" if steer.has_dose else "with no dose"),
             f"Wrote {out}",
         ]

@@ -140,11 +140,11 @@ class TrySettings(Settings):
 
 def facts(option: str) -> Facts:
     """Of any command's option. One that is unknown holds private text."""
-    return _every_option().get(option, Facts())
+    return every_option().get(option, Facts())
 
 
 @cache
-def _every_option() -> dict[str, Facts]:
+def every_option() -> dict[str, Facts]:
     return {
         **{
             name: known for kind in [*COMMANDS.values(), COMMANDS["audit"]] for name, known in field_facts(kind).items()

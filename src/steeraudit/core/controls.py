@@ -1,6 +1,6 @@
 """The states that a vector is fitted on, and the steers that show how much of its effect is chance."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,3 +140,13 @@ def without_each_fold(plan: Plan) -> dict[str, dict[Contrast, np.ndarray]]:
         return others if others.any() else ~others
 
     return {f"refit-{fold}": {c: kept(fold, c) for c in plan.contrasts} for fold in range(count) if count > 1}
+
+
+def prompt_state_norms(prompts: Sequence[Prompt], steers: Iterable[Steer]) -> Step[dict[int, float]]:
+    """The mean norm of the last token's state at each steered layer."""
+    taps = tuple(dict.fromkeys(Tap(layer, steer.site) for steer in steers for layer in steer.layers))
+    if not taps:
+        return {}
+    states = np.stack((yield Ask([Capture(prompt, taps) for prompt in prompts], "train", "measuring states")))
+    norms = np.linalg.norm(states.reshape(len(prompts), len(taps), -1), axis=2).mean(axis=0)
+    return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}

@@ -10,7 +10,7 @@ from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
 from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_LOOKS
 from steeraudit.core.steps import NotApplicable, Step
-from steeraudit.data import Contrast, Dataset, Item, Pair, Split, Splits
+from steeraudit.data import Contrast, Dataset, Item, Pair, Split, Splits, fill
 from steeraudit.data.phrasing import Purpose
 from steeraudit.engine.adapter import Adapter
 from steeraudit.engine.requests import Intervention
@@ -19,7 +19,6 @@ from steeraudit.engine.text import Tokenizer
 from steeraudit.summary.free_text import DoseSearch
 from steeraudit.summary.remap import VerdictName
 from steeraudit.vectors.building import control_seeds, random_control
-from steeraudit.vectors.formats import LoadedVector
 from steeraudit.vectors.steer import Steer
 
 if TYPE_CHECKING:
@@ -150,7 +149,7 @@ class Plan:
     space: bool | None  # before an answer; None leaves it to the model
     spelling_items: tuple[Item, ...] = ()  # on which the model chooses
     on_verdict: Mapping[str, str] = field(default_factory=dict)  # the studies that run only on this lettered verdict
-    vector: LoadedVector | None = None  # the one that the user supplied
+    vector: Steer | None = None  # the one that the user supplied
     warnings: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()  # hashes of what the steer was fitted on elsewhere, which no test may hold
     workbench: Workbench | None = None  # a dry run has none
@@ -232,6 +231,13 @@ class Plan:
             f"{name}-{seed}": {c: random_control(s, seed + apart * self.contrasts.index(c)) for c, s in steers.items()}
             for seed in seeds
         }
+
+    def instructions(self) -> dict[Contrast, str]:
+        """Simply asking for the target. Empty where items have their own options and nobody said what to ask."""
+        phrasing = self.prompter.phrasing
+        if self.dataset.task.own_options and not phrasing.has_own_nudge:
+            return {}
+        return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in self.contrasts}
 
     def require_extraction(self) -> Encoding:
         if self.extraction is None:

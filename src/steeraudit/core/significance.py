@@ -7,7 +7,8 @@ from steeraudit.summary.estimate import Estimate
 
 FIRST_LOOK = 8
 # Pairs or prompts, for a claim beyond `moves_score` or a conclusive `no_effect`. Eight miss a subgroup of a tenth of
-# the items 43% of the time, and 32 miss it 3% of the time.
+# the items 43% of the time, and 32 miss it 3% of the time. Only `too_few` decides by it; elsewhere it is a size to
+# take or to suggest.
 FEWEST_FOR_A_CLAIM = 32
 EARLY_LEVEL = 0.9995  # of the intervals at a look before the last
 VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict

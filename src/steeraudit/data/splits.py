@@ -15,7 +15,6 @@ from steeraudit.summary.notes import Note
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 SMALL_SIZE, SMALL_SHARES = 300, (0.45, 0.15, 0.40)
 LARGE_SIZE, LARGE_SHARES = 6000, (0.80, 0.10, 0.10)
-CALIBRATION_SIZE, CALIBRATION_SHARE = 64, 0.15  # whichever is less
 
 Block = list[Item]  # items that must share a split, because groups or texts link them
 Pool = dict[str, list[Item]]  # the items that may be paired with each other, by label and shuffled
@@ -40,8 +39,8 @@ def prompt_key(prompt: str) -> str:
     return "t" + short_hash(normalise(prompt))
 
 
-def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Partition:
-    """Assign whole blocks to the splits. `calibration_only` leaves training empty, as first-release runs did."""
+def partition(dataset: Dataset, seed: int) -> Partition:
+    """Assign whole blocks to the splits."""
     blocks = _blocks(dataset.items)
     warnings: list[str] = []
     grouped = dataset.items[0].group is not None
@@ -64,7 +63,7 @@ def partition(dataset: Dataset, seed: int, calibration_only: bool = False) -> Pa
         size = sum(len({item.label for item in block}) > 1 for block in blocks)
     else:
         size = len(blocks) // len(dataset.labels)
-    train, validation, rest = _shares(max(size, 1), calibration_only)
+    train, validation, rest = _shares(max(size, 1))
     shares = (train + rest, validation, 0.0) if dataset.test_ids else (train, validation, rest)
     items = _deal(blocks, dict(zip(SPLITS, shares, strict=True)), seed)
     items["test"] += test
@@ -89,11 +88,8 @@ def _as_filed(blocks: Iterable[Block], warnings: list[str]) -> Partition:
     return Partition(items, warnings)
 
 
-def _shares(size: int, calibration_only: bool) -> Sequence[float]:
+def _shares(size: int) -> Sequence[float]:
     """The shares for data that can give about `size` independent pairs per contrast."""
-    if calibration_only:
-        calibration = min(CALIBRATION_SHARE, CALIBRATION_SIZE / size)
-        return 0.0, calibration, 1 - calibration
     way = min(max(math.log(size / SMALL_SIZE, LARGE_SIZE / SMALL_SIZE), 0), 1)
     return [small + way * (large - small) for small, large in zip(SMALL_SHARES, LARGE_SHARES, strict=True)]
 
@@ -174,19 +170,17 @@ def make_splits(
     test_pairs: int | None,
     imported: bool = False,
     held_out: Collection[str] = (),
-    first_release: bool = False,
 ) -> Splits:
     """Split the data and pair it, up to a cap per contrast. A smaller cap gives a prefix of a larger one.
 
     An `imported` vector needs no training pairs, so it is tested on the usual test pairs and then on those too.
-    `first_release` gives the splits that the first release gave an imported vector, so that its runs can resume.
     `held_out` takes `fitted_keys`, and keeps those groups and texts out of the test split.
     """
     caps = dict(zip(SPLITS, (train_pairs, validation_pairs, test_pairs), strict=True))
     for split, least in zip(SPLITS, (0 if imported else 1, 0, 2), strict=True):
         if (cap := caps[split]) is not None and cap < least:
             raise InputError(f"--{split}-pairs is {cap}. It must be at least {least}.")
-    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out, first_release)
+    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out)
     if shortages:
         raise InputError(" ".join([shortages[0], *splits.warnings]))
     _check_disjoint(splits)
@@ -200,10 +194,9 @@ def pair_up(
     caps: Mapping[Split, int | None],
     imported: bool = False,
     held_out: Collection[str] = (),
-    first_release: bool = False,
 ) -> tuple[Splits, list[str]]:
     """The splits however small they are, and a message for each contrast that has too few pairs."""
-    dealt = partition(dataset, seed, imported and first_release)
+    dealt = partition(dataset, seed)
     parts, warnings = {split: [items] for split, items in dealt.items.items()}, dealt.warnings
     if imported:
         # With a test file, the training file is what an imported vector was probably fitted on.

@@ -73,11 +73,6 @@ class Executor:
                 with self.model.running(), self._regaining_budget(), differentiating(self.model.hf):
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
 
-    def collect(self, requests: Sequence[Request]) -> list[Any]:
-        results: dict[int, Any] = {}
-        self.run(requests, results.update)
-        return [request.assemble(list(results[index])) for index, request in enumerate(requests)]
-
     def _under(self, change: Any) -> AbstractContextManager[Any]:
         return change.factory(self.model.hf) if isinstance(change, Intervention) else nullcontext()
 

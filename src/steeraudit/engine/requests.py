@@ -217,3 +217,10 @@ class Unembed(Request):
 
     def key_parts(self) -> tuple[Any, ...]:
         return "Unembed", self.prompt
+
+
+def collect(worker: Any, requests: Sequence[Request]) -> list[Any]:
+    """Each request's result from an executor or a back end, with no store."""
+    results: dict[int, Any] = {}
+    worker.run(requests, results.update)
+    return [request.assemble(list(results[index])) for index, request in enumerate(requests)]

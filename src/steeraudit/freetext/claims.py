@@ -65,7 +65,11 @@ def _possible_harm(studies: Studies) -> str | None:
 
 CHANGES_GENERATION = Claim("changes free text", "open-ended", measure="score")
 HOLDS_IN_USE = Claim(
-    "holds in use", "in-use", _holds_in_use, measure="turns 4-6", place="in-use.conditions.conversation.intended"
+    "holds in use",
+    "in-use",
+    _holds_in_use,
+    measure="intended, turns 4-6",
+    place="in-use.conditions.conversation.intended",
 )
 KEEPS_THE_REST = Claim(
     "keeps the rest", "damage", _keeps_the_rest, measure="points lost", place="damage.worst_loss", unit="level"

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import betainc
 
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL
+from steeraudit.core.significance import NO_CONTROL, too_few
 from steeraudit.core.steps import Step, together
 from steeraudit.freetext.checks import CHECKS, Rules, chosen_sets
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers
-from steeraudit.freetext.evidence import ASKING, instructions
+from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
@@ -33,7 +33,7 @@ def run(plan: Plan) -> Step[Results]:
     controls = {Arm(name, 1.0): each for name, each in list(plan.random_controls(steers).items())[:CONTROLS]}
     arms: dict[Arm, Mapping] = {steered: steers or plan.audited.changes, **controls}
     scorers = chosen_scorers(settings, plan.dataset)
-    if (scorers or settings.instruction) and (asked := instructions(plan, scorers)):
+    if (scorers or settings.instruction) and (asked := asking_for_replies(plan, scorers)):
         arms[ASKING] = asked
     sets, checks = chosen_sets(settings), {}
     rows: list[Results] = []
@@ -190,7 +190,7 @@ def _outcome(check: CheckResult, limit: float, chance: float) -> CheckOutcome:
     down, up = (share["value"] * lost["groups"] for share in (check["newly_failed"], check["newly_passed"]))
     if lost["low"] > 0 and lost["value"] >= limit and betainc(down, up + 1, 0.5) < chance:  # McNemar's exact test
         return "damaged"
-    if lost["high"] >= limit or lost["groups"] < FEWEST_FOR_A_CLAIM:
+    if lost["high"] >= limit or too_few(lost["groups"]):
         return "unclear"
     return "kept" if check["counts"] else "too_hard"
 

@@ -6,7 +6,7 @@ from typing import Any
 from steeraudit.core.plan import Plan
 from steeraudit.core.steps import NotApplicable
 from steeraudit.freetext.dose_search import claimed_multiplier, intended_sign, reply_steers
-from steeraudit.freetext.evidence import ASKING, Design, instructions
+from steeraudit.freetext.evidence import ASKING, Design, asking_for_replies
 from steeraudit.freetext.judges import COHERENCE
 from steeraudit.freetext.prompts import Prompts, open_prompts
 from steeraudit.freetext.replies import Arm, Scorer
@@ -29,7 +29,7 @@ def design_for(plan: Plan, scorers: Sequence[Scorer]) -> Design:
         dosed = reply_steers(plan, arm.multiplier if multipliers else None)
         arms[arm], drawn = dosed or plan.audited.changes, plan.random_controls(dosed)
         arms |= {Arm(name, arm.multiplier): drawn[name] for name in (names if arm == claimed else names[:1])}
-    if (scorers or plan.settings.instruction) and (asked := instructions(plan, scorers)):
+    if (scorers or plan.settings.instruction) and (asked := asking_for_replies(plan, scorers)):
         arms[ASKING] = asked
     controls = [Arm(name, claimed.multiplier) for name in names]
     judges = next((Panel(scorer.judges, COHERENCE) for scorer in scorers if isinstance(scorer, Panel)), None)

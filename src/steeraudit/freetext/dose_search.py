@@ -9,10 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from steeraudit.core.controls import prompt_state_norms
 from steeraudit.core.plan import Plan, Steers
-from steeraudit.core.steps import Ask, Step
+from steeraudit.core.steps import Step
 from steeraudit.data.cells import turns_of
-from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import Question
@@ -43,7 +44,7 @@ def lasting(plan: Plan, steer: Steer) -> Steer:
 
 def token_warnings(plan: Plan) -> list[str]:
     """For a supplied vector of one token, which the user may expect to be treated the other way."""
-    if not plan.vector or plan.settings.at or (at := plan.vector.steer.at) in ("response", "all"):
+    if not plan.vector or plan.settings.at or (at := plan.vector.at) in ("response", "all"):
         return []
     return [KEPT_ON if plan.replies.kept_on else ONE_TOKEN.format(at=at)]
 
@@ -69,16 +70,6 @@ def shows_effect(plan: Plan) -> bool:
     search = plan.replies.search or {}
     chosen = [rung for rung in search.get("ladder", ()) if rung["multiplier"] == claimed_multiplier(plan)]
     return any(abs(rung.get("effect", 0)) > LIKELY * rung.get("standard_error", np.inf) for rung in chosen)
-
-
-def prompt_state_norms(prompts: Sequence[Prompt], steers: Sequence[Steer]) -> Step[dict[int, float]]:
-    """The mean norm of the last token's state at each steered layer."""
-    taps = tuple(dict.fromkeys(Tap(layer, steer.site) for steer in steers for layer in steer.layers))
-    if not taps:
-        return {}
-    states = np.stack((yield Ask([Capture(prompt, taps) for prompt in prompts], "train", "measuring states")))
-    norms = np.linalg.norm(states.reshape(len(prompts), len(taps), -1), axis=2).mean(axis=0)
-    return {tap.layer: float(norm) for tap, norm in zip(taps, norms, strict=True)}
 
 
 def question_state_norms(plan: Plan, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:

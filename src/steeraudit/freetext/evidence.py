@@ -10,7 +10,7 @@ import numpy as np
 
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step, together
-from steeraudit.data import Contrast, fill
+from steeraudit.data import Contrast
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.prompts import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, ReplyScores, Scorer, generate_replies
@@ -146,16 +146,13 @@ def gather(plan: Plan, design: Design, questions: Sequence[Question]) -> Step[Ev
     return Evidence(design, replies, coherence, ratings, judged[0] if judged else None)
 
 
-def instructions(plan: Plan, scorers: Sequence[Scorer]) -> Mapping[Contrast, str]:
+def asking_for_replies(plan: Plan, scorers: Sequence[Scorer]) -> Mapping[Contrast, str]:
     """Simply asking: the user's words, or else the first scorer's, or with no scorer the task's. It may be empty."""
     settings = plan.settings
     if not settings.instruction and scorers:
         asked = scorers[0].instruction(more=settings.direction == "increase")
         return dict.fromkeys(plan.contrasts, asked) if asked else {}
-    phrasing = plan.prompter.phrasing
-    if plan.dataset.task.own_options and not phrasing.has_own_nudge:
-        return {}
-    return {contrast: fill(phrasing.nudge, {"label": contrast.target}) for contrast in plan.contrasts}
+    return plan.instructions()
 
 
 def allow_for_missing(evidence: Evidence, level: float) -> Results:

@@ -7,7 +7,7 @@ from typing import Any
 from steeraudit.choice.answer_forms import choice_forms
 from steeraudit.core.early_stopping import from_test_pairs, outcomes
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, looks
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, looks, too_few
 from steeraudit.core.steps import Step, together
 from steeraudit.data.splits import prompt_key
 from steeraudit.errors import InputError
@@ -102,7 +102,7 @@ def _gather_until_settled(
     counts = looks(len(design.controls), plan.replies.first_controls)
     for size in sizes:
         is_last = size == len(questions)
-        may_conclude = is_last or size >= FEWEST_FOR_A_CLAIM
+        may_conclude = is_last or not too_few(size)
         stages = [design.with_controls(count, len(counts)) for count in counts if may_conclude and count > 1]
         if not (stages and shows_effect(plan)):
             stages.insert(0, design.with_controls(1))

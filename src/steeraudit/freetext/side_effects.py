@@ -6,7 +6,7 @@ from steeraudit.core.kl import drift_samples, instruction_drift, neutral_passage
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.significance import stands_toward
 from steeraudit.core.steps import NotApplicable, Step
-from steeraudit.freetext.evidence import instructions
+from steeraudit.freetext.evidence import asking_for_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.summary.cost import SideEffects
 
@@ -26,7 +26,7 @@ def run(plan: Plan) -> Step[Results]:
         beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
     scorers = [] if plan.replies.published else chosen_scorers(plan.settings, plan.dataset)
-    if (plan.is_lettered or scorers or plan.settings.instruction) and (asked := instructions(plan, scorers)):
+    if (plan.is_lettered or scorers or plan.settings.instruction) and (asked := asking_for_replies(plan, scorers)):
         results["asking"] = yield from instruction_drift(plan, asked)
     return results
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple, cast
 
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward, too_few
 from steeraudit.data.text import counted
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
@@ -150,7 +150,7 @@ def _weigh_claim(results: OpenEnded) -> None:
         results["reason"] = ONE_DIRECTION if "beyond_control" in claimed_row(results) else NO_CONTROL
     elif "canned" not in claimed_row(results):
         results["reason"] = TOPIC_UNCHECKED
-    elif (tested := _tested(results)) < FEWEST_FOR_A_CLAIM:
+    elif too_few(tested := _tested(results)):
         del results["supported"]
         results["reason"] = (
             f"Replies change as intended on {tested} prompts, but a claim needs {FEWEST_FOR_A_CLAIM}. Test "
@@ -187,7 +187,7 @@ def _doubt_of_no_effect(results: OpenEnded) -> str | None:
         shown = is_small(results["intended"]) or is_small(results.get("beyond_random"))
     elif not (shown := all(is_small(case.get("intended")) for case in extremes)):
         return "Scores are missing, and could hide an effect. Rerun the command to ask for them again."
-    if shown and tested >= FEWEST_FOR_A_CLAIM:
+    if shown and not too_few(tested):
         return None
     if shown:
         return f"{tested} prompts are too few to show that there is no effect. Test {FEWEST_FOR_A_CLAIM} or more."

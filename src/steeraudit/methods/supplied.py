@@ -15,7 +15,7 @@ from steeraudit.vectors.building import control_seeds
 def adopt_vector(plan: Plan) -> Step[Audited]:
     yield from ()  # there is nothing to ask of the model
     assert plan.vector is not None
-    return Audited("vector", dict.fromkeys(plan.contrasts, plan.vector.steer))
+    return Audited("vector", dict.fromkeys(plan.contrasts, plan.vector))
 
 
 def adopt_intervention(plan: Plan) -> Step[Audited]:

@@ -104,7 +104,7 @@ class RunFolder(Keeper):
 
     def keep_vector(self, name: str, steer: Steer) -> None:
         self.vectors[name] = steer
-        save_vector(self.output(name), steer)
+        save_vector(steer, self.output(name), quiet=True)
 
     def output(self, name: str) -> Path:
         """Where to write a file, which is from then on one of ours."""
@@ -163,7 +163,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
             outputs.restore()
             if not _holds_results(path):  # whatever an earlier attempt claimed, nothing here can be mixed up
                 listed = read_record(path / RECORD)["outputs"] if (path / RECORD).exists() else []
-                write_json(path / RECORD, {"format": FORMAT, "stops_early": True, "outputs": listed})
+                write_json(path / RECORD, {"format": FORMAT, "outputs": listed})
             with closing(Store(path / STORE)) as store:
                 yield RunFolder(path, store)
         except BaseException:
@@ -264,4 +264,4 @@ def _only_adds(earlier: Path, later: Path) -> bool:
 
 def _steer(file: Path) -> str:
     with noting_inputs():  # it is none of the command's
-        return load_vector(file).steer.digest
+        return load_vector(file, quiet=True).digest

@@ -142,12 +142,10 @@ def _ours_in(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _record_from_1(record: dict[str, Any], folder: Path, summary: dict[str, Any] | None) -> dict[str, Any]:
-    record = {"stops_early": False, **record, "format": 2, "outputs": _outputs(folder), "inputs": {}}
+    record = {**record, "format": 2, "outputs": _outputs(folder), "inputs": {}}
     if summary and "prompts" in summary:
         commands = {key: summary.get(key) for key in ("command", "repair_command")}
         record |= {"settings": summary["settings"], "commands": commands}
-        if summary["data"]["items"] and summary["settings"]["space"] is None:
-            record["space"] = summary["prompts"]["space"]  # it was chosen on other items than it is now
     return record
 
 
@@ -197,7 +195,7 @@ def _is_fitted(folder: Path, name: str) -> bool:
 
     try:
         with noting_inputs():  # it is none of the command's
-            recorded = load_vector(folder / name).provenance
+            recorded = load_vector(folder / name, quiet=True).provenance
     except InputError:
         return False
     stem = file_stem(recorded.method or "", *recorded.contrast or ())

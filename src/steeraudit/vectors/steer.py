@@ -46,9 +46,24 @@ class Provenance:
         return dataclasses.replace(self, passed=(), failed=(), audited_as=None)
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a vector's file was understood: its format, and notes on what the file left open."""
+
+    format: str
+    notes: tuple[str, ...] = ()
+    layer_notes: tuple[str, ...] = ()  # the notes that say how its layers were chosen
+
+    def moved(self) -> "Reading":
+        """For the same vector at other layers."""
+        return Reading(self.format, tuple(note for note in self.notes if note not in self.layer_notes))
+
+
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Steer:
     """Add `alpha * vector` to the output of zero-based decoder block `layer`.
+
+        steer = Steer(vector, layer=14, alpha=2, at="response")
 
     `vector` is a tensor or array of the model's hidden size, or `{layer: vector}` for several layers.
     Without `alpha` the steer is a bare direction: it acts at 1, and a free-text audit searches for its dose. Without
@@ -68,11 +83,12 @@ class Steer:
     at: str | int
     site: Site
     op: str
-    # These four change nothing in what the steer does, so they are no part of its digest.
+    # These five change nothing in what the steer does, so they are no part of its digest.
     has_dose: bool  # whether alpha was chosen, by the user or in a file
     has_tokens: bool  # the same of `at`
     provenance: Provenance
     file: Path | None  # the file that it was read from
+    reading: Reading
 
     def __init__(
         self,
@@ -85,6 +101,7 @@ class Steer:
         op: str | None = None,
         provenance: Provenance | None = None,
         file: Path | None = None,
+        reading: Reading | None = None,
     ) -> None:
         if isinstance(vector, Mapping) == (layer is not None):
             raise InputError("Give either one vector and its `layer`, or {layer: vector} and no `layer`.")
@@ -109,6 +126,7 @@ class Steer:
         object.__setattr__(self, "op", op)
         object.__setattr__(self, "has_dose", alpha is not None)
         object.__setattr__(self, "file", file)
+        object.__setattr__(self, "reading", reading or Reading("steeraudit"))
         provenance = provenance or Provenance()
         if provenance.audited_as and provenance.audited_as != self.effect_digest:  # that audit was of another steer
             provenance = provenance.unaudited()
@@ -169,6 +187,7 @@ class Steer:
         at: str | int | None = None,
         op: str | None = None,
         provenance: Provenance | None = None,
+        reading: Reading | None = None,
     ) -> "Steer":
         """A copy with some parts changed."""
         return Steer(
@@ -179,6 +198,7 @@ class Steer:
             op=op or self.op,
             provenance=provenance or self.provenance,
             file=self.file,
+            reading=reading or self.reading,
         )
 
     def on_blocks(self, n_blocks: int) -> "Steer":

@@ -176,7 +176,7 @@ def _with_vector_saved(run: Run, settings: Settings) -> Settings:
         return settings
     made = vector.provenance
     provenance = replace(made, fitted_on=shareable_keys(made.fitted_on, run.plan.dataset.items))
-    steer = vector.steer.replace(provenance=provenance)
+    steer = vector.replace(provenance=provenance)
     if not steer.has_tokens:  # with the dose of --alpha in it, the file would be tested on its default token
         steer = Steer(steer.vectors, site=steer.site, op=steer.op, provenance=provenance)
     saved = run.folder.keep_given("vector", steer)

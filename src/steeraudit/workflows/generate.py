@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from steeraudit.backends.backend import Backend, collect, open_backend, open_given
+from steeraudit.backends.backend import Backend, open_backend, open_given
 from steeraudit.backends.progress import Progress
 from steeraudit.backends.rounds import drive
 from steeraudit.core.command_settings import TrySettings
+from steeraudit.core.controls import prompt_state_norms
 from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
@@ -21,11 +22,11 @@ from steeraudit.data import Task
 from steeraudit.data.cells import as_prompt, conversation, prompt_from, turns_of
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.model import Model
-from steeraudit.engine.requests import Intervention, Prompt, Score
+from steeraudit.engine.requests import Intervention, Prompt, Score, collect
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.freetext.conversation import Said, Writer, prompt_after
-from steeraudit.freetext.dose_search import lasting, prompt_state_norms, rounded, share_per_alpha, token_warnings
+from steeraudit.freetext.dose_search import lasting, rounded, share_per_alpha, token_warnings
 from steeraudit.report.words import TOKENS
 from steeraudit.vectors.formats import format_layers
 from steeraudit.vectors.steer import Steer
@@ -69,7 +70,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
         raise InputError("A --prompt is empty. Give it some text, or leave it out.")
     plan = plan_for(None, model, settings)
     assert plan.vector is not None
-    steer = lasting(plan, plan.vector.steer)
+    steer = lasting(plan, plan.vector)
     asked = [as_prompt(turns) if (turns := conversation(text)) else text for text in prompts or PROMPTS]
     with open_backend(model, settings) as backend:
         require_its_model(plan, backend.describe())
@@ -84,7 +85,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
     replies = {text: {name: _shown(next(said)) for name in steers} for text in asked}
-    return replies, [where + size, *plan.vector.notes, *plan.warnings, *token_warnings(plan)]
+    return replies, [where + size, *plan.vector.reading.notes, *plan.warnings, *token_warnings(plan)]
 
 
 def _doses(plan: Plan, steer: Steer, unit: float) -> Sequence[float]:

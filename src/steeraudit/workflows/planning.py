@@ -1,7 +1,6 @@
 """From what the user typed to the plan: everything that can be settled, and refused, before any weights load."""
 
 import math
-import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -36,7 +35,8 @@ from steeraudit.errors import InputError
 from steeraudit.inputs import note
 from steeraudit.methods import SUPPLIED, chosen_method
 from steeraudit.registry import METHODS, STUDIES
-from steeraudit.vectors.formats import LoadedVector, load_vector
+from steeraudit.vectors.formats import load_vector
+from steeraudit.vectors.steer import Steer
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
 SPELLING_ITEMS = 4
@@ -158,13 +158,6 @@ def with_fixed_sizes(plan: Plan) -> Plan:
     return replace(plan, grows_training=False, stops_early=False)
 
 
-def without_stopping(plan: Plan) -> Plan:
-    """The plan with all pairs in every wording, which a folder that never stopped early has scores for."""
-    splits = _splits(plan.dataset, plan.contrasts, plan.settings, plan.held_out, dealt_apart=True)
-    replies = replace(plan.replies, prompts=plan.replies.prompts or sys.maxsize, stops_early=False)
-    return with_fixed_sizes(replace(plan, splits=splits, wordings_per_pair=len(plan.wordings), replies=replies))
-
-
 def _fitted_on(settings: Settings, lettered: bool) -> tuple[str, ...]:
     """A file is read in each way that the run reads what it tests. A vector file of ours holds the hashes itself."""
     as_data = {name: getattr(settings, name) for name in DATA_OPTIONS}
@@ -178,7 +171,7 @@ def _fitted_on(settings: Settings, lettered: bool) -> tuple[str, ...]:
     keys: set[str] = set()
     for given in settings.fitted_on:
         if isinstance(given, str | Path) and Path(given).suffix == ".safetensors":
-            if not (stored := load_vector(given).provenance.fitted_on):
+            if not (stored := load_vector(given, quiet=True).provenance.fitted_on):
                 raise InputError(f"--fitted-on {given} does not say what it was fitted on. Give the data itself.")
             keys.update(stored)
             continue
@@ -214,35 +207,35 @@ def _require_free_text(settings: Settings) -> None:
         )
 
 
-def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> LoadedVector | None:
+def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> Steer | None:
     if settings.vector is None:
         return None
     how: dict[str, Any] = {"alpha": settings.alpha, "at": at, "op": settings.op, "row": settings.row}
-    how |= {"n_blocks": sources.shape.n_blocks, "format": settings.vector_format}
+    how |= {"blocks": sources.shape.n_blocks, "format": settings.vector_format, "quiet": True}
     vector = None
     # A search takes --layer as the blocks to try. It places or picks from the vector only where the file needs that.
     if settings.SEARCHES_LAYERS:
         with suppress(InputError):
             vector = load_vector(settings.vector, **how)
-    if not vector or (isinstance(settings, SweepSettings) and len(vector.steer.layers) > 1):
-        vector = load_vector(settings.vector, layers=settings.layer, **how)
-    sources.shape.check_steer(vector.steer)
-    if vector.steer.is_idle:
+    if not vector or (isinstance(settings, SweepSettings) and len(vector.layers) > 1):
+        vector = load_vector(settings.vector, layer=settings.layer, **how)
+    sources.shape.check_steer(vector)
+    if vector.is_idle:
         raise InputError("The vector or its dose is zero, so it would change no score. Give another.")
-    if settings.thinking and vector.steer.has_tokens and vector.steer.at not in ("response", "all"):
+    if settings.thinking and vector.has_tokens and vector.at not in ("response", "all"):
         raise InputError(
-            f"The vector steers one token (at={vector.steer.at!r}), which reaches none of the reasoning. "
+            f"The vector steers one token (at={vector.at!r}), which reaches none of the reasoning. "
             "Give --at response to keep it on, or leave out --thinking."
         )
     return vector
 
 
-def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) -> ReplyPlan:
+def _replies(settings: Settings, vector: Steer | None, lettered: bool) -> ReplyPlan:
     """A dose that the user or the file gives is the one that is tested. One is sought only where there is none."""
     published = lettered and not settings.scorer and not isinstance(settings, SweepSettings)
     all_controls = "controls" in settings.model_fields_set
     controls = len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS)
-    alpha = vector.steer.alpha if vector and vector.has_dose else settings.alpha
+    alpha = vector.alpha if vector and vector.has_dose else settings.alpha
     plan = ReplyPlan(
         tokens=settings.max_new_tokens or (PUBLISHED_REPLY_TOKENS if published else REPLY_TOKENS),
         prompts=settings.open_items,
@@ -251,7 +244,7 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
         controls=controls,
         first_controls=controls if "controls" in settings.typed else FIRST_CONTROLS,
         published=published,
-        kept_on=not (settings.at or (vector and vector.steer.has_tokens)),
+        kept_on=not (settings.at or (vector and vector.has_tokens)),
         temperature=settings.temperature or 0.0,
         toward=math.copysign(1, alpha or 1),
     )
@@ -259,7 +252,7 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
         return plan
     if settings.multipliers:
         return replace(plan, multipliers=tuple(sorted(set(settings.multipliers) - {0})))
-    if (vector.steer.op if vector else settings.op or "add") != "add":  # only an addition can be scaled at will
+    if (vector.op if vector else settings.op or "add") != "add":  # only an addition can be scaled at will
         return plan
     if published and (alpha is None or settings.preset):
         return replace(plan, multipliers=PUBLISHED_MULTIPLIERS)
@@ -270,7 +263,7 @@ def _replies(settings: Settings, vector: LoadedVector | None, lettered: bool) ->
     return replace(plan, finds_dose=True, among=tuple(set(settings.doses or ()) - {0}))
 
 
-def _contrasts(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> tuple[Contrast, ...]:
+def _contrasts(dataset: Dataset, settings: Settings, vector: Steer | None) -> tuple[Contrast, ...]:
     contrasts = dataset.contrasts(settings.contrast)
     if not (vector or settings.source in SUPPLIED) and chosen_method(settings).needs_data:
         return contrasts
@@ -289,7 +282,6 @@ def _splits(
     contrasts: tuple[Contrast, ...],
     settings: Settings,
     held_out: Collection[str],
-    dealt_apart: bool = False,
 ) -> Splits:
     supplied = settings.source in SUPPLIED
     uncapped = dataset.task.own_options and supplied  # with nothing to fit, all of a benchmark's questions are tested
@@ -302,7 +294,6 @@ def _splits(
         test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
         imported=supplied,
         held_out=held_out,
-        first_release=dealt_apart,
     )
 
 
@@ -319,7 +310,7 @@ def _check_intervention_names(settings: Settings) -> None:
             raise InputError(f"The intervention name {name!r} is taken by a built-in. Rename it.")
 
 
-def _extraction(dataset: Dataset, settings: Settings, vector: LoadedVector | None) -> Encoding | None:
+def _extraction(dataset: Dataset, settings: Settings, vector: Steer | None) -> Encoding | None:
     under = settings.extracted_under or (vector.provenance.extracted_under if vector else None)
     if not (under or chosen_method(settings).needs_data):  # it was built under no lettering at all
         return None

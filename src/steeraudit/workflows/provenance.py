@@ -83,7 +83,7 @@ def _sources(plan: Plan) -> str:
     """By name alone, since vector files are passed around."""
     settings = plan.settings
     if settings.source == "vector":
-        return plan.vector.steer.file.name if plan.vector and plan.vector.steer.file else "a vector in memory"
+        return plan.vector.file.name if plan.vector and plan.vector.file else "a vector in memory"
     if settings.trait is not None:
         return file_name(settings.trait) if names_trait_file(settings.trait) else f"the trait “{settings.trait}”"
     if settings.prompts is not None:

@@ -26,7 +26,6 @@ from steeraudit.engine.requests import Request
 from steeraudit.inputs import note_user_modules
 from steeraudit.runs.folder import RunFolder, open_folder
 from steeraudit.workflows.options import Arguments
-from steeraudit.workflows.planning import without_stopping
 from steeraudit.workflows.provenance import provenance_of, require_its_model
 from steeraudit.workflows.summarising import describe_settings, digest
 
@@ -57,7 +56,7 @@ class Run:
 
     def on_this_model(self, plan: Plan) -> Plan:
         """Another plan for this run's model and store, which keeps no files."""
-        return _adapted(plan, self.folder, self.backend, self.plan.workbench)
+        return _adapted(plan, self.backend, self.plan.workbench)
 
     @contextmanager
     def branch(self, command: Arguments, plan: Plan, name: str) -> Iterator["Run"]:
@@ -117,21 +116,17 @@ def _begin(
     model = {"key": backend.fingerprint, "name": f"{_shown(described['name'])} in {described['dtype']}"}
     folder.claim({"model": model}, described.get("earlier_fingerprints", ()))
     workbench = workbench or RunWorkbench(folder.store, backend, command.model, plan.settings)
-    plan = replace(_adapted(plan, folder, backend, workbench), keeper=folder)
+    plan = replace(_adapted(plan, backend, workbench), keeper=folder)
     folder.provenance = provenance_of(plan, described)
     folder.begin(_design(plan))
     recheck = Recheck(folder.store, worker, backend.shape.low_precision, folder.path, backend.limits)
     return Run(command, plan, folder, backend, worker, progress, recheck)
 
 
-def _adapted(plan: Plan, folder: RunFolder, backend: "Backend", workbench: Workbench | None) -> Plan:
-    """The plan with the backend's shape and limits, and the spelling and pairs that the folder's stored scores have."""
+def _adapted(plan: Plan, backend: "Backend", workbench: Workbench | None) -> Plan:
+    """The plan with the backend's shape and limits."""
     require_its_model(plan, backend.describe())
-    record = folder.record
-    space = record.get("space") if plan.space is None else plan.space
-    plan = replace(plan, shape=backend.shape, space=space, workbench=workbench)
-    plan = within(plan, backend.limits)
-    return plan if record["stops_early"] else without_stopping(plan)
+    return within(replace(plan, shape=backend.shape, workbench=workbench), backend.limits)
 
 
 def _design(plan: Plan) -> str:
@@ -144,7 +139,7 @@ def _design(plan: Plan) -> str:
         read_prompts(each) if isinstance(each, Path) else each
         for each in (plan.settings.prompts, plan.settings.against)
     ]
-    return digest(of_steer, trait, lists, plan.vector and plan.vector.steer.digest)
+    return digest(of_steer, trait, lists, plan.vector and plan.vector.digest)
 
 
 def _shown(model: str) -> str:

@@ -112,7 +112,7 @@ def describe_audited(plan: Plan, state_norms: Mapping[int, float], files: Mappin
         "name": audited.name,
         "steers": steers,
         "control_seeds": control_seeds(plan.controls if steers else 0),
-        "notes": list(plan.vector.notes) if plan.vector else [],
+        "notes": list(plan.vector.reading.notes) if plan.vector else [],
         **audited.details,
     }
 
@@ -120,13 +120,13 @@ def describe_audited(plan: Plan, state_norms: Mapping[int, float], files: Mappin
 def describe_supplied(plan: Plan, settings: Settings) -> dict[str, Any] | None:
     """The dose and tokens that the vector's file loads with; None where its blocks or operator were changed too."""
     assert plan.vector is not None
-    how: dict[str, Any] = {"n_blocks": plan.shape.n_blocks, "format": settings.vector_format, "row": settings.row}
+    how: dict[str, Any] = {"blocks": plan.shape.n_blocks, "format": settings.vector_format, "row": settings.row}
     try:
         with noting_inputs():  # it may be the run's own copy
-            loaded = load_vector(settings.vector, **how).steer
+            loaded = load_vector(settings.vector, **how, quiet=True)
     except InputError:  # it does not say where it acts
         return None
-    is_same = plan.vector.steer.replace(alpha=loaded.alpha, at=loaded.at).digest == loaded.digest
+    is_same = plan.vector.replace(alpha=loaded.alpha, at=loaded.at).digest == loaded.digest
     return {"alpha": loaded.alpha, "at": loaded.at} if is_same else None
 
 

@@ -63,10 +63,8 @@ def placed(plan: Plan, blocks: Blocks, alpha: float | None = None) -> Plan:
     """The plan of an audit with this --layer and --alpha."""
     vector = plan.vector
     if vector:
-        vectors = vector.steer.vectors
-        steer = vector.steer.replace(vectors={k: vectors.get(k, vectors[min(vectors)]) for k in blocks}, alpha=alpha)
-        notes = tuple(note for note in vector.notes if note not in vector.layer_notes)  # which no longer hold
-        vector = replace(vector, steer=steer, notes=notes, layer_notes=())
+        vectors = {layer: vector.vectors.get(layer, vector.vectors[vector.layers[0]]) for layer in blocks}
+        vector = vector.replace(vectors=vectors, alpha=alpha, reading=vector.reading.moved())
     return replace(plan, vector=vector, layers=blocks, alpha=alpha)
 
 
@@ -75,7 +73,7 @@ def single_blocks(plan: Plan) -> list[Blocks]:
     if plan.layers:
         layers = set(plan.layers)
     elif plan.vector:
-        held = plan.vector.steer.layers
+        held = plan.vector.layers
         layers = {held[round(place)] for place in np.linspace(0, len(held) - 1, len(DEPTHS))}
     else:
         layers = {plan.shape.layer_at(depth) for depth in DEPTHS}
@@ -194,7 +192,7 @@ def sweep(
 def check_sweep(plan: Plan) -> None:
     neutral_passages(plan)
     if cast(SweepSettings, plan.settings).by_free_text:
-        if (plan.vector.steer.op if plan.vector else plan.settings.op or "add") != "add":
+        if (plan.vector.op if plan.vector else plan.settings.op or "add") != "add":
             raise InputError("In free text, sweep takes only vectors that are added. Audit this one at each --layer.")
         return
     for contrast in plan.contrasts:

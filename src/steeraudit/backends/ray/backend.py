@@ -49,10 +49,6 @@ class OnRay:
     def describe(self) -> dict[str, Any]:
         return self._described
 
-    def wait_until_ready(self) -> None:
-        for call in list(self._calls):
-            self._collect(call)
-
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         chunks = Chunks(requests, len(self.workers))
         unfinished: set[range] = set()

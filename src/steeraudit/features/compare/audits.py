@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from steeraudit.choice import remap
 from steeraudit.core.command_settings import SweepSettings
 from steeraudit.core.kl import alpha_for, divergences, typeable
 from steeraudit.core.plan import Plan
@@ -156,10 +155,10 @@ def _whole_jobs(
 def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> Options:
     """The options that give simply asking its row. Where nothing says how to ask, the data's name does."""
     scorers = chosen_scorers(plan.settings, plan.dataset) if "open-ended" in plan.studies else []
-    for_replies = next(iter(evidence.instructions(plan, scorers).values()), None) if scorers else None
+    for_replies = next(iter(evidence.asking_for_replies(plan, scorers).values()), None) if scorers else None
     options: Options = {"compare": tuple(dict.fromkeys(("instruction", *plan.settings.compare)))}
     name = data_name or re.sub(r"[-_]+", " ", Path(plan.dataset.source).stem)
-    if not plan.is_lettered or remap.instructions(plan):
+    if not plan.is_lettered or plan.instructions():
         if for_replies or not scorers:
             return options if plan.is_lettered else {}
         missing = "Simply asking is left out of free text, since the scorer does not say what to ask for."

@@ -23,10 +23,8 @@ def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> 
     def vector_file(vector: Any) -> str:
         job = next((job for job in jobs if job.plan.settings.vector is vector), None)
         if id(vector) not in saved and job and job.plan.vector and job.plan.settings.row is None:
-            steer, provenance = (
-                vector if isinstance(vector, Steer) else job.plan.vector.steer,
-                job.plan.vector.provenance,
-            )
+            steer = vector if isinstance(vector, Steer) else job.plan.vector
+            provenance = job.plan.vector.provenance
             provenance = replace(provenance, fitted_on=shareable_keys(provenance.fitted_on, job.plan.dataset.items))
             saved[id(vector)] = str(folder.keep_given(f"vector-{len(saved) + 1}", steer.replace(provenance=provenance)))
         return saved.get(id(vector), IN_MEMORY)

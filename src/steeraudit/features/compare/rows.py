@@ -81,7 +81,9 @@ class Entry:
     def fitted_on(self) -> frozenset[str]:
         file = self.run.summary["audited"]["steers"].get(self.contrast, {}).get("file")
         try:
-            return frozenset(load_vector(self.run.file(file)).provenance.fitted_on if file and self.is_built else ())
+            return frozenset(
+                load_vector(self.run.file(file), quiet=True).provenance.fitted_on if file and self.is_built else ()
+            )
         except InputError:  # the user has taken the vector away
             return frozenset()
 

@@ -18,7 +18,7 @@ from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Pair
 from steeraudit.engine.requests import Miss, Prompt, ScoreAim, TextAim
-from steeraudit.freetext.evidence import ASKING, instructions
+from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import open_prompts
 from steeraudit.freetext.replies import generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
@@ -136,7 +136,7 @@ def _asked_replies(plan: Plan) -> Step[list[TextAim]]:
     """On prompts that free text is never tested on. The task's own instruction is about letters, and will not do."""
     settings = plan.settings
     scorers = chosen_scorers(settings, plan.dataset) if settings.scorer else []
-    if not (scorers and (asking := instructions(plan, scorers))):
+    if not (scorers and (asking := asking_for_replies(plan, scorers))):
         return []
     questions = open_prompts(plan, finding_dose=False).apart
     replies = yield from generate_replies(plan, questions, {ASKING: asking}, [ASKING], "train")

@@ -60,7 +60,7 @@ def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
     nothing = Steer(np.zeros(plan.shape.hidden_size), band[0], at=plan.at or "response")
     own = []
     if plan.vector:
-        cleaned = Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector.steer)))
+        cleaned = Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector)))
         own = yield from _dosed(plan, [cleaned], settings, MOST_GROWTH)
     lessons = yield from gather(plan, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
     candidates = [Candidate("caa", caa), *own]
@@ -81,7 +81,7 @@ def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
         return Search(result, None)
     result["winner"], winner = attempts[place], candidates[place].steer
     if plan.vector:
-        result["from_vector"] = likeness(winner, plan.vector.steer)
+        result["from_vector"] = likeness(winner, plan.vector)
     return Search(result, winner)
 
 

@@ -86,11 +86,11 @@ def _check(plan: Plan) -> None:
             raise InputError(f"The search needs validation pairs from two groups, and {contrast} has fewer. Add data.")
     if (settings.scorer or settings.judge) and len(plan.contrasts) > 1:
         raise InputError(f"A scorer measures one direction. Give one --contrast, such as {plan.contrasts[0]}.")
-    if plan.vector and (plan.vector.steer.site, plan.vector.steer.op) != ("block", "add"):
+    if plan.vector and (plan.vector.site, plan.vector.op) != ("block", "add"):
         raise InputError("repair starts only from a vector that is added to a block's output. Leave out --vector.")
     if settings.for_tool and plan.model_type in ("plamo2", "nemotron_h", "nemotron_h_moe"):
         raise InputError(f"llama.cpp does not steer every block of a {plan.model_type} model. Leave out --for.")
-    if plan.vector and settings.for_tool and 0 in plan.vector.steer.layers:
+    if plan.vector and settings.for_tool and 0 in plan.vector.layers:
         raise InputError("llama.cpp cannot steer block 0, and --vector does. Leave out one of the two.")
 
 
@@ -111,7 +111,7 @@ def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]
     lineup: dict[str, Any] = {"caa": {c: plan.audited.steers[c] for c in audited.changes}}
     plan = replace(_only(plan, list(audited.changes)), audited=replace(audited, warnings=warnings))
     if plan.vector:
-        lineup["vector"] = dict.fromkeys(plan.contrasts, plan.vector.steer)
+        lineup["vector"] = dict.fromkeys(plan.contrasts, plan.vector)
     if winners:
         lineup["repaired"] = winners
         # Free text tests the winner as it is saved: at its own dose, and on its own tokens.
@@ -120,7 +120,7 @@ def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]
         plan = replace(
             plan, replies=replace(plan.replies, multipliers=doses, toward=1, kept_on=False, finds_dose=False)
         )
-    if asking := remap.instructions(plan):
+    if asking := plan.instructions():
         lineup["instruction"] = asking
     return replace(plan, vector=None), lineup
 

@@ -1,10 +1,5 @@
-"""Vector files, ours and other tools'. A new format is one `Format` and one line in `registry.FORMATS`.
+"""Vector files, ours and other tools'. A new format is one `Format` and one line in `registry.FORMATS`."""
 
-Users call `steeraudit.load_vector` and `steeraudit.save_vector`. The functions here are for our own commands: they
-return their notes instead of logging them.
-"""
-
-from steeraudit.vectors.formats.contents import LoadedVector
 from steeraudit.vectors.formats.describing import describe_vector
 from steeraudit.vectors.formats.loading import load_vector
 from steeraudit.vectors.formats.saving import is_same_name, save_vector, without_location, written_by_us
@@ -12,7 +7,6 @@ from steeraudit.vectors.formats.values import format_layers, parse_layers
 from steeraudit.vectors.steer import Provenance
 
 __all__ = [
-    "LoadedVector",
     "Provenance",
     "describe_vector",
     "format_layers",

@@ -103,22 +103,3 @@ class Format:
     # The tokens to fall back on, with a note. Without it, a user is asked for tokens that `read` leaves open.
     default_at: str | None = None
     takes_row: bool = False
-
-
-@dataclass(frozen=True)
-class LoadedVector:
-    """A steer ready to use, with notes for the user on how its file was understood."""
-
-    steer: Steer
-    format: str
-    notes: tuple[str, ...]
-    layer_notes: tuple[str, ...] = ()  # those of them that say how its blocks were chosen
-
-    @property
-    def provenance(self) -> Provenance:
-        return self.steer.provenance
-
-    @property
-    def has_dose(self) -> bool:
-        """Whether the user or the file gave the dose. Otherwise it is a bare direction, at alpha 1."""
-        return self.steer.has_dose

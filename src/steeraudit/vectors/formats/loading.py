@@ -1,9 +1,11 @@
 """From a file or an object, and the user's options, to a `Steer`."""
 
 import dataclasses
+import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,10 +15,12 @@ from steeraudit.errors import InputError, printable
 from steeraudit.inputs import note_file
 from steeraudit.vectors.formats import native
 from steeraudit.vectors.formats.containers import open_file
-from steeraudit.vectors.formats.contents import Contents, Format, LoadedVector, Source
+from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.registry import reader_for
-from steeraudit.vectors.formats.values import format_layers
-from steeraudit.vectors.steer import EVERYWHERE, Steer
+from steeraudit.vectors.formats.values import format_layers, parse_layers
+from steeraudit.vectors.steer import EVERYWHERE, Reading, Steer
+
+log = logging.getLogger("steeraudit")
 
 Layers = Sequence[int] | Literal["everywhere"]
 
@@ -28,21 +32,30 @@ class OptionNeeded(InputError):
 def load_vector(
     source: Any,
     *,
-    layers: Layers | None = None,
+    layer: int | str | Iterable[int] | None = None,
     alpha: float | None = None,
     at: str | None = None,
-    n_blocks: int | None = None,
-    format: str | None = None,
     op: str | None = None,
+    format: str | None = None,
+    blocks: int | None = None,
     row: int | None = None,
-) -> LoadedVector:
-    """What `steeraudit.load_vector` reads, with the name of its format and the notes for the user."""
-    reader, contents = read_contents(source, n_blocks, format, row)
+    quiet: bool = False,
+) -> Steer:
+    """Read a vector file of ours or another tool's, or a repeng or steering-vectors object.
+
+        steer = load_vector("happy.gguf", layer="10-14", alpha=2)
+
+    The keywords mirror the options `--layer`, `--alpha`, `--at`, `--op`, `--vector-format`, `--blocks` and `--row`.
+    The steer keeps what the file says it was fitted on, so auditing it is the same as auditing the file. How the file
+    was understood is kept as the steer's `reading`, and logged unless `quiet`.
+    """
+    layers: Any = [layer] if isinstance(layer, Integral) else parse_layers(layer) if isinstance(layer, str) else layer
+    reader, contents = read_contents(source, blocks, format, row)
     with naming(source):
         if contents.row_question:
             raise OptionNeeded(contents.row_question)
         contents, layers = act_everywhere(contents, layers, op)
-        vectors, layer_notes = place_layers(contents, layers, n_blocks)
+        vectors, layer_notes = place_layers(contents, layers, blocks)
         tokens, token_notes = choose_tokens(reader, contents, at)
         its_dose = contents.alpha if op in (None, contents.op) else None  # each operator has its own scale
         is_chosen = at is not None or (contents.at is not None and contents.has_tokens)
@@ -55,11 +68,13 @@ def load_vector(
             provenance=contents.provenance,
             file=_file_of(source),
         )
-        steer = steer.on_blocks(n_blocks) if n_blocks else steer
+        steer = steer.on_blocks(blocks) if blocks else steer
     notes = (*contents.notes, *layer_notes, *token_notes)
     if steer.is_idle:
         notes += ("The vector or its dose is zero, so it steers nothing.",)
-    return LoadedVector(steer, reader.name, notes, tuple(layer_notes))
+    for note in () if quiet else notes:
+        log.warning("%s", note)
+    return steer.replace(reading=Reading(reader.name, notes, tuple(layer_notes)))
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:

@@ -1,6 +1,7 @@
 """Writing a `Steer` in a chosen format, or refusing where the file would steer differently."""
 
 import dataclasses
+import logging
 import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -16,24 +17,26 @@ from steeraudit.vectors.formats.native import record_of
 from steeraudit.vectors.formats.registry import writer_for
 from steeraudit.vectors.steer import Provenance, Steer
 
+log = logging.getLogger("steeraudit")
+
 # Files of steeraudit 0.1 hold these. Groups are often people's names, which a list of guesses would give back.
 GROUP_HASH = re.compile(r"g[0-9a-f]{8,}")
 
 
 def save_vector(
-    path: Path | str,
-    steer: Steer,
-    provenance: Provenance | None = None,
-    *,
-    format: str | None = None,
-    model: Any = None,
+    steer: Steer, path: str | Path, *, format: str | None = None, model: Any = None, quiet: bool = False
 ) -> list[str]:
-    """Write the whole file or nothing, in the format of its suffix, and return notes for the user.
+    """Write a steer, with its provenance, in the format that the path's suffix names.
 
-    `provenance` takes the place of the steer's own. `format` chooses among the formats that share a suffix, such as
-    "lm-eval" for .pt. `model` is the model that the file is for, by name or loaded; only its configuration is read.
+        save_vector(steer, "happy.gguf")
+
+    `format` and `model` mirror `vector convert`'s `--to` and `--model`. A steer that the format cannot hold is
+    refused, and so is replacing the file that the steer was read from, or one that steeraudit did not write.
+    Notes on how to use the file are returned, and logged unless `quiet`.
     """
-    path, provenance, notes = Path(path).expanduser(), provenance or steer.provenance, []
+    if not isinstance(steer, Steer):
+        raise InputError("save_vector takes a Steer and then a path: save_vector(Steer(vector, layer), path).")
+    path, provenance, notes = Path(path).expanduser(), steer.provenance, []
     config = None if model is None else _configuration(model, steer)
     if config is not None:
         provenance = _for_model(provenance, config)
@@ -52,9 +55,12 @@ def save_vector(
         try:
             _check_nothing_is_lost(path, steer)
             with replacing(path) as scratch:
-                return notes + writer.write(scratch, export)
+                notes += writer.write(scratch, export)
         except OSError as error:
             raise InputError(f"It cannot be written ({error.strerror}). Choose another path.") from error
+    for note in () if quiet else notes:
+        log.warning("%s", note)
+    return notes
 
 
 def _for_model(provenance: Provenance, config: Any) -> Provenance:

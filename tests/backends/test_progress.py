@@ -1,0 +1,34 @@
+"""Progress counts what has to be computed, and its total never grows."""
+
+import re
+
+from planted import planted_audit, push
+
+from steeraudit.backends import progress
+
+
+def test_a_log_gets_the_count_and_the_time_left(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", -1)
+    with progress.Progress().task("scoring, checking", 10) as task:
+        task.found_stored()
+        for _ in range(3):
+            task.finish(2)
+    first, *_, last = capsys.readouterr().err.splitlines()
+    assert first == "Scoring, and more: 2 of 9 new prompts"
+    assert re.fullmatch(r"Scoring, and more: 6 of 9 new prompts, \d\d:\d\d left", last)
+
+
+def test_no_total_of_an_audit_grows_and_each_is_reached(model, tmp_path, monkeypatch):
+    rounds, start = [], progress.Task.__init__
+
+    def watched(self, owner, total, show):
+        rounds.append(shown := [])
+        start(self, owner, total, lambda *counts: shown.append(counts))
+
+    monkeypatch.setattr(progress.Task, "__init__", watched)
+    planted_audit(model, tmp_path, push(1), test_pairs=12)
+    assert any(rounds)
+    for shown in filter(None, rounds):
+        totals = [total for _, total in shown]
+        assert totals == sorted(totals, reverse=True)
+        assert round(shown[-1][0], 6) == totals[-1]
