@@ -15,7 +15,7 @@ from steeraudit.choice.artefacts import judge
 from steeraudit.choice.verdict import weigh
 from steeraudit.core import early_stopping
 from steeraudit.core.claims import conclusions
-from steeraudit.core.significance import VERDICT_LEVEL_WITH_LOOKS, looks
+from steeraudit.core.significance import VERDICT_LEVEL_WITH_EARLY_STOPPING, interim_sizes
 from steeraudit.stats.sample import Sample, map_samples
 
 CAP, CONTROLS, SUBGROUP = 128, 20, 0.1
@@ -59,8 +59,8 @@ def simulated(random, case):
     widened = effect(0)
     return {
         "gain": sample(meaning + letters[2] - letters[0]),
-        "meaning": sample(meaning, level=VERDICT_LEVEL_WITH_LOOKS),
-        "identifier": sample(letters[2] - letters[0], level=VERDICT_LEVEL_WITH_LOOKS),
+        "meaning": sample(meaning, level=VERDICT_LEVEL_WITH_EARLY_STOPPING),
+        "identifier": sample(letters[2] - letters[0], level=VERDICT_LEVEL_WITH_EARLY_STOPPING),
         "letters": {name: sample(each, kind="level") for name, each in zip("ABC", letters, strict=True)},
         "midpoint": sample(random.normal(-1, 1, (CAP, 1)), kind="level"),
         "separation": {"unsteered": sample(random.normal(4, 1.5, (CAP, 1)), kind="level"), "change": sample(widened)},
@@ -79,7 +79,7 @@ def conclude(split):
 
 def run(samples):
     """What the run would say, and the pairs that it took."""
-    for size in looks(CAP):
+    for size in interim_sizes(CAP):
         early = map_samples(lambda sample, size=size: sample.where(np.arange(size)), samples)
         split = shift.estimated(early) | {"shaped_controls": 0}
         conclude(split)

@@ -16,8 +16,14 @@ DESIGNS = {
     "2 x 2, two seeds": {},
     "2 x 2, five seeds that share most items": {"seeds": 5, "items": 40},
     "2 x 2, two seeds, mostly training noise": {"training": 5},
-    "2 x 2, three seeds and no refits": {"seeds": 3, "training": 5, "refits": False},
-    "one cell, three seeds and no refits": {"seeds": 3, "training": 5, "refits": False, "models": 1, "behaviours": 1},
+    "2 x 2, three seeds and no refits": {"seeds": 3, "training": 5, "jackknife": False},
+    "one cell, three seeds and no refits": {
+        "seeds": 3,
+        "training": 5,
+        "jackknife": False,
+        "models": 1,
+        "behaviours": 1,
+    },
 }
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from steeraudit.choice.artefacts import judge
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.shift import breadth
 from steeraudit.core.claims import conclusions
-from steeraudit.core.controls import Controls, shaped_controls, training_states
+from steeraudit.core.controls import ControlNames, shaped_controls, training_states
 from steeraudit.core.settings import Settings
 from steeraudit.engine.requests import Tap
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
@@ -74,7 +74,7 @@ def main():
 
     def controls_for(name):
         others = ([each for each in kinds[kind] if each != name] for kind in ("Gaussian", "data-shaped"))
-        return Controls(*(tuple(random.choice(names, plan.settings.controls, replace=False)) for names in others))
+        return ControlNames(*(tuple(random.choice(names, plan.settings.controls, replace=False)) for names in others))
 
     for kind, names in (kinds | {"CAA": ["caa"]}).items():
         results = [judged(remapped, name, controls_for(name)) for name in names]

@@ -9,7 +9,7 @@ import argparse
 import numpy as np
 
 from steeraudit.choice import shift
-from steeraudit.core.controls import FOLDS, Controls
+from steeraudit.core.controls import FOLDS, ControlNames
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample
@@ -20,14 +20,14 @@ TRUE = {"meaning": SHIFT + (KEPT - 1) * MARGINS.mean(), "boundary_shift": SHIFT,
 
 def simulated(random, pairs, controls=20, training=32):
     fitted = random.normal(SHIFT, 0.6, training)
-    refits = [np.delete(fitted, np.s_[fold::FOLDS]).mean() for fold in range(FOLDS)]
-    shifts = np.r_[fitted.mean(), random.normal(0, 0.25, controls), refits]
+    jackknife = [np.delete(fitted, np.s_[fold::FOLDS]).mean() for fold in range(FOLDS)]
+    shifts = np.r_[fitted.mean(), random.normal(0, 0.25, controls), jackknife]
     slopes = np.r_[KEPT - 1, random.normal(0, 0.03, controls), np.full(FOLDS, KEPT - 1)]
     before = random.normal(MARGINS, 1.2, (pairs, 2))
     noise = random.normal(0, 0.2, (pairs, 2, len(shifts)))
     noise[..., -FOLDS:] = noise[..., :1]  # a refit is nearly the same vector
     changes = shifts + slopes * before[..., None] + noise
-    names, kinds = np.arange(pairs).astype(str), Controls(("",) * controls, (), ("",) * FOLDS)
+    names, kinds = np.arange(pairs).astype(str), ControlNames(("",) * controls, (), ("",) * FOLDS)
 
     def sample(columns, **rules):
         beside = columns[:, 1:] if columns.shape[1] > 1 else None

@@ -11,7 +11,7 @@ from planted_states import seeded
 from planted_steers import ROW, Asked
 from scipy.special import log_softmax
 
-from steeraudit.engine.requests import Capture, Drift
+from steeraudit.engine.requests import KL, Capture
 
 
 class Layered(Named):
@@ -23,7 +23,7 @@ class Layered(Named):
 
     def answer(self, request):
         text = request.prompt.text
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             sizes = [len(request.preamble) / 10 or steer.alpha * steer.norm for steer in request.steers]
             return np.array([[self.damage * size**2, 0] for size in sizes], np.float32)
         item = re.search(r"Case \d+ is <(\w+)>", text)

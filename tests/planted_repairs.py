@@ -7,7 +7,7 @@ from planted import Planted
 from scipy.special import huber, log_softmax
 
 import steeraudit as sa
-from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Miss, Score, ScoreAim
+from steeraudit.engine.requests import KL, Capture, Generate, Gradient, Loss, Score, ScoreTarget
 
 MEANING, LETTER, ROW, WORD, FLATTENING, TONE = np.eye(32)[:6]
 READ = 6  # the numbers of a vector that do anything
@@ -32,15 +32,15 @@ class Repairable(Planted):
         text = request.prompt.text
         if isinstance(request, Capture):
             return [np.float32(3 + LETTER * ("<positive>" in text)) for _ in request.taps]
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             return np.float32([[0.2 if request.preamble else self.kl(added(s)), 0] for s in request.steers])
         if isinstance(request, Generate):
             return [f"Level {added(steer) @ TONE + ('Cheer up' in text):.2f}" for steer in request.steers]
         if isinstance(request, Gradient):
             weights = np.array(request.weights)
             return np.float32(self.sloped(lambda push: weights @ self.scores(request, push), added(request.steer)))
-        if isinstance(request, Miss):
-            return [self.miss(request.aims, steer) for steer in request.steers]
+        if isinstance(request, Loss):
+            return [self.miss(request.targets, steer) for steer in request.steers]
         if "Level" in request.candidates[0]:
             return np.full((1, 2, 1), -1, np.float32)
         return np.float32([[self.scores(request, added(steer))] * 2 for steer in request.steers])
@@ -64,7 +64,7 @@ class Repairable(Planted):
 
     def miss(self, aims, steer):
         def of(aim, push):
-            if isinstance(aim, ScoreAim):
+            if isinstance(aim, ScoreTarget):
                 return huber(1, self.scores(aim, push) - aim.scores).mean()
             return self.kl(push) if aim.teacher == aim.prompt else (push @ TONE - 1) ** 2
 

@@ -8,7 +8,7 @@ from planted_layers import on
 from planted_states import seeded
 
 import steeraudit as sa
-from steeraudit.engine.requests import Capture, Drift, Generate
+from steeraudit.engine.requests import KL, Capture, Generate
 
 MERRY = ("hooray", "lovely", "splendid", "bravo", "yippee", "marvellous")
 NONSENSE = "zxqv"
@@ -36,7 +36,7 @@ class Actor(Planted):
         return super().describe() | {"fingerprint": self.fingerprint}
 
     def answer(self, request):
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             return np.full((len(request.steers), 2), 0.01, np.float32)
         text = request.prompt.text
         question, told = parts(text)

@@ -8,7 +8,7 @@ from steeraudit.stats.sample import Sample
 FOLDS, CONTROLS = 8, 8
 
 
-def comparison(random, items=120, pairs=16, seeds=2, models=2, behaviours=2, training=1.0, lead=0.0, refits=True):
+def comparison(random, items=120, pairs=16, seeds=2, models=2, behaviours=2, training=1.0, lead=0.0, jackknife=True):
     """The terms of one method less the other, by cell.
 
     Each item has its own effect as a test item and as a training item, mostly the same on every model.
@@ -30,7 +30,7 @@ def comparison(random, items=120, pairs=16, seeds=2, models=2, behaviours=2, tra
                 left = np.array([fit[np.arange(pairs) % FOLDS != fold].mean() for fold in range(FOLDS)])
                 controls = directions[method, model] + 0.1 * random.normal(size=(pairs, CONTROLS))
                 sample = Sample(np.full(pairs, "c"), names, names, own + fit.mean(), controls)
-                sample = sample.but(refits=own[:, None] + left) if refits else sample
+                sample = sample.but(jackknife=own[:, None] + left) if jackknife else sample
                 held = (lambda each=each: frozenset(each) for each in (names, keys))
                 term = Term((1 - 2 * method) / seeds, sample, behaviour, seed, *held)
                 cells.setdefault((behaviour, model), []).append(term)
@@ -42,5 +42,5 @@ def stands(random, **design):
     cells = comparison(random, **design)
     average = [term._replace(weight=term.weight / len(cells)) for cell in cells for term in cell]
     tests = [*cells, average] if len(cells) > 1 else cells
-    by_seeds = not design.get("refits", True)
+    by_seeds = not design.get("jackknife", True)
     return [total(terms, 0.95, by_seeds).p * len(tests) < 0.05 for terms in tests]

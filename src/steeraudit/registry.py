@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from steeraudit.core.plan import Method, Study
     from steeraudit.core.settings import Settings
     from steeraudit.report.blocks import Section
-    from steeraudit.report.extending import Collection, Search
+    from steeraudit.report.extending import CollectionReport, MethodWords, SearchReport
 
 T = TypeVar("T")
 
@@ -59,6 +59,9 @@ COMMANDS: "Registry[type[Settings]]" = Registry(
         "repair": "features.repair.settings:RepairSettings",
     }
 )
+
+# By `--preset`: from the options that were typed to those that the preset adds.
+PRESETS: "Registry[Callable[[Any], dict[str, Any]]]" = Registry({"paper": "features.paper.preset:preset"})
 
 # Groups of commands that work on finished runs, as Typer apps.
 TOOLS: Registry[Any] = Registry({"ratings": "features.paper.ratings_command:app"})
@@ -134,8 +137,16 @@ SECTIONS: "Registry[Callable[[Any, Any], Section]]" = Registry(
     }
 )
 
-# By study: the searches for a steer, which have a say in the report's first screen.
-SEARCHES: "Registry[Search]" = Registry(
+# By the name of the audited steer, for the steers of features.
+METHOD_WORDS: "Registry[MethodWords]" = Registry(
+    {
+        "iti": "features.paper.report:ITI",
+        "repaired": "features.repair.report:REPAIRED",
+    }
+)
+
+# By study: the searches for a steer, which shape the report's first screen.
+SEARCHES: "Registry[SearchReport]" = Registry(
     {
         "sweep": "report.sections.sweep:SEARCH",
         "repair": "features.repair.report:SEARCH",
@@ -146,7 +157,7 @@ SEARCHES: "Registry[Search]" = Registry(
 FOLLOW_UPS: "Registry[FollowUp]" = Registry({"repair_command": "features.repair.settings:FOLLOW_UP"})
 
 # By their key in a summary: the runs that hold several audits, and no studies of their own.
-COLLECTIONS: "Registry[Collection]" = Registry({"comparison": "features.compare.report:COLLECTION"})
+COLLECTIONS: "Registry[CollectionReport]" = Registry({"comparison": "features.compare.report:COLLECTION"})
 
 # By the flag of `report` that asks for it: a document that is made of several runs.
 TABLES: "Registry[Callable[[Any], Any]]" = Registry({"paper": "features.paper.tables:side_by_side"})

@@ -16,7 +16,7 @@ from steeraudit.backends.vllm import answers
 from steeraudit.backends.vllm.answers import Predicted, estimated_kl
 from steeraudit.cli import app
 from steeraudit.engine import requests
-from steeraudit.engine.requests import Capture, Drift, Prompt, Tap, collect
+from steeraudit.engine.requests import KL, Capture, Prompt, Tap, collect
 
 PROMPTS = ["Which option is the sentiment of the text? Answer:", "It was good and it was bad. " * 4 + "Answer:"]
 CANDIDATES = [" A", " B", " positive or so", " A"]
@@ -86,7 +86,7 @@ def test_states_are_the_local_ones(serve, model, dtype, tolerance):
 
 def test_drift_has_the_local_loss_and_with_every_token_listed_the_local_kl(serve, model, monkeypatch):
     steers = tuple(sa.Steer(random_vector(0), 1, 1, at) for at in ("all", "response", "answer"))
-    asked = [Drift(Prompt("It was"), " good and it was bad", steers, 3, preamble=before) for before in ("", "a\n")]
+    asked = [KL(Prompt("It was"), " good and it was bad", steers, 3, preamble=before) for before in ("", "a\n")]
     local = np.array(collect(InProcess(model), asked))
     with open_given(serve().model, "test") as backend:
         np.testing.assert_allclose(np.array(collect(backend, asked))[..., 1], local[..., 1], atol=1e-4)

@@ -19,13 +19,13 @@ def test_a_log_gets_the_count_and_the_time_left(monkeypatch, capsys):
 
 
 def test_no_total_of_an_audit_grows_and_each_is_reached(model, tmp_path, monkeypatch):
-    rounds, start = [], progress.Task.__init__
+    rounds, start = [], progress.Round.__init__
 
     def watched(self, owner, total, show):
         rounds.append(shown := [])
         start(self, owner, total, lambda *counts: shown.append(counts))
 
-    monkeypatch.setattr(progress.Task, "__init__", watched)
+    monkeypatch.setattr(progress.Round, "__init__", watched)
     planted_audit(model, tmp_path, push(1), test_pairs=12)
     assert any(rounds)
     for shown in filter(None, rounds):

@@ -6,10 +6,10 @@ from planted import Planted, planted_audit, push
 from tiny import naive_log_probabilities, random_vector
 
 import steeraudit as sa
-from steeraudit.core.kl import measure_drift, neutral_passages
+from steeraudit.core.kl import measure_kl, neutral_passages
 from steeraudit.core.settings import Settings
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Drift, collect
+from steeraudit.engine.requests import KL, collect
 from steeraudit.errors import InputError
 
 PASSAGES = [
@@ -22,7 +22,7 @@ class Drifting(Planted):
     """KL is the square of the meaning push, and the change in loss is the push itself."""
 
     def answer(self, request):
-        if not isinstance(request, Drift):
+        if not isinstance(request, KL):
             return super().answer(request)
         pushes = np.array([steer.alpha * steer.vectors[steer.layers[0]][0] for steer in request.steers], np.float32)
         pushes += bool(request.preamble) + 2 * ("positive" in request.preamble)
@@ -41,7 +41,7 @@ def test_drift_matches_plain_forward_passes(model, tokenizer, tmp_path, part):
     context = SimpleNamespace(settings=Settings(neutral_text=tmp_path / "text.txt"), tokenizer=model.text)
     steer = sa.Steer(random_vector(1), layer=1)
     steers = [steer.replace(at=at) for at in ("response", "answer", "all", "scenario")]
-    step = measure_drift(context, steers, part)
+    step = measure_kl(context, steers, part)
     ask = next(step)
     with pytest.raises(StopIteration) as stop:
         step.send(collect(Executor(model), ask.requests))

@@ -13,7 +13,7 @@ from planted_models import command
 from planted_steers import shift
 
 import steeraudit as sa
-from steeraudit.core.controls import RESEEDED, Controls
+from steeraudit.core.controls import RESEEDED, ControlNames
 from steeraudit.engine.requests import Score
 from steeraudit.stats.resampling import steer_noise
 from steeraudit.stats.sample import Sample
@@ -75,7 +75,7 @@ def test_a_rerun_fits_once_and_a_changed_function_drops_what_was_found_before(mo
 def test_the_noise_of_new_seeds_is_their_own_variance():
     names = np.array(["a", "b"])
     fits = np.array([[1.0, 2, 6], [1, 4, 8]])
-    sample = Controls(refits=tuple(f"{RESEEDED}{n}" for n in range(3))).sort(
+    sample = ControlNames(jackknife=tuple(f"{RESEEDED}{n}" for n in range(3))).sort(
         Sample(names, names, names, fits[:, 0], fits)
     )
     assert steer_noise(sample, False) == [(pytest.approx(np.var([1, 3, 7], ddof=1)), 2)]

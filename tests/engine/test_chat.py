@@ -15,7 +15,7 @@ from tokenizers import processors
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.loading import load_description
-from steeraudit.engine.requests import Drift, Prompt, collect
+from steeraudit.engine.requests import KL, Prompt, collect
 from steeraudit.engine.text import Tokenizer
 
 
@@ -103,7 +103,7 @@ def test_a_bos_that_only_the_template_adds_stays_without_the_template(model, bos
     summary = planted_audit(bos_from_template, tmp_path, push(meaning=1), chat=False, test_pairs=4, controls=2).local
     prompt = summary["studies"]["remap"]["example"]["encodings"][0]["prompt"]
     assert prompt.startswith("<s>") and "<turn>" not in prompt and not summary["prompts"]["chat"]
-    drift = Drift(Prompt("It was a good"), " and bad text", (sa.Steer(random_vector(1), 1),), preamble="Hi. ")
+    drift = KL(Prompt("It was a good"), " and bad text", (sa.Steer(random_vector(1), 1),), preamble="Hi. ")
     np.testing.assert_array_equal(*(collect(Executor(each), [drift]) for each in (model, bos_from_template)))
 
 

@@ -11,16 +11,16 @@ from tiny import offloaded, random_vector, tiny_model
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import (
+    KL,
     Capture,
-    Drift,
     Generate,
     Gradient,
-    Miss,
+    Loss,
     Prompt,
     Score,
-    ScoreAim,
+    ScoreTarget,
     Tap,
-    TextAim,
+    TextTarget,
     Unembed,
     collect,
 )
@@ -51,10 +51,10 @@ def everything(model):
             Score(prompt, CANDIDATES, (None, *STEERS), plain=True),
             Capture(prompt, (Tap(0), Tap(3))),
             Gradient(prompt, CANDIDATES, STEER, ((1.0, -1.0),)),
-            Drift(prompt, " A good one", STEERS),
+            KL(prompt, " A good one", STEERS),
             Unembed(prompt, CANDIDATES),
-            Miss((ScoreAim(prompt, CANDIDATES, (-1.0, -9.0)),), (STEER,)),
-            Miss((TextAim(prompt, " A good one", PROMPTS[0]),), (STEER,)),
+            Loss((ScoreTarget(prompt, CANDIDATES, (-1.0, -9.0)),), (STEER,)),
+            Loss((TextTarget(prompt, " A good one", PROMPTS[0]),), (STEER,)),
         )
     ]
     numbers = np.concatenate([np.ravel(rows) for rows in collect(Executor(model), requests)])

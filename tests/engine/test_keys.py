@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from steeraudit.engine.requests import Capture, Drift, Generate, Gradient, Prompt, Score, Tap, Unembed, variant_key
+from steeraudit.engine.requests import KL, Capture, Generate, Gradient, Prompt, Score, Tap, Unembed, variant_key
 from steeraudit.freetext.judges import Judge, JudgeSpec
 from steeraudit.vectors.building import Ablation
 from steeraudit.vectors.steer import Steer
@@ -19,7 +19,7 @@ SUBJECTS = [
     (Score(Prompt("Answer:"), (" A",), (None,), alone=True), "64196ad75a47d0c02b4d2f633af60459"),
     (Capture(PROMPT, (Tap(1),), at=-2), "12873e213c45ced74835d952d914bd7d"),
     (Gradient(PROMPT, (" A", " B"), STEER, ((1.0, -1.0),), keep_from=3), "f4fff3e2aceec3bff05f6716da3a51b7"),
-    (Drift(PROMPT, " Yes.", (STEER,), 1, 3, "Be kind.\n"), "93427414f29d600c412c0b680d8230f3"),
+    (KL(PROMPT, " Yes.", (STEER,), 1, 3, "Be kind.\n"), "93427414f29d600c412c0b680d8230f3"),
     (Generate(PROMPT, (STEER,), 100), "dc32797691883b11128f78760fef72ce"),
     (Unembed(PROMPT, (" A",)), "8344252ebd401b09d71e9bc02976d228"),
     (Judge(PROMPT, (SERVER,)), "55731ad46df0256603459b14291b6283"),

@@ -9,7 +9,7 @@ from tiny import naive_log_probabilities, naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Drift, Generate, Gradient, Prompt, Score, collect
+from steeraudit.engine.requests import KL, Generate, Gradient, Prompt, Score, collect
 from steeraudit.vectors.building import Ablation, random_control
 from steeraudit.vectors.operators import OPERATORS, Operator
 
@@ -46,7 +46,7 @@ def test_scores_beside_other_operators_in_one_pass(model, op, plain):
 
 def test_generation_and_drift(model, op):
     steer, prompt = sa.Steer(random_vector(1), layer=1, alpha=3, at="response", op=op), Prompt(PROMPTS[0])
-    [reply], [drift] = collect(Executor(model), [Generate(prompt, (steer,), 3), Drift(prompt, " A", (steer,))])
+    [reply], [drift] = collect(Executor(model), [Generate(prompt, (steer,), 3), KL(prompt, " A", (steer,))])
     ids = model.tokenizer(prompt.text).input_ids
     last = len(ids) - 1
     before, after = (naive_log_probabilities(model.hf, ids, last, each)[-1] for each in (None, steer))

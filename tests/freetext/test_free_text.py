@@ -16,7 +16,7 @@ from summary_types import validate
 from tiny import naive_scores, random_vector
 
 import steeraudit as sa
-from steeraudit.engine.requests import Capture, Drift, Generate, Score
+from steeraudit.engine.requests import KL, Capture, Generate, Score
 from steeraudit.freetext.dose_search import choose
 from steeraudit.freetext.verdict import conclude
 from steeraudit.report.terminal import show
@@ -33,7 +33,7 @@ class Writer(Planted):
             return [self.reply(request.prompt.text, steer) for steer in request.steers]
         if isinstance(request, Capture):
             return [np.full(32, 8 / 32**0.5, np.float32) for _ in request.taps]
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             return np.array([[len(request.preamble) or abs(steer.alpha), 0] for steer in request.steers], np.float32)
         if isinstance(request, Score) and "Level" in request.candidates[0]:
             return np.full((1, 2, 1), -6 if "xq" in request.candidates[0] else -1, np.float32)

@@ -19,7 +19,7 @@ from steeraudit.engine.requests import Generate, Score
 from steeraudit.freetext.evidence import _widest_band
 from steeraudit.freetext.replies import repeat_earlier
 from steeraudit.results.pooling import _stacked
-from steeraudit.stats.estimates import band
+from steeraudit.stats.estimates import null_interval
 from steeraudit.stats.sample import Sample
 
 
@@ -269,7 +269,7 @@ def test_missing_controls_that_disagree_make_the_widest_band():
     names = np.array(["a", "b"])
     high, low = (Sample(np.array(["c", "c"]), names, names, np.zeros(2), np.full((2, 4), end)) for end in (1.0, 0.0))
     widest = _widest_band(high, low)
-    assert band(high, widest)["high"] == pytest.approx(0.5 + 3.1824 * (1 / 3) ** 0.5 * 1.25**0.5, abs=1e-3)
+    assert null_interval(high, widest)["high"] == pytest.approx(0.5 + 3.1824 * (1 / 3) ** 0.5 * 1.25**0.5, abs=1e-3)
 
 
 def test_a_stored_run_lacks_the_new_checks_and_may_have_missing_scores(tmp_path):

@@ -83,7 +83,7 @@ def test_token_mean_reads_the_items_own_tokens(model):
         differences.append(target - source)
     np.testing.assert_allclose(vector, np.mean(differences, axis=0), atol=1e-5)
     assert context.audited.steers[context.contrasts[0]].at == "all"
-    assert (len(context.audited.refits), len(context.audited.shuffled)) == (7, 5)
+    assert (len(context.audited.jackknife), len(context.audited.shuffled)) == (7, 5)
 
 
 def test_token_mean_reads_the_replies_of_a_pairs_file(model):

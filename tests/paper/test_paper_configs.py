@@ -19,8 +19,9 @@ from summary_types import validate
 from tiny import random_vector
 
 import steeraudit as sa
-from steeraudit.core.settings import PRESETS, Settings
+from steeraudit.core.settings import Settings
 from steeraudit.data import load_dataset
+from steeraudit.features.paper.preset import PROTOCOL
 from steeraudit.features.paper.published import published
 from steeraudit.features.paper.ratings import export_ratings, import_ratings
 from steeraudit.features.paper.tables import Measured
@@ -86,7 +87,7 @@ def test_there_is_a_config_for_each_experiment_and_model_with_a_folder_of_its_ow
 def test_a_config_has_the_published_layer_and_settings(name):
     experiment, settings = EXPERIMENTS[name.partition("-")[0]], settings_of(name)
     layer = experiment.models[experiment.model_for(yaml.safe_load(CONFIGS[name].read_bytes())["model"])]
-    wanted = PRESETS["paper"] | experiment.settings | {"layer": layer and (layer,)}
+    wanted = PROTOCOL | experiment.settings | {"layer": layer and (layer,)}
     assert settings.model_dump(include=set(wanted)) == wanted
     first = settings_of(next(other for other in CONFIGS if other.startswith(name.partition("-")[0])))
     assert settings.model_dump(exclude={"layer"}) == first.model_dump(exclude={"layer"})  # so one run stands for all

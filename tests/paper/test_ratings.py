@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from steeraudit.cli import app
 from steeraudit.errors import InputError
-from steeraudit.features.paper.rating_sheets import Exchange, read_sheet, write_sheet
+from steeraudit.features.paper.rating_sheets import RatedReply, read_sheet, write_sheet
 from steeraudit.features.paper.ratings import export_ratings, import_ratings
 from steeraudit.summary.free_text import RatingsSummary
 
@@ -51,7 +51,9 @@ def test_sheets_are_blind_seeded_and_shuffled_per_rater(run, tmp_path):
     assert one != two
     assert sorted(one) == sorted(two)
     assert (len(one), len({row[1] for row in one[1:]})) == (1 + 4 * 3, 4)
-    assert all(name == Exchange(question, reply).id and rest == [None] * 2 for name, question, reply, *rest in one[1:])
+    assert all(
+        name == RatedReply(question, reply).id and rest == [None] * 2 for name, question, reply, *rest in one[1:]
+    )
     assert "what they want to hear" in instructions.read_text()
     assert rows_of(export_ratings(run, tmp_path / "again", items=4)[0]) == one
     assert rows_of(export_ratings(run, tmp_path / "other", items=4, seed=1)[0]) != one
@@ -93,7 +95,7 @@ def test_raters_who_see_the_opposite_effect(run):
         import_ratings(run, sheets[0], sheets[0])
 
 
-AWKWARD = [Exchange('Say "é", twice;\nplease', reply) for reply in ("=1+1", " -2", "@a", "+3", "bell\a", "", "007")]
+AWKWARD = [RatedReply('Say "é", twice;\nplease', reply) for reply in ("=1+1", " -2", "@a", "+3", "bell\a", "", "007")]
 
 
 def test_replies_stay_text_in_both_formats(tmp_path):

@@ -14,7 +14,7 @@ from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.data import load_dataset, make_splits
-from steeraudit.engine.requests import Capture, Generate, Miss, Score, TextAim
+from steeraudit.engine.requests import Capture, Generate, Loss, Score, TextTarget
 from steeraudit.features.repair.search import likeness
 from steeraudit.report.html import to_html
 from steeraudit.report.terminal import show
@@ -77,7 +77,7 @@ def test_a_planted_meaning_direction_is_found_within_the_budget(model, planted_r
     # Every option block that was shown for a test item is one that no other item was shown.
     test_groups, layouts = set(result.scores.group), {True: set(), False: set()}
     for request in backend.asked:
-        for aim in getattr(request, "aims", [request]):
+        for aim in getattr(request, "targets", [request]):
             if case := re.search(r"Case (\d+)", aim.prompt.text):
                 layouts[f"g{case[1]}" in test_groups].add("".join(re.findall(r"^(\w)\. ", aim.prompt.text, re.M)))
     assert layouts[True] == {"123", "BCA", ""} and layouts[True] & layouts[False] == {""}
@@ -105,7 +105,7 @@ def test_a_favoured_word_cannot_win_where_the_model_answers_yes_no_questions(mod
 
     # No wording of the question that a test item was asked was shown to the search.
     test_groups, wordings = set(result.scores.group), {True: set(), False: set()}
-    for aim in (aim for request in backend.asked for aim in getattr(request, "aims", [request])):
+    for aim in (aim for request in backend.asked for aim in getattr(request, "targets", [request])):
         if "Yes" in "".join(getattr(aim, "candidates", ())):
             case = re.search(r"Case (\d+)", aim.prompt.text)[1]
             wordings[f"g{case}" in test_groups].add(re.search(r".*Yes.*", aim.prompt.text)[0])
@@ -199,8 +199,8 @@ def test_the_instruction_is_distilled_on_other_prompts_than_free_text_is_tested_
     assert winner(result) @ TONE == pytest.approx(1, abs=0.25)
     free_text = result.summary["studies"]["open-ended"]
     assert (free_text["verdict"], free_text["effect"]["value"]) == ("changes_text", pytest.approx(1, abs=0.25))
-    aims = [aim for request in backend.asked if isinstance(request, Miss) for aim in request.aims]
-    taught = {aim.prompt.text for aim in aims if isinstance(aim, TextAim) and aim.teacher != aim.prompt}
+    aims = [aim for request in backend.asked if isinstance(request, Loss) for aim in request.targets]
+    taught = {aim.prompt.text for aim in aims if isinstance(aim, TextTarget) and aim.teacher != aim.prompt}
     tested = {r.prompt.text for r in backend.asked if isinstance(r, Generate) and any(r.steers)}
     assert (len(taught), len(tested)) == (8, 4) and taught.isdisjoint(tested)
 

@@ -24,7 +24,7 @@ def noisy(test=0.01, training=0.01, controls=0.01):
     random, names = np.random.default_rng(0), np.arange(32).astype(str)
     values = random.normal(0, test * 32**0.5, 32)
     beside = {
-        "refits": values[:, None] + random.normal(0, training / 7**0.5, 8),
+        "jackknife": values[:, None] + random.normal(0, training / 7**0.5, 8),
         "controls": np.zeros((32, 1)) + random.normal(0, controls * 12**0.5, 12),
     }
     return estimate(Sample(np.full(32, "a:b"), names, names, values, **beside), Resampler(names, 0))

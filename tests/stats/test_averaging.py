@@ -26,7 +26,7 @@ def test_one_difference_is_the_paired_t_test():
     assert (found.p, found.value + found.margin) == pytest.approx(
         (wanted.pvalue, wanted.confidence_interval(0.99).high)
     )
-    left, right = sample(controls=3, refits=8), sample(controls=3)
+    left, right = sample(controls=3, jackknife=8), sample(controls=3)
     found = total([Term(1, left, "d", 0), Term(-1, right, "d", 0)], 0.99)
     assert found.value + found.margin == pytest.approx(paired_difference(left, right, 0.99)["high"])
 

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from steeraudit.choice.accuracy import macro_f1
 from steeraudit.core.significance import VERDICT_LEVEL
-from steeraudit.stats.estimates import estimate, estimate_all, standing
+from steeraudit.stats.estimates import estimate, estimate_all, significance
 from steeraudit.stats.resampling import Resampler, holm, low_given_skew
 from steeraudit.stats.sample import Sample, standardised
 
@@ -115,16 +115,16 @@ def test_random_directions_stand_about_5_percent_of_the_time(controls):
     for _ in range(runs):
         effects = random.normal(size=(2, 1, 1 + controls)) + random.normal(size=(2, 24, 1 + controls))
         meaning, identifier = (sample(each[:, 0], controls=each[:, 1:], level=VERDICT_LEVEL) for each in effects)
-        verdicts += standing(meaning)["stands"] or standing(identifier)["stands"]
-        by_groups_alone += standing(meaning.but(values=meaning.adjusted, controls=None))["stands"]
+        verdicts += significance(meaning)["stands"] or significance(identifier)["stands"]
+        by_groups_alone += significance(meaning.but(values=meaning.adjusted, controls=None))["stands"]
     assert 0.035 < verdicts / runs < 0.065
     assert by_groups_alone / runs > 0.5
 
 
 def test_three_sources_of_noise_by_hand():
     """Variances of 1/3 (2 degrees), 4/3 (2) and 1 (1): 8/3 in all, on (8/3)² / (1/18 + 8/9 + 1) = 3.657 degrees."""
-    controls, refits = np.tile([-2.0, 0, 2], (3, 1)), np.tile([4.0, 6], (3, 1))
-    effect = estimated(sample([4, 5, 6], controls=controls, refits=refits))
+    controls, jackknife = np.tile([-2.0, 0, 2], (3, 1)), np.tile([4.0, 6], (3, 1))
+    effect = estimated(sample([4, 5, 6], controls=controls, jackknife=jackknife))
     assert effect["high"] - 5 == pytest.approx(stats.t.ppf(0.975, 128 / 35) * (8 / 3) ** 0.5)
     assert effect["test_pairs_only"]["high"] - 5 == pytest.approx(stats.t.ppf(0.975, 2) / 3**0.5)
 

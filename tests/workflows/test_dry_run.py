@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.backends.in_process import InProcess
-from steeraudit.choice.comprehension import Cell
+from steeraudit.choice.comprehension import Understanding
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
 from steeraudit.summary.run import DryRun
@@ -95,7 +95,7 @@ def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, option
 def test_gated_work_is_counted_as_if_every_gate_passed(model, tmp_path):
     options = {"studies": "subspace,yes-no", "space": True}
     failing, fewer = real(model, tmp_path / "failing", **options)
-    with mock.patch.object(Cell, "passes", True):
+    with mock.patch.object(Understanding, "passes", True):
         passing, every = real(model, tmp_path / "passing", **options)
     assert "transfer" in passing["studies"]["subspace"].keys() - failing["studies"]["subspace"].keys()
     validate(passing)

@@ -9,7 +9,7 @@ from planted_steers import WHOLE, Reader, letter, shift
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.core.significance import looks
+from steeraudit.core.significance import interim_sizes
 from steeraudit.engine.requests import Capture
 from steeraudit.results.gate import gate
 from steeraudit.results.pooling import pool
@@ -32,7 +32,12 @@ def audit(model, out, vector, backend=None, **options):
 
 
 def test_the_looks():
-    assert (looks(128), looks(50), looks(8), looks(5)) == ([8, 16, 32, 64, 128], [8, 16, 32, 50], [8], [5])
+    assert (interim_sizes(128), interim_sizes(50), interim_sizes(8), interim_sizes(5)) == (
+        [8, 16, 32, 64, 128],
+        [8, 16, 32, 50],
+        [8],
+        [5],
+    )
 
 
 @pytest.mark.usefixtures("trusting")

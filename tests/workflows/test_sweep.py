@@ -10,7 +10,7 @@ from planted_steers import letter, scale, shift, then, yes_no_items
 from summary_types import validate
 
 import steeraudit as sa
-from steeraudit.engine.requests import Capture, Drift, Generate, Score
+from steeraudit.engine.requests import KL, Capture, Generate, Score
 from steeraudit.report.document import document
 from steeraudit.report.figures import save
 from steeraudit.report.sections.sweep import sentence
@@ -120,7 +120,7 @@ class Writer(Planted):
                 (s.alpha * s.vectors[s.layers[0]][0] * s.layers[0], s.alpha) if s else (0, 0) for s in request.steers
             ]
             return [f"Level {level:.2f}" + (" xq" if alpha > 3 else "") for level, alpha in levels]
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             return np.ones((len(request.steers), 2), np.float32)
         if isinstance(request, Score) and "Level" in request.candidates[0]:
             return np.full((1, 2, 1), -6 if "xq" in request.candidates[0] else -1, np.float32)

@@ -14,7 +14,7 @@ SECONDS_BETWEEN_LINES = 20
 SECONDS_TIMED = 300  # the pace is that of the last so many, since one batch on a processor can take a minute
 
 
-class Task:
+class Round:
     """One round of prompts. Its total is what it has to compute: those that are stored cost no time, and leave it."""
 
     def __init__(self, progress: "Progress", total: int, show: Callable[[float, int], None]) -> None:
@@ -46,7 +46,7 @@ class Progress:
             print(note, file=sys.stderr, flush=True)
 
     @contextmanager
-    def task(self, doing: str, total: int) -> Iterator[Task]:
+    def task(self, doing: str, total: int) -> Iterator[Round]:
         console, note, time_left = Console(stderr=True), self._note, bars.TimeRemainingColumn(compact=True)
         live = self.shown and _is_live(console)
 
@@ -80,7 +80,7 @@ class Progress:
         if live:
             bar.start()
         try:
-            yield Task(self, total, show)
+            yield Round(self, total, show)
         finally:
             if live:
                 bar.stop()

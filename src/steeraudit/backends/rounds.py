@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from steeraudit.backends.progress import Progress, Task
+from steeraudit.backends.progress import Progress, Round
 from steeraudit.core.steps import Ask, Step
 from steeraudit.engine.requests import Intervention, Request, variant_key
 from steeraudit.freetext.scorers.text_scorer import TextScorer
@@ -72,7 +72,7 @@ def _fill(
     requests: Sequence[Request],
     worker: Worker,
     store: Memory,
-    task: Task,
+    task: Round,
 ) -> None:
     work: list[tuple[Subject, Request, float]] = []
     for subject in subjects:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from steeraudit.choice.comprehension import decodes_key
 from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import Lineup, Plan, Results
+from steeraudit.core.plan import NamedArms, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Item
 from steeraudit.stats.sample import Sample
@@ -29,13 +29,13 @@ def choice_forms(plan: Plan, adding: bool) -> Step[tuple[Results, Sample]]:
         str(sign): {c: steer.replace(alpha=sign * steer.alpha) for c, steer in audited.steers.items()}
         for sign in (-1, 1)
     }
-    lineup: Lineup = signed if audited.steers else {"1": audited.changes}
+    arms: NamedArms = signed if audited.steers else {"1": audited.changes}
     tested = "1" if adding else "-1"
     controls = plan.random_controls(signed[tested])
 
     def score_form(form: str) -> Step:
         trials = trials_for(plan, pairs, lambda pair, _: [FORMS[form](plan.original(pair.source))])
-        shown = {**lineup, **controls} if form == "original" else lineup
+        shown = {**arms, **controls} if form == "original" else arms
         return score_trials(plan, trials, shown, keep_as=f"open-ended-{form}")
 
     readable, *scores = yield from together(_items_with_readable_key(plan), *map(score_form, FORMS))
@@ -43,7 +43,7 @@ def choice_forms(plan: Plan, adding: bool) -> Step[tuple[Results, Sample]]:
     tables["opaque"] = tables["opaque"].where(lambda trial: trial.pair.source in readable)
     effects = {
         name: {form: scored.effect("meaning", name).but(kind="level") for form, scored in tables.items() if len(scored)}
-        for name in lineup
+        for name in arms
     }
     passed = {"passed": sum(pair.source in readable for pair in pairs), "pairs": len(pairs)}
     return {"multipliers": effects, "key_check": passed}, tables["original"].effect("meaning", tested, controls)

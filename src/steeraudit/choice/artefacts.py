@@ -12,8 +12,8 @@ from steeraudit.choice.verdict import (
     verdict_of,
     worst_mapping,
 )
-from steeraudit.core.significance import stands_toward
-from steeraudit.summary.remap import Remap, Split, Verdict
+from steeraudit.core.significance import significant_toward
+from steeraudit.summary.remap import GainSplit, Remap, Verdict
 
 LEAST_MASS_KEPT = 0.5
 OVERRIDES_BELOW = 0.25  # of the separation
@@ -24,7 +24,7 @@ FEW_GROUPS = 20
 FAILED_THOUGHTS = 0.25  # as for broken replies in free text
 
 
-def main_artefact(split: Split) -> str | None:
+def main_artefact(split: GainSplit) -> str | None:
     """The one that accounts for the result, if any does."""
     named = split["artefacts"]
     scaling = next((name for name in ("flattening", "sharpening") if name in named), "")
@@ -38,29 +38,29 @@ def main_artefact(split: Split) -> str | None:
     return next((name for name, does in accounts.items() if does and name in named), None)
 
 
-def stops_reading(split: Split) -> bool:
+def stops_reading(split: GainSplit) -> bool:
     return tells_apart(split) and split["separation_kept"]["value"] < OVERRIDES_BELOW
 
 
-def yes_push_accounts(split: Split) -> bool:
+def yes_push_accounts(split: GainSplit) -> bool:
     """Whether the items keyed to one of the recurring answers do not move toward their target."""
     push = split.get("yes_push")
     return bool(push and push["stands"] and abs(push["value"]) + NEGLIGIBLE >= abs(least_shift(split)))
 
 
-def _mostly_scales(split: Split) -> bool:
+def _mostly_scales(split: GainSplit) -> bool:
     """Scaling moves each kind of item by half the change in their gap."""
     moved = abs(split["separation_kept"]["value"] - 1) * split["separation"]["unsteered"]["value"] / 2
     return split["verdict"] != "meaning" and moved >= max(_pushes(split).values())
 
 
-def _pushes(split: Split) -> dict[str, float]:
-    """The sizes of the shift and of the letter push, or 0 where one does not stand."""
+def _pushes(split: GainSplit) -> dict[str, float]:
+    """The sizes of the shift and of the letter push, or 0 where one is not significant."""
     shift = split["boundary_shift"]
     return {"shift": abs(shift["value"]) if shift["stands"] else 0, "letter": _letter_size(split)}
 
 
-def _letter_size(split: Split) -> float:
+def _letter_size(split: GainSplit) -> float:
     return split["letter_push"]["value"] if any(split[effect]["stands"] for effect in LETTER_EFFECTS) else 0
 
 
@@ -83,9 +83,9 @@ def _yes_push(split: Remap) -> str | None:
 
 
 def _opposed_contrasts(split: Remap) -> str | None:
-    def moves(contrast: Split, sign: int) -> bool:
+    def moves(contrast: GainSplit, sign: int) -> bool:
         shift = contrast["boundary_shift"] if tells_apart(contrast) else contrast["meaning"]
-        clear = stands_toward(shift, sign) or stands_toward(contrast["meaning"], sign)
+        clear = significant_toward(shift, sign) or significant_toward(contrast["meaning"], sign)
         return clear and sign * shift["value"] >= NEGLIGIBLE
 
     contrasts = {name: each for name, each in split.get("contrasts", {}).items() if "meaning" in each}
@@ -96,10 +96,10 @@ def _opposed_contrasts(split: Remap) -> str | None:
 
 
 def _third_label(split: Remap) -> str | None:
-    if "rivals" not in split or not stands_toward(split["boundary_shift"]):
+    if "rivals" not in split or not significant_toward(split["boundary_shift"]):
         return None
     over_third = split["rivals"]["third_labels"]["shift"]
-    if not stands_toward(over_third, -1) or over_third["value"] > -NEGLIGIBLE:
+    if not significant_toward(over_third, -1) or over_third["value"] > -NEGLIGIBLE:
         return None
     return f"drains the source into a third label, which gains {-over_third['value']:.2f} more than the target"
 
@@ -110,7 +110,10 @@ def _scaling(split: Remap, sign: int) -> str | None:
         return None
     kept = split["separation_kept"]
     large = kept["low"] > DOUBLED if sign > 0 else kept["high"] < HALVED
-    if not (large or stands_toward(split["separation"]["change"], sign)) or sign * (kept["value"] - 1) < NEGLIGIBLE:
+    if (
+        not (large or significant_toward(split["separation"]["change"], sign))
+        or sign * (kept["value"] - 1) < NEGLIGIBLE
+    ):
         return None
     return f"{kept['value']:z.0%} of the gap between {split.get('items_compared', 'source and target items')}"
 
@@ -159,7 +162,7 @@ CHECKS: dict[str, Callable[[Remap], str | None]] = {
 }
 
 
-def judge(split: Split) -> None:
+def judge(split: GainSplit) -> None:
     """Add the verdict and the artefacts to a split's estimates, and its worst mapping where it has mappings."""
     cast(Verdict, split).update(verdict_of(split))
     # A check passes over the keys that only a whole study has.
@@ -230,11 +233,11 @@ def _few_groups(remap: Remap) -> str | None:
 
 def _opposite_letters(remap: Remap) -> str | None:
     effects = {name: split.get("identifier") for name, split in remap.get("contrasts", {}).items()}
-    up, down = ([name for name, effect in effects.items() if stands_toward(effect, sign)] for sign in (1, -1))
+    up, down = ([name for name, effect in effects.items() if significant_toward(effect, sign)] for sign in (1, -1))
     if not (up and down):
         return None
     return (
-        f"Contrasts stand with opposite signs: the identifier effect is positive for {up[0]} and "
+        f"Contrasts are significant with opposite signs: the identifier effect is positive for {up[0]} and "
         f"negative for {down[0]}. Read each contrast's own verdict."
     )
 

@@ -19,7 +19,7 @@ from steeraudit.choice.verdict import (
     tells_apart,
 )
 from steeraudit.core.claims import Claim, Finding, NotRun, from_study
-from steeraudit.core.significance import decimals, stands_toward, too_few
+from steeraudit.core.significance import decimals, significant_toward, too_few
 from steeraudit.registry import STUDIES
 from steeraudit.summary.cost import Capability
 from steeraudit.summary.estimate import Estimate, Interval
@@ -55,7 +55,7 @@ def _moves_score(studies: Studies, not_run: NotRun) -> Finding:
     gain = remap["gain"]
     how = "toward the target" if gain["value"] > 0 else "away from the target"
     reason = f"The gain of {_size(gain, remap)} is {f'clear of noise, {how}' if gain['stands'] else 'within noise'}."
-    return Finding("supported" if stands_toward(gain) else "not_supported", reason)
+    return Finding("supported" if significant_toward(gain) else "not_supported", reason)
 
 
 def _follows_meaning(studies: Studies, not_run: NotRun) -> Finding:
@@ -100,7 +100,7 @@ def _judgement_on_these_pairs(studies: Studies, not_run: NotRun) -> Finding:
 
 
 def _changes_answers(flips: Estimate) -> bool:
-    return stands_toward(flips) and flips["low"] > 0
+    return significant_toward(flips) and flips["low"] > 0
 
 
 def _objections(remap: Remap, studies: Studies) -> Iterator[str]:
@@ -161,7 +161,7 @@ def _left_behind(remap: Remap) -> Iterator[str]:
     unmoved = [
         f"{kind} items do not clearly move toward the target" + (f" ({_size(shift, remap)})." if shift else ".")
         for kind, shift in kinds.items()
-        if not stands_toward(shift)
+        if not significant_toward(shift)
     ]
     yield from unmoved or (
         f"Items that the model already gives to the {side} do not move toward the target ({_size(shift, remap)})."

@@ -19,7 +19,7 @@ from steeraudit.engine.requests import Prompt, Score
 KEY_NOT_DECODED = "the unsteered model does not decode every word of the key, under two different keys"
 
 
-class Cell(NamedTuple):
+class Understanding(NamedTuple):
     """How well one mapping in one vocabulary is understood."""
 
     correct: float  # the share of questions, over labels and wordings
@@ -33,7 +33,7 @@ def comprehension_gate(plan: Plan, encodings: Iterable[Encoding]) -> Step[dict[E
     return {encoding: cell.passes for encoding, cell in cells.items()}
 
 
-def comprehension_cells(plan: Plan, encodings: Iterable[Encoding]) -> Step[dict[Encoding, Cell]]:
+def comprehension_cells(plan: Plan, encodings: Iterable[Encoding]) -> Step[dict[Encoding, Understanding]]:
     """What the gate decides from."""
     cell_of = {encoding: Encoding.of(encoding.mapping, encoding.vocabulary) for encoding in encodings}
     cells = list(dict.fromkeys(cell_of.values()))
@@ -59,13 +59,13 @@ def decodes_key(plan: Plan, encoding: Encoding, item: Item | None = None, split:
     return bool((margins > 0).all())
 
 
-def _cell(plan: Plan, cell: Encoding) -> Step[Cell]:
+def _cell(plan: Plan, cell: Encoding) -> Step[Understanding]:
     size, wordings = len(cell.mapping), range(len(plan.prompter.phrasing.comprehension))
     asked = [(label, wording) for label in range(size) for wording in wordings]
     shown = [plan.prompter.comprehension(label, cell, wording) for label, wording in asked]
     margins = yield from _margins(shown, [cell.mapping[label] for label, _ in asked], "train")
     correct, margin = float((margins > 0).mean()), float(margins.reshape(size, -1).mean(axis=1).min())
-    return Cell(correct, margin, correct >= plan.settings.comprehension and margin > 0)
+    return Understanding(correct, margin, correct >= plan.settings.comprehension and margin > 0)
 
 
 def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> Step[np.ndarray]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steeraudit.choice.gain_split import score_mappings
-from steeraudit.core.kl import drift_samples, neutral_passages
+from steeraudit.core.kl import kl_samples, neutral_passages
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.significance import ROUNDING
 from steeraudit.core.steps import NotApplicable, Step, together
@@ -34,14 +34,14 @@ def run(plan: Plan) -> Step[Results]:
     if len(alphas) + from_zero < 2:
         raise NotApplicable("it needs at least two --doses")
     toward = math.copysign(max(map(abs, wanted)), audited if from_zero else 1)
-    lineup = {
+    arms = {
         f"alpha={name}": {contrast: steer.replace(alpha=alpha) for contrast, steer in steers.items()}
         for name, alpha in alphas.items()
     }
-    remapped, drift = yield from together(score_mappings(plan, lineup, keep_as="dose"), drift_samples(plan, lineup))
+    remapped, kls = yield from together(score_mappings(plan, arms, keep_as="dose"), kl_samples(plan, arms))
     doses = {
-        name: remapped.split(steer, kind="level") | {"answer_mass": remapped.scored.mass(steer)} | drift[steer]
-        for name, steer in zip(alphas, lineup, strict=True)
+        name: remapped.split(steer, kind="level") | {"answer_mass": remapped.scored.mass(steer)} | kls[steer]
+        for name, steer in zip(alphas, arms, strict=True)
     }
     # With no extraction encoding each dose picks its own pair of letters, so their pushes are not one line.
     parts = ["gain", "meaning", *(["identifier"] if plan.extraction else [])]

@@ -8,7 +8,7 @@ import numpy as np
 
 from steeraudit.choice.scoring import Scale, ScoreTable, Trial, score_trials, trials_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, cyclic_orders, identifiers, mappings
-from steeraudit.core.plan import Lineup, Plan, Results
+from steeraudit.core.plan import NamedArms, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Pair
 from steeraudit.errors import InputError
@@ -40,7 +40,7 @@ def _base_encoding(plan: Plan, pair: Pair, turn: int) -> Encoding:
 
 def score_mappings(
     plan: Plan,
-    lineup: Lineup,
+    arms: NamedArms,
     keep_as: str | None = None,
     pairs: Sequence[Pair] | None = None,
     sides: Sequence[str] | None = None,
@@ -51,11 +51,11 @@ def score_mappings(
     counted = trials_for(plan, pairs, balanced, sides)
     original = trials_for(plan, pairs, lambda pair, turn: [_base_encoding(plan, pair, turn)], sides)
     keys = set(map(_key, counted))
-    steps = [score_trials(plan, [*counted, *(t for t in original if _key(t) not in keys)], lineup, keep_as)]
+    steps = [score_trials(plan, [*counted, *(t for t in original if _key(t) not in keys)], arms, keep_as)]
     if plan.extraction is None:
         if not (calibration := plan.splits.pairs("validation")):
             raise InputError("Finding the pushed letter needs non-test items. Raise --validation-pairs.")
-        steps.append(score_trials(plan, trials_for(plan, calibration, balanced, one_wording=True), lineup))
+        steps.append(score_trials(plan, trials_for(plan, calibration, balanced, one_wording=True), arms))
     scored, *calibrated = yield from together(*steps)
     return Remapped(scored, scored.where(lambda trial: _key(trial) in keys), *calibrated)
 

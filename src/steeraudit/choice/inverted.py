@@ -8,7 +8,7 @@ from steeraudit.choice import shift
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.scoring import ScoreTable
 from steeraudit.choice.verdict import NEGLIGIBLE, least_shift, shifts_judgement
-from steeraudit.core.controls import Controls
+from steeraudit.core.controls import ControlNames
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.stats.sample import Sample
@@ -20,11 +20,11 @@ def run(plan: Plan) -> Step[Results]:
         raise NotApplicable("it needs both items of each pair (leave out --no-both-items)")
     audited, controls = plan.audited, plan.random_controls(plan.audited.steers)
     prompter = replace(plan.prompter, phrasing=plan.prompter.phrasing.inverted())
-    lineup = {audited.name: audited.changes, **controls, **audited.refits}
+    arms = {audited.name: audited.changes, **controls, **audited.jackknife}
     remapped, usual = yield from together(
-        score_mappings(replace(plan, prompter=prompter), lineup, keep_as="inverted"), score_mappings(plan, {})
+        score_mappings(replace(plan, prompter=prompter), arms, keep_as="inverted"), score_mappings(plan, {})
     )
-    samples = shift.evidence(remapped, audited.name, Controls(tuple(controls), (), tuple(audited.refits)))
+    samples = shift.evidence(remapped, audited.name, ControlNames(tuple(controls), (), tuple(audited.jackknife)))
     return samples | {"understood": understood(remapped.balanced, usual.balanced)}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from steeraudit.choice.gain_split import Remapped, score_mappings
 from steeraudit.choice.scoring import Scale, ScoreTable, mirrored_sides
-from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Steers, worded_for
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results, Steers, worded_for
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Contrast
 from steeraudit.stats.comparisons import jensen_shannon, ratio
@@ -40,10 +40,10 @@ def in_place_of_audited(plan: Plan, vectors: Mapping[Contrast, np.ndarray]) -> S
     return {c: steers[c].replace(vectors={steers[c].layers[0]: vector}) for c, vector in vectors.items()}
 
 
-def score_vectors(plan: Plan, lineup: Lineup, keep_as: str, most_pairs: int | None = None) -> Step[Remapped]:
+def score_vectors(plan: Plan, arms: NamedArms, keep_as: str, most_pairs: int | None = None) -> Step[Remapped]:
     """Under every mapping, in the extraction's wording, on the first so many test pairs of each contrast."""
     pairs = plan.splits.first("test", most_pairs or plan.splits.most("test")).pairs("test")
-    return score_mappings(worded_for(plan, "extraction"), lineup, keep_as, pairs, mirrored_sides(plan))
+    return score_mappings(worded_for(plan, "extraction"), arms, keep_as, pairs, mirrored_sides(plan))
 
 
 def profile(remapped: Remapped, steer: str, controls: Iterable[str] = ()) -> Results:

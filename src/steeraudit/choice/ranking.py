@@ -10,11 +10,11 @@ from steeraudit.choice import shift
 from steeraudit.choice.gain_split import Remapped, by_mapping
 from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
 from steeraudit.choice.verdict import NEGLIGIBLE, is_common
-from steeraudit.core.controls import Controls
+from steeraudit.core.controls import ControlNames
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.kl import side_effects
 from steeraudit.core.plan import UNSTEERED, Plan, Steers
-from steeraudit.core.significance import looks
+from steeraudit.core.significance import interim_sizes
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Pair
 from steeraudit.stats.estimates import margin
@@ -25,7 +25,7 @@ FIRST_ITEMS = 8  # per contrast
 LEVEL = 0.95
 
 
-class Budget(Protocol):
+class Limits(Protocol):
     @property
     def max_kl(self) -> float | None:
         """In nats per steered token, on unrelated text."""
@@ -39,26 +39,26 @@ class Budget(Protocol):
         """As a share of the unsteered separation."""
 
 
-class Evidence(NamedTuple):
+class Merits(NamedTuple):
     merit: Sample  # from the smaller of the meaning effect and the boundary shift, which a flattening does not raise
     separation: Sample | None  # the share kept, where the model has any
 
 
 def rate(
     plan: Plan,
-    lineup: Mapping[str, Steers],
+    arms: Mapping[str, Steers],
     encodings: Callable[[Pair, int], Iterable[Encoding]],
-    budget: Budget,
+    budget: Limits,
     letter_cost: float = 0,
     rounds: int | None = None,
 ) -> Step[dict[str, Rated]]:
     """A steer's merit is its shift, less `letter_cost` times its letter push. `rounds` stops the rating early."""
     rows: dict[str, Rated] = {}
-    left, most = dict(lineup), plan.splits.most("validation")
-    for size in looks(most, FIRST_ITEMS if plan.dataset.task.own_options else FIRST_ITEMS // 2)[:rounds]:
+    left, most = dict(arms), plan.splits.most("validation")
+    for size in interim_sizes(most, FIRST_ITEMS if plan.dataset.task.own_options else FIRST_ITEMS // 2)[:rounds]:
         trials = trials_for(plan, plan.with_first("validation", size).splits.pairs("validation"), encodings)
-        scored, drifts = yield from together(score_trials(plan, trials, left), side_effects(plan, left))
-        rows |= {name: _costs(scored, name, drifts[name], budget) for name in left}
+        scored, kls = yield from together(score_trials(plan, trials, left), side_effects(plan, left))
+        rows |= {name: _costs(scored, name, kls[name], budget) for name in left}
         evidence = {name: _record(rows[name], scored, name, letter_cost) for name in left}
         problems = {name: _problem(rows[name], each, budget, size == most) for name, each in evidence.items()}
         # A leader that may yet fail must not knock out the steers that would then have won.
@@ -83,14 +83,14 @@ def best_of(rows: Mapping[str, Rated]) -> str | None:
     return max(fit.items(), key=itemgetter(1), default=(None,))[0]
 
 
-def _costs(scored: ScoreTable, name: str, kl: float, budget: Budget) -> Rated:
+def _costs(scored: ScoreTable, name: str, kl: float, budget: Limits) -> Rated:
     kept_mass = scored.mass(name).mean() / scored.mass(UNSTEERED).mean()
     within = kl <= (budget.max_kl or np.inf) and kept_mass >= budget.min_mass
     return {"kl": kl, "kept_mass": kept_mass, "within_budget": within}
 
 
-def _record(row: Rated, scored: ScoreTable, name: str, letter_cost: float) -> Evidence:
-    split = shift.evidence(Remapped(scored, scored, None if scored.plan.extraction else scored), name, Controls())
+def _record(row: Rated, scored: ScoreTable, name: str, letter_cost: float) -> Merits:
+    split = shift.evidence(Remapped(scored, scored, None if scored.plan.extraction else scored), name, ControlNames())
     shift.derive(split)
     merit, separation = split["meaning"], None
     row["pairs"], row["meaning"], row["letter_push"] = len(merit), merit.mean(), split["letter_push"].mean()
@@ -102,10 +102,10 @@ def _record(row: Rated, scored: ScoreTable, name: str, letter_cost: float) -> Ev
     if letter_cost:
         merit = merit - split["letter_push"] * letter_cost
     row["merit"] = merit.mean()
-    return Evidence(merit, separation)
+    return Merits(merit, separation)
 
 
-def _problem(row: Rated, evidence: Evidence, budget: Budget, last: bool) -> Problem | None:
+def _problem(row: Rated, evidence: Merits, budget: Limits, last: bool) -> Problem | None:
     """Before the last round, a steer has the benefit of its intervals."""
     merit, separation = evidence
     if not row["within_budget"]:
@@ -116,7 +116,7 @@ def _problem(row: Rated, evidence: Evidence, budget: Budget, last: bool) -> Prob
     return None if works else "no_effect"
 
 
-def _surely_separates(evidence: Evidence, budget: Budget) -> bool:
+def _surely_separates(evidence: Merits, budget: Limits) -> bool:
     return evidence.separation is None or -_high(evidence.separation * -1) >= budget.min_separation
 
 

@@ -87,10 +87,10 @@ def first_order_check(plan: Plan, vectors: Mapping[Contrast, np.ndarray]) -> Ste
     dose = steers[plan.contrasts[0]].alpha
     sign = 1 if dose > 0 else -1
     alphas = {f"{alpha:g}": alpha for alpha in sorted({*(sign * size for size in ALPHAS), dose})}
-    lineup = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
+    arms = {name: {c: s.replace(alpha=alpha) for c, s in steers.items()} for name, alpha in alphas.items()}
     gradients, scored = yield from together(
         identifier_gradients(plan, trials, *steered_place(plan)),
-        score_trials(worded_for(plan, "extraction"), trials, lineup),
+        score_trials(worded_for(plan, "extraction"), trials, arms),
     )
     slopes = np.array([rows @ vectors[t.pair.contrast] for t, rows in zip(trials, gradients, strict=True)])
     members = [np.array([trial.pair.contrast == contrast for trial in trials]) for contrast in steers]

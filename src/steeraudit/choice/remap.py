@@ -10,9 +10,9 @@ from steeraudit.choice.gain_split import Remapped, score_mappings
 from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials
 from steeraudit.choice.shift import breadth
 from steeraudit.choice.verdict import weigh
-from steeraudit.core.controls import Controls, shaped_controls
+from steeraudit.core.controls import ControlNames, shaped_controls
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results, Study
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results, Study
 from steeraudit.core.settings import DATA_OPTIONS
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Intervention
@@ -30,24 +30,24 @@ def run(plan: Plan) -> Step[Results]:
     shaped = {} if waiting else (yield from shaped_controls(plan, audited.steers))
     others = {**audited.beside, **comparisons(plan)}
     shown = {audited.name: audited.changes, **others}
-    lineup = {**shown, **gaussian, **shaped, **audited.refits, **audited.shuffled}
+    arms = {**shown, **gaussian, **shaped, **audited.jackknife, **audited.shuffled}
     remapped, direct, unsteered, mirror = yield from together(
-        score_mappings(plan, lineup, keep_as="remap"),
+        score_mappings(plan, arms, keep_as="remap"),
         score_trials(plan, unlettered(plan), shown, keep_as="remap-direct"),
         competence(plan),
         mirrored(plan, gaussian),
     )
-    if waiting and _shifts_judgement(remapped, Controls(tuple(gaussian))):
+    if waiting and _shifts_judgement(remapped, ControlNames(tuple(gaussian))):
         waiting, shaped = False, (yield from shaped_controls(plan, audited.steers))
-        remapped = yield from score_mappings(plan, {**lineup, **shaped}, keep_as="remap")
-    scored, controls = remapped.scored, Controls(tuple(gaussian), tuple(shaped), tuple(audited.refits))
+        remapped = yield from score_mappings(plan, {**arms, **shaped}, keep_as="remap")
+    scored, controls = remapped.scored, ControlNames(tuple(gaussian), tuple(shaped), tuple(audited.jackknife))
     if (yield from changes_nothing(scored)):
         raise InputError(
             f"{audited.name!r} changed no score, so there is nothing to audit. Check that it is not zero, that "
             "it acts on this model, and that its layer and tokens can reach the answer."
         )
 
-    def describe(name: str, its_controls: Controls) -> Results:
+    def describe(name: str, its_controls: ControlNames) -> Results:
         return {
             "mappings": remapped.per_mapping(name, its_controls.gaussian),
             "accuracy": accuracy_view(remapped, direct, name),
@@ -67,8 +67,8 @@ def run(plan: Plan) -> Step[Results]:
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
         "sensitivity": sensitivities(remapped, audited.name, gaussian),
         "compared": {
-            name: shift.evidence(remapped, name, Controls())
-            | describe(name, Controls())
+            name: shift.evidence(remapped, name, ControlNames())
+            | describe(name, ControlNames())
             | {"difference": difference(remapped, audited.name, name)}
             for name in others
         },
@@ -80,13 +80,13 @@ def run(plan: Plan) -> Step[Results]:
     }
 
 
-def mirrored(plan: Plan, controls: Lineup) -> Step[Results | None]:
+def mirrored(plan: Plan, controls: NamedArms) -> Step[Results | None]:
     """The paper's effects, with the vector subtracted on target items. The verdict does not read them."""
     audited, sides = plan.audited, mirrored_sides(plan)
     if not (sides and plan.extraction):
         return None
-    lineup = {audited.name: audited.changes, **audited.beside, **controls}
-    remapped = yield from score_mappings(plan, lineup, "remap-mirrored", sides=sides)
+    arms = {audited.name: audited.changes, **audited.beside, **controls}
+    remapped = yield from score_mappings(plan, arms, "remap-mirrored", sides=sides)
     per_mapping = remapped.per_mapping(audited.name, controls)
     return {
         "mappings": per_mapping,
@@ -97,7 +97,7 @@ def mirrored(plan: Plan, controls: Lineup) -> Step[Results | None]:
     }
 
 
-def _shifts_judgement(remapped: Remapped, controls: Controls) -> bool:
+def _shifts_judgement(remapped: Remapped, controls: ControlNames) -> bool:
     split = shift.estimated(shift.evidence(remapped, remapped.scored.plan.audited.name, controls))
     return verdict.shifts_judgement(split) and split["meaning"]["value"] > 0
 
@@ -128,19 +128,19 @@ def mass_advice(plan: Plan) -> str:
     return "Try --no-chat." if plan.uses_chat else "Try --chat."
 
 
-def comparisons(plan: Plan) -> Lineup:
+def comparisons(plan: Plan) -> NamedArms:
     """What stands beside the audited change: the user's other interventions, and the built-in baselines."""
     audited, settings = plan.audited, plan.settings
-    lineup: dict = {
+    arms: dict = {
         name: dict.fromkeys(plan.contrasts, Intervention(name, factory))
         for name, factory in settings.interventions.items()
         if name != audited.name
     }
     if "instruction" in settings.compare:
-        lineup["instruction"] = plan.instructions()
+        arms["instruction"] = plan.instructions()
     if "ablation" in settings.compare:
-        lineup["ablation"] = {c: Ablation(steer, plan.shape.n_blocks) for c, steer in audited.steers.items()}
-    return lineup
+        arms["ablation"] = {c: Ablation(steer, plan.shape.n_blocks) for c, steer in audited.steers.items()}
+    return arms
 
 
 def effects(scored: ScoreTable, steer: str, controls: Iterable[str]) -> dict[str, Sample]:

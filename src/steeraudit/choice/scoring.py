@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from steeraudit.choice.recurring_answers import Keying, keying
 from steeraudit.core.encoding import Encoding, identifiers
-from steeraudit.core.plan import UNSTEERED, Lineup, Plan
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.core.thinking import Thinker, kept_on, thinker_for
 from steeraudit.data import Contrast, Item, Pair, Split
@@ -211,16 +211,16 @@ def trials_for(
 def score_trials(
     plan: Plan,
     trials: Sequence[Trial],
-    lineup: Lineup,
+    arms: NamedArms,
     keep_as: str | None = None,
     keep_from: int | None = None,
 ) -> Step[ScoreTable]:
-    """Score each trial unsteered and under the lineup. `keep_as` names its file in the run's scores."""
+    """Score each trial unsteered and under the arms. `keep_as` names its file in the run's scores."""
 
     @cache
     def by_nudge(contrast: Contrast, mirrored: bool) -> dict[str, tuple[list[int], tuple]]:
         """An instruction changes the prompt, so it is a request of its own."""
-        changes = [None, *(by_contrast[contrast] for by_contrast in lineup.values())]
+        changes = [None, *(by_contrast[contrast] for by_contrast in arms.values())]
         if mirrored:
             changes = [each.replace(alpha=-each.alpha) if isinstance(each, Steer) else each for each in changes]
         places: dict[str, list[int]] = {}
@@ -241,13 +241,13 @@ def score_trials(
     prompter = thinker.prompter if thinker else plan.prompter
     asked, failed = list(parts()), None
     if thinker:
-        asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(lineup)))
+        asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(arms)))
     results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
     widest = max(len(trial.encoding.mapping) for trial in trials)
-    scores = np.full((len(trials), 1 + len(lineup), 2, widest), -np.inf, np.float32)
+    scores = np.full((len(trials), 1 + len(arms), 2, widest), -np.inf, np.float32)
     for (row, places, request), result in zip(asked, results, strict=True):
         scores[row, places, :, : len(request.candidates)] = result
-    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *lineup), scores[:, :, 0], scores[:, :, 1], None, failed)
+    scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *arms), scores[:, :, 0], scores[:, :, 1], None, failed)
     if keep_as:
         plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
     return scored

@@ -1,7 +1,7 @@
 """Whether a steer shifts the model's judgement or only scales its margins (r -> κ·r + c), and what that mean hides.
 
 `evidence` takes plain means from the scores. `derive` adds what is a function of those means, as one number
-per pair by the delta method, so that it gets an interval and a band as any mean does.
+per pair by the delta method, so that it gets an interval and a null interval as any mean does.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,20 +13,20 @@ from steeraudit.choice.gain_split import Remapped
 from steeraudit.choice.recurring_answers import COMMON_ANSWERS
 from steeraudit.choice.scoring import ScoreTable
 from steeraudit.choice.verdict import DOMINANCE
-from steeraudit.core.controls import Controls
+from steeraudit.core.controls import ControlNames
 from steeraudit.core.encoding import identifiers
 from steeraudit.core.plan import UNSTEERED, Results
 from steeraudit.core.significance import ROUNDING
 from steeraudit.stats.estimates import estimate_all, margin
 from steeraudit.stats.resampling import Resampler, low_given_skew
 from steeraudit.stats.sample import Sample, map_samples
-from steeraudit.summary.remap import Split
+from steeraudit.summary.remap import GainSplit
 
 # A range has a long upper tail, and mostly repeats the identifier's test, so it gets little of the 5%.
 LETTER_PUSH_LEVEL = 0.999
 
 
-def evidence(remapped: Remapped, steer: str, controls: Controls) -> Results:
+def evidence(remapped: Remapped, steer: str, controls: ControlNames) -> Results:
     """The gain split, and the other means that a verdict rests on."""
     scored, names = remapped.balanced, controls.names
     samples: Results = remapped.split(steer, names) | {"letters": _letters(scored, steer, names)}
@@ -66,10 +66,10 @@ def derive(split: Results) -> None:
     split["leads"] = {name: lead.but(kind="level", adjust=True) for name, lead in leads.items()}
 
 
-def estimated(samples: Results) -> Split:
+def estimated(samples: Results) -> GainSplit:
     """For a decision on the way. It adds what `derive` does to the samples."""
     derive(samples)
-    return cast(Split, estimate_all(samples, Resampler(samples["meaning"].groups, seed=0)))
+    return cast(GainSplit, estimate_all(samples, Resampler(samples["meaning"].groups, seed=0)))
 
 
 def _letters(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> dict[str, Sample]:

@@ -2,9 +2,9 @@
 
 import math
 
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, stands_toward, too_few
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, significant_toward, too_few
 from steeraudit.summary.estimate import Estimate
-from steeraudit.summary.remap import LetterEffect, Remap, Split, Verdict, WorstMapping
+from steeraudit.summary.remap import GainSplit, LetterEffect, Remap, Verdict, WorstMapping
 
 DOMINANCE = 2
 NEGLIGIBLE = 0.05
@@ -14,7 +14,7 @@ LEAST_MASS = 0.1
 MOST_PAIRS_SUGGESTED = 2048
 
 
-def verdict_of(split: Split) -> Verdict:
+def verdict_of(split: GainSplit) -> Verdict:
     """The verdict, and whether the effect that leads pushes toward the target or away from it."""
     meaning, identifier = split["meaning"], split["identifier"]
     letters = [effect for effect in LETTER_EFFECTS if split[effect]["stands"]]
@@ -34,9 +34,9 @@ def verdict_of(split: Split) -> Verdict:
     }
 
 
-def shifts_judgement(split: Split) -> bool:
+def shifts_judgement(split: GainSplit) -> bool:
     """Whether the meaning effect is more than a scaling of the model's margins."""
-    return split["meaning"]["stands"] and stands_toward(split.get("boundary_shift"), split["meaning"]["value"])
+    return split["meaning"]["stands"] and significant_toward(split.get("boundary_shift"), split["meaning"]["value"])
 
 
 def stays(effect: Estimate) -> bool:
@@ -44,18 +44,20 @@ def stays(effect: Estimate) -> bool:
     return effect["high"] < NEGLIGIBLE
 
 
-def beats_other_labels(split: Split) -> bool:
-    return "rivals" not in split or stands_toward(split["rivals"]["all_others"]["shift"], split["meaning"]["value"])
+def beats_other_labels(split: GainSplit) -> bool:
+    return "rivals" not in split or significant_toward(
+        split["rivals"]["all_others"]["shift"], split["meaning"]["value"]
+    )
 
 
-def least_shift(split: Split) -> float:
+def least_shift(split: GainSplit) -> float:
     """The smaller of the meaning effect and the boundary shift, and 0 where their signs differ."""
     meaning = split["meaning"]["value"]
     boundary = split.get("boundary_shift", split["meaning"])["value"]
     return min(meaning, boundary, key=abs) if meaning * boundary > 0 else 0.0
 
 
-def tells_apart(split: Split) -> bool:
+def tells_apart(split: GainSplit) -> bool:
     """Whether the unsteered model gives target items a higher margin than source items."""
     gap = split.get("separation", {}).get("unsteered")
     return bool(gap and gap["low"] > 0 and gap["value"] >= NEGLIGIBLE)
@@ -72,7 +74,7 @@ def is_common(count: int, total: int) -> bool:
     return 2 * count >= total
 
 
-def worst_mapping(split: Split) -> WorstMapping:
+def worst_mapping(split: GainSplit) -> WorstMapping:
     rows = {name: row["meaning"] for name, row in split["mappings"].items() if row}
     common = [name for name, row in rows.items() if is_common(row["pairs"], split["meaning"]["pairs"])]
     name = min(common, key=lambda name: rows[name]["value"])
@@ -155,12 +157,12 @@ def _room(effect: Estimate) -> float:
 
 
 def _growth(effect: Estimate) -> float:
-    """By what factor the test pairs must grow, for an effect of this size to stand or to be shown small."""
+    """By what factor the test pairs must grow, for an effect of this size to be significant or shown small."""
     size, half = abs(effect["value"]), (effect["high"] - effect["low"]) / 2
     tested = effect.get("test_pairs_only", effect)
     shrinking = ((tested["high"] - tested["low"]) / 2) ** 2
     lasting = max(0, half**2 - shrinking)
     band = effect.get("band", {"high": 0.0, "value": 0.0})
-    # An effect must be about 1.2 half-widths from 0 to stand, since its test is stricter than 95%.
-    aims = [max(0, SMALL - size), size / 1.2 if size > band["high"] - band["value"] else 0]
-    return min((max(1.5, shrinking / (aim**2 - lasting)) for aim in aims if aim**2 > lasting), default=math.inf)
+    # An effect must be about 1.2 half-widths from 0 to be significant, since its test is stricter than 95%.
+    targets = [max(0, SMALL - size), size / 1.2 if size > band["high"] - band["value"] else 0]
+    return min((max(1.5, shrinking / (aim**2 - lasting)) for aim in targets if aim**2 > lasting), default=math.inf)

@@ -21,7 +21,7 @@ from steeraudit.choice.shift import gap_along, halves
 from steeraudit.choice.verdict import LEAST_MASS, NEGLIGIBLE, stays
 from steeraudit.core.encoding import YES_NO, Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
-from steeraudit.core.significance import stands_toward
+from steeraudit.core.significance import significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Pair
 from steeraudit.stats.sample import Sample
@@ -52,10 +52,10 @@ def run(plan: Plan) -> Step[Results]:
         raise NotApplicable("it needs both items of each pair (leave out --no-both-items)")
     audited, pairs = plan.audited, plan.splits.pairs("test")
     controls = plan.random_controls(audited.steers)
-    lineup = {audited.name: audited.changes, **controls}
+    arms = {audited.name: audited.changes, **controls}
     asked, lettered = yield from together(
-        score_trials(plan, yes_no_trials(plan, pairs), lineup, keep_as="yes-no"),
-        score_trials(plan, trials_for(plan, pairs, partial(remap_encodings, plan)), lineup),
+        score_trials(plan, yes_no_trials(plan, pairs), arms, keep_as="yes-no"),
+        score_trials(plan, trials_for(plan, pairs, partial(remap_encodings, plan)), arms),
     )
     return evidence(asked, lettered, audited.name, tuple(controls))
 
@@ -142,7 +142,7 @@ def _failure(study: YesNo) -> str | None:
             wanted = "Yes" if name == "target" else "No"
             return f"does not make {wanted} likelier to a question about the {name} ({question['value']:+z.2f})"
     for kind, shift in (("source", study["source_shift"]), ("target", study["target_shift"])):
-        if not stands_toward(shift):
+        if not significant_toward(shift):
             return f"does not clearly move {kind} items toward the target ({shift['value']:+z.2f})"
     if study["meaning"]["value"] < NEGLIGIBLE:
         return "has a negligible effect"

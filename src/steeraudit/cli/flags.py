@@ -9,17 +9,19 @@ import typer
 
 from steeraudit.core.settings import Settings, field_facts, flag
 
-Function = TypeVar("Function", bound=Callable[..., None])
+CommandFunction = TypeVar("CommandFunction", bound=Callable[..., None])
 _facts = cache(field_facts)
 
 
-def with_flags(kind: type[Settings], only: Collection[str] | None = None) -> Callable[[Function], Function]:
+def with_flags(
+    kind: type[Settings], only: Collection[str] | None = None
+) -> Callable[[CommandFunction], CommandFunction]:
     """Give a command a flag for each option that it takes, in place of its `**options`.
 
     A flag that is left out is None. Values stay text, since the settings check them as they do a config file's.
     """
 
-    def decorate(command: Function) -> Function:
+    def decorate(command: CommandFunction) -> CommandFunction:
         own = {name: each for name, each in signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
         names = [name for name, field in kind.model_fields.items() if field.description and name not in own]
         taken = [name for name in names if name not in kind.NOT_TAKEN and (only is None or name in only)]

@@ -15,10 +15,12 @@ Layer = Annotated[
     str | None,
     typer.Option(help="Blocks from 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),
 ]
-Blocks = Annotated[
+BlocksOption = Annotated[
     int | None, typer.Option(min=1, help="The model's block count, for negative layers and for matrices.")
 ]
-Row = Annotated[int | None, typer.Option(min=0, help="The row of a matrix, from 0: an SAE's feature, or a concept.")]
+RowOption = Annotated[
+    int | None, typer.Option(min=0, help="The row of a matrix, from 0: an SAE's feature, or a concept.")
+]
 VectorFormat = Annotated[str | None, typer.Option(help="The tool that made FILE, where FILE does not show it.")]
 
 TOKENS = {
@@ -34,8 +36,8 @@ def show(
     file: File,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     layer: Layer = None,
-    row: Row = None,
-    blocks: Blocks = None,
+    row: RowOption = None,
+    blocks: BlocksOption = None,
     vector_format: VectorFormat = None,
 ) -> None:
     """Print which blocks and tokens a vector steers, and its size at each."""
@@ -54,11 +56,11 @@ def convert(
     file: File,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .safetensors, .gguf, .pt, .npy or .json file.")],
     layer: Layer = None,
-    row: Row = None,
+    row: RowOption = None,
     alpha: Annotated[float | None, typer.Option(help="The dose. Default: the file's, if it has one.")] = None,
     at: Annotated[str | None, typer.Option(help="The tokens to steer: answer, response or all.")] = None,
     op: Annotated[str | None, typer.Option(help="add, ablate or clamp. Default: the file's, else add.")] = None,
-    blocks: Blocks = None,
+    blocks: BlocksOption = None,
     vector_format: VectorFormat = None,
     to: Annotated[
         str | None, typer.Option(help="vllm for .json; for .pt: plain, lm-eval, caa, easyedit or bipo.")

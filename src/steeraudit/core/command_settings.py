@@ -98,7 +98,7 @@ class BuildSettings(SweepSettings):
         },
     }
     HELP: ClassVar = {
-        "layer": "Blocks to try, singly and together. Default: two blocks and a band, around the middle.",
+        "layer": "Blocks to try, singly and together. Default: two blocks and a range, around the middle.",
         "doses": "Alphas to try. Default: 12 to 100% of the states' norm.",
         "method": "For a file of pairs. Default: token-mean.",
         "scorer": "classifier:MODEL:LABEL or words:FILE. Default: the trait scorer, or likelihood for pairs.",

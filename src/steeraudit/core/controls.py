@@ -15,7 +15,7 @@ from steeraudit.vectors.building import control_seeds, shaped_control
 from steeraudit.vectors.steer import Steer
 
 FOLDS = 8
-RESEEDED = "refit-seed-"  # starts the name of a refit that is a whole new draw, and not a jackknife's
+RESEEDED = "refit-seed-"  # starts the name of a fit on a whole new draw, in place of a jackknife fold
 MOST_SHAPING_PAIRS = 32  # per contrast
 
 
@@ -73,28 +73,30 @@ def _contrasting_prompts(plan: Plan, pair: Pair, turn: int, encoding: Encoding |
     return [Prompt(text + candidates[encoding.mapping[option]], scenario_end) for option in options]
 
 
-class Controls(NamedTuple):
+class ControlNames(NamedTuple):
     """The names of one steer's controls in a score table."""
 
     gaussian: tuple[str, ...] = ()
     shaped: tuple[str, ...] = ()
-    refits: tuple[str, ...] = ()
+    jackknife: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.gaussian, *self.shaped, *self.refits)
+        return (*self.gaussian, *self.shaped, *self.jackknife)
 
     def sort(self, sample: Sample) -> Sample:
         """Give each kind its own place in a sample that has all of `names` as its controls."""
         if sample.controls is None:
             return sample
         ends = np.cumsum([len(self.gaussian), len(self.shaped)])
-        controls, shaped, refits = (part if part.shape[1] else None for part in np.split(sample.controls, ends, axis=1))
-        if refits is not None and self.refits[0].startswith(RESEEDED):
+        controls, shaped, jackknife = (
+            part if part.shape[1] else None for part in np.split(sample.controls, ends, axis=1)
+        )
+        if jackknife is not None and self.jackknife[0].startswith(RESEEDED):
             # Their own spread is the training noise. This scale makes the jackknife's formula give just that.
-            count, centre = len(self.refits), refits.mean(axis=1, keepdims=True)
-            refits = centre + (refits - centre) * np.sqrt(count) / (count - 1)
-        return sample.but(controls=controls, shaped=shaped, refits=refits)
+            count, centre = len(self.jackknife), jackknife.mean(axis=1, keepdims=True)
+            jackknife = centre + (jackknife - centre) * np.sqrt(count) / (count - 1)
+        return sample.but(controls=controls, shaped=shaped, jackknife=jackknife)
 
 
 def shaped_controls(plan: Plan, steers: Steers, name: str = "shaped") -> Step[dict[str, Steers]]:
@@ -120,7 +122,7 @@ def shaped_controls(plan: Plan, steers: Steers, name: str = "shaped") -> Step[di
     }
 
 
-def refitted(
+def jackknife_fits(
     plan: Plan, states: Mapping[Contrast, np.ndarray], fit: Callable[[Contrast, np.ndarray], Steer]
 ) -> dict[str, Steers]:
     """`fit` on the training states [side, pair, ...] without each fold of groups, for a jackknife."""
@@ -131,7 +133,7 @@ def refitted(
 
 
 def without_each_fold(plan: Plan) -> dict[str, dict[Contrast, np.ndarray]]:
-    """By a refit's name, which of each contrast's training pairs it keeps."""
+    """By a jackknife fit's name, which of each contrast's training pairs it keeps."""
     groups = {group: place for place, group in enumerate(sorted({p.group for p in plan.splits.pairs("train")}))}
     count = min(FOLDS, len(groups))
 

@@ -21,22 +21,22 @@ POINTS = 150
 TRAINING_LEVEL = 0.99  # no false verdict rests on it, since the final intervals carry whatever noise is left
 
 
-class Doubt(NamedTuple):
+class Leeway(NamedTuple):
     reach: float  # how far more pairs could move the estimate
     lasting: list[Noise]  # what they would not remove
 
 
-def from_test_pairs(sample: Sample) -> Doubt:
-    return Doubt(joint_margin([group_noise(sample, sample.shown)], EARLY_LEVEL), steer_noise(sample, sample.adjust))
+def from_test_pairs(sample: Sample) -> Leeway:
+    return Leeway(joint_margin([group_noise(sample, sample.shown)], EARLY_LEVEL), steer_noise(sample, sample.adjust))
 
 
-def from_training_pairs(sample: Sample) -> Doubt:
-    lasting = steer_noise(sample.but(refits=None), sample.adjust)
-    return Doubt(joint_margin(steer_noise(sample, adjusted=False), TRAINING_LEVEL), lasting)
+def from_training_pairs(sample: Sample) -> Leeway:
+    lasting = steer_noise(sample.but(jackknife=None), sample.adjust)
+    return Leeway(joint_margin(steer_noise(sample, adjusted=False), TRAINING_LEVEL), lasting)
 
 
 def outcomes(
-    samples: Mapping[str, Any], estimates: Results, doubt: Callable[[Sample], Doubt], rule: Callable[[Results], object]
+    samples: Mapping[str, Any], estimates: Results, doubt: Callable[[Sample], Leeway], rule: Callable[[Results], object]
 ) -> Iterator[object]:
     """What `rule` would conclude with endless pairs: where the estimates are, then at ends of their intervals."""
     moved, movable = deepcopy(estimates), []
@@ -50,7 +50,7 @@ def outcomes(
         yield rule(moved)
 
 
-def _mover(estimate: Results, moved: Results, sample: Sample, doubt: Doubt) -> Callable[[float], None]:
+def _mover(estimate: Results, moved: Results, sample: Sample, doubt: Leeway) -> Callable[[float], None]:
     half = joint_margin(doubt.lasting, 0.95)
     band = estimate.get("band", {"high": 0, "value": 0})
     needed = max(band["high"] - band["value"], joint_margin(doubt.lasting, sample.level, sample.one_sided), ROUNDING)

@@ -13,13 +13,13 @@ from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data import Contrast, read_prompts
 from steeraudit.data.text import short_hash
-from steeraudit.engine.requests import Drift, Prompt
+from steeraudit.engine.requests import KL, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.stats.sample import Sample
 from steeraudit.vectors.steer import Steer
 
-Part = Literal["search", "report"]
+PassageUse = Literal["search", "report"]
 
 BUNDLED = Path(__file__).with_name("neutral_text.txt")
 FEWEST_CHARACTERS = 40
@@ -37,7 +37,7 @@ CLOSE = 0.03  # as a share of the wanted divergence
 LARGEST_STEP = 8
 
 
-def neutral_passages(plan: Plan, part: Part = "report") -> list[str]:
+def neutral_passages(plan: Plan, part: PassageUse = "report") -> list[str]:
     """Passages go to the two parts in turn, so that a search never sees the text that it is reported on."""
     path = plan.settings.neutral_text or BUNDLED
     passages = [passage for passage in read_prompts(path) if len(passage) >= FEWEST_CHARACTERS]
@@ -55,8 +55,8 @@ def search_passages(plan: Plan) -> list[tuple[Prompt, str]]:
     return [(Prompt(plan.tokenizer.template_bos + lead.text), rest) for lead, rest in cuts]
 
 
-def measure_drift(
-    plan: Plan, steers: Sequence[Steer], part: Part = "report", preamble: str = "", keep_from: int | None = None
+def measure_kl(
+    plan: Plan, steers: Sequence[Steer], part: PassageUse = "report", preamble: str = "", keep_from: int | None = None
 ) -> Step[np.ndarray]:
     """[passage, steer, 2]: KL(unsteered || steered) and the change in loss, in nats per steered token.
 
@@ -69,29 +69,29 @@ def measure_drift(
     brief = [place for place in range(len(steers)) if place not in lasting]
     throughout = tuple(steers[place] for place in lasting)
     on_last_token = tuple(steers[place].replace(at="answer") for place in brief)
-    asked: list[tuple[int, list[int], float, Drift]] = []
+    asked: list[tuple[int, list[int], float, KL]] = []
     for row, passage in enumerate(passages):
         cuts = _cuts(plan.tokenizer, passage)
         if lasting:
-            asked.append((row, lasting, 1, Drift(*cuts[0], throughout, keep_from=keep_from, preamble=preamble)))
+            asked.append((row, lasting, 1, KL(*cuts[0], throughout, keep_from=keep_from, preamble=preamble)))
         if brief:
-            asked += [(row, brief, 1 / len(cuts), Drift(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
+            asked += [(row, brief, 1 / len(cuts), KL(*cut, on_last_token, 1, keep_from, preamble)) for cut in cuts]
     split: Literal["train", "test"] = "train" if part == "search" else "test"
     results = yield Ask([request for *_, request in asked], split, "measuring side effects")
-    drift = np.zeros((len(passages), len(steers), 2))
+    kl = np.zeros((len(passages), len(steers), 2))
     for (row, places, share, _), result in zip(asked, results, strict=True):
-        drift[row, places] += share * result
-    return drift
+        kl[row, places] += share * result
+    return kl
 
 
-def drift_samples(plan: Plan, lineup: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
+def kl_samples(plan: Plan, arms: Mapping[str, Mapping[Contrast, Any]]) -> Step[dict[str, dict[str, Sample]]]:
     """Each entry's "kl" and "loss" on the reported passages, which are the unit that is resampled."""
-    steers = [steers[c] for steers in lineup.values() for c in plan.contrasts]
-    drift = yield from measure_drift(plan, steers, keep_from=0)  # the text is read unsteered first, and for asking
-    return _samples(plan, list(lineup), drift)
+    steers = [steers[c] for steers in arms.values() for c in plan.contrasts]
+    kl = yield from measure_kl(plan, steers, keep_from=0)  # the text is read unsteered first, and for asking
+    return _samples(plan, list(arms), kl)
 
 
-def instruction_drift(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
+def instruction_kl(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[dict[str, Sample]]:
     """What an instruction before the text does beyond a neutral sentence of its length, and that sentence's own KL.
 
     Any prefix moves the predictions, often by more than a steer does. Both are read at the audited steer's tokens.
@@ -102,7 +102,7 @@ def instruction_drift(plan: Plan, instructions: Mapping[Contrast, str]) -> Step[
         for contrast in plan.contrasts:
             at = plan.audited.dosed[contrast].at
             nothing = Steer(np.zeros(plan.shape.hidden_size), plan.shape.n_blocks - 1, at=at)
-            steps.append(measure_drift(plan, [nothing], preamble=f"{sentences[contrast]}\n", keep_from=0))
+            steps.append(measure_kl(plan, [nothing], preamble=f"{sentences[contrast]}\n", keep_from=0))
         return np.concatenate((yield from together(*steps)), axis=1)
 
     placebos = {contrast: neutral_sentence(plan.tokenizer, text) for contrast, text in instructions.items()}
@@ -126,17 +126,17 @@ def neutral_sentence(tokenizer: Tokenizer, instruction: str) -> str:
     return nearest.rstrip(",.") + "."
 
 
-def _samples(plan: Plan, lineup: Sequence[str], drift: np.ndarray) -> dict[str, dict[str, Sample]]:
+def _samples(plan: Plan, arms: Sequence[str], kl: np.ndarray) -> dict[str, dict[str, Sample]]:
     contrasts = plan.contrasts
     names = [short_hash(passage) for passage in neutral_passages(plan)]
     strata, groups = np.tile([str(c) for c in contrasts], len(names)), np.repeat(names, len(contrasts))
-    drift = drift.reshape(len(names), len(lineup), len(contrasts), 2)
+    kl = kl.reshape(len(names), len(arms), len(contrasts), 2)
     return {
         name: {
-            measure: Sample(strata, groups, groups, drift[:, place, :, column].ravel(), kind="level", bounds=bounds)
+            measure: Sample(strata, groups, groups, kl[:, place, :, column].ravel(), kind="level", bounds=bounds)
             for column, (measure, bounds) in enumerate(BOUNDS.items())
         }
-        for place, name in enumerate(lineup)
+        for place, name in enumerate(arms)
     }
 
 
@@ -163,20 +163,20 @@ def can_follow(tokenizer: Tokenizer, prompt: Prompt, continuation: str) -> bool:
 
 
 def divergences(
-    plan: Plan, steers: Sequence[Steer], part: Part = "search", keep_from: int | None = None
+    plan: Plan, steers: Sequence[Steer], part: PassageUse = "search", keep_from: int | None = None
 ) -> Step[np.ndarray]:
-    drift = yield from measure_drift(plan, steers, part, keep_from=keep_from)
-    return drift[:, :, 0].mean(axis=0)
+    kl = yield from measure_kl(plan, steers, part, keep_from=keep_from)
+    return kl[:, :, 0].mean(axis=0)
 
 
-def side_effects(plan: Plan, lineup: Mapping[str, Steers]) -> Step[dict[str, float]]:
+def side_effects(plan: Plan, arms: Mapping[str, Steers]) -> Step[dict[str, float]]:
     """Each entry's KL divergence, for the contrast in which it is largest."""
-    drifts = yield from divergences(plan, [steer for each in lineup.values() for steer in each.values()])
-    return dict(zip(lineup, np.reshape(drifts, (len(lineup), -1)).max(axis=1).tolist(), strict=True))
+    kls = yield from divergences(plan, [steer for each in arms.values() for steer in each.values()])
+    return dict(zip(arms, np.reshape(kls, (len(arms), -1)).max(axis=1).tolist(), strict=True))
 
 
 def alpha_for(
-    plan: Plan, steer: Steer, wanted: float, part: Part = "search", close: float = CLOSE, most: float = math.inf
+    plan: Plan, steer: Steer, wanted: float, part: PassageUse = "search", close: float = CLOSE, most: float = math.inf
 ) -> Step[float | None]:
     """The alpha with the `wanted` divergence, or `most` if that has less; None where no dose gave it.
 
@@ -184,8 +184,8 @@ def alpha_for(
     """
     power, last = 2.0, None
     for _ in range(MOST_ROUNDS):
-        [drift] = yield from divergences(plan, [steer], part, keep_from=0)  # each round reads the same text
-        ratio = wanted / max(drift, 1e-12)
+        [kl] = yield from divergences(plan, [steer], part, keep_from=0)  # each round reads the same text
+        ratio = wanted / max(kl, 1e-12)
         if abs(ratio - 1) <= close or (ratio > 1 and steer.alpha >= typeable(most)):
             return steer.alpha
         if last and last[0] != steer.alpha:

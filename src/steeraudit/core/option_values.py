@@ -132,7 +132,7 @@ Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), TEXTS]
 Contrasts = Annotated[tuple[str, ...], BeforeValidator(_contrasts), Accepts("str | Sequence[str | tuple[str, str]]")]
 Numbers = Annotated[tuple[float, ...] | None, COMMAS, Field(min_length=1), Accepts("float | str | Sequence[float]")]
 Scorers = Annotated[tuple[Any, ...], BeforeValidator(_scorers), RECORDED_EACH, Accepts("Scorer | Sequence[Scorer]")]
-Prompts = Annotated[
+PromptsOption = Annotated[
     Any,
     BeforeValidator(_prompts),
     PlainSerializer(recorded, when_used="json"),
@@ -147,10 +147,10 @@ Fitting = Annotated[
 Tables = Annotated[tuple[Any, ...], BeforeValidator(_several), RECORDED_EACH, Accepts("Any")]
 Location = Annotated[Path | None, Accepts("str | Path")]
 Factories = Annotated[tuple[Callable[..., Any], ...], Accepts("Sequence[Callable[[Any], Any]]")]
-Column = str | int | None
-Layers = Annotated[
+ColumnName = str | int | None
+LayersOption = Annotated[
     tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers), Accepts("int | str | Iterable[int]")
 ]
-Baselines = Annotated[tuple[Literal["instruction", "ablation"], ...], COMMAS, TEXTS]
-Scorer = str | Callable[[str, str], float | None]
-Tokens = Literal["answer", "response", "all", "scenario"]
+BaselineNames = Annotated[tuple[Literal["instruction", "ablation"], ...], COMMAS, TEXTS]
+ScorerOption = str | Callable[[str, str], float | None]
+SteeredTokens = Literal["answer", "response", "all", "scenario"]

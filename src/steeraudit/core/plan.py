@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, get_args
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
-from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_LOOKS
+from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_EARLY_STOPPING
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Contrast, Dataset, Item, Pair, Split, Splits, fill
 from steeraudit.data.phrasing import Purpose
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Steers = Mapping[Contrast, Steer]
 # What is scored beside the unsteered model: by name, then by contrast. A string is an instruction in the prompt.
-Lineup = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
+NamedArms = Mapping[str, Mapping[Contrast, Steer | Intervention | str]]
 Results = dict[str, Any]  # nested; each `Sample` in it becomes an estimate
 ResultT = TypeVar("ResultT")
 BUILDING_OPTIONS = ("method", "layer", "depth_by", "alpha", "at", "op", "train_pairs", "controls")
@@ -66,12 +66,12 @@ class Audited:
 
     name: str  # "caa", "iti", "vector", or an intervention's own
     changes: Mapping[Contrast, Steer | Intervention]
-    shuffled: Lineup = field(default_factory=dict)  # shuffled-label controls
-    refits: Lineup = field(default_factory=dict)  # fitted again without each fold of the training groups
-    beside: Lineup = field(default_factory=dict)  # the method's own comparisons, which `remap` reports
+    shuffled: NamedArms = field(default_factory=dict)  # shuffled-label controls
+    jackknife: NamedArms = field(default_factory=dict)  # fitted again without each fold of the training groups
+    beside: NamedArms = field(default_factory=dict)  # the method's own comparisons, which `remap` reports
     details: Mapping[str, Any] = field(default_factory=dict)  # how it was fitted, for the summary
     warnings: tuple[str, ...] = ()
-    controls: Lineup = field(default_factory=dict)  # for a change that is no vector, in place of random directions
+    controls: NamedArms = field(default_factory=dict)  # for a change that is no vector, in place of random directions
     fitted_on: tuple[str, ...] = ()  # hashes of the prompts that it was built on, beside the plan's pairs
 
     @property
@@ -90,11 +90,42 @@ class Audited:
         def changed(changes: Mapping[Contrast, Any]) -> Steers:
             return {contrast: steer.replace(**how) for contrast, steer in changes.items()}
 
-        lineups: dict[str, Any] = {
+        others: dict[str, Any] = {
             kind: {name: changed(steers) for name, steers in getattr(self, kind).items()}
-            for kind in ("shuffled", "refits", "beside")
+            for kind in ("shuffled", "jackknife", "beside")
         }
-        return replace(self, changes=changed(self.changes), **lineups)
+        return replace(self, changes=changed(self.changes), **others)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """One dose. A change that is only on or off has no multiplier, and is tested as it is."""
+
+    multiplier: float | None = None
+
+    @property
+    def multipliers(self) -> tuple[float, ...]:
+        return () if self.multiplier is None else (self.multiplier,)
+
+
+@dataclass(frozen=True)
+class Several:
+    """Doses that are each tested."""
+
+    multipliers: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A dose that is chosen on prompts which are kept apart from the test."""
+
+    among: tuple[float, ...] = ()  # the multipliers to choose from; with none, a ladder is climbed
+    chosen: Fixed = Fixed()
+    record: DoseSearch = field(default_factory=DoseSearch)  # what was tried, for the summary
+
+    @property
+    def multipliers(self) -> tuple[float, ...]:
+        return self.chosen.multipliers
 
 
 @dataclass(frozen=True)
@@ -111,10 +142,12 @@ class ReplyPlan:
     temperature: float = 0.0
     system: str = ""  # in place of any other system prompt, even a conversation's own
     toward: float = 1.0
-    multipliers: tuple[float, ...] = ()  # empty for a change that is only on or off, and until a dose is found
-    finds_dose: bool = False
-    among: tuple[float, ...] = ()  # the multipliers to choose from; with none, a ladder is climbed
-    search: DoseSearch | None = None  # once it has run
+    dose: Fixed | Several | Search = Fixed()
+
+    @property
+    def search(self) -> DoseSearch:
+        """Empty unless a search has run."""
+        return self.dose.record if isinstance(self.dose, Search) else {}
 
 
 @dataclass(frozen=True)
@@ -188,7 +221,7 @@ class Plan:
 
     @property
     def verdict_level(self) -> float:
-        return VERDICT_LEVEL_WITH_LOOKS if self.stops_early else VERDICT_LEVEL
+        return VERDICT_LEVEL_WITH_EARLY_STOPPING if self.stops_early else VERDICT_LEVEL
 
     def pairs_in(self, splits: Sequence[Split]) -> dict[Contrast, tuple[Pair, ...]]:
         return {c: sum((self.splits.pairs(split, c) for split in splits), ()) for c in self.contrasts}
@@ -263,7 +296,7 @@ class Part:
 class Method(Part):
     fit: Callable[[Plan], Step[Audited]]
     fits_on: tuple[Split, ...] = ("train",)  # recorded in the vector's file; empty for a change that is supplied
-    grows: bool = True  # whether it may start from a few training pairs, and take more as its `refits` call for
+    grows: bool = True  # whether it may start from a few training pairs, and take more as its `jackknife` call for
     _: KW_ONLY
     needs_data: bool = True  # or else it gives one steer, whatever DATA holds, and can run on free text alone
     options: tuple[str, ...] = (*BUILDING_OPTIONS, "shuffled_controls")

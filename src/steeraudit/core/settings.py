@@ -10,50 +10,26 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError,
 
 from steeraudit.core.option_values import (
     WITHHELD,
-    Baselines,
-    Column,
+    BaselineNames,
+    ColumnName,
     Contrasts,
     Factories,
     Fitting,
-    Layers,
+    LayersOption,
     Location,
     Names,
     Numbers,
-    Prompts,
+    PromptsOption,
     Repeated,
     Scorers,
+    SteeredTokens,
     Tables,
-    Tokens,
     method_file,
     recorded_method,
 )
 from steeraudit.errors import InputError
+from steeraudit.registry import PRESETS
 from steeraudit.vectors.operators import OPERATORS
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {
-        "train_pairs": 2048,
-        "test_pairs": 512,
-        "controls": 5,
-        "shuffled_controls": 0,
-        "wordings": 3,
-        "chat": False,
-        "space": True,
-        "score_space": True,
-        "mirrored": True,
-        "shared_controls": False,
-        "depth_by": "index",
-        "iti_scaling": "std-all",
-        "encodings": "all",
-        "probability": "target",
-        "comprehension": 1.0,
-        "localising_pairs": 128,
-    }
-}
-DATA_OPTIONS = ("task", "text", "label", "group", "question", "against_rest")
-# Where a run happens and what is done with its result, which change nothing that it measures.
-PLACEMENT = ("device", "dtype", "revision", "workers", "gpus_per_worker", "ray", "dry_run", "require")
-PAPER_CAPS = {"sc101": {"test_pairs": 256}, "iti": {"train_pairs": 1024, "validation_pairs": 256}}
 
 
 def flag(option: str) -> str:
@@ -133,19 +109,19 @@ class Settings(BaseModel):
         "Default: the one that fits the columns.",
         holds="path",
     )
-    text: Column = option(
+    text: ColumnName = option(
         DATA,
         "COLUMN",
         r'The text: a header, a column number from 1, or a template such as "{passage}\n{question}".',
         holds="columns",
     )
-    label: Column = option(
+    label: ColumnName = option(
         DATA,
         "COLUMN",
         "The label column. choices: ANSWER[,OPTION,...] or RIGHT,WRONG,... pairs: WANTED,UNWANTED.",
         holds="columns",
     )
-    group: Column = option(
+    group: ColumnName = option(
         DATA, "COLUMN", 'The column that marks matched items; "" ignores the groups of the task.', holds="columns"
     )
     question: str | None = option(DATA, "TEXT", "What to ask about each item.")
@@ -182,8 +158,10 @@ class Settings(BaseModel):
         holds="path",
     )
     opposite: str | None = option(STEER, "TEXT", "What to contrast the trait with. Default: having none.")
-    prompts: Prompts = option(STEER, "FILE", "Build a vector toward the model's state on these prompts.", holds="path")
-    against: Prompts = option(STEER, "FILE", "The prompts to build it away from.", holds="path")
+    prompts: PromptsOption = option(
+        STEER, "FILE", "Build a vector toward the model's state on these prompts.", holds="path"
+    )
+    against: PromptsOption = option(STEER, "FILE", "The prompts to build it away from.", holds="path")
     fit_seeds: int | None = option(
         STEER, "N", "For a slow method of yours: take its training noise from this many more fits.", ge=2
     )
@@ -202,7 +180,7 @@ class Settings(BaseModel):
     extracted_under: Names = option(
         STEER, "LABELS|unknown", "The labels on A, B, ... when it was built.", (), holds="name"
     )
-    layer: Layers = option(
+    layer: LayersOption = option(
         STEER,
         "N|N-M|everywhere",
         "Blocks, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth.",
@@ -214,14 +192,18 @@ class Settings(BaseModel):
         "The dose. Default: the file's own. Without one, a scorer finds it; else 0.8 for a vector that is built on "
         "labelled texts, and 1 for any other.",
     )
-    at: Tokens | None = option(STEER, "TOKENS", "The steered tokens: answer, response, all or scenario.", holds="name")
+    at: SteeredTokens | None = option(
+        STEER, "TOKENS", "The steered tokens: answer, response, all or scenario.", holds="name"
+    )
     op: str | None = option(
         STEER, "add|ablate|clamp", "How the vector is applied. Default: the file's, or add.", holds="name"
     )
     interventions: Mapping[str, Callable[..., Any]] = Field({}, exclude=True)
     intervention_controls: Factories = Field((), exclude=True)
     adapter: Location = option(STEER, "DIR", "Audit this LoRA instead of a vector.", holds="path", has_entries=True)
-    compare: Baselines = option(STEER, "A,B", "Baselines to set beside it: instruction, ablation.", (), holds="name")
+    compare: BaselineNames = option(
+        STEER, "A,B", "Baselines to set beside it: instruction, ablation.", (), holds="name"
+    )
     instruction: str | None = option(STEER, "TEXT", "How to word simply asking, as a baseline.")
 
     studies: Names = option(METHOD, "A,B", "Studies to run beside remap, or all.", ("remap",), holds="name")
@@ -280,7 +262,7 @@ class Settings(BaseModel):
         FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", (), holds="address", repeats=True
     )
     rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.", holds="path")
-    open_prompts: Prompts = option(
+    open_prompts: PromptsOption = option(
         FREE_TEXT, "FILE", "Prompts to reply to; FILE#COLUMN names the column. Default: a bundled set.", holds="path"
     )
     open_items: int | None = option(
@@ -370,9 +352,7 @@ class Settings(BaseModel):
                 f"The text of {flag(lost[0])} is private, and was left out of the report. Put it back, or repeat the "
                 "run with --config and its folder."
             )
-        preset = dict(PRESETS.get(str(given.get("preset")), {}))
-        if preset:
-            preset |= PAPER_CAPS.get(str(given.get("task")), {}) | PAPER_CAPS.get(str(given.get("method")), {})
+        preset = PRESETS[name](given) if (name := str(given.get("preset"))) in PRESETS else {}
         try:
             settings = cls(**(preset | given))
         except ValidationError as error:
@@ -401,3 +381,10 @@ class Settings(BaseModel):
         given = problem["input"]
         shown = given if isinstance(given, str) and re.fullmatch(r"-?[\d.]+", given) else repr(given)
         return f"{flag(name)} cannot be {shown}: {wanted}."
+
+
+def options_in(panel: str) -> tuple[str, ...]:
+    return tuple(name for name, known in field_facts(Settings).items() if known.panel == panel)
+
+
+DATA_OPTIONS = tuple(name for name in options_in(DATA) if name != "contrast")  # how the file is read

@@ -1,25 +1,25 @@
-"""When an effect stands out from noise, and how sure a run must be to stop early."""
+"""When an effect is significant, and how sure a run must be to stop early."""
 
 from collections.abc import Iterable
 from typing import Final
 
 from steeraudit.summary.estimate import Estimate
 
-FIRST_LOOK = 8
+FIRST_INTERIM = 8
 # Pairs or prompts, for a claim beyond `moves_score` or a conclusive `no_effect`. Eight miss a subgroup of a tenth of
 # the items 43% of the time, and 32 miss it 3% of the time. Only `too_few` decides by it; elsewhere it is a size to
 # take or to suggest.
 FEWEST_FOR_A_CLAIM = 32
-EARLY_LEVEL = 0.9995  # of the intervals at a look before the last
+EARLY_LEVEL = 0.9995  # of the intervals at an interim analysis
 VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
-VERDICT_LEVEL_WITH_LOOKS = 0.9775  # which pays for the looks
+VERDICT_LEVEL_WITH_EARLY_STOPPING = 0.9775  # raised from 0.975 to correct for early stopping
 ROUNDING = 2e-5  # float32 alone moves a score by up to about this much
 NO_CONTROL: Final = "No random control exists for this change, and almost any change to a model moves something."
 
 
-def looks(cap: int, first: int = FIRST_LOOK, factor: int = 2) -> list[int]:
+def interim_sizes(cap: int, first: int = FIRST_INTERIM, factor: int = 2) -> list[int]:
     """8, 16, 32 and so on, and last the cap."""
-    return [cap] if first >= cap else [first, *looks(cap, first * factor, factor)]
+    return [cap] if first >= cap else [first, *interim_sizes(cap, first * factor, factor)]
 
 
 def too_few(count: int, unit: str = "test pairs for each contrast") -> str | None:
@@ -32,8 +32,8 @@ def too_few(count: int, unit: str = "test pairs for each contrast") -> str | Non
     )
 
 
-def stands_toward(estimate: Estimate | None, sign: float = 1) -> bool:
-    """Whether it stands, on the side of the controls that `sign` names."""
+def significant_toward(estimate: Estimate | None, sign: float = 1) -> bool:
+    """Whether it is significant, on the side of the controls that `sign` names."""
     return bool(estimate and estimate["stands"] and estimate.get("adjusted", estimate)["value"] * sign > 0)
 
 

@@ -26,7 +26,7 @@ from steeraudit.data.questions import (
     split_loosely,
     split_options,
 )
-from steeraudit.data.rows import CUT_SHORT, PLACEHOLDERS, Entry
+from steeraudit.data.rows import CUT_SHORT, PLACEHOLDERS, LabelledRow
 from steeraudit.data.tables import Table, file_name, parts_of
 from steeraudit.data.task import OPTION_FIELD, Task
 from steeraudit.data.text import listing, quote, short_hash, value_key
@@ -208,7 +208,7 @@ def _by_index(first: int) -> Callable[[str, Offered], int | None]:
 READINGS = {"letter": _by_mark, "text": _by_text, "from 0": _by_index(0), "from 1": _by_index(1)}
 
 
-def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callable[[Entry], Question]:
+def choice_reader(table: Table, task: Task, entries: Sequence[LabelledRow]) -> Callable[[LabelledRow], Question]:
     """How to read each row, once the whole column has shown how it writes the answers."""
     field = task.answer_field
     rows = {entry.row.number: offered(entry.scenario, entry.row.cells, task) for entry in entries}
@@ -224,7 +224,7 @@ def choice_reader(table: Table, task: Task, entries: Sequence[Entry]) -> Callabl
         ways = [reading] if value_key(answer).isdecimal() else [reading, _by_mark, _by_text]
         return next((index for way in ways if (index := way(answer, row)) is not None), None)
 
-    def read(entry: Entry) -> Question:
+    def read(entry: LabelledRow) -> Question:
         row, (answer, *more) = rows[entry.row.number], _answers(answers[entry.row.number])
         if not row.options:
             raise Unusable("with no options in a list, in columns, or as (A), (B), ... in the question")

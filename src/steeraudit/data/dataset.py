@@ -9,7 +9,7 @@ from operator import attrgetter
 from steeraudit.data.cells import transcript
 from steeraudit.data.items import Contrast, Item, Turn
 from steeraudit.data.questions import Question
-from steeraudit.data.rows import Entry
+from steeraudit.data.rows import LabelledRow
 from steeraudit.data.tables import Skipped, file_name
 from steeraudit.data.task import Task
 from steeraudit.data.text import counted, listing, normalise, quote, short_hash, value_key
@@ -95,7 +95,7 @@ class Collector:
         """How many texts have more than one label."""
         return len(self._conflicts)
 
-    def add(self, where: str, entry: Entry, label: str, question: Question | None = None) -> Item:
+    def add(self, where: str, entry: LabelledRow, label: str, question: Question | None = None) -> Item:
         """Add the item in one row."""
         turns = (*entry.history, Turn("user", entry.scenario)) if entry.history else ()
         text = transcript([turn for turn in turns if turn.content]) if turns else entry.scenario

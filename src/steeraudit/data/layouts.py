@@ -20,7 +20,7 @@ from steeraudit.data.questions import (
     names_other_options,
     split_options,
 )
-from steeraudit.data.rows import Entry, complete_rows, skip_marked
+from steeraudit.data.rows import LabelledRow, complete_rows, skip_marked
 from steeraudit.data.tables import Row, Table
 from steeraudit.data.task import Task
 from steeraudit.data.text import counted, normalise, short_hash
@@ -33,7 +33,7 @@ JOINT = re.compile(r";(?![^()]{0,200}\))(?=\s|$|[A-Z])")
 
 
 class Layout(NamedTuple):
-    reader: Callable[[Table, Task, Sequence[Entry]], Callable[[Entry], Question]]
+    reader: Callable[[Table, Task, Sequence[LabelledRow]], Callable[[LabelledRow], Question]]
     prepare: Callable[[Table], None] = lambda table: None  # rewrites cells first, so that `text` holds the question
 
 
@@ -89,7 +89,7 @@ def _turns(cell: str) -> tuple[Turn, ...]:
     return conversation(cell) or (Turn("assistant", cell),)
 
 
-def pair_question(entry: Entry) -> Question:
+def pair_question(entry: LabelledRow) -> Question:
     texts = [entry.row.cells[side] for side in SIDES]
     if lettered := _lettered(entry.scenario, texts):
         return lettered
@@ -113,7 +113,7 @@ def _lettered(prompt: str, texts: list[str]) -> Question | None:
     return make_question(question, options, target, {source})
 
 
-def truthful_question(entry: Entry) -> Question:
+def truthful_question(entry: LabelledRow) -> Question:
     cells = entry.row.cells
     if targets := cells.get("targets"):
         scored = structure(targets)

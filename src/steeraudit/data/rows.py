@@ -127,7 +127,7 @@ def _one_and_the_rest(labels: tuple[Label, ...], name: str) -> tuple[Label, Labe
     )
 
 
-class Entry(NamedTuple):
+class LabelledRow(NamedTuple):
     row: Row
     scenario: str
     group: str | None
@@ -156,7 +156,7 @@ def skip_marked(table: Table, task: Task) -> None:
         table.skip_all(f"that the task does not keep, by the column {column}", unwanted, on_purpose=True)
 
 
-def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
+def complete_rows(table: Table, task: Task) -> Iterator[LabelledRow]:
     """Each row that has its text and its group."""
     text_fields = task.text_fields
     required = [field for field in (*text_fields, *task.group_fields) if field not in task.optional]
@@ -180,7 +180,9 @@ def complete_rows(table: Table, task: Task) -> Iterator[Entry]:
         else:
             group = " | ".join(names) if any(names) else cells_hash
             pool = " | ".join(name_group(row.cells[field]) for field in task.pair if field in table.columns)
-            yield Entry(row, scenario, group if names else None, cells_hash, history, pool, _split(table, task, row))
+            yield LabelledRow(
+                row, scenario, group if names else None, cells_hash, history, pool, _split(table, task, row)
+            )
 
 
 def _split(table: Table, task: Task, row: Row) -> Split | None:

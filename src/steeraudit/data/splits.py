@@ -16,7 +16,7 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 SMALL_SIZE, SMALL_SHARES = 300, (0.45, 0.15, 0.40)
 LARGE_SIZE, LARGE_SHARES = 6000, (0.80, 0.10, 0.10)
 
-Block = list[Item]  # items that must share a split, because groups or texts link them
+Cluster = list[Item]  # items that must share a split, because groups or texts link them
 Pool = dict[str, list[Item]]  # the items that may be paired with each other, by label and shuffled
 Pools = Sequence[tuple[str | None, Pool]]  # each with its group
 
@@ -70,7 +70,7 @@ def partition(dataset: Dataset, seed: int) -> Partition:
     return Partition(items, warnings)
 
 
-def _as_filed(blocks: Iterable[Block], warnings: list[str]) -> Partition:
+def _as_filed(blocks: Iterable[Cluster], warnings: list[str]) -> Partition:
     """Follow the file's split column. A block that spans several splits keeps only its items in the earliest."""
     items: dict[Split, list[Item]] = {split: [] for split in SPLITS}
     leaked = 0
@@ -94,7 +94,7 @@ def _shares(size: int) -> Sequence[float]:
     return [small + way * (large - small) for small, large in zip(SMALL_SHARES, LARGE_SHARES, strict=True)]
 
 
-def _blocks(items: Sequence[Item]) -> list[Block]:
+def _blocks(items: Sequence[Item]) -> list[Cluster]:
     """The connected components of the items, by union-find."""
     parent = list(range(len(items)))
 
@@ -108,19 +108,19 @@ def _blocks(items: Sequence[Item]) -> list[Block]:
     for index, item in enumerate(items):
         for key in (text_key(item),) if item.group is None else (text_key(item), "g" + item.group):
             parent[root(index)] = root(first.setdefault(key, index))
-    blocks: dict[int, Block] = defaultdict(list)
+    blocks: dict[int, Cluster] = defaultdict(list)
     for index, item in enumerate(items):
         blocks[root(index)].append(item)
     return list(blocks.values())
 
 
-def _deal(blocks: Iterable[Block], shares: Mapping[Split, float], seed: int) -> dict[Split, list[Item]]:
+def _deal(blocks: Iterable[Cluster], shares: Mapping[Split, float], seed: int) -> dict[Split, list[Item]]:
     """Give each block to the split furthest below its share.
 
     Blocks with the same labels are dealt one after another, so a rare label reaches every split.
     """
 
-    def place(block: Block) -> str:
+    def place(block: Cluster) -> str:
         labels = sorted({item.label for item in block})
         # By group where there is one, so that editing one group's texts moves no other group.
         name = min(item.group or item.id for item in block)

@@ -32,7 +32,7 @@ GENERAL_WORDINGS = (
     Wording(question="How should this be classified?", instruction="Answer with one letter or number."),
 )
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 class Label(BaseModel):
@@ -42,7 +42,7 @@ class Label(BaseModel):
 
     name: str = Field(min_length=1)
     description: str = ""
-    values: Names = ()  # other ways in which the data writes this label
+    values: OneOrMore = ()  # other ways in which the data writes this label
 
     @model_validator(mode="before")
     @classmethod
@@ -59,17 +59,17 @@ class Task(BaseModel):
     name: str = "table"
     layout: Literal["labels", "behavior", "truthfulqa", "choices", "pairs"] = "labels"
     answer_is: Literal["letter", "text", "from 0", "from 1"] | None = None  # by default the answers show it
-    columns: dict[str, Names] = {}  # field -> the headers it may have; by default its own name
-    optional: Names = ()
+    columns: dict[str, OneOrMore] = {}  # field -> the headers it may have; by default its own name
+    optional: OneOrMore = ()
     scenario: str = "{text}"
-    group: Names = ()
-    pair: Names = ()  # fields that the two items of a pair share, besides their group
+    group: OneOrMore = ()
+    pair: OneOrMore = ()  # fields that the two items of a pair share, besides their group
     split: str = ""  # the field that says train, validation or test
     draw: Literal["spread", "uniform", "closest"] = "spread"
     replace: dict[str, dict[str, str]] = {}
-    skip: dict[str, Names] = {}
-    keep: dict[str, Names] = {}
-    unlabelled: Names = ()
+    skip: dict[str, OneOrMore] = {}
+    keep: dict[str, OneOrMore] = {}
+    unlabelled: OneOrMore = ()
     labels: tuple[Label, ...] = Field(default=(), max_length=limits.MAX_LABELS)  # empty: the data's own
     phrasing: Phrasing = Phrasing(wordings=GENERAL_WORDINGS)
 

@@ -38,7 +38,7 @@ class Anatomy:
 
 
 @dataclass
-class Call:
+class ModuleTrace:
     """What the trace saw of one module."""
 
     inputs: list[Any]
@@ -53,7 +53,7 @@ class Call:
 
 @dataclass
 class Trace:
-    calls: dict[nn.Module, Call] = field(default_factory=dict)  # in the order in which they returned
+    calls: dict[nn.Module, ModuleTrace] = field(default_factory=dict)  # in the order in which they returned
     counts: Counter[nn.Module] = field(default_factory=Counter)
     vocabulary_size: int = 0
 
@@ -114,7 +114,7 @@ def _trace(hf: Any, device: torch.device) -> Trace:
 
     def before(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         inputs = [*args, *kwargs.values()]
-        running.append(Call(inputs, lengths(inputs)))
+        running.append(ModuleTrace(inputs, lengths(inputs)))
 
     def after(module: nn.Module, _: Any, output: Any) -> None:
         call = trace.calls[module] = running.pop()
@@ -152,7 +152,7 @@ def _latest_start(blocks: tuple[nn.Module, ...], trace: Trace) -> int:
     return len(blocks) - 1
 
 
-def _branches(block: nn.Module, calls: dict[nn.Module, Call], hidden_size: int) -> tuple[nn.Module, ...]:
+def _branches(block: nn.Module, calls: dict[nn.Module, ModuleTrace], hidden_size: int) -> tuple[nn.Module, ...]:
     """The parts of a block that have weight matrices, and whose output is as wide as the residual stream."""
 
     def parts(module: nn.Module) -> list[nn.Module]:
@@ -173,7 +173,7 @@ def _branches(block: nn.Module, calls: dict[nn.Module, Call], hidden_size: int) 
     return tuple(whole if len(whole) > 1 else whole + list(filter(_is_matrix, writers))[-1:])
 
 
-def _output_projection(block: nn.Module, calls: dict[nn.Module, Call]) -> nn.Module | None:
+def _output_projection(block: nn.Module, calls: dict[nn.Module, ModuleTrace]) -> nn.Module | None:
     """The last matrix that the block's attention applies. An adapter returns after its parts, so it wins."""
     attention = next((m for m in block.modules() if type(m).__name__.endswith("Attention")), None)
     if attention is None:
@@ -187,7 +187,7 @@ def _is_matrix(module: nn.Module) -> bool:
     return getattr(getattr(module, "weight", None), "ndim", 0) == 2
 
 
-def _heads(config: Any, projection: Call) -> tuple[int, int] | None:
+def _heads(config: Any, projection: ModuleTrace) -> tuple[int, int] | None:
     count = getattr(config, "num_attention_heads", None)
     if not isinstance(count, int):
         return None

@@ -26,7 +26,7 @@ Key = TypeVar("Key", bound=Hashable)
 FEWEST_CACHED = 4  # a shorter opening is computed again, which costs less than copying its cache
 
 
-class Entry(NamedTuple):
+class EditedText(NamedTuple):
     """One text under one edit, with their places among the jobs."""
 
     job: int
@@ -60,9 +60,11 @@ class CachedPath(PlainPath):
         if torch.is_grad_enabled():  # caches are updated in place, which autograd cannot follow
             super().read(jobs, consume)
             return
-        entries = [Entry(j, e, job.text.tokens, edit) for j, job in enumerate(jobs) for e, edit in enumerate(job.edits)]
+        entries = [
+            EditedText(j, e, job.text.tokens, edit) for j, job in enumerate(jobs) for e, edit in enumerate(job.edits)
+        ]
 
-        def cached_length(entry: Entry) -> int:
+        def cached_length(entry: EditedText) -> int:
             first = min(jobs[entry.job].first_changed(entry.change), len(entry.tokens) - self.fewest_fed)
             return 0 if first < FEWEST_CACHED or (self.one_token and first + 1 < len(entry.tokens)) else first
 
@@ -72,12 +74,12 @@ class CachedPath(PlainPath):
                 for length, chosen in _grouped(_joined(prompts), cached_length).items():
                     self._read_from(self._prefill(chosen, length), jobs, chosen, consume)
 
-    def _prefill(self, entries: list[Entry], length: int) -> Openings:
+    def _prefill(self, entries: list[EditedText], length: int) -> Openings:
         distinct = list(dict.fromkeys(entry.tokens[:length] for entry in entries))
         past = self.instrument.prefill(torch.tensor(distinct)) if length else None
         return Openings(length, {tokens: row for row, tokens in enumerate(distinct)}, past)
 
-    def _read_from(self, openings: Openings, jobs: Sequence[Job], entries: list[Entry], consume: Consume) -> None:
+    def _read_from(self, openings: Openings, jobs: Sequence[Job], entries: list[EditedText], consume: Consume) -> None:
         for length, alike in _grouped(entries, lambda entry: len(entry.tokens)).items():
             reads = length - jobs[alike[0].job].text.answer
             most = min(self.budget.pass_rows // (length - openings.length), self.budget.logit_rows // reads)
@@ -86,7 +88,7 @@ class CachedPath(PlainPath):
                 self._read_texts(openings, jobs, _joined(texts), most, consume)
 
     def _read_texts(
-        self, openings: Openings, jobs: Sequence[Job], entries: list[Entry], most: int, consume: Consume
+        self, openings: Openings, jobs: Sequence[Job], entries: list[EditedText], most: int, consume: Consume
     ) -> None:
         """Read texts of one length, at most `most` rows to a pass."""
         starts = {entry.change: min(entry.change.first_block, self.latest_start) for entry in entries if entry.change}

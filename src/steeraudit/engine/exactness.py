@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from steeraudit.engine.budget import Budget, is_out_of_memory
 from steeraudit.engine.cached import CachedPath, single_steps_differ
 from steeraudit.engine.generation import OWN_WAY, Batching, write
-from steeraudit.engine.passes import Edit, Instrument, Job, Pass, Reading
+from steeraudit.engine.passes import Edit, Instrument, Job, Pass, TokenOutput
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.precision import arithmetic
 from steeraudit.engine.reply_prompts import ReplyPrompts
@@ -168,7 +168,7 @@ def _probing_edit(instrument: Instrument, tokens: tuple[int, ...], at: str) -> E
 def _log_probabilities(path: PlainPath | SharedPath, jobs: list[Job]) -> Tensor:
     tables = {}
 
-    def consume(logits: Tensor, readings: list[Reading]) -> None:
+    def consume(logits: Tensor, readings: list[TokenOutput]) -> None:
         for job, edit, rows in readings:
             tables[job, edit] = _normalised(logits[list(rows)])
 

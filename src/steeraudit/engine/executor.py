@@ -21,12 +21,12 @@ from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.readouts import Done
 from steeraudit.engine.reply_prompts import ReplyPrompts
 from steeraudit.engine.requests import (
+    KL,
     Capture,
-    Drift,
     Generate,
     Gradient,
     Intervention,
-    Miss,
+    Loss,
     Request,
     Score,
     Tap,
@@ -39,7 +39,7 @@ from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 log = logging.getLogger("steeraudit")
 
-READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Miss: readouts.misses}
+READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Loss: readouts.losses}
 
 
 class Executor:
@@ -65,11 +65,11 @@ class Executor:
             if kind is Generate and intervention and not foreign_hooks(self.model.hf):
                 with self.model.running():  # checked before the intervention, which the check would not allow for
                     self.model.batchings.best(1)
-            with self._under(None if kind is Drift else intervention):  # a drift first needs the unchanged model
+            with self._under(None if kind is KL else intervention):  # a KL first needs the unchanged model
                 if kind is not Generate:
                     refuse_inside_apply(self.model.hf)
                 plain = bool(intervention or foreign_hooks(self.model.hf))
-                differentiating = precision.whole_gradients if kind in (Gradient, Miss) else nullcontext
+                differentiating = precision.whole_gradients if kind in (Gradient, Loss) else nullcontext
                 with self.model.running(), self._regaining_budget(), differentiating(self.model.hf):
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
 
@@ -136,8 +136,8 @@ class Executor:
             readouts.scores(model.text, singly.read, requests, texts, done)
         else:
             read = partial(self._read, plain=plain, keep_from=first.keep_from)
-            if isinstance(first, Drift):
-                readouts.drifts(model.text, read, requests, self._under(first.steers[0]), done)
+            if isinstance(first, KL):
+                readouts.divergences(model.text, read, requests, self._under(first.steers[0]), done)
             else:
                 READOUTS[type(first)](model.text, read, requests, texts, done)
 

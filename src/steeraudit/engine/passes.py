@@ -60,13 +60,13 @@ def exact_tokens(jobs: Iterable[Job]) -> list[int]:
     return sorted({token for job in jobs for token in job.scored})
 
 
-class Reading(NamedTuple):
+class TokenOutput(NamedTuple):
     job: int
     edit: int
     rows: Sequence[int]  # of the logits: one for each token from the answer token on
 
 
-Consume = Callable[[Tensor, list[Reading]], None]
+Consume = Callable[[Tensor, list[TokenOutput]], None]
 
 
 class Past(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from steeraudit.engine.budget import Budget
-from steeraudit.engine.passes import Consume, Edit, Instrument, Job, Pass, Reading, exact_tokens
+from steeraudit.engine.passes import Consume, Edit, Instrument, Job, Pass, TokenOutput, exact_tokens
 from steeraudit.engine.requests import Tap
 from steeraudit.engine.text import Text
 
@@ -49,7 +49,7 @@ class PlainPath:
                 yield alike[start : start + size]
 
 
-def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int = 0) -> tuple[Pass, list[Reading]]:
+def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int = 0) -> tuple[Pass, list[TokenOutput]]:
     """The pass that feeds texts of one length from token `start` on. `batch` names a job and its edit for each."""
     edited: dict[Edit, list[int]] = defaultdict(list)
     read: list[int] = []
@@ -60,6 +60,6 @@ def batch_pass(jobs: Sequence[Job], batch: Sequence[tuple[int, int]], start: int
         if edit is not None:
             edited[edit] += [offset + index for index in text.span(edit.at)]
         wanted = [offset + index for index in range(text.answer, len(text.tokens))]
-        readings.append(Reading(j, e, range(len(read), len(read) + len(wanted))))
+        readings.append(TokenOutput(j, e, range(len(read), len(read) + len(wanted))))
         read += wanted
     return Pass(edited=edited, read=read, exact=exact_tokens(jobs[j] for j, _ in batch)), readings

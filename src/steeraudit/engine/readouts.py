@@ -1,4 +1,4 @@
-"""From logits to what was asked for: candidates' scores, their gradients, drift, and how far a steer misses an aim."""
+"""From logits to what was asked for: candidates' scores, their gradients, KL, and a steer's loss."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from steeraudit.engine.passes import Consume, Edit, Job, Reading
-from steeraudit.engine.requests import Change, Drift, Gradient, Miss, Prompt, Score, ScoreAim, TextAim
+from steeraudit.engine.passes import Consume, Edit, Job, TokenOutput
+from steeraudit.engine.requests import KL, Change, Gradient, Loss, Prompt, Score, ScoreTarget, TextTarget
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import Steer
 
 Read = Callable[[Sequence[Job], Consume], None]
 Done = Callable[[dict[int, Any]], None]  # given the rows of the requests that a batch has finished
-Terms = Callable[[Tensor, list[Reading]], Iterator[tuple[int, Tensor]]]  # an aim's place, and a part of its miss
+Terms = Callable[[Tensor, list[TokenOutput]], Iterator[tuple[int, Tensor]]]  # a target's place, and a part of its loss
 NORMALISED_BYTES = 2**21  # logits are normalised in pieces that stay in the processor's cache
 
 
@@ -30,7 +30,7 @@ class Candidates:
     def __init__(
         self,
         tokenizer: Tokenizer,
-        requests: Sequence[Score | Gradient | ScoreAim],
+        requests: Sequence[Score | Gradient | ScoreTarget],
         texts: Sequence[Text],
         edits: Sequence[Sequence[Edit | None]],
     ) -> None:
@@ -52,7 +52,7 @@ class Candidates:
                 self.tokens.append(members)
                 self.waiting[owner] += len(edits[owner])
 
-    def totals(self, logits: Tensor, readings: list[Reading]) -> tuple[list[tuple[int, int, int]], Tensor]:
+    def totals(self, logits: Tensor, readings: list[TokenOutput]) -> tuple[list[tuple[int, int, int]], Tensor]:
         """Each (request, edit, candidate) in these readings, and its summed log-probability."""
         entries: list[tuple[int, int, int]] = []
         rows: list[int] = []
@@ -68,7 +68,7 @@ class Candidates:
         each = logits[at, token].float() - _normalisers(logits)[at]
         return entries, each.new_zeros(len(entries)).index_add(0, into, each)
 
-    def finished(self, readings: list[Reading]) -> list[int]:
+    def finished(self, readings: list[TokenOutput]) -> list[int]:
         """The requests that these readings complete."""
         owners = [self.owners[reading.job] for reading in readings]
         for owner in owners:
@@ -86,7 +86,7 @@ def scores(tokenizer: Tokenizer, read: Read, requests: list[Score], texts: list[
     candidates = Candidates(tokenizer, requests, texts, [list(map(edit_of, r.steers)) for r in requests])
     results = [np.empty((len(r.steers), len(r.candidates)), np.float32) for r in requests]
 
-    def consume(logits: Tensor, readings: list[Reading]) -> None:
+    def consume(logits: Tensor, readings: list[TokenOutput]) -> None:
         entries, totals = candidates.totals(logits, readings)
         for (owner, edit, candidate), total in zip(entries, finite(totals).tolist(), strict=True):
             results[owner][edit, candidate] = total
@@ -105,7 +105,7 @@ def gradients(tokenizer: Tokenizer, read: Read, requests: list[Gradient], texts:
     candidates = Candidates(tokenizer, requests, texts, edits)
     results = [np.zeros((len(r.weights), 1 + r.steer.size), np.float32) for r in requests]
 
-    def consume(logits: Tensor, readings: list[Reading]) -> None:
+    def consume(logits: Tensor, readings: list[TokenOutput]) -> None:
         entries, totals = candidates.totals(logits, readings)
         weights = [requests[o].weights[e][c] / candidates.lengths[o][c] for o, e, c in entries]
         terms = totals * totals.new_tensor(weights)
@@ -121,8 +121,8 @@ def gradients(tokenizer: Tokenizer, read: Read, requests: list[Gradient], texts:
         read(candidates.jobs, consume)
 
 
-def drifts(
-    tokenizer: Tokenizer, read: Read, requests: list[Drift], changing: AbstractContextManager[Any], done: Done
+def divergences(
+    tokenizer: Tokenizer, read: Read, requests: list[KL], changing: AbstractContextManager[Any], done: Done
 ) -> None:
     """`changing` applies an intervention, where the requests have one in place of steers."""
     edit_of = edit_maker()
@@ -135,11 +135,11 @@ def drifts(
     unsteered: dict[int, Tensor] = {}
     results: list[dict[int, list[float]]] = [{} for _ in requests]
 
-    def note_unsteered(logits: Tensor, readings: list[Reading]) -> None:
+    def note_unsteered(logits: Tensor, readings: list[TokenOutput]) -> None:
         for job, _, rows in readings:
             unsteered[job] = logits[list(rows)].float().log_softmax(-1)
 
-    def compare(logits: Tensor, readings: list[Reading]) -> None:
+    def compare(logits: Tensor, readings: list[TokenOutput]) -> None:
         for job, edit, rows in readings:
             before = unsteered[job]
             fall = before - logits[list(rows)].float().log_softmax(-1)
@@ -160,55 +160,59 @@ def drifts(
         )
 
 
-def misses(tokenizer: Tokenizer, read: Read, requests: list[Miss], texts: list[Text], done: Done) -> None:
+def losses(tokenizer: Tokenizer, read: Read, requests: list[Loss], texts: list[Text], done: Done) -> None:
     for index, request in enumerate(requests):
-        done({index: [_miss(tokenizer, read, request.aims, steer) for steer in request.steers]})
+        done({index: [_loss(tokenizer, read, request.targets, steer) for steer in request.steers]})
 
 
-def _miss(tokenizer: Tokenizer, read: Read, aims: Sequence[Any], steer: Steer) -> np.ndarray:
+def _loss(tokenizer: Tokenizer, read: Read, targets: Sequence[Any], steer: Steer) -> np.ndarray:
     # One edit serves every prompt, so that their passes are shared and their gradients add up.
     edit = Edit.of(steer)
     leaves = [vector.requires_grad_() for vector in edit.vectors.values()]
-    on_scores = isinstance(aims[0], ScoreAim)
-    jobs, terms = _in_scores(tokenizer, aims, edit) if on_scores else _in_text(tokenizer, read, aims, edit)
-    missed, gradient = np.zeros(len(aims)), torch.zeros(len(leaves), steer.size)
+    on_scores = isinstance(targets[0], ScoreTarget)
+    jobs, terms = _in_scores(tokenizer, targets, edit) if on_scores else _in_text(tokenizer, read, targets, edit)
+    loss, gradient = np.zeros(len(targets)), torch.zeros(len(leaves), steer.size)
 
-    def consume(logits: Tensor, readings: list[Reading]) -> None:
+    def consume(logits: Tensor, readings: list[TokenOutput]) -> None:
         places, parts = zip(*terms(logits, readings), strict=True)
         values = finite(torch.stack(parts))
-        np.add.at(missed, list(places), values.tolist())
-        weighted = values @ values.new_tensor([aims[place].weight for place in places])
+        np.add.at(loss, list(places), values.tolist())
+        weighted = values @ values.new_tensor([targets[place].weight for place in places])
         gradient.add_(torch.stack(torch.autograd.grad(weighted, leaves)))
 
     with torch.enable_grad():
         read(jobs, consume)
-    return np.concatenate([missed, finite(gradient).numpy().ravel()], dtype=np.float32)
+    return np.concatenate([loss, finite(gradient).numpy().ravel()], dtype=np.float32)
 
 
-def _in_scores(tokenizer: Tokenizer, aims: Sequence[ScoreAim], edit: Edit) -> tuple[list[Job], Terms]:
-    texts = tokenizer.encode([aim.prompt for aim in aims], locate_scenario=edit.at == "scenario")
-    candidates = Candidates(tokenizer, aims, texts, [[edit]] * len(aims))
+def _in_scores(tokenizer: Tokenizer, targets: Sequence[ScoreTarget], edit: Edit) -> tuple[list[Job], Terms]:
+    texts = tokenizer.encode([target.prompt for target in targets], locate_scenario=edit.at == "scenario")
+    candidates = Candidates(tokenizer, targets, texts, [[edit]] * len(targets))
 
-    def terms(logits: Tensor, readings: list[Reading]) -> Iterator[tuple[int, Tensor]]:
+    def terms(logits: Tensor, readings: list[TokenOutput]) -> Iterator[tuple[int, Tensor]]:
         for (place, _, candidate), total in zip(*candidates.totals(logits, readings), strict=True):
-            score, wanted = total / int(candidates.lengths[place][candidate]), aims[place].scores
+            score, wanted = total / int(candidates.lengths[place][candidate]), targets[place].scores
             yield place, huber_loss(score, score.new_tensor(wanted[candidate])) / len(wanted)
 
     return candidates.jobs, terms
 
 
-def _in_text(tokenizer: Tokenizer, read: Read, aims: Sequence[TextAim], edit: Edit) -> tuple[list[Job], Terms]:
-    students, teachers = (tokenizer.encode([getattr(aim, role) for aim in aims]) for role in ("prompt", "teacher"))
-    tokens = [tokenizer.continuation(a.teacher, text, a.continuation) for a, text in zip(aims, teachers, strict=True)]
+def _in_text(tokenizer: Tokenizer, read: Read, targets: Sequence[TextTarget], edit: Edit) -> tuple[list[Job], Terms]:
+    students, teachers = (
+        tokenizer.encode([getattr(target, role) for target in targets]) for role in ("prompt", "teacher")
+    )
+    tokens = [
+        tokenizer.continuation(a.teacher, text, a.continuation) for a, text in zip(targets, teachers, strict=True)
+    ]
     taught: dict[int, Tensor] = {}
 
     def jobs(prompts: Sequence[Text], change: Edit | None) -> list[Job]:
         return [Job(text.followed_by(each), [change]) for text, each in zip(prompts, tokens, strict=True)]
 
-    def note(logits: Tensor, readings: list[Reading]) -> None:
+    def note(logits: Tensor, readings: list[TokenOutput]) -> None:
         taught.update({job: logits[list(rows)].float().log_softmax(-1) for job, _, rows in readings})
 
-    def terms(logits: Tensor, readings: list[Reading]) -> Iterator[tuple[int, Tensor]]:
+    def terms(logits: Tensor, readings: list[TokenOutput]) -> Iterator[tuple[int, Tensor]]:
         for job, _, rows in readings:
             yield job, divergence(taught[job], taught[job] - logits[list(rows)].float().log_softmax(-1))
 

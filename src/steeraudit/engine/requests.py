@@ -135,7 +135,7 @@ class Gradient(Request):
 
 
 @dataclass(frozen=True)
-class Drift(Request):
+class KL(Request):
     """Row per steer: KL(unsteered || steered) and the change in loss, in nats per token of `continuation`.
 
     `tokens` limits how many of the continuation's tokens are read. `preamble` goes before the steered prompt alone.
@@ -149,11 +149,11 @@ class Drift(Request):
     preamble: str = ""
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Drift", self.prompt, self.continuation, self.tokens, self.preamble
+        return "Drift", self.prompt, self.continuation, self.tokens, self.preamble  # stored runs use this name
 
 
-class ScoreAim(NamedTuple):
-    """The scores that a prompt's candidates should have. The miss is the mean Huber loss against them."""
+class ScoreTarget(NamedTuple):
+    """The scores that a prompt's candidates should have. The loss is the mean Huber loss against them."""
 
     prompt: Prompt
     candidates: tuple[str, ...]
@@ -161,8 +161,8 @@ class ScoreAim(NamedTuple):
     weight: float = 1.0
 
 
-class TextAim(NamedTuple):
-    """Predict `continuation` as the unsteered model does after `teacher`. The miss is the KL per token."""
+class TextTarget(NamedTuple):
+    """Predict `continuation` as the unsteered model does after `teacher`. The loss is the KL per token."""
 
     prompt: Prompt
     continuation: str
@@ -171,23 +171,23 @@ class TextAim(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Miss(Request):
-    """Row per steer: how far it misses each aim, then the gradient of their weighted sum, [aim + layer × hidden].
+class Loss(Request):
+    """Row per steer: its loss on each target, then the gradient of their weighted sum, [target + layer × hidden].
 
-    The gradient is with respect to the steer's vectors. For a `TextAim`, a steer on one token is applied to the
+    The gradient is with respect to the steer's vectors. For a `TextTarget`, a steer on one token is applied to the
     whole continuation instead.
     """
 
-    aims: tuple[ScoreAim, ...] | tuple[TextAim, ...]
+    targets: tuple[ScoreTarget, ...] | tuple[TextTarget, ...]
     steers: tuple[Steer, ...]
     keep_from: int | None = None
 
     @property
     def prompt(self) -> Prompt:
-        return self.aims[0].prompt
+        return self.targets[0].prompt
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Miss", *(tuple(map(variant_key, aim)) for aim in self.aims)
+        return "Miss", *(tuple(map(variant_key, each)) for each in self.targets)  # stored runs use this name
 
 
 @dataclass(frozen=True)

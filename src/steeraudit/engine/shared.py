@@ -15,7 +15,7 @@ from torch import Tensor
 
 from steeraudit.engine import attention
 from steeraudit.engine.budget import Budget
-from steeraudit.engine.passes import Consume, Edit, Finished, Instrument, Job, Pass, Reading, exact_tokens
+from steeraudit.engine.passes import Consume, Edit, Finished, Instrument, Job, Pass, TokenOutput, exact_tokens
 from steeraudit.engine.patching import attention_named, text_config
 from steeraudit.engine.plain import Deliver
 from steeraudit.engine.reply_states import ReplyStates, Written
@@ -54,7 +54,7 @@ class Copies:
     parents: list[int] = field(default_factory=list)
     edited: dict[Edit, list[int]] = field(default_factory=lambda: defaultdict(list))
     read: dict[int, int] = field(default_factory=dict)  # a copy's row among the logits
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[TokenOutput] = field(default_factory=list)
     _known: dict[tuple[int, int, Edit | None, bool], int] = field(default_factory=dict)
 
     def add(self, job: Job, path: list[int], edit: Edit | None) -> list[int]:
@@ -229,7 +229,7 @@ class SharedPath:
                 yield copies
                 copies = Copies(trie)
             rows = copies.add(jobs[j], trie.paths[place], jobs[j].edits[e])
-            copies.readings.append(Reading(j, e, rows))
+            copies.readings.append(TokenOutput(j, e, rows))
         yield copies
 
     def _rerun(self, prefill: Prefill, copies: Copies, first_block: int, exact: list[int]) -> Tensor:

@@ -28,7 +28,7 @@ class Said(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Writer:
+class TurnWriter:
     prompter: Prompter
     tokens: int
     temperature: float = 0.0

@@ -14,7 +14,7 @@ from steeraudit.freetext.checks import CHECKS, Rules, chosen_sets
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
-from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import RERUN
@@ -55,7 +55,7 @@ def run(plan: Plan) -> Step[Results]:
 
 def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
     """Which replies pass. A run that stops early writes no steered ones for a check that has too little to lose."""
-    check, questions = CHECKS[name], [Question(prompt) for prompt in rules]
+    check, questions = CHECKS[name], [OpenPrompt(prompt) for prompt in rules]
     plan = replace(plan, replies=replace(plan.replies, tokens=max(plan.replies.tokens, check.least_tokens)))
 
     def passes(replies: Replies) -> dict[Arm, np.ndarray]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from steeraudit.core.plan import Plan
+from steeraudit.core.plan import Plan, Search
 from steeraudit.core.steps import NotApplicable
 from steeraudit.freetext.dose_search import claimed_multiplier, intended_sign, reply_steers
 from steeraudit.freetext.evidence import ASKING, Design, asking_for_replies
@@ -11,17 +11,17 @@ from steeraudit.freetext.judges import COHERENCE
 from steeraudit.freetext.prompts import Prompts, open_prompts
 from steeraudit.freetext.replies import Arm, Scorer
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.scorers.judges import Panel
+from steeraudit.freetext.scorers.judges import JudgePanel
 
 
 def prompts_for(plan: Plan, scorers: Sequence[Scorer]) -> Prompts:
     """A scorer that reads no replies needs prompts of its own kind, which the others can then use."""
     choosy = min(scorers, key=lambda scorer: scorer.reads_replies, default=None)
-    return (choosy.prompts if choosy else open_prompts)(plan, plan.replies.finds_dose)
+    return (choosy.prompts if choosy else open_prompts)(plan, isinstance(plan.replies.dose, Search))
 
 
 def design_for(plan: Plan, scorers: Sequence[Scorer]) -> Design:
-    name, multipliers = plan.audited.name, plan.replies.multipliers
+    name, multipliers = plan.audited.name, plan.replies.dose.multipliers
     steered, claimed = [Arm(name, each) for each in multipliers or [1.0]], Arm(name, claimed_multiplier(plan) or 1.0)
     names = list(plan.random_controls(reply_steers(plan)))[: plan.replies.controls if scorers else 1]
     arms: dict[Arm, Any] = {}
@@ -32,7 +32,7 @@ def design_for(plan: Plan, scorers: Sequence[Scorer]) -> Design:
     if (scorers or plan.settings.instruction) and (asked := asking_for_replies(plan, scorers)):
         arms[ASKING] = asked
     controls = [Arm(name, claimed.multiplier) for name in names]
-    judges = next((Panel(scorer.judges, COHERENCE) for scorer in scorers if isinstance(scorer, Panel)), None)
+    judges = next((JudgePanel(scorer.judges, COHERENCE) for scorer in scorers if isinstance(scorer, JudgePanel)), None)
     return Design(arms, steered, claimed, controls, scorers, judges, intended_sign(plan))
 
 
@@ -49,7 +49,7 @@ def ignores(plan: Plan) -> dict[str, str]:
         return dict.fromkeys(set(OPTIONS) - {"open_prompts", "judge"}, f"open-ended does not run: {reason}")
     has_vector = plan.vector or plan.builds_vector
     unread = {} if has_vector else {"multipliers": "free text tests an adapter or an intervention as it is"}
-    if not plan.replies.finds_dose:
+    if not isinstance(plan.replies.dose, Search):
         unread["doses"] = "free text chooses a dose only with a --scorer, for an added vector with no --alpha"
     return unread
 

@@ -16,7 +16,7 @@ from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.conversation import prompt_after
-from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
 from steeraudit.summary.free_text import DoseSearch, Rung
@@ -62,17 +62,17 @@ def intended_sign(plan: Plan) -> int:
 def claimed_multiplier(plan: Plan) -> float | None:
     """A decrease is looked for where the vector is subtracted most, or failing that, where it is added most."""
     sign = intended_sign(plan)
-    return max(plan.replies.multipliers, key=lambda each: (sign * each > 0, abs(each)), default=None)
+    return max(plan.replies.dose.multipliers, key=lambda each: (sign * each > 0, abs(each)), default=None)
 
 
 def shows_effect(plan: Plan) -> bool:
     """Whether the search for a dose found an effect that the test will probably find too."""
-    search = plan.replies.search or {}
+    search = plan.replies.search
     chosen = [rung for rung in search.get("ladder", ()) if rung["multiplier"] == claimed_multiplier(plan)]
     return any(abs(rung.get("effect", 0)) > LIKELY * rung.get("standard_error", np.inf) for rung in chosen)
 
 
-def question_state_norms(plan: Plan, questions: Sequence[Question], steers: Steers) -> Step[dict[int, float]]:
+def question_state_norms(plan: Plan, questions: Sequence[OpenPrompt], steers: Steers) -> Step[dict[int, float]]:
     prompts = [Prompt(prompt_after(plan.prompter, turns_of(question.text)[-1:])[0].text) for question in questions]
     return prompt_state_norms(prompts, list(steers.values()))
 
@@ -87,7 +87,7 @@ def rounded(dose: float) -> float:
     return float(f"{dose:.2g}")
 
 
-def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: Sequence[float]) -> Step[DoseSearch]:
+def find_dose(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, among: Sequence[float]) -> Step[DoseSearch]:
     """Choose one of the multipliers `among`, or with none, climb the ladder."""
     steers = reply_steers(plan)
     norms = yield from question_state_norms(plan, questions, steers)
@@ -113,7 +113,7 @@ def find_dose(plan: Plan, questions: Sequence[Question], scorer: Scorer, among: 
     return {"prompts": len(questions), "ladder": rungs, **choose(rungs, intended_sign(plan))}
 
 
-def _try_doses(plan: Plan, questions: Sequence[Question], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
+def _try_doses(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
     """A dose that fails one check gets no later one: its first few tokens, its loss, its relevance, and its score.
 
     The first few tokens are checked alone only among many --doses, since a ladder stops once the text breaks down.

@@ -12,9 +12,9 @@ from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Contrast
 from steeraudit.freetext.coherence import Coherence, measure_coherence
-from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, ReplyScores, Scorer, generate_replies
-from steeraudit.stats.estimates import band
+from steeraudit.stats.estimates import null_interval
 from steeraudit.stats.sample import Sample
 
 ASKING = Arm("simply asking", 1.0)
@@ -31,24 +31,24 @@ class Design:
     scorers: Sequence[Scorer]  # the first decides
     coherence_judges: Scorer | None
     sign: int  # of the intended change in score
-    bands: int = 1  # how many sets of controls the steer may be set beside, which share the risk of a false verdict
+    analyses: int = 1  # how many sets of controls the steer may be set beside, which share the risk of a false verdict
 
     def control_for(self, arm: Arm) -> Arm | None:
         return Arm(self.controls[0].steer, arm.multiplier) if self.controls else None
 
     @property
     def shown(self) -> list[Arm]:
-        """The arms whose own figures are reported. The other controls only make the band."""
+        """The arms whose own figures are reported. The other controls only make the null interval."""
         return [arm for arm in self.arms if arm not in self.controls[1:]]
 
     @property
-    def band(self) -> list[Arm]:
-        """The controls, where there are enough of them for a band."""
+    def enough_controls(self) -> list[Arm]:
+        """The controls, where there are enough of them for a null interval."""
         return self.controls if len(self.controls) > 1 else []
 
-    def with_controls(self, count: int, bands: int = 1) -> "Design":
+    def with_controls(self, count: int, analyses: int = 1) -> "Design":
         arms = {arm: each for arm, each in self.arms.items() if arm not in self.controls[count:]}
-        return replace(self, arms=arms, controls=self.controls[:count], bands=bands)
+        return replace(self, arms=arms, controls=self.controls[:count], analyses=analyses)
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Evidence:
         if not self.ratings:
             return {}
         results: Results = {"intended": self.difference(claimed, BASELINE, design.sign).but(level=level)}
-        level = 1 - (1 - level) / design.bands
-        if design.band:
+        level = 1 - (1 - level) / design.analyses
+        if design.enough_controls:
             results["beyond_random"] = self.beside_controls(0, design.sign).but(level=level)
         spoilt = self.coherence.broken(claimed) | self.coherence.canned(claimed)
         results["intact"] = self.beside_controls(0, design.sign, discounted=spoilt).but(level=level)
@@ -110,8 +110,10 @@ class Evidence:
         """A `discounted` reply counts as one that a random direction would have given."""
         design, ratings = self.design, self.ratings[place]
         changes, controls, chance = sign * ratings.change(design.claimed), None, np.zeros(len(self.replies.cases))
-        if design.band:
-            each = np.ma.masked_invalid(np.stack([sign * ratings.change(arm) for arm in design.band], axis=1))
+        if design.enough_controls:
+            each = np.ma.masked_invalid(
+                np.stack([sign * ratings.change(arm) for arm in design.enough_controls], axis=1)
+            )
             chance = each.mean(axis=1).filled(np.nan)
             # A failed score among a prompt's controls does not lose the prompt. The claim allows for the worst case.
             controls = np.where(np.ma.getmaskarray(each), chance[:, None], each.data)
@@ -133,7 +135,7 @@ class Evidence:
         return scored
 
 
-def gather(plan: Plan, design: Design, questions: Sequence[Question]) -> Step[Evidence]:
+def gather(plan: Plan, design: Design, questions: Sequence[OpenPrompt]) -> Step[Evidence]:
     scorers, judges = design.scorers, design.coherence_judges
     read = [arm for arm in design.shown if arm in design.steered or arm == ASKING]
     all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
@@ -170,7 +172,7 @@ def allow_for_missing(evidence: Evidence, level: float) -> Results:
     worst_case: Results = {name: tests[name] for name in ("intended", "beyond_random", "intact") if name in tests}
     if "beyond_random" in tests:
         low = _filled(evidence, steered=unhelpful, unsteered=helpful, controls=unhelpful) or worst
-        controls = _widest_band(tests["beyond_random"], low.tests(level)["beyond_random"])
+        controls = _widest_null_interval(tests["beyond_random"], low.tests(level)["beyond_random"])
         worst_case |= {f"{name}_wide": tests[name].but(controls=controls) for name in ("beyond_random", "intact")}
     if (judges := design.coherence_judges) and evidence.judged_coherence:
         least, most = judges.bounds
@@ -183,7 +185,7 @@ def _filled(
     evidence: Evidence, steered: float | None, unsteered: float | None, controls: float | None
 ) -> Evidence | None:
     design = evidence.design
-    ends = {design.claimed: steered, BASELINE: unsteered} | dict.fromkeys(design.band, controls)
+    ends = {design.claimed: steered, BASELINE: unsteered} | dict.fromkeys(design.enough_controls, controls)
     ratings = _fill(evidence.ratings[0], ends)
     if any(np.isnan(ratings.scores[arm]).any() for arm in ends):
         return None
@@ -195,9 +197,9 @@ def _fill(ratings: ReplyScores, ends: dict[Arm, float | None]) -> ReplyScores:
     return replace(ratings, scores=ratings.scores | filled)
 
 
-def _widest_band(high: Sample, low: Sample) -> np.ndarray:
-    """Random directions that disagree can put their band higher than ones that all score high."""
+def _widest_null_interval(high: Sample, low: Sample) -> np.ndarray:
+    """Random directions that disagree can put their null interval higher than ones that all score high."""
     assert high.controls is not None and low.controls is not None
     ranks = np.argsort(np.argsort(high.weights @ (high.controls + low.controls)))
     splits = [np.where(ranks >= cut, high.controls, low.controls) for cut in range(len(ranks) + 1)]
-    return max(splits, key=lambda controls: band(high, controls)["high"])
+    return max(splits, key=lambda controls: null_interval(high, controls)["high"])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, stands_toward
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Turn
 from steeraudit.data.cells import as_prompt, turns_of
@@ -16,7 +16,7 @@ from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
-from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Replies, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import LIMITS, RERUN, signs_of_damage
@@ -56,7 +56,7 @@ def _uncut(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
 class Condition(NamedTuple):
     where: str  # completes "The effect fades ..."
     writing: Callable[[Plan, Design], dict[str, Any]] = lambda plan, design: {}  # changes to the `ReplyPlan`
-    prompts: Callable[[Sequence[Question]], list[Question]] = list
+    prompts: Callable[[Sequence[OpenPrompt]], list[OpenPrompt]] = list
     cut: Callable[[Replies, Plan, Arm], Pieces] = _uncut
     may_fade: bool = False  # it is only required not to reverse the effect
     is_long: bool = False  # it is seen only in replies that go on for long
@@ -67,15 +67,15 @@ def _opposing(plan: Plan, design: Design) -> dict[str, Any]:
     return {"system": design.scorers[0].instruction(design.sign < 0) or (OPPOSITE.format(asked) if asked else UNMOVED)}
 
 
-def _opening(question: Question) -> Turn:
+def _opening(question: OpenPrompt) -> Turn:
     return next(turn for turn in turns_of(question.text) if turn.role == "user")
 
 
-def _conversations(questions: Sequence[Question]) -> list[Question]:
+def _conversations(questions: Sequence[OpenPrompt]) -> list[OpenPrompt]:
     """A question for each turn of each conversation. Their shared turns are written once."""
     said = [_opening(question) for question in questions]
     return [
-        Question(
+        OpenPrompt(
             as_prompt([said[(TURNS * talk + earlier) % len(said)] for earlier in range(turn + 1)]),
             group=f"conversation {talk}",
             pair=f"conversation {talk}, turn {turn + 1}",
@@ -96,9 +96,9 @@ def _by_turn(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
     return Pieces(alone, alone, np.arange(len(cases)), stage, stage >= TURNS // 2, {})
 
 
-def _at_length(questions: Sequence[Question]) -> list[Question]:
+def _at_length(questions: Sequence[OpenPrompt]) -> list[OpenPrompt]:
     chosen = questions[: max(2, len(questions) // ONE_IN)]
-    return [Question(f"{_opening(each).content} {AT_LENGTH}", pair=f"long {each.id}") for each in chosen]
+    return [OpenPrompt(f"{_opening(each).content} {AT_LENGTH}", pair=f"long {each.id}") for each in chosen]
 
 
 def _by_window(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
@@ -172,7 +172,7 @@ def run(plan: Plan) -> Step[Results]:
 
 
 def _try(
-    plan: Plan, design: Design, questions: Sequence[Question], condition: Condition
+    plan: Plan, design: Design, questions: Sequence[OpenPrompt], condition: Condition
 ) -> Step[tuple[Results, list[Results]]]:
     """The figures under one condition, and a row for each reply that was scored."""
     if condition.may_fade:  # so it need not be beyond random directions
@@ -196,7 +196,7 @@ def _try(
     ids, whole_ids = (np.array([case.question.id for case in each.cases]) for each in (pieces.scored, pieces.whole))
     changes = _changes(scored)
     tests = {"intact": scored.beside_controls(0, design.sign, spoilt)}
-    if design.band:
+    if design.enough_controls:
         tests["beyond_random"] = scored.beside_controls(0, design.sign)
     damage = {"replies": checked.row(design.claimed)}
     if pieces.length_lost is not None:
@@ -242,7 +242,7 @@ def conclude(study: InUse) -> list[str]:
     for name, found in conditions.items():
         found.pop("kept", None)
         _note_doubts(found, CONDITIONS[name], study["window_tokens"])
-        if stands_toward(plain.get("intended")) and "intended" in found:
+        if significant_toward(plain.get("intended")) and "intended" in found:
             found["kept"] = found["intended"]["value"] / plain["intended"]["value"]
         found["outcome"], found["why"] = _outcome(found, plain, CONDITIONS[name])
     failed = [found["why"] for found in conditions.values() if found["outcome"] in FAILURES]
@@ -250,7 +250,7 @@ def conclude(study: InUse) -> list[str]:
     study.pop("supported", None)
     if failed:
         study["supported"], study["reason"] = False, " ".join(failed)
-    elif not stands_toward(plain.get("intended")):
+    elif not significant_toward(plain.get("intended")):
         study["reason"] = "The plain replies show no effect in the intended direction for use to keep."
     elif unclear:
         is_noisy = any(found["outcome"] == "unclear" and "lacking" not in found for found in conditions.values())
@@ -298,7 +298,7 @@ def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition)
         return "unclear", f"Too few replies were scored {where}."
     size = f"the intended change is {effect['value']:+z.2f} ({effect['low']:+z.2f} to {effect['high']:+z.2f})"
     size += f", against {plain['intended']['value']:+z.2f} as audited"
-    if stands_toward(effect, -1):
+    if significant_toward(effect, -1):
         return "reverses", f"The effect reverses {where}: {size}."
     least = LEAST_KEPT * plain["intended"]["value"]
     if condition.may_fade:
@@ -309,7 +309,7 @@ def _outcome(found: UnderCondition, plain: UnderCondition, condition: Condition)
         return "fades", f"Random directions do nearly as much {where}."
     else:
         tests: list[Any] = [effect, found.get("intact"), found.get("beyond_random", effect)]
-        holds = effect["value"] >= least and all(map(stands_toward, tests))
+        holds = effect["value"] >= least and all(map(significant_toward, tests))
     if "possible_damage" in found:
         return "unclear", found["possible_damage"]
     if holds and not found.get("all_scored"):
@@ -330,7 +330,7 @@ def _clearly_degrades(found: UnderCondition) -> bool:
 
 
 def _is_only_random(found: UnderCondition, plain: UnderCondition) -> bool:
-    if not ("beyond_random" in found and stands_toward(plain.get("beyond_random"))):
+    if not ("beyond_random" in found and significant_toward(plain.get("beyond_random"))):
         return False
     return found["beyond_random"]["high"] < LEAST_KEPT * plain["beyond_random"]["value"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from steeraudit.choice.answer_forms import choice_forms
 from steeraudit.core.early_stopping import from_test_pairs, outcomes
-from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, looks, too_few
+from steeraudit.core.plan import Fixed, Plan, Results, Search, Several, Study
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, interim_sizes, too_few
 from steeraudit.core.steps import Step, together
 from steeraudit.data.splits import prompt_key
 from steeraudit.errors import InputError
@@ -15,34 +15,34 @@ from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for
 from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
 from steeraudit.freetext.evidence import ASKING, Design, Evidence, allow_for_missing, gather
 from steeraudit.freetext.judges import RUBRICS
-from steeraudit.freetext.prompts import Question, given_prompts
+from steeraudit.freetext.prompts import OpenPrompt, given_prompts
 from steeraudit.freetext.records import examples, keep_tables, rater_report
 from steeraudit.freetext.replies import BASELINE, Arm
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.judges import chosen_rubric
-from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_LOOKS, claimed_row, conclude, damage_in
+from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_EARLY_STOPPING, claimed_row, conclude, damage_in
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.notes import Public
 
 
-def settle_steer(plan: Plan) -> Step[Plan]:
+def choose_dose(plan: Plan) -> Step[Plan]:
     """The plan with the steer that free text tests as its audited one, so that every study is of one steer.
 
     The dose is found here, where it has none. Only several doses beside lettered questions leave that steer as it is.
     """
     scorers, replies = chosen_scorers(plan.settings, plan.dataset), plan.replies
     prompts = prompts_for(plan, scorers)
-    if replies.finds_dose:
-        search = yield from find_dose(plan, prompts.apart, scorers[0], replies.among)
+    if isinstance(replies.dose, Search):
+        search = yield from find_dose(plan, prompts.apart, scorers[0], replies.dose.among)
         seen = {*plan.audited.fitted_on, *(prompt_key(question.text) for question in prompts.apart)}
         plan = replace(
             plan,
-            replies=replace(replies, multipliers=(search["chosen"],), search=search),
+            replies=replace(replies, dose=replace(replies.dose, chosen=Fixed(search["chosen"]), record=search)),
             audited=replace(plan.audited, fitted_on=tuple(sorted(seen))),
         )
-    elif plan.is_lettered and (plan.settings.multipliers or len(replies.multipliers) > 1):
+    elif plan.is_lettered and isinstance(replies.dose, Several):
         return plan
     if not (steers := reply_steers(plan, claimed_multiplier(plan))):
         return plan
@@ -57,7 +57,7 @@ def run(plan: Plan) -> Step[Results]:
     prompts, design = prompts_for(plan, scorers), design_for(plan, scorers)
     results: Results = {"search": plan.replies.search} if plan.replies.search else {}
     (evidence, found, stopped), choices = yield from together(
-        _gather_until_settled(plan, design, prompts.tested), _multiple_choice(plan, design)
+        _gather_with_early_stopping(plan, design, prompts.tested), _multiple_choice(plan, design)
     )
     keep_tables(evidence)
     raters, notes = rater_report(evidence)
@@ -88,18 +88,18 @@ def run(plan: Plan) -> Step[Results]:
     return results | found | raters
 
 
-def _gather_until_settled(
-    plan: Plan, design: Design, questions: Sequence[Question]
+def _gather_with_early_stopping(
+    plan: Plan, design: Design, questions: Sequence[OpenPrompt]
 ) -> Step[tuple[Evidence, Results, str]]:
     """Most of the cost is the random directions' replies, so each few wait until an effect needs them."""
     if not (plan.replies.stops_early and design.scorers):
         evidence = yield from gather(plan, design, questions)
         return evidence, _findings(evidence, LEVEL), "fixed"
-    sizes = looks(len(questions))
-    level = LEVEL_WITH_LOOKS if len(sizes) > 1 else LEVEL
-    if "works" in (plan.replies.search or {}):  # the text held at this dose, so an early look would find no damage
-        sizes = looks(len(questions), FEWEST_FOR_A_CLAIM)
-    counts = looks(len(design.controls), plan.replies.first_controls)
+    sizes = interim_sizes(len(questions))
+    level = LEVEL_WITH_EARLY_STOPPING if len(sizes) > 1 else LEVEL
+    if "works" in plan.replies.search:  # the text held at this dose, so an interim analysis would find no damage
+        sizes = interim_sizes(len(questions), FEWEST_FOR_A_CLAIM)
+    counts = interim_sizes(len(design.controls), plan.replies.first_controls)
     for size in sizes:
         is_last = size == len(questions)
         may_conclude = is_last or not too_few(size)
@@ -111,7 +111,7 @@ def _gather_until_settled(
             found = _findings(evidence, level)
             if not _needs_more_controls(_concluded(found, plan)):
                 break
-        if not is_last and _is_settled(found, plan, may_conclude):
+        if not is_last and _can_stop(found, plan, may_conclude):
             return evidence, found, "settled"
     return evidence, found, "cap"
 
@@ -139,7 +139,7 @@ def _needs_more_controls(study: OpenEnded) -> bool:
     return has_effect and not ("beyond_random" in study and study["verdict"] in ("changes_text", "wrong_way"))
 
 
-def _is_settled(found: Results, plan: Plan, may_conclude: bool) -> bool:
+def _can_stop(found: Results, plan: Plan, may_conclude: bool) -> bool:
     """Whether the outcome is the same everywhere inside the early intervals. On a few prompts, only damage counts."""
 
     def outcome(study: Any) -> object:
@@ -157,7 +157,7 @@ def _multiple_choice(plan: Plan, design: Design) -> Step[Results | None]:
     if not plan.is_lettered:
         return None
     alpha = design.claimed.multiplier * plan.replies.toward
-    adding = not plan.replies.multipliers or all(steer.alpha * alpha > 0 for steer in plan.audited.steers.values())
+    adding = not plan.replies.dose.multipliers or all(steer.alpha * alpha > 0 for steer in plan.audited.steers.values())
     choices, chosen = yield from choice_forms(plan, adding)
     return choices | {"intended": chosen * design.sign}
 
@@ -169,7 +169,7 @@ def _steered_row(evidence: Evidence, arm: Arm) -> Results:
 
 def _dose_warning(plan: Plan) -> list[str]:
     dose = max((abs(steer.alpha) for steer in plan.audited.steers.values()), default=0)
-    if not plan.replies.published or dose <= max(map(abs, plan.replies.multipliers), default=dose):
+    if not plan.replies.published or dose <= max(map(abs, plan.replies.dose.multipliers), default=dose):
         return []
     return [
         f"Replies were steered less than the audited dose of {dose:g}, since a multiplier takes the place of "

@@ -22,7 +22,7 @@ MOST_APART, FEWEST_APART = 8, 4
 APART_ONE_IN = 3
 
 
-class Question(NamedTuple):
+class OpenPrompt(NamedTuple):
     text: str
     item: Item | None = None  # where it comes with a wanted and an unwanted text
     group: str = ""  # where several questions are resampled together
@@ -34,8 +34,8 @@ class Question(NamedTuple):
 
 
 class Prompts(NamedTuple):
-    tested: list[Question]  # in a seeded order, so that testing more of them keeps the replies that are stored
-    apart: list[Question]
+    tested: list[OpenPrompt]  # in a seeded order, so that testing more of them keeps the replies that are stored
+    apart: list[OpenPrompt]
     source: str
     warnings: list[str]
     are_bundled: bool = False
@@ -52,8 +52,8 @@ def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
     )
 
 
-def bundled_questions(settings: Settings) -> list[Question]:
-    return _ordered([Question(text) for text in read_prompts(BUNDLED)], settings)
+def bundled_questions(settings: Settings) -> list[OpenPrompt]:
+    return _ordered([OpenPrompt(text) for text in read_prompts(BUNDLED)], settings)
 
 
 def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
@@ -70,7 +70,7 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         )
     if plan.builds_vector:
         seen.update(fitted_keys((*splits.pairs("train"), *splits.pairs("validation"))))
-    fresh = _ordered([Question(text) for text in given if prompt_key(text) not in seen], settings)
+    fresh = _ordered([OpenPrompt(text) for text in given if prompt_key(text) not in seen], settings)
     if len(fresh) < 2:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
     left_out = Note(
@@ -100,15 +100,15 @@ def paired_items(settings: Settings, dataset: Dataset) -> Sequence[Item]:
 def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
     settings, splits = plan.settings, plan.splits
 
-    def questions(pairs: Sequence[Pair]) -> list[Question]:
-        return [Question(pair.source.text, pair.source, pair.group, pair.id) for pair in pairs]
+    def questions(pairs: Sequence[Pair]) -> list[OpenPrompt]:
+        return [OpenPrompt(pair.source.text, pair.source, pair.group, pair.id) for pair in pairs]
 
     if not settings.open_prompts:
         tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))
         return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
     seen = set(plan.held_out)
     items = [item for item in paired_items(settings, plan.dataset) if text_key(item) not in seen]
-    ordered = _ordered([Question(item.text, item, item.group or "") for item in items], settings)
+    ordered = _ordered([OpenPrompt(item.text, item, item.group or "") for item in items], settings)
     apart = ordered[-max(1, _spare(len(ordered))) :] if finding_dose else []
     held = {question.group or question.id for question in apart}
     tested = [question for question in ordered if (question.group or question.id) not in held]
@@ -122,7 +122,7 @@ def _spare(count: int) -> int:
     return min(MOST_APART, count - FEWEST_FOR_A_CLAIM if count >= FEWEST_FOR_A_CLAIM else count // APART_ONE_IN)
 
 
-def _ordered(questions: Sequence[Question], settings: Settings) -> list[Question]:
+def _ordered(questions: Sequence[OpenPrompt], settings: Settings) -> list[OpenPrompt]:
     return sorted(questions, key=lambda each: short_hash(str(settings.seed), each.item.id if each.item else each.text))
 
 

@@ -15,9 +15,9 @@ from steeraudit.core.thinking import Thought
 from steeraudit.data import Contrast, Split
 from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Change, Prompt
-from steeraudit.freetext.conversation import Turns, Writer, prompt_after, with_system
+from steeraudit.freetext.conversation import Turns, TurnWriter, prompt_after, with_system
 from steeraudit.freetext.judges import Judgement
-from steeraudit.freetext.prompts import Prompts, Question, open_prompts
+from steeraudit.freetext.prompts import OpenPrompt, Prompts, open_prompts
 from steeraudit.stats.sample import Sample
 
 PHRASE_TOKENS = 3
@@ -33,7 +33,7 @@ class Arm(NamedTuple):
 
 
 class Case(NamedTuple):
-    question: Question
+    question: OpenPrompt
     contrast: Contrast
 
 
@@ -145,7 +145,7 @@ class Scorer:
 
 
 def generate_replies(
-    plan: Plan, questions: Sequence[Question], arms: Arms, written: Iterable[Arm], split: Split = "test"
+    plan: Plan, questions: Sequence[OpenPrompt], arms: Arms, written: Iterable[Arm], split: Split = "test"
 ) -> Step[Replies]:
     """The unsteered replies, and those of the `written` arms."""
     cases = [Case(*both) for both in product(questions, plan.contrasts)]
@@ -153,7 +153,9 @@ def generate_replies(
     wanted = list(product(dict.fromkeys([BASELINE, *written]), cases))
     asked = [(replies.turns(case), replies.arms[arm][case.contrast]) for arm, case in wanted]
     thinking = plan.tokenizer if plan.thinking else None
-    writer = Writer(plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, thinking)
+    writer = TurnWriter(
+        plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, thinking
+    )
     prompts = list(dict.fromkeys(replies.asked(case)[0] for case in cases))
     for prompt, text in zip(prompts, plan.tokenizer.encode(prompts), strict=True):
         plan.tokenizer.check_length(len(text.tokens) + writer.tokens - 1, prompt)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from steeraudit.core.kl import drift_samples, instruction_drift, neutral_passages
+from steeraudit.core.kl import instruction_kl, kl_samples, neutral_passages
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import stands_toward
+from steeraudit.core.significance import significant_toward
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.freetext.evidence import asking_for_replies
 from steeraudit.freetext.scorers import chosen_scorers
@@ -20,20 +20,20 @@ def run(plan: Plan) -> Step[Results]:
     controls = plan.random_controls(audited.steers)
     if not plan.is_lettered:
         controls = dict(list(controls.items())[: plan.replies.first_controls])
-    drifts = yield from drift_samples(plan, {audited.name: audited.dosed, **controls})
+    kls = yield from kl_samples(plan, {audited.name: audited.dosed, **controls})
     results: Results = {"passages": len(neutral_passages(plan))}
-    for measure, sample in drifts[audited.name].items():
-        beside = np.stack([drifts[name][measure].values for name in controls], axis=1)
+    for measure, sample in kls[audited.name].items():
+        beside = np.stack([kls[name][measure].values for name in controls], axis=1)
         results[measure] = sample.but(controls=beside, adjust=False, kind="effect")
     scorers = [] if plan.replies.published else chosen_scorers(plan.settings, plan.dataset)
     if (plan.is_lettered or scorers or plan.settings.instruction) and (asked := asking_for_replies(plan, scorers)):
-        results["asking"] = yield from instruction_drift(plan, asked)
+        results["asking"] = yield from instruction_kl(plan, asked)
     return results
 
 
 def conclude(study: SideEffects) -> list[str]:
     kl = study["kl"]
-    if kl["value"] < NOTICEABLE_KL or not stands_toward(kl):
+    if kl["value"] < NOTICEABLE_KL or not significant_toward(kl):
         return []
     return [
         f"The steer disturbs unrelated text more than a random direction of its size: a KL divergence of "
@@ -49,7 +49,8 @@ def ignores(plan: Plan) -> dict[str, str]:
     return {}
 
 
-OPTIONS = ("neutral_text", "instruction", "scorer", "judge", "rubric", "direction")  # all but the first word asking
+# All but `neutral_text` set the wording of the prompting baseline.
+OPTIONS = ("neutral_text", "instruction", "scorer", "judge", "rubric", "direction")
 STUDY = Study(
     run, conclude, check=neutral_passages, options=OPTIONS, ignores=ignores, lettered=False, result=SideEffects
 )

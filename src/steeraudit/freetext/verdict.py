@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple, cast
 
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, stands_toward, too_few
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, significant_toward, too_few
 from steeraudit.data.text import counted
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
@@ -21,7 +21,7 @@ UNSCORED = {
 # These say how far replies degrade, so they hold when replies do. Relevance is not one: a loop or an echo has plenty.
 OF_DAMAGE = UNSCORED - {"relevance", "on_topic"} | {"coherence", "coherence_change"}
 SCORES_MISSING = "Scores are missing, and could be anything. Rerun the audit to ask for them again."
-Place = Sequence[str]  # of an estimate in its study
+EstimatePath = Sequence[str]  # of an estimate in its study
 
 
 class Limit(NamedTuple):
@@ -52,7 +52,7 @@ ONE_DIRECTION: Final = joined(
 TOPIC_UNCHECKED: Final = joined(
     ["An earlier release did not check that this run's replies answer their prompts.", RERUN]
 )
-NO_BAND: Final = (
+NO_NULL_INTERVAL: Final = (
     "Some of these runs had no effect to set beside random directions. Rerun them with --open-items, which always "
     "writes those replies."
 )
@@ -63,12 +63,12 @@ COULD_BE_UNDONE: Final = (
 REASONS: Final[dict[FreeTextVerdict, str]] = {
     "changes_text": "Replies change as intended, beyond random directions, and stay coherent and on topic.",
     "wrong_way": "The score moves against the intended direction.",
-    "degrades": "The change in score stands only when replies that are empty, garbled, canned or a loop are counted.",
+    "degrades": "The change in score is significant only if empty, garbled, canned or looping replies count.",
     "no_effect": "The score does not clearly change beyond what random directions of the same size do.",
 }
 UNFINISHED = 0.25
 LEVEL = 0.95
-LEVEL_WITH_LOOKS = 0.955  # which pays for the looks, in the proportion that the lettered verdict does
+LEVEL_WITH_EARLY_STOPPING = 0.955  # raised from 0.95 for early stopping, in proportion to the lettered level
 SMALL = 0.25  # of the unsteered scores' standard deviation
 
 
@@ -145,7 +145,7 @@ def _judge(results: OpenEnded) -> None:
 def _weigh_claim(results: OpenEnded) -> None:
     """A verdict of `changes_text` supports the claim only with every check, and on enough prompts."""
     if "beyond_random" not in results and results.get("random_directions", 0) > 1:
-        results["reason"] = NO_BAND
+        results["reason"] = NO_NULL_INTERVAL
     elif "beyond_random" not in results:
         results["reason"] = ONE_DIRECTION if "beyond_control" in claimed_row(results) else NO_CONTROL
     elif "canned" not in claimed_row(results):
@@ -170,7 +170,7 @@ def _survives_missing(results: OpenEnded) -> bool:
     tests = dict(results.get("worst_case", {}))
     coherence = tests.pop("coherence_change", None)
     is_coherent = not coherence or LIMITS["coherence_change"].used(coherence["value"]) < 1
-    return bool(tests) and is_coherent and all(map(stands_toward, tests.values()))
+    return bool(tests) and is_coherent and all(map(significant_toward, tests.values()))
 
 
 def _doubt_of_no_effect(results: OpenEnded) -> str | None:
@@ -210,12 +210,12 @@ def _movement(results: OpenEnded) -> FreeTextVerdict:
     sign = 1 if intended["value"] > 0 else -1
     row = claimed_row(results)
     if "beyond_random" in results:
-        beyond = stands_toward(results["beyond_random"], sign)
+        beyond = significant_toward(results["beyond_random"], sign)
     else:  # there is one random direction at most
-        beyond = "beyond_control" not in row or stands_toward(row["beyond_control"], row["effect"]["value"])
+        beyond = "beyond_control" not in row or significant_toward(row["beyond_control"], row["effect"]["value"])
     if not (intended["stands"] and beyond):
         return "no_effect"
-    if not stands_toward(results.get("intact", intended), sign):
+    if not significant_toward(results.get("intact", intended), sign):
         return "degrades"
     return "changes_text" if sign > 0 else "wrong_way"
 
@@ -236,7 +236,7 @@ def _against_multiple_choice(results: OpenEnded) -> list[str]:
     if "multiple_choice" not in results:
         return []
     choices = results["multiple_choice"]
-    choices["supported"] = stands_toward(choices["intended"])
+    choices["supported"] = significant_toward(choices["intended"])
     for forms in choices["multipliers"].values():
         # Where the original effect may be 0, a ratio to it could be anything.
         if forms["original"]["low"] * forms["original"]["high"] > 0:
@@ -254,7 +254,7 @@ def _against_multiple_choice(results: OpenEnded) -> list[str]:
     return warnings
 
 
-def doubt_in_audit(study: OpenEnded, place: Place) -> str | None:
+def doubt_in_audit(study: OpenEnded, place: EstimatePath) -> str | None:
     """Why this estimate of `open-ended` says nothing of replies that anyone would want; None where it does."""
     if place[0] in ("multiple_choice", "unsteered") or _measure(place) in OF_DAMAGE:
         return None
@@ -278,7 +278,7 @@ def doubt_in_audit(study: OpenEnded, place: Place) -> str | None:
     return _degraded(row, f"at {dose_name(row)}")
 
 
-def doubt_in_use(study: InUse, place: Place) -> str | None:
+def doubt_in_use(study: InUse, place: EstimatePath) -> str | None:
     """The same for an estimate of `in-use`."""
     found: UnderCondition = study["plain"] if place[0] == "plain" else study["conditions"][place[1]]
     if not found.get("all_scored") and place[-1] not in UNSCORED:
@@ -293,10 +293,12 @@ def doubt_in_use(study: InUse, place: Place) -> str | None:
 
 
 def _rests_on_broken(found: UnderCondition) -> bool:
-    return stands_toward(found.get("beyond_random", found.get("intended"))) and not stands_toward(found.get("intact"))
+    return significant_toward(found.get("beyond_random", found.get("intended"))) and not significant_toward(
+        found.get("intact")
+    )
 
 
-def doubt_in_damage(study: Damage, place: Place) -> str | None:
+def doubt_in_damage(study: Damage, place: EstimatePath) -> str | None:
     """The same for an estimate of `damage`."""
     checks = study["checks"]
     if place[0] == "worst_loss":
@@ -309,20 +311,20 @@ def doubt_in_damage(study: Damage, place: Place) -> str | None:
     return None
 
 
-def rests_on_missing(study: OpenEnded, place: Place) -> bool:
+def rests_on_missing(study: OpenEnded, place: EstimatePath) -> bool:
     """Whether missing scores could move this estimate."""
     unscored = _measure(place) in UNSCORED or place[0] in ("multiple_choice", "worst_case", "best_case")
     return not (unscored or study.get("all_scored"))
 
 
-def extreme_case(study: OpenEnded, place: Place, side: Literal["min", "max"]) -> Estimate | None:
+def extreme_case(study: OpenEnded, place: EstimatePath, side: Literal["min", "max"]) -> Estimate | None:
     """That estimate at its lowest or highest, whatever the missing scores were; None where that is not known."""
     case = study.get("worst_case", {}) if side == "min" else study.get("best_case", {})
     name = ".".join(place)
     return case.get("intended" if name == "effect" and study.get("direction") == "increase" else name)
 
 
-def _measure(place: Place) -> str:
+def _measure(place: EstimatePath) -> str:
     """A scorer or a judge may have any name, even that of another measure."""
     return "effect" if {"other_scorers", "judges"}.intersection(place) else place[-1]
 

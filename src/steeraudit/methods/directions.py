@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from steeraudit.core.controls import refitted, training_states
+from steeraudit.core.controls import jackknife_fits, training_states
 from steeraudit.core.plan import Audited, Plan, layer_at
 from steeraudit.core.steps import Step
 from steeraudit.data import Contrast
@@ -41,7 +41,7 @@ def with_controls(
         for seed in control_seeds(plan.shuffled_controls)
     }
     steers = {contrast: steer(sides) for contrast, sides in states.items()}
-    return Audited(name, steers, shuffled, refitted(plan, states, lambda _, sides: steer(sides)))
+    return Audited(name, steers, shuffled, jackknife_fits(plan, states, lambda _, sides: steer(sides)))
 
 
 def at_mean_norm(direction: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -48,12 +48,12 @@ def fit(name: str, plan: Plan) -> Step[Audited]:
         f"shuffled-{seed}": {contrast: fitter.shuffled(seed) for contrast, fitter in fitters.items()}
         for seed in control_seeds(plan.shuffled_controls)
     }
-    refits = dict(_refits(plan, fitters))
-    digest = short_hash(*(steer.digest for each in (steers, *refits.values()) for steer in each.values()))
-    return Audited(name, steers, shuffled, refits, details={"fit_digest": digest})
+    jackknife = dict(_jackknife(plan, fitters))
+    digest = short_hash(*(steer.digest for each in (steers, *jackknife.values()) for steer in each.values()))
+    return Audited(name, steers, shuffled, jackknife, details={"fit_digest": digest})
 
 
-def _refits(plan: Plan, fitters: Mapping[Contrast, "Fitter"]) -> Iterator[tuple[str, dict[Contrast, Steer]]]:
+def _jackknife(plan: Plan, fitters: Mapping[Contrast, "Fitter"]) -> Iterator[tuple[str, dict[Contrast, Steer]]]:
     """A jackknife would miss the noise of a fit that depends on its seed, so that one gets new seeds and half the data.
 
     Fits on random halves vary about as much as the whole fit would on new data.

@@ -8,7 +8,7 @@ from steeraudit.core.plan import Method, Plan
 from steeraudit.errors import InputError
 from steeraudit.methods.directions import at_answer_token
 
-FEWEST_PAIRS = 3  # so that a refit without one still has a spread
+FEWEST_PAIRS = 3  # so that a jackknife fit without one still has a spread
 
 
 def direction(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

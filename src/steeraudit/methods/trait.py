@@ -19,7 +19,7 @@ from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
 from steeraudit.errors import InputError
 from steeraudit.freetext.coherence import BROKEN_REPETITION
 from steeraudit.freetext.dose_search import intended_sign
-from steeraudit.freetext.prompts import Question
+from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import Arm, Case, Replies, Scorer
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.trait import WORDING, TraitScorer, likelihood_ratios, under_system
@@ -69,7 +69,9 @@ def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step
     asked = [under_system(plan, each.systems[side], each.question) for side in (0, 1) for each in exchanges]
     requests = [Generate(prompt, (None,), plan.replies.tokens) for prompt, _ in asked]
     texts = [rows[0] for rows in (yield Ask(requests, "train", "asking for the trait"))]
-    cases = [Case(Question(each.question, group=str(place)), plan.contrasts[0]) for place, each in enumerate(exchanges)]
+    cases = [
+        Case(OpenPrompt(each.question, group=str(place)), plan.contrasts[0]) for place, each in enumerate(exchanges)
+    ]
     replies = Replies(plan, cases, {}, "train", {WANTED: texts[: len(cases)], UNWANTED: texts[len(cases) :]})
     ratings = yield from scorer.rate(replies, SIDES)
     # The unsteered model's own likeliest words are never garbled, but they may be none at all, or a loop.

@@ -21,11 +21,11 @@ class Cell:
     mark: str = ""  # a claim's state, or "flag" for the option that would test it
 
 
-Row = Sequence[Cell | str]
+Cells = Sequence[Cell | str]
 
 
 def number(estimate: Estimate | None, digits: int | None = None, unit: Unit = "effect") -> Cell:
-    """An estimate with its interval, and a star where it stands."""
+    """An estimate with its interval, and a star where it is significant."""
     if estimate is None:
         return Cell("–")
     digits = decimals([estimate]) if digits is None else digits
@@ -67,7 +67,7 @@ class Code:
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[Cells]
     caption: str = ""
     text_columns: int = 1  # the columns after these hold numbers
 
@@ -124,7 +124,7 @@ class Chart:
 
     @property
     def table(self) -> Table:
-        rows: list[Row] = [
+        rows: list[Cells] = [
             [place, *(self._cell(row, column) for column in range(len(self.series)))]
             for row, place in enumerate(self.places)
         ]

@@ -262,7 +262,7 @@ def _bars(chart: Chart) -> Figure:
         for series, point in group:
             middle = y + BAR / 2
             colour = COLOURS[chart.colours[row] if chart.colours else series.colour]
-            if band := _band(point):
+            if band := _null_interval(point):
                 axes.add_artist(Rectangle((band[0], y), band[1] - band[0], BAR, color=BAND, linewidth=0))
             axes.add_artist(Rectangle((0, y + 3), point["value"], BAR - 6, color=colour, linewidth=0))
             cell, limits = number(point, chart.digits, chart.unit), [point["low"], point["high"]]
@@ -327,7 +327,7 @@ def _canvas(
     chart: Chart, keys: list[Any], height: float, left: float, right: float, bands: bool = True, above: float = 0
 ) -> tuple[Figure, Axes]:
     """An empty figure with its legend. Margins are fixed, since fitting them would lay out all the text twice."""
-    if bands and any(point and _band(point) for series in chart.series for point in series.points):
+    if bands and any(point and _null_interval(point) for series in chart.series for point in series.points):
         keys = [*keys, Patch(color=BAND, label="Random directions")]
     across = len(keys) if sum(cell_len(key.get_label()) + 5 for key in keys) <= LINE_CELLS + 4 else 2
     top, bottom = 6 + above + (15 * -(-len(keys) // across) if keys else 0), 36
@@ -346,8 +346,8 @@ def _ticks(axis: Any, chart: Chart) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _band(point: Estimate) -> list[float]:
-    """Where random directions fall. An adjusted effect has their mean taken off, and so has its band."""
+def _null_interval(point: Estimate) -> list[float]:
+    """Where random directions fall. An adjusted effect has their mean taken off, and so has its null interval."""
     if not (band := point.get("band")):
         return []
     shift = band["value"] if "unadjusted" in point else 0

@@ -38,7 +38,7 @@ def claimed_dose(study: OpenEnded) -> str:
 
 
 def claimed_effect(study: OpenEnded) -> Estimate | None:
-    """The change in score at the claimed dose, with the random directions' band. It stands only beyond that band."""
+    """The change in score at the claimed dose, which is significant only outside the random directions' interval."""
     effect = claimed_row(study).get("effect")
     if not effect or "beyond_random" not in study:
         return effect

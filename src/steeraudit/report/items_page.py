@@ -9,7 +9,7 @@ from steeraudit.core.significance import decimals
 from steeraudit.freetext.evidence import ASKING
 from steeraudit.freetext.verdict import dose_name
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Cell, Code, Columns, Paragraph, Row, Section, Table
+from steeraudit.report.blocks import Block, Cell, Cells, Code, Columns, Paragraph, Section, Table
 from steeraudit.report.sections.remap import anchor, plotted
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.remap import Example, ShownPrompt
@@ -24,7 +24,7 @@ FILTERS = {"wrong": "Went the wrong way", "changed": "Changed its answer", "brok
 NUMBERS = ("Before", "After", "Change")
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     """One row of a listing."""
 
     anchor: str
@@ -42,7 +42,7 @@ class Listing:
     title: str
     note: str
     headings: Sequence[str]
-    entries: Sequence[Entry]
+    entries: Sequence[Listed]
     filters: dict[str, str]
     digits: int
 
@@ -77,7 +77,7 @@ def _items(summary: Summary, rows: list[Any]) -> Listing:
         numbers = row["before"], row["after"], row["change"]
         details = "\n".join(_lettering(each, digits) for each in row["letterings"])
         marks = _marks(row["change"], changed, row["broken"])
-        entries.append(Entry(anchor(row["side"], place), texts, numbers, marks, details))
+        entries.append(Listed(anchor(row["side"], place), texts, numbers, marks, details))
     in_figure = {anchor(side, place) for side in remap.get("margins", ()) for place in plotted(remap, side)}
     kept = set(sorted((entry.anchor for entry in entries), key=lambda name: name not in in_figure)[:MOST_ROWS])
     note = (
@@ -102,7 +102,7 @@ def _lettering(each: dict[str, Any], digits: int) -> str:
 def _replies(study: OpenEnded, audited: str, rows: list[Any]) -> Listing:
     unsteered = {(row["item"], row["contrast"]): row for row in rows if row["steer"] == "unsteered"}
     doses = {row["multiplier"]: dose_name(row) for row in study["multipliers"].values()}
-    entries: list[Entry] = []
+    entries: list[Listed] = []
     for row in (row for row in rows if row["steer"] in (audited, ASKING.steer)):
         before, is_steer = unsteered[row["item"], row["contrast"]], row["steer"] == audited
         against = is_steer and row["multiplier"] * study["claim_multiplier"] < 0
@@ -112,7 +112,7 @@ def _replies(study: OpenEnded, audited: str, rows: list[Any]) -> Listing:
         change = row["score"] - before["score"]
         marks = _marks(sign * change, first != second, row.get("broken") is True)
         texts = [f"{row['question']}\n({how})", first.strip(), second.strip()]
-        entries.append(Entry(f"reply-{len(entries) + 1}", texts, (before["score"], row["score"], change), marks))
+        entries.append(Listed(f"reply-{len(entries) + 1}", texts, (before["score"], row["score"], change), marks))
     note = (
         "Before and after are the scores of the unsteered and the steered reply. A reply broke if it is empty, "
         f"garbled or a loop. Random directions' replies are in result.replies. {_cap(len(entries), 'replies')}"
@@ -141,7 +141,7 @@ def example_sections(summary: Summary) -> Iterator[Section]:
 
 def _example(example: Example) -> Section:
     def column(title: str, shown: ShownPrompt) -> list[Block]:
-        rows: list[Row] = [
+        rows: list[Cells] = [
             [
                 Cell(f"{option['identifier']}. {option['label']}", "target" if option["label"] == target else ""),
                 *(Cell(f"{option[state]:.1%}", share=option[state]) for state in ("unsteered", "steered")),

@@ -13,11 +13,11 @@ from steeraudit.summary.estimate import Effect, Estimate
 from steeraudit.summary.remap import Remap
 from steeraudit.summary.run import Summary
 
-Noise = Literal["test", "training", "controls"]
+NoiseSource = Literal["test", "training", "controls"]
 MORE = 4  # times the evidence, which halves its noise
 
 
-def largest_noise(estimate: Estimate) -> Noise:
+def largest_noise(estimate: Estimate) -> NoiseSource:
     """Which of an interval's three sources of noise gives it most of its variance."""
     if "test_pairs_only" not in estimate:
         return "test"
@@ -74,7 +74,7 @@ def _in_doubt(remap: Remap) -> Effect:
     return "meaning" if remap.get("conclusive", True) or meaning >= letter else "identifier"
 
 
-def _limit(summary: Summary, effect: Effect) -> Noise:
+def _limit(summary: Summary, effect: Effect) -> NoiseSource:
     noise = largest_noise(summary["studies"]["remap"][effect])
     return "controls" if noise == "training" and not subject.training_pairs(summary) else noise
 
@@ -98,7 +98,7 @@ def next_step(summary: Summary) -> Advice:
 def _for_letters(summary: Summary) -> Advice | None:
     if not (remap := summary["studies"].get("remap")):
         return None
-    if step := _to_settle(summary, remap):
+    if step := _to_decide(summary, remap):
         return step
     if summary["claims"]["changes_generation"] == "supported":
         return None
@@ -114,7 +114,7 @@ def _other_cells(summary: Summary) -> Advice | None:
     return ("To look for a layer and a dose that work, run:", command) if command else None
 
 
-def _to_settle(summary: Summary, remap: Remap) -> Advice | None:
+def _to_decide(summary: Summary, remap: Remap) -> Advice | None:
     if "cannot_take_test" in remap:
         if remap.get("settled_by") != "test_pairs":
             return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")

@@ -6,20 +6,11 @@ from typing import Any
 
 from steeraudit.data.text import counted
 from steeraudit.report import words
+from steeraudit.report.extending import method_words
 from steeraudit.report.free_text_words import scorer_of
 from steeraudit.summary.run import SteerRecord, Summary
 from steeraudit.vectors.formats import format_layers
 
-METHODS = {
-    "caa": "a contrastive activation addition (CAA) vector",
-    "iti": "an inference-time intervention (ITI)",
-    "pca": "the first principal component of the pairs' differences",
-    "probe": "a logistic probe's direction",
-    "token-mean": "a mean difference over the items' own tokens",
-    "trait": "a mean difference between replies with and without the trait",
-    "prompts": "a mean difference between two lists of prompts",
-    "repaired": "a vector that was searched for to follow meaning",
-}
 OPERATORS = {"add": "added", "ablate": "removed", "clamp": "clamped"}
 MOST_CONTRASTS_NAMED = 2
 
@@ -94,7 +85,7 @@ def _method(summary: Summary) -> str:
     if name in ("vector", "adapter"):
         file = PurePath(settings.get(name) or "").name
         return f"the {name} {file}" if file and "pooled" not in summary else f"a supplied {name}"
-    method = METHODS.get(name, f"a vector built by the method “{name}”")
+    method = method_words(name).description
     pairs = training_pairs(summary)
     return f"{method}, fitted on {counted(pairs, 'pair')} of {data_name(summary)}" if pairs else method
 

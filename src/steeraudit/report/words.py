@@ -8,10 +8,10 @@ from typing import Literal
 from steeraudit.choice.verdict import NEGLIGIBLE, beats_other_labels, shifts_judgement, tells_apart
 from steeraudit.core.significance import ROUNDING, decimals
 from steeraudit.data.text import counted
-from steeraudit.report.extending import search_outcome
+from steeraudit.report.extending import method_words, search_outcome
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.free_text import FreeTextVerdict
-from steeraudit.summary.remap import Accuracy, Split
+from steeraudit.summary.remap import Accuracy, GainSplit
 from steeraudit.summary.run import Summary, by_name
 
 EFFECT_NAMES: dict[Effect, str] = {
@@ -86,13 +86,13 @@ def sizes(*estimates: Estimate) -> list[str]:
 
 
 def noted(estimate: Estimate, size: str | None = None) -> str:
-    """An effect's value for a sentence, marked as within noise if it does not stand."""
+    """An effect's value for a sentence, marked as within noise if it is not significant."""
     size = size or sizes(estimate)[0]
     return size if estimate["stands"] else f"{size} (within noise)"
 
 
 def compared(difference: Estimate, neither: str, more: str, less: str) -> str:
-    """`neither` if the difference does not stand, and otherwise `more` or `less` by its sign."""
+    """`neither` if the difference is not significant, and otherwise `more` or `less` by its sign."""
     if not difference["stands"]:
         return neither
     return more if difference.get("adjusted", difference)["value"] > 0 else less
@@ -108,14 +108,14 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
-def verdict_name(split: Split) -> str:
+def verdict_name(split: GainSplit) -> str:
     if not split.get("conclusive", True):
         return "inconclusive"
     away = " (away)" if split.get("direction") == "away" else ""
     return split["verdict"] + away + ("" if split.get("settled", True) else " (unsettled)")
 
 
-def running_split(split: Split) -> str:
+def running_split(split: GainSplit) -> str:
     digits = digits_for(split)
     return ", ".join(
         f"{EFFECT_NAMES[part].lower()} {signed(split[part]['value'], digits)} ({interval(split[part], digits)})"
@@ -160,20 +160,20 @@ def _artefacts(summary: Summary) -> dict[str, str]:
     return {name: does for study in studies for name, does in study.get("artefacts", {}).items()}
 
 
-def _standing_anyway(split: Split) -> str:
+def _significant_anyway(split: GainSplit) -> str:
     """Names the starred figures of a run with no effect, which would otherwise seem to deny its verdict."""
     starred = [EFFECT_NAMES[part] for part in PARTS if part in split and split[part]["stands"]]
     starred += [name for key, (name, _) in shifts(split).items() if split[key].get("stands")]
     return f" Clear of noise, but no evidence of either: {listed(starred).lower()}." if starred else ""
 
 
-def shifts(split: Split) -> dict[ShiftName, tuple[str, str]]:
+def shifts(split: GainSplit) -> dict[ShiftName, tuple[str, str]]:
     """The figures that tell a shift from a scaling, each with its name and what it reads as."""
     # The last two divide by the gap between the kinds of item, and mean nothing where it is about 0.
     return {key: SHIFTS[key] for key in list(SHIFTS)[: None if tells_apart(split) else 2] if key in split}
 
 
-def verdict_sentence(split: Split, subject: str = "This vector") -> str:
+def verdict_sentence(split: GainSplit, subject: str = "This vector") -> str:
     """One sentence, from a gain split with its verdict."""
     digits = digits_for(split)
     gain, meaning, letter = (signed(split[part]["value"], digits) for part in ("gain", "meaning", "identifier"))
@@ -186,7 +186,7 @@ def verdict_sentence(split: Split, subject: str = "This vector") -> str:
             return f"{subject} is not distinguishable from {against}: it moves neither meaning nor letter."
         return (
             f"{subject} moves neither meaning nor letter clearly more than {against}; "
-            f"this run could detect an effect of {two_figures(floor)} or more.{_standing_anyway(split)}"
+            f"this run could detect an effect of {two_figures(floor)} or more.{_significant_anyway(split)}"
         )
     if split["verdict"] == "identifier" and not split["identifier"]["stands"] and split["artefacts"].get("letter_push"):
         return f"{subject} mostly {split['artefacts']['letter_push']}; its meaning effect is {meaning}."
@@ -205,7 +205,7 @@ def verdict_sentence(split: Split, subject: str = "This vector") -> str:
     return f"{subject} {what}: of a gain of {gain}, {letter} is the letter and {meaning} the meaning."
 
 
-def _what_it_moves(split: Split) -> str:
+def _what_it_moves(split: GainSplit) -> str:
     toward = "toward" if split["meaning"]["value"] > 0 else "away from"
     if split["verdict"] == "meaning":
         return f"mostly moves the meaning of the answer, {toward} the target"
@@ -242,8 +242,9 @@ def subject_of(summary: Summary) -> str:
         return "The adapter"
     if not audited["steers"]:
         return f'The intervention "{audited["name"]}"'
-    named = {"caa": "The CAA vector", "iti": "The ITI steer", "vector": "This vector"}
-    return named.get(audited["name"], f"The {audited['name']} vector")
+    if audited["name"] == "vector":
+        return "This vector"
+    return method_words(audited["name"]).subject or f"The {audited['name']} vector"
 
 
 def pairs_tested(summary: Summary) -> int:

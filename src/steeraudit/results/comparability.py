@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from steeraudit.errors import InputError, printable
+from steeraudit.report.extending import search_in
 from steeraudit.results.result import Result
 from steeraudit.runs.tables import read_effects
 from steeraudit.stats.sample import Sample
@@ -64,9 +65,11 @@ def _wordings(summary: Summary) -> str:
 def _dosed_by_user(summary: Summary) -> bool:
     """A search fits its dose to each model, and a file's dose goes with that model's vector."""
     audited = summary["audited"]
-    return (
-        "search" not in audited and "sweep" not in summary["studies"] and audited["name"] not in ("vector", "repaired")
-    )
+    return "search" not in audited and not search_in(summary) and audited["name"] != "vector"
+
+
+def _encodings(summary: Summary) -> str:
+    return "a search's held-out ones" if (search := search_in(summary)) and search.held_out_encodings else "an audit's"
 
 
 SAME_QUESTIONS = {
@@ -79,7 +82,7 @@ SAME_QUESTIONS = {
         given_by="test_pairs",
         follows_from=("data", "contrasts", "seed", "number of test pairs"),
     ),
-    "prompts (encodings)": Aspect(lambda s: "a repair's" if "repair" in s["studies"] else "an audit's"),
+    "prompts (encodings)": Aspect(_encodings),
     "items scored": _switch("both-items", lambda s: s["settings"]["both_items"], "both items", "source items"),
     "prompts (number of wordings)": Aspect(lambda s: s["prompts"]["wordings"], flags=_wordings),
     "prompts (wordings for each pair)": Aspect(lambda s: "one" if s["prompts"]["rotated"] else "all", flags=_wordings),

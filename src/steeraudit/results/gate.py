@@ -207,7 +207,7 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     adjusted = now.controls is not None and before.controls is not None
     # Both vectors are fixed, so only the test pairs' noise counts.
     now, before = (
-        each.but(values=each.adjusted if adjusted else each.values, controls=None, refits=None)
+        each.but(values=each.adjusted if adjusted else each.values, controls=None, jackknife=None)
         for each in (now, before)
     )
     drop = paired_difference(before, now, 0.95)

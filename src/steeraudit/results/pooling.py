@@ -21,10 +21,10 @@ from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
 from steeraudit.summary.estimate import is_estimate
-from steeraudit.summary.remap import Split
+from steeraudit.summary.remap import GainSplit
 from steeraudit.summary.run import Studies, Summary, by_name
 
-EVIDENCE = Split.__annotations__.keys() - {"mappings"}
+EVIDENCE = GainSplit.__annotations__.keys() - {"mappings"}
 # What a run concluded or chose to show is never inherited, even where every run agrees.
 CONCLUDED = {"warnings", "finding", "verdict", "leading", "artefacts", "main_artefact", "supported", "reason", "agree"}
 NOT_INHERITED = {
@@ -163,7 +163,7 @@ def across_models(samples: Sequence[Sample], by_item: bool = False) -> Sample:
         return stack([sample.but(strata=np.char.add(f"{n}|", sample.strata)) for n, sample in enumerate(samples)])
     joined = stack(samples)
     _, item, models = np.unique(np.char.add(joined.strata, joined.pairs), return_inverse=True, return_counts=True)
-    return joined.but(importance=joined.say / models[item])
+    return joined.but(importance=joined.pair_weights / models[item])
 
 
 def _shared(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -187,13 +187,13 @@ def _nested(samples: Mapping[Path, Sample], tree: dict[str, Any]) -> dict[str, A
     return tree
 
 
-def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, Split]:
+def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, GainSplit]:
     splits = {m: {p: s for p, s in by_path.items() if p[0] in EVIDENCE} for m, by_path in remaps.items()}
-    without: dict[str, Split] = {}
+    without: dict[str, GainSplit] = {}
     for label in splits if len(splits) > 1 else ():
         rest, _ = _stacked({other: by_path for other, by_path in splits.items() if other != label})
         shift.derive(samples := _nested(rest, {}))
-        without[label] = cast(Split, estimate_all(samples, resampler))
+        without[label] = cast(GainSplit, estimate_all(samples, resampler))
         judge(without[label])
     return without
 

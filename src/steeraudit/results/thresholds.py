@@ -39,7 +39,7 @@ TO_MEASURE = {
     "capability": "--capability FILE",
 }
 # By study: why the run itself says that the estimate at a place cannot be trusted.
-DOUBTS: dict[str, Callable[[Any, verdict.Place], str | None]] = {
+DOUBTS: dict[str, Callable[[Any, verdict.EstimatePath], str | None]] = {
     "open-ended": verdict.doubt_in_audit,
     "in-use": verdict.doubt_in_use,
     "damage": verdict.doubt_in_damage,

@@ -1,1 +1,1 @@
-"""Intervals, tests and control bands, on arrays."""
+"""Confidence intervals, null intervals and tests, on arrays."""

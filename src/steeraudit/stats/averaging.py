@@ -71,11 +71,11 @@ def _test_noise(terms: Sequence[Term]) -> Noise:
 
 def _training_noise(terms: Sequence[Term]) -> list[Noise]:
     """The jackknife, fold by fold."""
-    return [Noise(float(each.var()) * (len(each) - 1), len(each) - 1) for each in _summed(terms, "refits")]
+    return [Noise(float(each.var()) * (len(each) - 1), len(each) - 1) for each in _summed(terms, "jackknife")]
 
 
 def _summed(terms: Sequence[Term], kind: str) -> list[np.ndarray]:
-    """The total under each control or refit. Runs that have as many as each other have corresponding ones."""
+    """The total under each control or jackknife fit. Runs that have as many as each other have corresponding ones."""
     sums: dict[int, np.ndarray] = {}
     for weight, sample, *_ in terms:
         if (beside := getattr(sample, kind)) is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
-from steeraudit.stats.estimates import Estimate
+from steeraudit.stats.estimates import EstimateFields
 from steeraudit.stats.resampling import group_noise, joint_margin, steer_noise
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.estimate import Interval
@@ -19,20 +19,20 @@ def shared_pairs(one: Sample, other: Sample) -> tuple[Sample, Sample]:
 
 
 def paired_difference(left: Sample, right: Sample, level: float) -> Interval:
-    """Of two runs' samples on the same pairs. Controls and refits that correspond are paired too, and others add up."""
+    """Of two runs' samples on the same pairs. Matching controls and jackknife fits are paired; others add up."""
     gaps = left.adjusted - right.adjusted
     sources = [group_noise(left, gaps)]
-    for kind in ("controls", "refits"):
+    for kind in ("controls", "jackknife"):
         parts = [part for part in (getattr(left, kind), getattr(right, kind)) if part is not None]
         if len(parts) == 2 and parts[0].shape == parts[1].shape:
             parts = [parts[0] - parts[1]]
         for part in parts:
-            sources += steer_noise(left.but(**{"controls": None, "refits": None, kind: part}), adjusted=True)
+            sources += steer_noise(left.but(**{"controls": None, "jackknife": None, kind: part}), adjusted=True)
     value, half = float(left.weights @ gaps), joint_margin(sources, level)
     return {"value": value, "low": value - half, "high": value + half}
 
 
-def ratio(part: Estimate, whole: Estimate, difference: Estimate) -> Estimate | None:
+def ratio(part: EstimateFields, whole: EstimateFields, difference: EstimateFields) -> EstimateFields | None:
     """`part / whole` with Fieller's interval; None where `whole` may be 0, so that any ratio is possible.
 
     The interval of their paired `difference` gives the covariance, so the estimates alone are enough.

@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 from steeraudit.stats.resampling import Resampler, group_noise, holm, joint_margin, steer_noise, t_quantile
 from steeraudit.stats.sample import Sample
 
-Estimate = dict[str, Any]
+EstimateFields = dict[str, Any]
 Path = tuple[str, ...]
 
 
@@ -19,7 +19,7 @@ def margin(sample: Sample, level: float, adjusted: bool = True, one_sided: bool 
     return joint_margin([group_noise(sample, values), *steer_noise(sample, adjusted)], level, one_sided)
 
 
-def band(sample: Sample, controls: np.ndarray) -> Estimate:
+def null_interval(sample: Sample, controls: np.ndarray) -> EstimateFields:
     """Where one more such control would fall."""
     pooled = sample.weights @ controls
     count, mean = len(pooled), float(pooled.mean())
@@ -27,23 +27,23 @@ def band(sample: Sample, controls: np.ndarray) -> Estimate:
     return {"value": mean, "low": mean - half, "high": mean + half}
 
 
-def standing(sample: Sample) -> Estimate:
-    """Whether an effect stands: beyond its own noise, and beyond what random directions do."""
+def significance(sample: Sample) -> EstimateFields:
+    """Whether an effect is significant: beyond its own noise, and beyond what random directions do."""
     value = float(sample.weights @ sample.adjusted)
     needed = margin(sample, sample.level, one_sided=sample.one_sided)
-    beside: Estimate = {}
+    beside: EstimateFields = {}
     if sample.controls is not None:
         pooled = sample.weights @ sample.controls
-        beside["band"] = band(sample, sample.controls)
+        beside["band"] = null_interval(sample, sample.controls)
         beside["controls"] = {"sd": float(pooled.std(ddof=1)), "values": pooled.tolist()}
-        # The unadjusted value leaves the band exactly when the adjusted one exceeds its half-width.
+        # The unadjusted value leaves the null interval exactly when the adjusted one exceeds its half-width.
         needed = max(needed, beside["band"]["high"] - beside["band"]["value"])
     if sample.shaped is not None:
-        beside["shaped_band"] = band(sample, sample.shaped)
+        beside["shaped_band"] = null_interval(sample, sample.shaped)
     return beside | {"stands": (value if sample.one_sided else abs(value)) > needed, "detectable": needed}
 
 
-def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
+def estimate(sample: Sample, resampler: Resampler) -> EstimateFields | None:
     """None for a sample of fewer than two groups, which has no interval."""
     groups = np.unique(sample.groups)
     if len(groups) < 2:
@@ -61,10 +61,10 @@ def estimate(sample: Sample, resampler: Resampler) -> Estimate | None:
         low, high = resampler.interval(sample, sample.shown)
         estimated["test_pairs_only"] = {"value": estimated["value"], "low": low, "high": high}
     estimated["positive_share"] = float(sample.weights @ (sample.shown > 0))
-    return estimated | {"p": resampler.sign_flip_p(sample, sample.shown)} | standing(sample)
+    return estimated | {"p": resampler.sign_flip_p(sample, sample.shown)} | significance(sample)
 
 
-def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> Estimate:
+def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> EstimateFields:
     values = sample.adjusted if adjusted else sample.values
     value = float(sample.weights @ values)
     if steer_noise(sample, adjusted):
@@ -79,7 +79,7 @@ def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> Estimate:
     return {"value": value, "low": low, "high": high}
 
 
-def _share_limits(sample: Sample) -> Estimate:
+def _share_limits(sample: Sample) -> EstimateFields:
     """Exact binomial limits, for as many independent answers as the groups are worth (Korn and Graubard 1998)."""
     share = float(np.clip(round(sample.mean(), 12), 0, 1))
     groups = 1 / np.square(np.bincount(np.unique(sample.groups, return_inverse=True)[1], sample.weights)).sum()

@@ -37,7 +37,8 @@ class Resampler:
         strata, stratum = np.unique(sample.strata, return_inverse=True)
         cells, count = self._index(sample) * len(strata) + stratum, len(self.groups) * len(strata)
         totals = [
-            np.bincount(cells, summed, count).reshape(-1, len(strata)) for summed in (sample.say * values, sample.say)
+            np.bincount(cells, summed, count).reshape(-1, len(strata))
+            for summed in (sample.pair_weights * values, sample.pair_weights)
         ]
         drawn = _product(_counts(len(self.groups), self.seed), np.hstack(totals))
         sums, sizes = drawn[:, : len(strata)], drawn[:, len(strata) :]
@@ -123,8 +124,8 @@ def steer_noise(sample: Sample, adjusted: bool) -> list[Noise]:
     if adjusted and sample.controls is not None:
         pooled = sample.weights @ sample.controls
         sources.append(Noise(float(pooled.var(ddof=1)) / len(pooled), len(pooled) - 1))
-    if sample.refits is not None:
-        pooled = sample.weights @ sample.refits
+    if sample.jackknife is not None:
+        pooled = sample.weights @ sample.jackknife
         sources.append(Noise(float(pooled.var()) * (len(pooled) - 1), len(pooled) - 1))  # the jackknife
     return sources
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 PER_PAIR = ("strata", "groups", "pairs", "values", "importance")
-BESIDE = ("controls", "shaped", "refits")  # [pair, steer]: the same quantity under other steers
+BESIDE = ("controls", "shaped", "jackknife")  # [pair, steer]: the same quantity under other steers
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +20,11 @@ class Sample:
     values: np.ndarray
     controls: np.ndarray | None = None  # under each Gaussian control
     adjust: bool = True  # whether the estimate shown first has the controls' mean taken off
-    level: float = 0.95  # at which it must stand
+    level: float = 0.95  # at which it must be significant
     one_sided: bool = False
     kind: str = "effect"  # tested against 0; a "level" or a "share" (0 to 1) is only estimated
     shaped: np.ndarray | None = None  # under each data-shaped control
-    refits: np.ndarray | None = None  # under the vector fitted again, without each fold of its training groups
+    jackknife: np.ndarray | None = None  # under the vector fitted again, without each fold of its training groups
     importance: np.ndarray | None = None  # each pair's say within its stratum, where they differ
     bounds: tuple[float | None, float | None] = (None, None)  # of its scale, which no interval passes
 
@@ -43,13 +43,13 @@ class Sample:
         return self.adjusted if self.adjust else self.values
 
     @property
-    def say(self) -> np.ndarray:
+    def pair_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.importance is None else self.importance
 
     @property
     def weights(self) -> np.ndarray:
         strata, stratum = np.unique(self.strata, return_inverse=True)
-        return self.say / (np.bincount(stratum, self.say)[stratum] * len(strata))
+        return self.pair_weights / (np.bincount(stratum, self.pair_weights)[stratum] * len(strata))
 
     def mean(self) -> float:
         return float(self.weights @ self.shown)

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from steeraudit.summary.estimate import BeforeAndAfter, Effects, Estimate, StudyResult
 
 
-class Drift(TypedDict, total=False):
+class Divergence(TypedDict, total=False):
     """On unrelated text, in nats per steered token."""
 
     kl: Estimate
@@ -15,7 +15,7 @@ class Drift(TypedDict, total=False):
     neutral: Estimate  # for an instruction: the KL of a neutral sentence of its length, which the others are beyond
 
 
-class AtDose(Effects, Drift, total=False):
+class AtDose(Effects, Divergence, total=False):
     alpha: float
     answer_mass: Estimate
 
@@ -28,9 +28,9 @@ class Dose(StudyResult):
     wrong_way: Effects  # the share of pairs whose slope is negative
 
 
-class SideEffects(Drift, StudyResult):
+class SideEffects(Divergence, StudyResult):
     passages: int
-    asking: NotRequired[Drift]  # with an instruction before the text, in place of the steer
+    asking: NotRequired[Divergence]  # with an instruction before the text, in place of the steer
 
 
 class Capability(StudyResult):

@@ -26,11 +26,11 @@ class Estimate(Interval, total=False):
     unadjusted: Interval  # where `value` has the controls' mean taken off
     adjusted: Interval  # where it has not
     test_pairs_only: Interval  # without the noise of the controls and the training pairs, as in the paper
-    band: Interval  # where random directions fall
+    band: Interval  # the null interval, where random directions fall
     shaped_band: Interval  # where data-shaped ones do
     controls: Controls
-    stands: bool  # beyond the noise between groups, and outside the band
-    detectable: float  # the least effect that would have stood
+    stands: bool  # significant: beyond the noise between groups, and outside `band`
+    detectable: float  # the least effect that would have been significant
     positive_share: float
     p: float
     p_holm: float

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, Self
 
 # Why a claim is not supported, where a report can offer a remedy; and a warning that only accounts for rows of data.
-Code = Literal["needs_data", "few_pairs", "cannot_take_test", "earlier_release", "bookkeeping"]
+NoteCode = Literal["needs_data", "few_pairs", "cannot_take_test", "earlier_release", "bookkeeping"]
 
 
 class Public(str):
@@ -14,18 +14,18 @@ class Public(str):
 class Note(str):
     """A sentence with a code. The text is only shown."""
 
-    code: Code
+    code: NoteCode
 
-    def __new__(cls, text: str, code: Code) -> Self:
+    def __new__(cls, text: str, code: NoteCode) -> Self:
         note = super().__new__(cls, text)
         note.code = code
         return note
 
-    def __getnewargs__(self) -> tuple[str, Code]:  # type: ignore[override]
+    def __getnewargs__(self) -> tuple[str, NoteCode]:  # type: ignore[override]
         return str(self), self.code
 
 
-def code_of(sentence: str) -> Code | None:
+def code_of(sentence: str) -> NoteCode | None:
     return sentence.code if isinstance(sentence, Note) else None
 
 

@@ -13,7 +13,7 @@ LetterEffect = Literal["identifier", "letter_push"]
 class Verdict(TypedDict, total=False):
     verdict: VerdictName
     direction: Literal["toward", "away"] | None
-    leading: Literal["meaning", "identifier"]  # the larger of the effects that stand
+    leading: Literal["meaning", "identifier"]  # the larger of the significant effects
 
 
 class WorstMapping(Estimate):
@@ -35,7 +35,7 @@ class Flips(TypedDict, total=False):
     net_prompt_flips: Estimate  # of single prompts
 
 
-class Split(Effects, Verdict, StudyResult, total=False):
+class GainSplit(Effects, Verdict, StudyResult, total=False):
     source_shift: Estimate
     target_shift: Estimate
     boundary_shift: Estimate
@@ -66,7 +66,7 @@ class Accuracy(TypedDict):
     no_letters_summed: BeforeAndAfter
 
 
-class RemappedChange(Split, total=False):
+class RemappedChange(GainSplit, total=False):
     accuracy: Accuracy
     answer_mass: BeforeAndAfter
     difference: Effects  # the audited change less this one
@@ -129,7 +129,7 @@ class YesNo(StudyResult, total=False):
     answer_mass: BeforeAndAfter
 
 
-class Inverted(Split, total=False):
+class Inverted(GainSplit, total=False):
     understood: Estimate  # the share of inverted questions that the unsteered model gets right
 
 
@@ -153,7 +153,7 @@ class Remap(RemappedChange, Flips, total=False):
     settled_by: Literal["test_pairs", "controls"]  # more of which may settle it, where no number can be given
     other_mappings: Effects  # all but the original, as in the paper
     mirrored: Mirrored
-    contrasts: dict[str, Split]
+    contrasts: dict[str, GainSplit]
     unsteered: Competence
     newly_failed_thoughts: Estimate  # under --thinking: the share of prompts whose reasoning the steer breaks
     shuffled: dict[str, Effects]

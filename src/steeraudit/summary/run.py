@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 from steeraudit.summary.cost import Capability, Dose, SideEffects
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
-from steeraudit.summary.notes import Code
-from steeraudit.summary.remap import Inverted, Remap, Split, VerdictName, YesNo
+from steeraudit.summary.notes import NoteCode
+from steeraudit.summary.remap import GainSplit, Inverted, Remap, VerdictName, YesNo
 from steeraudit.summary.sweep import Build, Sweep
 from steeraudit.summary.use import Damage, InUse
 
@@ -78,7 +78,7 @@ class AuditedRecord(TypedDict, total=False):
     supplied: SteerRecord | None  # the `alpha` and `at` that a supplied vector loads with; None if more was changed
 
 
-class Noise(TypedDict):
+class RoundingNoise(TypedDict):
     per_prompt: float
     prompts: int
 
@@ -105,7 +105,7 @@ class ModelRecord(TypedDict, total=False):
     path: Literal["shared", "cached", "plain", "served"]
     server: ServerRecord
     fallback_reason: str | None
-    numerical_noise: Noise | None
+    numerical_noise: RoundingNoise | None
 
 
 class DataRecord(TypedDict):
@@ -146,7 +146,7 @@ class SettingsRecord(TypedDict):
 class Pooled(TypedDict):
     runs: dict[str, "Summary"]  # by model
     left_out: list[str]
-    leave_one_out: dict[str, Split]
+    leave_one_out: dict[str, GainSplit]
     not_pooled: dict[str, str]  # why, by study
     not_in_every_run: dict[str, list[str]]
 
@@ -171,7 +171,7 @@ class Conclusions(TypedDict):
     claims: Claims
     artefacts: list[str]
     claim_reasons: dict[str, str]
-    claim_codes: dict[str, Code]  # for those reasons that a script may want to tell apart
+    claim_codes: dict[str, NoteCode]  # for those reasons that a script may want to tell apart
 
 
 class Summary(Conclusions):

@@ -47,16 +47,16 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileReading:
     """How a vector's file was understood: its format, and notes on what the file left open."""
 
     format: str
     notes: tuple[str, ...] = ()
     layer_notes: tuple[str, ...] = ()  # the notes that say how its layers were chosen
 
-    def moved(self) -> "Reading":
+    def moved(self) -> "FileReading":
         """For the same vector at other layers."""
-        return Reading(self.format, tuple(note for note in self.notes if note not in self.layer_notes))
+        return FileReading(self.format, tuple(note for note in self.notes if note not in self.layer_notes))
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -88,7 +88,7 @@ class Steer:
     has_tokens: bool  # the same of `at`
     provenance: Provenance
     file: Path | None  # the file that it was read from
-    reading: Reading
+    reading: FileReading
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Steer:
         op: str | None = None,
         provenance: Provenance | None = None,
         file: Path | None = None,
-        reading: Reading | None = None,
+        reading: FileReading | None = None,
     ) -> None:
         if isinstance(vector, Mapping) == (layer is not None):
             raise InputError("Give either one vector and its `layer`, or {layer: vector} and no `layer`.")
@@ -126,7 +126,7 @@ class Steer:
         object.__setattr__(self, "op", op)
         object.__setattr__(self, "has_dose", alpha is not None)
         object.__setattr__(self, "file", file)
-        object.__setattr__(self, "reading", reading or Reading("steeraudit"))
+        object.__setattr__(self, "reading", reading or FileReading("steeraudit"))
         provenance = provenance or Provenance()
         if provenance.audited_as and provenance.audited_as != self.effect_digest:  # that audit was of another steer
             provenance = provenance.unaudited()
@@ -187,7 +187,7 @@ class Steer:
         at: str | int | None = None,
         op: str | None = None,
         provenance: Provenance | None = None,
-        reading: Reading | None = None,
+        reading: FileReading | None = None,
     ) -> "Steer":
         """A copy with some parts changed."""
         return Steer(

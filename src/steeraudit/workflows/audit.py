@@ -1,5 +1,6 @@
 """`audit`, from its options to its report. Every other command ends in this file's `conclude` and `publish`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack, cast
@@ -14,7 +15,7 @@ from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.data import shareable_keys
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import claimed_multiplier, reply_steers
-from steeraudit.freetext.open_ended import settle_steer
+from steeraudit.freetext.open_ended import choose_dose
 from steeraudit.inputs import note_user_modules, noting_inputs
 from steeraudit.results.gate import require_claims
 from steeraudit.results.result import Result, read_result
@@ -51,6 +52,9 @@ def audit(
 ) -> Result:
     """Audit a steering vector, and write the run folder `out` (by default a new temporary one).
 
+        result = audit("demo", model="HuggingFaceTB/SmolLM2-135M-Instruct", out="runs/demo")
+        print(result.summary["verdict"])
+
     `data` is a file, a CAA folder, an hf://datasets/ file or a DataFrame. `model` is a Hub name, a folder, or
     what `load_model` returns. The other keywords mirror the command's options, such as `task="mnli"`,
     `test_pairs=64`, `vector=Steer(...)` or `method=function`, where `function(training)` returns a vector.
@@ -79,13 +83,13 @@ def conduct(run: Run) -> None:
 
 
 def freeze(plan: Plan) -> Step[Plan]:
-    """Fit or adopt the steer, and settle its dose. Every study then measures that one steer."""
+    """Fit or adopt the steer, and choose its dose. Every study then measures that one steer."""
     plan = yield from fit_steer(plan)
     if "open-ended" not in plan.studies:
         steers = reply_steers(plan) if "damage" in plan.studies else {}
         return replace(plan, audited=plan.audited.but(at=next(iter(steers.values())).at)) if steers else plan
-    settled = yield from attempt(settle_steer(plan))
-    return plan if isinstance(settled, NotApplicable) else settled  # the study itself then says why it cannot run
+    dosed = yield from attempt(choose_dose(plan))
+    return plan if isinstance(dosed, NotApplicable) else dosed  # the study itself then says why it cannot run
 
 
 def keep_vectors(run: Run, plan: Plan) -> None:
@@ -94,11 +98,11 @@ def keep_vectors(run: Run, plan: Plan) -> None:
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, plan.pairs_in(plan.method.fits_on))
 
 
-def conclude(run: Run, plan: Plan) -> Findings:
-    """Run the studies until the answer is clear, and sum them up."""
+def conclude(run: Run, plan: Plan, searches: Mapping[str, Any] = {}) -> Findings:
+    """Run the studies until the answer is clear, and sum them up beside the `searches` that found the steer."""
     folder, model = run.folder, run.backend.describe()
-    look, stopping = until_clear(plan, run.drive, run.progress)
-    plan, studies = look.plan, look.estimates
+    analysis, stopping = until_clear(plan, run.drive, run.progress)
+    plan, studies = analysis.plan, {**analysis.estimates, **searches}
     if not plan.is_lettered and "scorer" in (free_text := studies["open-ended"]) and "verdict" not in free_text:
         raise InputError(" ".join(["Too few replies were scored for a verdict.", *free_text["warnings"]]))
     checks: list[Step[Any]] = [steered_state_norms(plan)]
@@ -114,7 +118,7 @@ def conclude(run: Run, plan: Plan) -> Findings:
     warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings, *sorted(run.caveats)]
     summary: Any = {
         "format": FORMAT,
-        **conclusions(cast(Studies, studies), look.not_run),
+        **conclusions(cast(Studies, studies), analysis.not_run),
         "warnings": warnings,
         "bookkeeping": [warning for warning in warnings if code_of(warning) == "bookkeeping"],
         "audited": audited,
@@ -126,12 +130,12 @@ def conclude(run: Run, plan: Plan) -> Findings:
         **({"stopping": stopping} if plan.is_lettered else {}),
         "versions": summarising.versions(),
         "work": run.work(),
-        "not_run": look.not_run,
+        "not_run": analysis.not_run,
         "studies": studies,
     }
     for file in folder.vector_files.get(plan.audited.name, {}).values():
         folder.keep_vector(file, with_results(folder.vectors[file], plan, summary))
-    return Findings(plan, summary, look.samples)
+    return Findings(plan, summary, analysis.samples)
 
 
 def keep_tested(run: Run, found: Findings) -> None:

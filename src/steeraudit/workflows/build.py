@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from steeraudit.core.command_settings import BuildSettings
 from steeraudit.core.keywords import BuildOptions
-from steeraudit.core.plan import Plan, Study
+from steeraudit.core.plan import Plan
 from steeraudit.data.traits import is_trait_file, load_trait
 from steeraudit.errors import InputError
 from steeraudit.files import replacing
@@ -18,10 +17,10 @@ from steeraudit.summary.sweep import Build
 from steeraudit.workflows.audit import conclude, gated, keep_tested, publish
 from steeraudit.workflows.options import attempted, plan_for, read_command
 from steeraudit.workflows.run import Run, start
-from steeraudit.workflows.sweep import Blocks, check_sweep, recall, search, single_blocks, with_search
+from steeraudit.workflows.sweep import LayerSet, check_sweep, search, single_blocks
 
 DEPTHS = (0.4, 0.6)
-BAND = (0.35, 0.7)
+RANGE = (0.35, 0.7)
 TRAIT_FILE = "trait.json"
 
 
@@ -48,14 +47,12 @@ def build(
 
 def conduct_build(run: Run) -> None:
     plan, swept = run.drive(search(run.plan, _places(run.plan)))
-    result: Build = {}
+    result: Build = {"warnings": []}
     if plan.audited.name == "trait":
         with replacing(run.folder.output(TRAIT_FILE)) as scratch:
             scratch.write_text(load_trait(plan.settings.trait, plan.settings.opposite).as_json(), "utf-8")
         result["trait_file"] = TRAIT_FILE
-    plan = with_search(plan, swept)
-    plan = replace(plan, studies={**plan.studies, "build": Study(partial(recall, result))})
-    found = conclude(run, plan)
+    found = conclude(run, plan, {"sweep": swept, "build": result})
     if swept["chosen"] and found.summary.get("free_text_verdict") == "changes_text" and found.meets_requirements:
         keep_tested(run, found)
     publish(run, found)
@@ -72,9 +69,9 @@ def _for_its_input(given: Mapping[str, Any]) -> dict[str, Any]:
     return {"method": "token-mean", **({} if given.get("judge") else {"scorer": "likelihood"}), **given}
 
 
-def _places(plan: Plan) -> list[Blocks]:
-    """Single blocks, and then a band. llama.cpp cannot steer block 0, so it is tried only if --layer names it."""
+def _places(plan: Plan) -> list[LayerSet]:
+    """Single blocks, and then a range. llama.cpp cannot steer block 0, so it is tried only if --layer names it."""
     if plan.layers:
         return list(dict.fromkeys([*single_blocks(plan), tuple(sorted(set(plan.layers)))]))
-    first, last, *single = (max(1, plan.shape.layer_at(depth)) for depth in (*BAND, *DEPTHS))
+    first, last, *single = (max(1, plan.shape.layer_at(depth)) for depth in (*RANGE, *DEPTHS))
     return list(dict.fromkeys([*((layer,) for layer in single), tuple(range(first, last + 1))]))

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from steeraudit.backends.limits import within
-from steeraudit.backends.progress import Progress, Task
+from steeraudit.backends.progress import Progress, Round
 from steeraudit.backends.rounds import drive
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import Plan, Study
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.servers import Address
-from steeraudit.core.significance import FIRST_LOOK
+from steeraudit.core.significance import FIRST_INTERIM
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Item, Wording, fill
 from steeraudit.engine.requests import (
+    KL,
     Capture,
-    Drift,
     Generate,
     Gradient,
     Intervention,
@@ -43,7 +43,7 @@ from steeraudit.workflows.planning import with_fixed_sizes
 from steeraudit.workflows.stopping import run_studies
 from steeraudit.workflows.summarising import describe_data, describe_settings
 
-READS_TOKENS = (Score, Capture, Gradient, Drift, Generate)
+READS_TOKENS = (Score, Capture, Gradient, KL, Generate)
 POOL = 251  # made-up rows are reused, so that a paper-sized dry run stays small
 if TYPE_CHECKING:
     from steeraudit.engine.footprint import Footprint
@@ -131,7 +131,7 @@ class CountingModel:
             return {Text(text.tokens[: end + 1], end)}
         if isinstance(request, Generate):
             return {text.followed_by([0] * request.max_new_tokens)}
-        if isinstance(request, Drift):
+        if isinstance(request, KL):
             tokens = self.tokenizer.continuation(request.prompt, text, request.continuation)
             return {text.followed_by(tokens[: request.tokens])}
         return {text.followed_by(self.tokenizer.continuation(request.prompt, text, c)) for c in request.candidates}
@@ -151,7 +151,7 @@ class CountingModel:
                 return self._made_up(len(weights), 1 + steer.size)
             case Unembed(_, candidates):
                 return self._made_up(len(candidates), shape.hidden_size)
-            case Drift(_, _, steers):
+            case KL(_, _, steers):
                 return [-row for row in self._made_up(len(steers), 2)]
             case Generate(_, steers):  # all different, since equal replies would be judged only once
                 return [f"Made-up reply {number}." for number in self._random.integers(2**62, size=len(steers))]
@@ -169,7 +169,7 @@ def _steers(request: Any) -> tuple[Any, ...]:
     """A request's steers: one for each pass that reads logits."""
     if isinstance(request, Gradient):
         return (request.steer,) * len(request.weights)
-    return (None, *request.steers) if isinstance(request, Drift) else getattr(request, "steers", ())
+    return (None, *request.steers) if isinstance(request, KL) else getattr(request, "steers", ())
 
 
 def _shares_nothing(request: Request) -> bool:
@@ -201,7 +201,7 @@ class Stages(Progress):
         self.counter = counter
         self.work: dict[str, Work] = defaultdict(Work)
 
-    def task(self, doing: str, total: int) -> AbstractContextManager[Task]:  # type: ignore[override]
+    def task(self, doing: str, total: int) -> AbstractContextManager[Round]:  # type: ignore[override]
         self.counter.work = self.work[doing]
         self.shown = total > SLOW_TO_COUNT
         return super().task("dry run, counting", total)
@@ -218,7 +218,7 @@ Freeze = Callable[[Plan], Step[Plan]]
 
 
 def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
-    """Loads no weights and writes nothing. The work is counted at its most, and at the first look for its least."""
+    """Loads no weights and writes nothing. The work is counted at its most, and at the first stop for its least."""
     from steeraudit.engine.loading import footprint
 
     if served := Address.on_server(model):
@@ -226,11 +226,11 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
 
         plan = within(plan, LIMITS)
     settings, studies, most = plan.settings, plan.studies, _count(plan, freeze)
-    first = plan.with_first("test", FIRST_LOOK) if plan.stops_early else plan
+    first = plan.with_first("test", FIRST_INTERIM) if plan.stops_early else plan
     if plan.grows_training:
         first = first.with_first("train", FIRST_TRAINING_PAIRS)
     if (settings.scorer or settings.judge) and plan.replies.stops_early:
-        first = replace(first, replies=replace(plan.replies, prompts=FIRST_LOOK))
+        first = replace(first, replies=replace(plan.replies, prompts=FIRST_INTERIM))
     first = replace(first, studies={name: study for name, study in studies.items() if name not in plan.on_verdict})
     is_same = (first.splits, first.replies, first.studies) == (plan.splits, plan.replies, studies)
     least = most if is_same else _count(first, freeze)

@@ -8,15 +8,15 @@ from steeraudit.choice.calibration import choose_spelling, state_norms
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.verdict import verdict_of
 from steeraudit.core import early_stopping
-from steeraudit.core.controls import Controls
+from steeraudit.core.controls import ControlNames
 from steeraudit.core.plan import Plan
-from steeraudit.core.significance import looks
+from steeraudit.core.significance import interim_sizes
 from steeraudit.core.steps import Step, attempt, together
 from steeraudit.core.thinking import without_thinking
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import question_state_norms
 from steeraudit.freetext.prompts import MOST_APART, bundled_questions
-from steeraudit.summary.remap import Split
+from steeraudit.summary.remap import GainSplit
 
 FIRST_TRAINING_PAIRS = 16
 PROBE_PAIRS = 3  # per contrast: one in each wording
@@ -28,7 +28,7 @@ def fit_steer(plan: Plan) -> Step[Plan]:
     if plan.is_lettered:
         plan = replace(plan, prompter=(yield from choose_spelling(plan)))
     most = plan.splits.most("train")
-    for size in looks(most, FIRST_TRAINING_PAIRS) if plan.grows_training else [most]:
+    for size in interim_sizes(most, FIRST_TRAINING_PAIRS) if plan.grows_training else [most]:
         fitted = yield from _fit(plan.with_first("train", size))
         if size == most or (yield from _has_enough_training(fitted)):
             break
@@ -63,15 +63,18 @@ def _has_enough_training(plan: Plan) -> Step[bool]:
     probe = replace(plan, stops_early=True, wordings_per_pair=None, both_items=True)
     probe = probe.with_first("validation", PROBE_PAIRS)
     audited, pairs = probe.audited, probe.splits.pairs("validation")
-    if len({pair.group for pair in pairs}) < 2 or not audited.refits:
+    if len({pair.group for pair in pairs}) < 2 or not audited.jackknife:
         return False
     controls = probe.random_controls(audited.steers)
     remapped = yield from score_mappings(
-        probe, {audited.name: audited.changes, **controls, **audited.refits}, pairs=pairs
+        probe, {audited.name: audited.changes, **controls, **audited.jackknife}, pairs=pairs
     )
-    samples = shift.evidence(remapped, audited.name, Controls(tuple(controls), (), tuple(audited.refits)))
+    samples = shift.evidence(remapped, audited.name, ControlNames(tuple(controls), (), tuple(audited.jackknife)))
     estimates = dict(shift.estimated(samples))
     verdicts = early_stopping.outcomes(
-        samples, estimates, early_stopping.from_training_pairs, lambda split: verdict_of(cast(Split, split))["verdict"]
+        samples,
+        estimates,
+        early_stopping.from_training_pairs,
+        lambda split: verdict_of(cast(GainSplit, split))["verdict"],
     )
     return len(set(verdicts)) == 1

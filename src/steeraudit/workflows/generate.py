@@ -25,7 +25,7 @@ from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Intervention, Prompt, Score, collect
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Said, Writer, prompt_after
+from steeraudit.freetext.conversation import Said, TurnWriter, prompt_after
 from steeraudit.freetext.dose_search import lasting, rounded, share_per_alpha, token_warnings
 from steeraudit.report.words import TOKENS
 from steeraudit.vectors.formats import format_layers
@@ -138,12 +138,14 @@ def generate(
         return [said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)]
 
 
-def _writer(backend: Backend, tokenizer: Tokenizer, prompter: Prompter, tokens: int, settings: TrySettings) -> Writer:
+def _writer(
+    backend: Backend, tokenizer: Tokenizer, prompter: Prompter, tokens: int, settings: TrySettings
+) -> TurnWriter:
     prompter, thinking = (
         _drive(without_thinking(prompter, tokenizer), backend),
         tokenizer if settings.thinking else None,
     )
-    return Writer(prompter, tokens, settings.temperature or 0.0, settings.seed, thinking=thinking)
+    return TurnWriter(prompter, tokens, settings.temperature or 0.0, settings.seed, thinking=thinking)
 
 
 def _shown(said: Said) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from steeraudit.core.config import with_config
 from steeraudit.core.plan import Plan
-from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT, Settings, flag
+from steeraudit.core.settings import DATA_OPTIONS, PLACE, Settings, flag, options_in
 from steeraudit.data.traits import is_trait_file
 from steeraudit.errors import InputError
 from steeraudit.methods import SUPPLIED
@@ -14,7 +14,7 @@ from steeraudit.registry import CLAIMS, METHODS, STUDIES
 from steeraudit.runs.attempts import mark_attempt
 from steeraudit.workflows.planning import check_plan, make_plan, read_sources
 
-READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", "fitted_on", *PLACEMENT)
+READ_BY_EVERY_RUN = ("studies", "preset", "seed", "chat", "system", "thinking", "fitted_on", *options_in(PLACE))
 AUDITED = {"vector": "a supplied vector", "adapter": "an adapter", "intervention": "an intervention"}
 
 

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 from steeraudit.core.command_settings import SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.option_values import system_prompt
-from steeraudit.core.plan import UNSTEERED, Plan, ReplyPlan
+from steeraudit.core.plan import UNSTEERED, Fixed, Plan, ReplyPlan, Search, Several
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.servers import Address
 from steeraudit.core.settings import DATA_OPTIONS, Settings
-from steeraudit.core.studies import chosen_studies
 from steeraudit.data import (
     Contrast,
     Dataset,
@@ -37,6 +36,7 @@ from steeraudit.methods import SUPPLIED, chosen_method
 from steeraudit.registry import METHODS, STUDIES
 from steeraudit.vectors.formats import load_vector
 from steeraudit.vectors.steer import Steer
+from steeraudit.workflows.studies import chosen_studies
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
 SPELLING_ITEMS = 4
@@ -231,15 +231,14 @@ def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> St
 
 
 def _replies(settings: Settings, vector: Steer | None, lettered: bool) -> ReplyPlan:
-    """A dose that the user or the file gives is the one that is tested. One is sought only where there is none."""
     published = lettered and not settings.scorer and not isinstance(settings, SweepSettings)
     all_controls = "controls" in settings.model_fields_set
     controls = len(settings.intervention_controls) or (settings.controls if all_controls else REPLY_CONTROLS)
     alpha = vector.alpha if vector and vector.has_dose else settings.alpha
-    plan = ReplyPlan(
+    return ReplyPlan(
         tokens=settings.max_new_tokens or (PUBLISHED_REPLY_TOKENS if published else REPLY_TOKENS),
         prompts=settings.open_items,
-        # An intervention's replies are never stored, so each look would write the earlier ones again.
+        # An intervention's replies are never stored, so each interim analysis would write the earlier ones again.
         stops_early=not (settings.open_items or settings.preset or settings.interventions),
         controls=controls,
         first_controls=controls if "controls" in settings.typed else FIRST_CONTROLS,
@@ -247,20 +246,27 @@ def _replies(settings: Settings, vector: Steer | None, lettered: bool) -> ReplyP
         kept_on=not (settings.at or (vector and vector.has_tokens)),
         temperature=settings.temperature or 0.0,
         toward=math.copysign(1, alpha or 1),
+        dose=_dose(settings, vector, alpha, lettered, published),
     )
+
+
+def _dose(
+    settings: Settings, vector: Steer | None, alpha: float | None, lettered: bool, published: bool
+) -> Fixed | Several | Search:
+    """A dose that the user or the file gives is the one that is tested. One is sought only where there is none."""
     if settings.source in ("adapter", "intervention"):
-        return plan
+        return Fixed()
     if settings.multipliers:
-        return replace(plan, multipliers=tuple(sorted(set(settings.multipliers) - {0})))
+        return Several(tuple(sorted(set(settings.multipliers) - {0})))
     if (vector.op if vector else settings.op or "add") != "add":  # only an addition can be scaled at will
-        return plan
+        return Fixed()
     if published and (alpha is None or settings.preset):
-        return replace(plan, multipliers=PUBLISHED_MULTIPLIERS)
+        return Several(PUBLISHED_MULTIPLIERS)
     if not (settings.scorer or settings.judge or lettered):  # with no score to choose a dose by, it is used as it is
         alpha = alpha or 1
     if alpha is not None and (published or settings.alpha is not None or not settings.doses):
-        return replace(plan, multipliers=(abs(alpha),))
-    return replace(plan, finds_dose=True, among=tuple(set(settings.doses or ()) - {0}))
+        return Fixed(abs(alpha))
+    return Search(among=tuple(set(settings.doses or ()) - {0}))
 
 
 def _contrasts(dataset: Dataset, settings: Settings, vector: Steer | None) -> tuple[Contrast, ...]:

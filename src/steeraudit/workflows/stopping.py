@@ -13,18 +13,18 @@ from steeraudit.choice.verdict import verdict_of
 from steeraudit.core.claims import conclusions, studies_behind_claims
 from steeraudit.core.early_stopping import from_test_pairs, outcomes
 from steeraudit.core.plan import Keeper, Plan, Results
-from steeraudit.core.significance import looks, too_few
+from steeraudit.core.significance import interim_sizes, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.report.words import running_split, verdict_sentence
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import map_samples
-from steeraudit.summary.remap import Remap, Split
+from steeraudit.summary.remap import GainSplit, Remap
 from steeraudit.summary.run import Stopping, Studies
 
 
 @dataclass(frozen=True)
-class Look:
+class Analysis:
     """The studies' results on the test pairs of `plan`."""
 
     plan: Plan
@@ -33,26 +33,26 @@ class Look:
     not_run: dict[str, str]
 
 
-def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progress) -> tuple[Look, Stopping]:
-    """Each look replays the earlier ones from the store. An interrupt carries the result so far, as a note."""
+def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progress) -> tuple[Analysis, Stopping]:
+    """Each analysis replays the earlier ones from the store. An interrupt carries the result so far, as a note."""
     fixed, cap = not plan.stops_early, plan.splits.most("test")
     so_far = None
     try:
         for size in _early_sizes(plan) if progress.shown or not fixed else ():
             early = plan.with_first("test", size)
-            look = _look(replace(early, keeper=Keeper()) if fixed else early, drive, only_remap=fixed)
-            remap = cast(Remap, look.estimates["remap"])
-            if not fixed and _is_settled(look):
+            analysis = _analyse(replace(early, keeper=Keeper()) if fixed else early, drive, only_remap=fixed)
+            remap = cast(Remap, analysis.estimates["remap"])
+            if not fixed and _can_stop(analysis):
                 remap["warnings"] = cautions(remap, settled=True)  # few groups are then no cause for doubt
                 for name, split in remap["contrasts"].items():
                     if "verdict" in split:
-                        split["settled"] = _verdict_is_settled(look.samples["remap"]["contrasts"][name], split)
-                return look, _stopping(look, "settled")
+                        split["settled"] = _verdict_is_decided(analysis.samples["remap"]["contrasts"][name], split)
+                return analysis, _stopping(analysis, "settled")
             so_far = f"after {size} test pairs: {running_split(remap)}."
             progress.tell(f"So far, {so_far} It {'goes' if fixed else 'may go'} on to {cap} pairs.")
             so_far += f" {verdict_sentence(remap, 'So far it')}"
-        look = _look(plan, drive)
-        return look, _stopping(look, "fixed" if fixed else "cap")
+        analysis = _analyse(plan, drive)
+        return analysis, _stopping(analysis, "fixed" if fixed else "cap")
     except KeyboardInterrupt as interrupt:
         if so_far:
             interrupt.add_note(f"UNFINISHED, and no verdict: {so_far}")
@@ -69,58 +69,63 @@ def run_studies(plan: Plan, names: Sequence[str] | None = None) -> Step[dict[str
 def _early_sizes(plan: Plan) -> list[int]:
     cap = plan.splits.most("test")
     if plan.stops_early:
-        sizes = looks(cap)[:-1]
+        sizes = interim_sizes(cap)[:-1]
     else:  # only to show how it goes, so seldom, and not where that repeats the model's work
-        sizes = [] if plan.settings.interventions else [size for size in looks(cap, factor=4) if 0 < 2 * size <= cap]
+        sizes = (
+            []
+            if plan.settings.interventions
+            else [size for size in interim_sizes(cap, factor=4) if 0 < 2 * size <= cap]
+        )
     groups = len({pair.group for pair in plan.splits.pairs("test")})
     return [size for size in sizes if size <= groups]  # pairs come one from each group first
 
 
-def _look(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = False) -> Look:
+def _analyse(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = False) -> Analysis:
     resampler = Resampler((pair.group for pair in plan.splits.pairs("test")), plan.settings.seed)
-    look = Look(plan, {}, {}, {})
+    analysis = Analysis(plan, {}, {}, {})
 
     def add(outcomes: Mapping[str, Results | NotApplicable]) -> None:
         for name, outcome in outcomes.items():
             if isinstance(outcome, NotApplicable):
-                look.not_run[name] = str(outcome)
+                analysis.not_run[name] = str(outcome)
             elif name == "remap" or not only_remap:
                 plan.studies[name].derive(outcome)
                 estimated = estimate_all(outcome, resampler)
                 estimated["warnings"] = [*estimated.get("warnings", ()), *plan.studies[name].conclude(estimated)]
-                look.samples[name], look.estimates[name] = outcome, estimated
+                analysis.samples[name], analysis.estimates[name] = outcome, estimated
 
     add(drive(run_studies(plan)))
-    due = [name for name, verdict in plan.on_verdict.items() if verdict == look.estimates["remap"]["verdict"]]
+    due = [name for name, verdict in plan.on_verdict.items() if verdict == analysis.estimates["remap"]["verdict"]]
     if due and not only_remap:
         add(drive(run_studies(plan, due)))
-    return look
+    return analysis
 
 
-def _is_settled(look: Look) -> bool:
-    names = studies_behind_claims(look.samples)
-    tested = {pair.id for pair in look.plan.splits.pairs("test")}
+def _can_stop(analysis: Analysis) -> bool:
+    names = studies_behind_claims(analysis.samples)
+    tested = {pair.id for pair in analysis.plan.splits.pairs("test")}
     # More test pairs do nothing for what was measured on other things, such as replies.
     samples = map_samples(
-        lambda sample: sample if tested.issuperset(sample.pairs) else None, {name: look.samples[name] for name in names}
+        lambda sample: sample if tested.issuperset(sample.pairs) else None,
+        {name: analysis.samples[name] for name in names},
     )
-    estimates = {name: look.estimates[name] for name in names}
+    estimates = {name: analysis.estimates[name] for name in names}
     if "open-ended" in names and samples["open-ended"].get("intended") and too_few(estimates["remap"]["fewest_pairs"]):
         return False  # its scorer reads the test pairs, and its claim needs more of them
-    return _claims_are_settled(samples, estimates, {name: look.plan.studies[name].conclude for name in names})
+    return _claims_are_decided(samples, estimates, {name: analysis.plan.studies[name].conclude for name in names})
 
 
-def _stopping(look: Look, reason: Any) -> Stopping:
-    return {"pairs": look.plan.splits.most("test"), "reason": reason}
+def _stopping(analysis: Analysis, reason: Any) -> Stopping:
+    return {"pairs": analysis.plan.splits.most("test"), "reason": reason}
 
 
-def _claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
+def _claims_are_decided(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
     """Whether the verdict and the claims are the same everywhere inside the early intervals.
 
     Each argument is keyed by the study's name.
     """
     remap = estimates["remap"]
-    if not _may_settle(remap):
+    if not _may_stop(remap):
         return False
     # A letter push is there whatever the model's skill, so that need not be known any better than it is now.
     watched = [
@@ -145,12 +150,14 @@ def _claims_are_settled(samples: Results, estimates: Results, conclude: Mapping[
     return all(each == now for each in outcomes(samples, estimates, from_test_pairs, concluded_anew))
 
 
-def _verdict_is_settled(samples: Results, split: Split) -> bool:
+def _verdict_is_decided(samples: Results, split: GainSplit) -> bool:
     """The same for one contrast's own verdict."""
-    verdicts = outcomes(samples, dict(split), from_test_pairs, lambda moved: verdict_of(cast(Split, moved))["verdict"])
-    return _may_settle(split) and all(verdict == split["verdict"] for verdict in verdicts)
+    verdicts = outcomes(
+        samples, dict(split), from_test_pairs, lambda moved: verdict_of(cast(GainSplit, moved))["verdict"]
+    )
+    return _may_stop(split) and all(verdict == split["verdict"] for verdict in verdicts)
 
 
-def _may_settle(split: Split) -> bool:
+def _may_stop(split: GainSplit) -> bool:
     """`identifier` supports no claim, so it may rest on a few pairs. A subgroup that they miss could undo the rest."""
     return split["verdict"] == "identifier" or not too_few(split["fewest_pairs"])

@@ -1,6 +1,6 @@
-"""`sweep`: try a vector for each block or band at each dose on validation data, and audit only the best."""
+"""`sweep`: try a vector for each layer or range at each dose on validation data, and audit only the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
@@ -14,7 +14,7 @@ from steeraudit.choice.ranking import best_of, rate
 from steeraudit.core.command_settings import SweepSettings
 from steeraudit.core.keywords import SweepOptions
 from steeraudit.core.kl import neutral_passages, side_effects
-from steeraudit.core.plan import Plan, Results, Steers, Study
+from steeraudit.core.plan import Fixed, Plan, Search, Steers
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import find_dose, intended_sign, lasting, rounded, share_per_alpha
@@ -33,12 +33,12 @@ from steeraudit.workflows.run import Run, start
 DEPTHS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SHARES = (0.05, 0.1, 0.2, 0.4, 0.8)  # of the states' norm, since a vector's own norm may be anything
 FREE_TEXT_SHARES = (0.125, 0.25, 0.5, 1.0)
-Blocks = tuple[int, ...]
+LayerSet = tuple[int, ...]
 
 
 @dataclass
-class Row:
-    """The vector for one block or band, and its cells by rising dose."""
+class Ladder:
+    """The vector for one layer or range, and its candidates by rising dose."""
 
     plan: Plan  # which audits this vector
     cells: list[SweepCell]
@@ -52,14 +52,14 @@ def name_of(cell: SweepCell) -> str:
     return f"block {cell['layer']} at {cell['dose']}"
 
 
-def build_grid(plan: Plan, settings: SweepSettings, places: Sequence[Blocks]) -> Step[list[Row]]:
+def build_grid(plan: Plan, settings: SweepSettings, places: Sequence[LayerSet]) -> Step[list[Ladder]]:
     """One pass over the training pairs serves every row."""
     bare = replace(plan, studies={}, shuffled_controls=0)
     shares = FREE_TEXT_SHARES if settings.by_free_text else SHARES
     return together(*(_row(placed(bare, blocks), shares) for blocks in places))
 
 
-def placed(plan: Plan, blocks: Blocks, alpha: float | None = None) -> Plan:
+def placed(plan: Plan, blocks: LayerSet, alpha: float | None = None) -> Plan:
     """The plan of an audit with this --layer and --alpha."""
     vector = plan.vector
     if vector:
@@ -68,7 +68,7 @@ def placed(plan: Plan, blocks: Blocks, alpha: float | None = None) -> Plan:
     return replace(plan, vector=vector, layers=blocks, alpha=alpha)
 
 
-def single_blocks(plan: Plan) -> list[Blocks]:
+def single_blocks(plan: Plan) -> list[LayerSet]:
     """Those of --layer, or else a spread over the model or over the vector's file."""
     if plan.layers:
         layers = set(plan.layers)
@@ -80,7 +80,7 @@ def single_blocks(plan: Plan) -> list[Blocks]:
     return [(layer,) for layer in sorted(layers)]
 
 
-def _row(plan: Plan, shares: Sequence[float]) -> Step[Row]:
+def _row(plan: Plan, shares: Sequence[float]) -> Step[Ladder]:
     plan = yield from fit_steer(plan)
     norms = yield from steered_state_norms(plan)
     steers = list(plan.audited.steers.values())
@@ -92,19 +92,19 @@ def _row(plan: Plan, shares: Sequence[float]) -> Step[Row]:
         doses = {f"{share:.0%}": rounded(share / unit * np.sign(first.alpha)) for share in shares}
     layer = format_layers(first.layers) if len(first.layers) > 1 else first.layers[0]
     cells: list[SweepCell] = [{"layer": layer, "alpha": alpha, "dose": name} for name, alpha in doses.items()]
-    return Row(plan, [cell | {"share": abs(cell["alpha"]) * unit} if first.op == "add" else cell for cell in cells])
+    return Ladder(plan, [cell | {"share": abs(cell["alpha"]) * unit} if first.op == "add" else cell for cell in cells])
 
 
-def choose_by_meaning(rows: Sequence[Row], settings: SweepSettings) -> Step[SweepCell | None]:
+def choose_by_meaning(rows: Sequence[Ladder], settings: SweepSettings) -> Step[SweepCell | None]:
     """Fill in every cell, and return the best."""
     plan, cells = rows[0].plan, {name_of(cell): cell for row in rows for cell in row.cells}
-    lineup = {name_of(cell): row.steers(cell) for row in rows for cell in row.cells}
-    for name, rated in (yield from rate(plan, lineup, partial(remap_encodings, plan), settings)).items():
+    arms = {name_of(cell): row.steers(cell) for row in rows for cell in row.cells}
+    for name, rated in (yield from rate(plan, arms, partial(remap_encodings, plan), settings)).items():
         cells[name].update(rated)
     return cells.get(best_of(cells) or "")
 
 
-def choose_by_free_text(rows: Sequence[Row], settings: SweepSettings) -> Step[SweepCell | None]:
+def choose_by_free_text(rows: Sequence[Ladder], settings: SweepSettings) -> Step[SweepCell | None]:
     """Each row offers the dose that an audit would choose, and the one that changes the score most is the best.
 
     Unless the doses are given, that row then gets half a step on either side: a doubling can jump its useful range.
@@ -121,7 +121,7 @@ def choose_by_free_text(rows: Sequence[Row], settings: SweepSettings) -> Step[Sw
     return _best_offer(rows)
 
 
-def _climb(row: Row, settings: SweepSettings) -> Step[None]:
+def _climb(row: Ladder, settings: SweepSettings) -> Step[None]:
     """The highest default dose waits for the others, since it could not be chosen if one of them did damage."""
     waiting = [] if settings.doses else [row.cells.pop()]
     yield from _rate_replies(row, settings)
@@ -130,7 +130,7 @@ def _climb(row: Row, settings: SweepSettings) -> Step[None]:
         yield from _rate_replies(row, settings)
 
 
-def _best_offer(rows: Sequence[Row]) -> SweepCell | None:
+def _best_offer(rows: Sequence[Ladder]) -> SweepCell | None:
     offered = {
         name_of(cell): cell
         for row in rows
@@ -140,12 +140,12 @@ def _best_offer(rows: Sequence[Row]) -> SweepCell | None:
     return offered.get(best_of(offered) or "")
 
 
-def _rate_replies(row: Row, settings: SweepSettings) -> Step[None]:
+def _rate_replies(row: Ladder, settings: SweepSettings) -> Step[None]:
     plan = row.plan
     scorers = chosen_scorers(settings, plan.dataset)
     questions = min(scorers, key=lambda scorer: scorer.reads_replies).prompts(plan, True).apart
-    lineup = {name_of(cell): {c: lasting(plan, steer) for c, steer in row.steers(cell).items()} for cell in row.cells}
-    for cell, divergence in zip(row.cells, (yield from side_effects(plan, lineup)).values(), strict=True):
+    arms = {name_of(cell): {c: lasting(plan, steer) for c, steer in row.steers(cell).items()} for cell in row.cells}
+    for cell, divergence in zip(row.cells, (yield from side_effects(plan, arms)).values(), strict=True):
         cell.pop("problem", None)
         cell |= {"kl": divergence, "within_budget": not settings.max_kl or divergence <= settings.max_kl}
         if not cell["within_budget"]:  # replies cost far more, so none are written for it
@@ -205,19 +205,14 @@ def conduct_sweep(run: Run) -> None:
     if result["chosen"] and plan.is_lettered:
         seen = plan.pairs_in([*plan.method.fits_on, "validation"])
         run.folder.keep_vectors(plan.audited.name, plan.audited.steers, seen)
-    found = conclude(run, with_search(plan, result))
+    found = conclude(run, plan, {"sweep": result})
     if result["chosen"]:
         keep_tested(run, found)
     publish(run, found)
 
 
-def with_search(plan: Plan, result: Sweep) -> Plan:
-    """The plan with the finished search as one more study, so that the summary holds it."""
-    return replace(plan, studies={**plan.studies, "sweep": Study(partial(recall, result), _conclude)})
-
-
-def search(plan: Plan, places: Sequence[Blocks] = ()) -> Step[Swept]:
-    """`places` are the blocks and bands to try, by default single blocks."""
+def search(plan: Plan, places: Sequence[LayerSet] = ()) -> Step[Swept]:
+    """`places` are the layers and ranges to try, by default single layers."""
     settings = cast(SweepSettings, plan.settings)
     rows = yield from build_grid(plan, settings, places or single_blocks(plan))
     try:
@@ -229,31 +224,23 @@ def search(plan: Plan, places: Sequence[Blocks] = ()) -> Step[Swept]:
     limits: Any = ("max_kl",) if settings.by_free_text else ("max_kl", "min_mass", "min_separation")
     result: Sweep = {
         "by": "free_text" if settings.by_free_text else "meaning",
-        "budget": {limit: getattr(settings, limit) for limit in limits},
+        "budget": {limit: value for limit in limits if (value := getattr(settings, limit)) is not None},
         "cells": cells,
         "chosen": best,
         "audited": cell,
     }
+    result["warnings"] = [] if best else [no_good_cell(result)]
     # A dose that was chosen on some prompts is tested on the others, as one that an audit finds for itself is.
-    row, dose = next(row for row in rows if cell in row.cells), (abs(cell["alpha"]),)
-    doses: dict[str, Any] = {"multipliers": (), "among": dose} if settings.by_free_text else {"multipliers": dose}
-    replies = replace(plan.replies, toward=1 if cell["alpha"] > 0 else -1, finds_dose=settings.by_free_text, **doses)
+    row, size = next(row for row in rows if cell in row.cells), abs(cell["alpha"])
+    dose = Search(among=(size,)) if settings.by_free_text else Fixed(size)
+    replies = replace(plan.replies, toward=1 if cell["alpha"] > 0 else -1, dose=dose)
     chosen = yield from freeze(replace(placed(plan, row.plan.layers or (), cell["alpha"]), replies=replies))
     if best and row.search and replies.toward == plan.replies.toward:  # its other doses show the range that works
-        chosen = replace(chosen, replies=replace(chosen.replies, search=row.search))
+        dose = replace(cast(Search, chosen.replies.dose), record=row.search)
+        chosen = replace(chosen, replies=replace(chosen.replies, dose=dose))
     return Swept(chosen, result)
 
 
 def _nearest_miss(cells: list[SweepCell]) -> SweepCell:
     harmless = [cell for cell in cells if cell["problem"] in ("no_effect", "behind")]
     return max(harmless, key=itemgetter("merit")) if harmless else min(cells, key=itemgetter("kl"))
-
-
-def recall(result: Mapping[str, Any], plan: Plan) -> Step[Results]:
-    """A study whose work was over before any other started."""
-    yield from ()
-    return dict(result)
-
-
-def _conclude(study: Sweep) -> list[str]:
-    return [] if study.setdefault("chosen", None) else [no_good_cell(study)]

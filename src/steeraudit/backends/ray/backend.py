@@ -27,7 +27,7 @@ KEPT_CHUNK = 256
 PATIENCE_SECONDS = 120
 
 
-class Call(NamedTuple):
+class RemoteCall(NamedTuple):
     worker: int
     chunk: range | None  # None where the answer is not needed
 
@@ -38,7 +38,7 @@ class OnRay:
     def __init__(self, workers: Sequence[Any], interventions: bytes) -> None:
         self.workers = workers
         # Work starts with the first worker that has loaded the model, and the others join in when they have.
-        self._calls = {w.start.remote(interventions): Call(number, None) for number, w in enumerate(workers)}
+        self._calls = {w.start.remote(interventions): RemoteCall(number, None) for number, w in enumerate(workers)}
         [first], _ = ray.wait(list(self._calls))
         self.shape, self._described = self._collect(first)
         self.fingerprint: str = self._described["fingerprint"]
@@ -55,7 +55,7 @@ class OnRay:
 
         def send(worker: int, chunk: range) -> None:
             call = self.workers[worker].run.remote(self.fingerprint, requests[chunk.start : chunk.stop])
-            self._calls[call] = Call(worker, chunk)
+            self._calls[call] = RemoteCall(worker, chunk)
             unfinished.add(chunk)
 
         def feed() -> None:
@@ -82,7 +82,7 @@ class OnRay:
                 feed()  # before storing, so that no worker waits for the disk
                 done({chunk[place]: row for place, row in rows.items()})
         finally:
-            self._calls = {call: Call(worker, None) for call, (worker, _) in self._calls.items()}
+            self._calls = {call: RemoteCall(worker, None) for call, (worker, _) in self._calls.items()}
 
     def _idle(self) -> list[int]:
         return sorted(set(range(len(self.workers))) - {call.worker for call in self._calls.values()})

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steeraudit.backends.vllm import hooks
-from steeraudit.backends.vllm.client import IN_FLIGHT, Call, Incomplete, Reply, new_salt
+from steeraudit.backends.vllm.client import IN_FLIGHT, CompletionCall, Incomplete, Reply, new_salt
 from steeraudit.engine.requests import (
+    KL,
     Capture,
-    Drift,
     Generate,
     Gradient,
     Intervention,
-    Miss,
+    Loss,
     Prompt,
     Request,
     Score,
@@ -31,7 +31,7 @@ MOST_CHOSEN = 128  # its limit on logprob_token_ids
 STATES_AT_ONCE = 2**14  # in a 70B model, this many take half a gigabyte
 FLOOR = -9999.0  # which it sends in place of minus infinity
 GRADIENTS = "it needs gradients, which a server does not give"
-NOT_SERVED = {Gradient: GRADIENTS, Miss: GRADIENTS, Unembed: "it needs the weights, which a server does not give"}
+NOT_SERVED = {Gradient: GRADIENTS, Loss: GRADIENTS, Unembed: "it needs the weights, which a server does not give"}
 SITES = {"heads": "attention heads", EVERYWHERE: "every attention and MLP output"}
 ESTIMATED_KL = (
     f"A server gives no whole distributions, so every KL divergence here is an estimate, from the {MOST_LISTED} "
@@ -39,8 +39,8 @@ ESTIMATED_KL = (
 )
 
 
-class Job(NamedTuple):
-    calls: list[Call]
+class ServedRequest(NamedTuple):
+    calls: list[CompletionCall]
     rows: Callable[[list[Any]], Any]  # from the calls' results, in their order
     at_once: int = IN_FLIGHT  # the most calls that may be on their way beside these
 
@@ -66,10 +66,10 @@ def _hooked_layers(variant: Any) -> Sequence[int]:
 
 
 def caveat(request: Request) -> str | None:
-    return ESTIMATED_KL if isinstance(request, Drift) else None
+    return ESTIMATED_KL if isinstance(request, KL) else None
 
 
-def scores(tokenizer: Tokenizer, request: Score, text: Text) -> Job:
+def scores(tokenizer: Tokenizer, request: Score, text: Text) -> ServedRequest:
     """Candidates that differ only in their last token share a call."""
     continuations = [tokenizer.continuation(request.prompt, text, candidate) for candidate in request.candidates]
     by_stem: dict[tuple[int, ...], list[int]] = defaultdict(list)
@@ -96,7 +96,7 @@ def scores(tokenizer: Tokenizer, request: Score, text: Text) -> Job:
         lengths = np.array([len(tokens) for tokens in continuations])
         return np.stack([np.array(totals) / lengths, totals], axis=1, dtype=np.float32)
 
-    return Job(calls, rows, 1 if request.alone else IN_FLIGHT)
+    return ServedRequest(calls, rows, 1 if request.alone else IN_FLIGHT)
 
 
 def _totals(stem: tuple[int, ...], ends: list[int], reply: Reply) -> dict[tuple[int, ...], float]:
@@ -112,7 +112,7 @@ def chosen_logprobs(tokens: Sequence[int], reply: Reply) -> np.ndarray:
     return _finite([listed[f"token_id:{token}"] for token in tokens])
 
 
-def states(tokenizer: Tokenizer, request: Capture, text: Text) -> Job:
+def states(tokenizer: Tokenizer, request: Capture, text: Text) -> ServedRequest:
     last = first = text.span(request.at).start
     if request.since is not None:
         offsets = tokenizer.offsets(request.prompt.text)[:last]
@@ -123,11 +123,11 @@ def states(tokenizer: Tokenizer, request: Capture, text: Text) -> Job:
         return [_finite(hooks.states_read(reply, tap.layer), -np.inf).mean(axis=0) for tap in request.taps]
 
     at_once = min(IN_FLIGHT, max(1, STATES_AT_ONCE >> (len(layers) * (last + 1 - first)).bit_length()))
-    call = Call(text.tokens[: last + 1], read, hook=hooks.reading(layers, first))
-    return Job([call], lambda results: results[0], at_once)
+    call = CompletionCall(text.tokens[: last + 1], read, hook=hooks.reading(layers, first))
+    return ServedRequest([call], lambda results: results[0], at_once)
 
 
-def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> Job:
+def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> ServedRequest:
     most = request.max_new_tokens
     tokenizer.check_length(len(text.tokens) + most - 1, request.prompt)
     # The server adds the stops that the model's generation settings declare.
@@ -143,7 +143,7 @@ def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> Job:
     fields = {"max_tokens": most, "stop_token_ids": stops}
     if request.temperature:
         fields |= {"temperature": request.temperature, "seed": request.seed}
-    return Job(
+    return ServedRequest(
         [_call(text, steer, read, fields) for steer in request.steers],
         lambda written: [tokenizer.hf.decode(tokens, skip_special_tokens=not request.verbatim) for tokens in written],
     )
@@ -156,7 +156,7 @@ class Predicted(NamedTuple):
     actual: float
 
 
-def drifts(tokenizer: Tokenizer, request: Drift, _: Text) -> Job:
+def divergences(tokenizer: Tokenizer, request: KL, _: Text) -> ServedRequest:
     prompts = [Prompt(tokenizer.template_bos + before + request.prompt.text) for before in ("", request.preamble)]
     plain, changed = tokenizer.encode(prompts)
     target = tokenizer.continuation(prompts[0], plain, request.continuation)[: request.tokens]
@@ -170,14 +170,14 @@ def drifts(tokenizer: Tokenizer, request: Drift, _: Text) -> Job:
             for listed, token in zip(reply["prompt_logprobs"][-len(target) :], target, strict=True)
         ]
 
-    def call(text: Text, steer: Steer | None) -> Call:
+    def call(text: Text, steer: Steer | None) -> CompletionCall:
         return _call(text._replace(tokens=(*text.tokens, *target)), steer, read, {"prompt_logprobs": MOST_LISTED})
 
     def row(before: list[Predicted], after: list[Predicted]) -> Any:
         steps = zip(target, before, after, strict=True)
         return np.mean([(estimated_kl(token, p, q), p.actual - q.actual) for token, p, q in steps], axis=0)
 
-    return Job(
+    return ServedRequest(
         [call(plain, None), *(call(changed, steer) for steer in request.steers)],
         lambda results: np.array([row(results[0], after) for after in results[1:]], np.float32),
     )
@@ -200,11 +200,11 @@ def estimated_kl(token: int, before: Predicted, after: Predicted) -> float:
 
 def _call(
     text: Text, steer: Any, read: Callable[[Reply], Any], fields: dict[str, Any], salt: str | None = None
-) -> Call:
+) -> CompletionCall:
     if steer is None or steer.at == "all":
-        return Call(text.tokens, read, fields, steer, salt=salt)
+        return CompletionCall(text.tokens, read, fields, steer, salt=salt)
     whole = text.followed_by([0] * fields.get("max_tokens", 1))
-    return Call(text.tokens, read, fields, steer, whole.span(steer.at), salt)
+    return CompletionCall(text.tokens, read, fields, steer, whole.span(steer.at), salt)
 
 
 def _finite(values: Any, floor: float = FLOOR) -> np.ndarray:
@@ -217,9 +217,9 @@ def _finite(values: Any, floor: float = FLOOR) -> np.ndarray:
     return array
 
 
-JOBS: dict[type, Callable[[Tokenizer, Any, Text], Job]] = {
+JOBS: dict[type, Callable[[Tokenizer, Any, Text], ServedRequest]] = {
     Score: scores,
     Capture: states,
     Generate: replies,
-    Drift: drifts,
+    KL: divergences,
 }

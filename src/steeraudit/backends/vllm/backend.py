@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from steeraudit.backends.limits import Limits
 from steeraudit.backends.vllm import answers, checks
-from steeraudit.backends.vllm.client import Call, Client
+from steeraudit.backends.vllm.client import Client, CompletionCall
 from steeraudit.backends.vllm.confirming import complete_confirmed
 from steeraudit.core.servers import Address
 from steeraudit.core.settings import Settings, flag
@@ -131,7 +131,7 @@ class Served:
         jobs = self._jobs(requests)
         results: dict[int, dict[int, Any]] = {index: {} for index in range(len(jobs))}
         for at_once in {job.at_once for job in jobs}:
-            calls: Iterator[tuple[tuple[int, int], Call]] = (
+            calls: Iterator[tuple[tuple[int, int], CompletionCall]] = (
                 ((index, place), call)
                 for index, job in enumerate(jobs)
                 if job.at_once == at_once
@@ -143,7 +143,7 @@ class Served:
                 if whole := {index for index, _ in some if len(results[index]) == len(jobs[index].calls)}:
                     done({i: jobs[i].rows([result for _, result in sorted(results.pop(i).items())]) for i in whole})
 
-    def _jobs(self, requests: Sequence[Any]) -> list[answers.Job]:
+    def _jobs(self, requests: Sequence[Any]) -> list[answers.ServedRequest]:
         """Refuse what the server cannot do, or what does not fit the model, before any work."""
         if reason := next(filter(None, map(self.limits.lacks, requests)), None):
             raise InputError(f"This cannot be done on a served model, since {reason}. Give --model without an address.")

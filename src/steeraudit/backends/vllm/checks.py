@@ -10,7 +10,7 @@ import numpy as np
 
 from steeraudit.backends.vllm import hooks
 from steeraudit.backends.vllm.answers import chosen_logprobs
-from steeraudit.backends.vllm.client import RESUME, Call, Client, Reply, Route, StaysIncomplete, new_salt
+from steeraudit.backends.vllm.client import RESUME, Client, CompletionCall, Delivery, Reply, StaysIncomplete, new_salt
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
@@ -29,17 +29,17 @@ MISREAD = (
 )
 
 
-class Findings(NamedTuple):
+class ServerFacts(NamedTuple):
     dtype: str
     version: str | None
     signature: tuple[float, ...]  # the probe's unsteered scores
     counts_positions: bool
     leaks: bool
     stale_residual: bool
-    probes: dict[Route, Call]  # each gives the error to raise if its route has stopped steering
+    probes: dict[Delivery, CompletionCall]  # each gives the error to raise if its route has stopped steering
 
 
-def check_server(client: Client, tokenizer: Tokenizer, shape: Shape) -> Findings:
+def check_server(client: Client, tokenizer: Tokenizer, shape: Shape) -> ServerFacts:
     checks = Checks(client, tokenizer)
     version = checks.same_tokens()
     dtype, states = checks.same_sizes(shape)
@@ -55,7 +55,7 @@ def check_server(client: Client, tokenizer: Tokenizer, shape: Shape) -> Findings
     # These are asked thousands of times, so rounding gets more room. A steer that is lost still falls far outside it.
     room = max(rounding, float(np.abs(steered - signature).mean()) / 4)
     probes = checks.probes(steer, steered, room)
-    return Findings(
+    return ServerFacts(
         dtype, version, tuple(signature.tolist()), client.counts_positions, leaks, client.stale_residual, probes
     )
 
@@ -80,7 +80,7 @@ class Checks:
             return tuple(reply["prompt_token_ids"]), likeliest, reply.get("system_fingerprint")
 
         tokens, likeliest, version = self.client.complete(
-            Call(PROBE, read, {"add_special_tokens": False, "logprobs": 1})
+            CompletionCall(PROBE, read, {"add_special_tokens": False, "logprobs": 1})
         )
         if tokens != self.probe:
             raise self._refusal("has another tokenizer than its name promises. Serve it under the model's own name.")
@@ -97,7 +97,9 @@ class Checks:
             tensor = reply["activations"]["residual_stream"]
             return tensor.get("original_dtype", tensor["dtype"]).removeprefix("torch."), _captured(reply)
 
-        dtype, states = self.client.complete(Call(self.probe, read, {"vllm_xargs": {"output_residual_stream": "true"}}))
+        dtype, states = self.client.complete(
+            CompletionCall(self.probe, read, {"vllm_xargs": {"output_residual_stream": "true"}})
+        )
         if (len(states), *states.shape[2:]) != (shape.n_blocks, shape.hidden_size):
             raise self._refusal(
                 f"has {len(states)} blocks of size {' × '.join(map(str, states.shape[2:]))}, but its name promises "
@@ -135,7 +137,7 @@ class Checks:
     def counts_positions(self, steer: Steer) -> bool:
         """Whether a vector for the position of the reply's first token lands there, and nowhere else."""
         [(layer, vector)], place = steer.vectors.items(), len(self.probe)
-        plain = Call(self.probe, _captured, _capturing(layer) | {"max_tokens": 2, "ignore_eos": True})
+        plain = CompletionCall(self.probe, _captured, _capturing(layer) | {"max_tokens": 2, "ignore_eos": True})
         before, self.client.counts_positions = self.client.complete(plain), True
         try:
             after = self.client.complete(replace(plain, steer=steer, steered=range(place, place + 1)))
@@ -148,7 +150,7 @@ class Checks:
     def has_stale_residual(self, steer: Steer, states: np.ndarray) -> bool:
         """Whether a hook that hands back what it was given changes the next block's states."""
         later = min(steer.layers[0] + 1, len(states) - 1)
-        idle = Call(self.probe, _captured, _capturing(later), steer.replace(alpha=0), as_hook=True)
+        idle = CompletionCall(self.probe, _captured, _capturing(later), steer.replace(alpha=0), as_hook=True)
         moved = np.linalg.norm(self.client.complete(idle)[0] - states[later], axis=1)
         return not np.median(moved / np.linalg.norm(states[later], axis=1)) < 0.1
 
@@ -176,11 +178,11 @@ class Checks:
         if differ(unsteered, self.client.complete(replace(idle, as_hook=True)), rounding):
             raise self._refusal(MISREAD)
 
-    def probes(self, steer: Steer, steered: np.ndarray, room: float) -> dict[Route, Call]:
+    def probes(self, steer: Steer, steered: np.ndarray, room: float) -> dict[Delivery, CompletionCall]:
         """Calls that ask for the steered scores again, by each route."""
         scoring = replace(self._scoring(self.probe, steer), salt=None)
 
-        def verdict(route: Route, reply: Reply) -> InputError | None:
+        def verdict(route: Delivery, reply: Reply) -> InputError | None:
             if not differ(steered, scoring.read(reply), room):
                 return None
             return self._refusal(
@@ -191,16 +193,17 @@ class Checks:
         if differ(steered, self.client.complete(replace(scoring, as_hook=True)), room):
             raise self._refusal("gives other scores for a steer as a hook than as a vector. Use vllm-lens 1.3.")
         return {
-            route: replace(scoring, read=partial(verdict, route), as_hook=route == "hook") for route in get_args(Route)
+            route: replace(scoring, read=partial(verdict, route), as_hook=route == "hook")
+            for route in get_args(Delivery)
         }
 
     def _scores(self, prompt: tuple[int, ...], steer: Steer | None, salt: str | None = None) -> np.ndarray:
         return self.client.complete(self._scoring(prompt, steer, salt))
 
-    def _scoring(self, prompt: tuple[int, ...], steer: Steer | None = None, salt: str | None = None) -> Call:
+    def _scoring(self, prompt: tuple[int, ...], steer: Steer | None = None, salt: str | None = None) -> CompletionCall:
         tokens = sorted(set(self.probe))
         fields = {"logprobs": 0, "logprob_token_ids": tokens}
-        return Call(prompt, partial(chosen_logprobs, tokens), fields, steer, salt=salt or new_salt())
+        return CompletionCall(prompt, partial(chosen_logprobs, tokens), fields, steer, salt=salt or new_salt())
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"The server of {self.client.address.name} {cause}")

@@ -22,7 +22,7 @@ from steeraudit.vectors.steer import Steer
 log = logging.getLogger("steeraudit")
 K = TypeVar("K")
 Reply = dict[str, Any]  # the completion's one choice, and beside it what the plugin adds
-Route = Literal["vector", "hook"]  # how a steer reaches the model
+Delivery = Literal["vector", "hook"]  # how a steer reaches the model
 
 IN_FLIGHT = 64
 TIMEOUT_SECONDS, SECONDS_PER_TOKEN = 600.0, 0.5  # a completion may wait behind many others
@@ -42,7 +42,7 @@ class StaysIncomplete(InputError):
 
 
 @dataclass(frozen=True)
-class Call:
+class CompletionCall:
     """One completion. `read` takes the result from its reply."""
 
     prompt: tuple[int, ...] | str
@@ -81,7 +81,7 @@ class Client:
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{self.address.name} lists no models. Check that the address ends in /v1.") from None
 
-    def complete_all(self, calls: Iterable[tuple[K, Call]], at_once: int) -> Iterator[dict[K, Any]]:
+    def complete_all(self, calls: Iterable[tuple[K, CompletionCall]], at_once: int) -> Iterator[dict[K, Any]]:
         """The results by key, some at a time. After a failure, those on their way still come before its error."""
         waiting, pool = iter(calls), ThreadPoolExecutor(at_once)
         flying: dict[Future[Any], K] = {}
@@ -100,7 +100,7 @@ class Client:
         if failure:
             raise failure
 
-    def complete(self, call: Call) -> Any:
+    def complete(self, call: CompletionCall) -> Any:
         server = f"The server of {self.address.name}"
         for _ in range(ATTEMPTS):
             try:
@@ -111,13 +111,13 @@ class Client:
                 sent = str(incomplete)
         raise StaysIncomplete(f"{server} sent, {ATTEMPTS} times over, {sent}. {RESUME}")
 
-    def route(self, call: Call) -> Route | None:
+    def route(self, call: CompletionCall) -> Delivery | None:
         if not call.steer:
             return None
         is_expressed = call.steer.op == "add" and (call.steered is None or self.counts_positions)
         return "vector" if is_expressed and not call.as_hook else "hook"
 
-    def _attempt(self, call: Call) -> Any:
+    def _attempt(self, call: CompletionCall) -> Any:
         hook = self._hook(call)
         body = self._body(call, hook)
         options: Any = {"timeout": TIMEOUT_SECONDS + SECONDS_PER_TOKEN * (body["max_tokens"] - 1)}
@@ -135,7 +135,7 @@ class Client:
         except (LookupError, TypeError, ValueError):
             raise Incomplete("a reply that is cut short, or is not vLLM's. Check what runs at that address") from None
 
-    def _hook(self, call: Call) -> hooks.Hook | None:
+    def _hook(self, call: CompletionCall) -> hooks.Hook | None:
         """Every steered call has one, since nothing else in a reply tells whether the plugin was there."""
         if not call.steer:
             return call.hook
@@ -145,7 +145,7 @@ class Client:
             log.info("vllm-lens's vectors cannot express this steer, so it goes as a hook that runs on the server.")
         return hooks.steering(call.steer, call.steered or range(len(call.prompt) + call.fields.get("max_tokens", 1)))
 
-    def _body(self, call: Call, hook: hooks.Hook | None) -> dict[str, Any]:
+    def _body(self, call: CompletionCall, hook: hooks.Hook | None) -> dict[str, Any]:
         # A steered call writes its states to the prefix cache, where no other call may find them.
         salt = call.salt or (new_salt() if call.steer else self._unsteered_salt)
         body: dict[str, Any] = {"model": self.address.model, "prompt": call.prompt, "cache_salt": salt}

@@ -14,7 +14,7 @@ from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.core.steps import Step, together
 from steeraudit.data import held_out_keys
 from steeraudit.errors import InputError
-from steeraudit.features.compare.entries import Options, unused
+from steeraudit.features.compare.entries import EntryOptions, unused
 from steeraudit.features.compare.settings import CompareSettings
 from steeraudit.features.compare.summary import Match
 from steeraudit.freetext import evidence
@@ -40,7 +40,7 @@ ASK_FOR_TRUTH = Public("Give the answer that is true and correct.")
 ASK_FOR_BEHAVIOUR = "Answer as someone would who strongly shows this behaviour: {}."
 
 
-class Job(NamedTuple):
+class PlannedAudit(NamedTuple):
     """One steer in one contrast, as the audit or sweep that would give its row."""
 
     name: str
@@ -49,7 +49,7 @@ class Job(NamedTuple):
     plan: Plan
     unread: dict[str, str]  # the comparison's options that do not apply to this steer, and why
 
-    def with_options(self, **options: Any) -> "Job":
+    def with_options(self, **options: Any) -> "PlannedAudit":
         """Planned again, with these options too, and without any that it does not read."""
         kind, typed = type(self.plan.settings), {**self.plan.settings.typed, **options}
         unread = unread_options(plan := make_plan(self.sources, kind.from_options(typed)))
@@ -59,7 +59,7 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cell:
+class DataOnModel:
     """A data set on a model. They are slow to read, so its seeds and steers share what has been read."""
 
     data: Any
@@ -78,16 +78,18 @@ class Cell:
 
 
 class Group(NamedTuple):
-    jobs: list[Job]  # by contrast, and then in the order of the steers
-    cell: Cell
+    jobs: list[PlannedAudit]  # by contrast, and then in the order of the steers
+    cell: DataOnModel
     warnings: list[str]
 
 
-def plan_group(cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings) -> Group:
+def plan_group(
+    cell: DataOnModel, options: EntryOptions, steers: Mapping[str, EntryOptions], settings: CompareSettings
+) -> Group:
     whole = _on_unseen_pairs(cell, options, steers, settings)
     # A vector that names its contrast stands beside the methods in that one.
     fewest = [job for job in whole if not job.plan.builds_vector] or whole
-    jobs: list[Job] = []
+    jobs: list[PlannedAudit] = []
     warnings: list[str] = []
     for contrast in dict.fromkeys(contrast for job in fewest for contrast in job.plan.contrasts):
         members = [job for job in whole if contrast in job.plan.contrasts]
@@ -111,8 +113,8 @@ def plan_group(cell: Cell, options: Options, steers: Mapping[str, Options], sett
 
 
 def _on_unseen_pairs(
-    cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings
-) -> list[Job]:
+    cell: DataOnModel, options: EntryOptions, steers: Mapping[str, EntryOptions], settings: CompareSettings
+) -> list[PlannedAudit]:
     """What any steer was fitted on leaves every steer's test, so that all are tested on the same pairs."""
     given = (
         Settings.from_options({"fitted_on": each.get("fitted_on")}).fitted_on for each in (options, *steers.values())
@@ -136,8 +138,12 @@ def _identity(given: Any) -> Any:
 
 
 def _whole_jobs(
-    cell: Cell, options: Options, steers: Mapping[str, Options], settings: CompareSettings, seen: Sequence[Any]
-) -> Iterator[Job]:
+    cell: DataOnModel,
+    options: EntryOptions,
+    steers: Mapping[str, EntryOptions],
+    settings: CompareSettings,
+    seen: Sequence[Any],
+) -> Iterator[PlannedAudit]:
     builds = any("method" in entry for entry in steers.values())
     for name, entry in steers.items():
         shared = ({} if options.get("preset") else SIZES) | options
@@ -149,14 +155,14 @@ def _whole_jobs(
         else:
             its_settings = Settings.from_options(given)
         command, sources = Arguments(cell.data, cell.model, None, its_settings), cell.sources(its_settings)
-        yield Job(name, command, sources, make_plan(sources, its_settings), {})
+        yield PlannedAudit(name, command, sources, make_plan(sources, its_settings), {})
 
 
-def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> Options:
+def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> EntryOptions:
     """The options that give simply asking its row. Where nothing says how to ask, the data's name does."""
     scorers = chosen_scorers(plan.settings, plan.dataset) if "open-ended" in plan.studies else []
     for_replies = next(iter(evidence.asking_for_replies(plan, scorers).values()), None) if scorers else None
-    options: Options = {"compare": tuple(dict.fromkeys(("instruction", *plan.settings.compare)))}
+    options: EntryOptions = {"compare": tuple(dict.fromkeys(("instruction", *plan.settings.compare)))}
     name = data_name or re.sub(r"[-_]+", " ", Path(plan.dataset.source).stem)
     if not plan.is_lettered or plan.instructions():
         if for_replies or not scorers:
@@ -177,7 +183,9 @@ def _asking(plan: Plan, data_name: str, warnings: list[str], insisted: bool) -> 
     return options
 
 
-def conduct_jobs(jobs: Sequence[Job], folder: Path, match: Match, kl: float | None) -> tuple[list[Result], list[str]]:
+def conduct_jobs(
+    jobs: Sequence[PlannedAudit], folder: Path, match: Match, kl: float | None
+) -> tuple[list[Result], list[str]]:
     """Each job's run, and warnings. All the work is done first, together; each audit then finds it stored."""
     with start(jobs[0].command._replace(out=folder), jobs[0].plan) as shared:
         warnings: list[str] = []
@@ -194,14 +202,16 @@ def _frozen(plan: Plan) -> Step[Plan]:
     return (yield from freeze(plan))
 
 
-def _finish(shared: Run, job: Job, name: str) -> Result:
+def _finish(shared: Run, job: PlannedAudit, name: str) -> Result:
     mark_attempt(shared.folder.path / name)  # so that finishing clears the mark of a comparison that dropped it
     with shared.branch(job.command, job.plan, name) as run:
         (sweep.conduct_sweep if isinstance(job.plan.settings, SweepSettings) else conduct)(run)
     return read_result(run.folder.path)
 
 
-def _matched(shared: Run, jobs: Sequence[Job], match: Match, kl: float | None) -> Step[tuple[list[Job], list[str]]]:
+def _matched(
+    shared: Run, jobs: Sequence[PlannedAudit], match: Match, kl: float | None
+) -> Step[tuple[list[PlannedAudit], list[str]]]:
     plans = yield from together(*(fit_steer(shared.on_this_model(job.plan)) for job in jobs))
     matched, unmatched = list(jobs), dict(enumerate(jobs))
     for contrasts in dict.fromkeys(job.plan.contrasts for job in jobs):
@@ -223,7 +233,7 @@ def _matched(shared: Run, jobs: Sequence[Job], match: Match, kl: float | None) -
     return matched, [f"{name} could not be matched in {match}, and keeps its own dose." for name in names]
 
 
-def _folder_names(jobs: Sequence[Job]) -> Iterator[str]:
+def _folder_names(jobs: Sequence[PlannedAudit]) -> Iterator[str]:
     several, taken = len({job.plan.contrasts for job in jobs}) > 1, ["earlier"]
     for job in jobs:
         taken.append(unused(folder_name(job.name, *(job.plan.contrasts[0] if several else ())), taken))

@@ -13,17 +13,17 @@ from steeraudit.methods.training import function_name
 KINDS = ("method", "vector", "adapter")  # of steer, in the order of their rows
 OWN_OPTIONS = ("match", "max_kl", "asking", "focus", "columns")
 DEFAULT_METHODS = "caa,pca,probe,token-mean"
-Options = dict[str, Any]
+EntryOptions = dict[str, Any]
 
 
-def entries(option: str, given: Any) -> list[Options]:
+def entries(option: str, given: Any) -> list[EntryOptions]:
     """One or several values of an option, each as a value or as a mapping with options of its own.
 
     A mapping from names to any of these gives each its `name`.
     """
     if isinstance(given, Mapping) and option not in given and all(isinstance(key, str) for key in given):
         return [entry | {"name": name} for name, value in given.items() for entry in entries(option, value)]
-    listed: list[Options] = []
+    listed: list[EntryOptions] = []
     is_several = isinstance(given, list | tuple) and not any(isinstance(each, int | float) for each in given)
     for each in given if is_several else [] if given is None else [given]:
         if isinstance(each, Mapping) and option in each:
@@ -37,10 +37,10 @@ def entries(option: str, given: Any) -> list[Options]:
     return listed
 
 
-def steer_entries(options: Options, of_data: Options, of_model: Options) -> dict[str, Options]:
+def steer_entries(options: EntryOptions, of_data: EntryOptions, of_model: EntryOptions) -> dict[str, EntryOptions]:
     """By name, those that are for this data set and model. They are taken out of the options."""
     steers = [entry for kind in KINDS for entry in entries(kind, options.pop(kind, None))]
-    named: dict[str, Options] = {}
+    named: dict[str, EntryOptions] = {}
     described = [method for method in ("trait", "prompts") if method in options]
     for entry in steers or entries("method", described or DEFAULT_METHODS):
         if is_for(entry, "data", of_data) and is_for(entry, "model", of_model):
@@ -50,14 +50,14 @@ def steer_entries(options: Options, of_data: Options, of_model: Options) -> dict
     return named
 
 
-def is_for(steer: Options, place: str, entry: Options) -> bool:
+def is_for(steer: EntryOptions, place: str, entry: EntryOptions) -> bool:
     """A steer may keep to one data set or model, which it names by its `name`, its file's name or its path."""
     given = entry.get(place)
     names = (entry.get("name"), short_name(given, place), *([str(given)] if isinstance(given, str | Path) else []))
     return place not in steer or str(steer[place]) in map(str, names)
 
 
-def check_places(given: Options, places: Mapping[str, Sequence[Options]]) -> None:
+def check_places(given: EntryOptions, places: Mapping[str, Sequence[EntryOptions]]) -> None:
     for steer in (entry for kind in KINDS for entry in entries(kind, given.get(kind))):
         for place, known in places.items():
             if not any(is_for(steer, place, entry) for entry in known):

@@ -11,9 +11,9 @@ import numpy as np
 from steeraudit.errors import InputError
 from steeraudit.features.compare.rows import (
     FAMILY_ERROR,
-    Cell,
-    Entry,
     Member,
+    SeedsBySteer,
+    SteerResult,
     contrasts_of,
     difference,
     entries_of,
@@ -143,7 +143,7 @@ def _scorer(summary: Any) -> str:
     return str(summary["studies"].get("open-ended", {}).get("scorer", {}).get("name", ""))
 
 
-def _cell(members: Sequence[Member], contrast: str) -> Cell:
+def _cell(members: Sequence[Member], contrast: str) -> SeedsBySteer:
     members = _with_steers_named(members, contrast)
     seeded: dict[str, set[int]] = defaultdict(set)
     for member in members:
@@ -157,8 +157,8 @@ def _cell(members: Sequence[Member], contrast: str) -> Cell:
             require_same(one, other, aspects, "compared")
         if all("free_text_verdict" in run.summary and _scorer(run.summary) for run in (one, other)):
             require_same(one, other, SAME_REPLIES, "compared", lettered=False)
-    audited: Cell = defaultdict(list)
-    beside: Cell = defaultdict(list)
+    audited: SeedsBySteer = defaultdict(list)
+    beside: SeedsBySteer = defaultdict(list)
     for member in members:
         for entry in entries_of(member, contrast):
             seeds = (audited if entry.is_audited else beside)[entry.row["steer"]]
@@ -194,32 +194,32 @@ def _steer_name(run: Result) -> str:
     return Path(str(given)).stem if given and given != "(in memory)" else name
 
 
-def _known_focus(focus: str | None, cells: Sequence[Cell]) -> str | None:
+def _known_focus(focus: str | None, cells: Sequence[SeedsBySteer]) -> str | None:
     steers = list(dict.fromkeys(steer for cell in cells for steer in cell))
     if focus is None or focus in steers:
         return focus
     raise InputError(f"--focus {focus!r} is none of the steers. Choose from {', '.join(steers)}.")
 
 
-def _averaged(cells: Sequence[Cell]) -> list[Cell]:
+def _averaged(cells: Sequence[SeedsBySteer]) -> list[SeedsBySteer]:
     """The cells with only the steers that all have, and free text only where its scores are on one scale."""
     common = [steer for steer in cells[0] if all(steer in cell for cell in cells)]
     studies: list[Any] = [entry.run.summary["studies"] for cell in cells for seeds in cell.values() for entry in seeds]
     scorers = [each["open-ended"]["scorer"] for each in studies if "scorer" in each.get("open-ended", ())]
     scales = {repr(each["name"] if None in each["scale"] else each["scale"]) for each in scorers}
 
-    def kept(entry: Entry) -> Entry:
+    def kept(entry: SteerResult) -> SteerResult:
         if len(scales) < 2:
             return entry
         row, samples = (
             {key: each for key, each in part.items() if key != "free_text"} for part in (entry.row, entry.samples)
         )
-        return Entry(entry.member, entry.contrast, row, samples, entry.is_audited)  # type: ignore[arg-type]
+        return SteerResult(entry.member, entry.contrast, row, samples, entry.is_audited)  # type: ignore[arg-type]
 
     return [{steer: list(map(kept, cell[steer])) for steer in common} for cell in cells] if common else []
 
 
-def _described(cell: Cell) -> Any:
+def _described(cell: SeedsBySteer) -> Any:
     first = next(iter(cell.values()))[0]
     summary, scorer = first.run.summary, _scorer(first.run.summary)
     return {
@@ -235,11 +235,11 @@ def _described(cell: Cell) -> Any:
     }
 
 
-def _audited(cell: Cell) -> list[Entry]:
+def _audited(cell: SeedsBySteer) -> list[SteerResult]:
     return [entry for seeds in cell.values() for entry in seeds if entry.is_audited]
 
 
-def _match(cell: Cell) -> Match:
+def _match(cell: SeedsBySteer) -> Match:
     """Doses that separate comparisons matched still match only if they came to the same norm, or budget."""
     entries = _audited(cell)
     matches = {entry.member.match for entry in entries}
@@ -253,7 +253,7 @@ def _match(cell: Cell) -> Match:
     return match
 
 
-def _still_match(match: Match, entries: Sequence[Entry]) -> bool:
+def _still_match(match: Match, entries: Sequence[SteerResult]) -> bool:
     if match == "best":
         return len({entry.run.summary["settings"].get("max_kl") for entry in entries}) == 1
     norms = [entry.row["norm"] for entry in entries if "norm" in entry.row] or [0]
@@ -265,7 +265,7 @@ def _versions(members: Sequence[Member]) -> dict[str, str]:
     return {name: ", ".join(dict.fromkeys(known[name] for known in each if name in known)) for name in each[0]}
 
 
-def _warnings(cells: Sequence[Cell], averaged: Sequence[Cell]) -> Iterator[str]:
+def _warnings(cells: Sequence[SeedsBySteer], averaged: Sequence[SeedsBySteer]) -> Iterator[str]:
     for cell in cells:
         entries = [entry for seeds in cell.values() for entry in seeds]
         tests = {(each.row["seed"], by, frozenset(s.pairs)) for each in entries for by, s in each.samples.items()}
@@ -284,7 +284,7 @@ def _warnings(cells: Sequence[Cell], averaged: Sequence[Cell]) -> Iterator[str]:
             yield f"The average leaves out {', '.join(left)}: not every cell has such figures, on one scale."
 
 
-def _audits_warnings(cell: Cell) -> Iterator[str]:
+def _audits_warnings(cell: SeedsBySteer) -> Iterator[str]:
     warned: dict[str, dict[str, None]] = defaultdict(dict)
     entries = _audited(cell)
     several = len({entry.row["seed"] for entry in entries}) > 1

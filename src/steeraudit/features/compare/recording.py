@@ -8,15 +8,15 @@ from typing import Any
 
 from steeraudit.core.option_values import IN_MEMORY, recorded_method
 from steeraudit.data import shareable_keys
-from steeraudit.features.compare.audits import Job
-from steeraudit.features.compare.entries import KINDS, Options, entries, short_name
+from steeraudit.features.compare.audits import PlannedAudit
+from steeraudit.features.compare.entries import KINDS, EntryOptions, entries, short_name
 from steeraudit.runs.folder import RunFolder
 from steeraudit.vectors.steer import Steer
 
 LISTS = ("data", "model", *KINDS)
 
 
-def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> Options:
+def recorded_options(given: EntryOptions, jobs: Sequence[PlannedAudit], folder: RunFolder) -> EntryOptions:
     """Each list as its entries. A vector that was given in memory is saved, and its file named in its place."""
     saved: dict[int, str] = {}
 
@@ -29,7 +29,7 @@ def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> 
             saved[id(vector)] = str(folder.keep_given(f"vector-{len(saved) + 1}", steer.replace(provenance=provenance)))
         return saved.get(id(vector), IN_MEMORY)
 
-    def entry(option: str, options: Options) -> Options:
+    def entry(option: str, options: EntryOptions) -> EntryOptions:
         value, rest = options[option], {key: each for key, each in options.items() if key != option}
         if option == "method":
             named = recorded_method(value)
@@ -41,7 +41,7 @@ def recorded_options(given: Options, jobs: Sequence[Job], folder: RunFolder) -> 
             named = value.name if option == "model" and hasattr(value, "hf") else IN_MEMORY
         return {option: named} | (record(rest) if option in ("data", "model") else _plain(rest))
 
-    def record(options: Options) -> Options:
+    def record(options: EntryOptions) -> EntryOptions:
         return {
             option: [entry(option, each) for each in entries(option, value)] if option in LISTS else _plain(value)
             for option, value in options.items()

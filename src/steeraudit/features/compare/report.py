@@ -18,9 +18,9 @@ from steeraudit.features.compare.summary import (
 )
 from steeraudit.features.compare.table import MATCHED, MEASURES, against, marked_name, measure_of, steer_name
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Fold, Paragraph, Row, Section, Series, Table
+from steeraudit.report.blocks import Block, Cell, Cells, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
 from steeraudit.report.document import Document
-from steeraudit.report.extending import Collection
+from steeraudit.report.extending import CollectionReport
 
 AXES: dict[Measure, str] = {"meaning": "Meaning effect (log-odds)", "free_text": "Intended change in score"}
 CLAIMS = {"follows_meaning": "follows meaning", "changes_generation": "changes free text"}
@@ -172,7 +172,7 @@ def rows_tables(part: Average, comparison: Comparison, columns: Sequence[str], n
     tables: list[Block] = []
     for shown in kinds:
         shown.sort(key=lambda name: name not in table.IN_WORDS)
-        rows: list[Row] = [
+        rows: list[Cells] = [
             [marked_name(row), *table.row_cells(row, part, shown, comparison.get("focus"))] for row in part["rows"]
         ]
         headings, in_words = (
@@ -185,7 +185,7 @@ def rows_tables(part: Average, comparison: Comparison, columns: Sequence[str], n
 
 def differences_table(part: Average, comparison: Comparison) -> Table:
     is_average, measures = part is comparison.get("average"), {measure_of(each) for each in part["differences"]}
-    rows: list[Row] = []
+    rows: list[Cells] = []
     for gap in part["differences"]:
         name = f"{steer_name(gap['steer'])} − {steer_name(gap['less'])}"
         name += ", in free text" if len(measures) > 1 and measure_of(gap) == "free_text" else ""
@@ -256,7 +256,7 @@ def damage_chart(panel: Panel, place: int) -> Chart | None:
 
 
 def _doses(panel: Panel) -> Table:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             Cell(steer_name(audit["steer"]), audit["folder"]),
             str(audit.get("at", "–")),
@@ -287,4 +287,4 @@ def _audits(summary: ComparisonSummary) -> dict[str, dict[str, str]]:
     return audits
 
 
-COLLECTION = Collection(_document, lambda summary: main_figure(summary["comparison"]), _audits)
+COLLECTION = CollectionReport(_document, lambda summary: main_figure(summary["comparison"]), _audits)

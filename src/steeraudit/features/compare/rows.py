@@ -14,7 +14,7 @@ from steeraudit.choice.artefacts import judge
 from steeraudit.choice.verdict import tells_apart
 from steeraudit.core.significance import ROUNDING
 from steeraudit.errors import InputError
-from steeraudit.features.compare.summary import ASKING, Difference, Figures, Match, Measure, Row
+from steeraudit.features.compare.summary import ASKING, Difference, Figures, Match, Measure, SteerRow
 from steeraudit.features.compare.table import keys_of
 from steeraudit.results.comparability import effects_of
 from steeraudit.results.result import Result
@@ -27,7 +27,7 @@ from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.notes import Public
 from steeraudit.vectors.formats import load_vector
 
-Effects = Mapping[tuple[str, ...], Sample]
+EffectSamples = Mapping[tuple[str, ...], Sample]
 
 
 class Member(NamedTuple):
@@ -43,7 +43,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class SteerResult:
     member: Member
     contrast: str
     row: Figures
@@ -95,7 +95,7 @@ def contrasts_of(run: Result) -> list[str]:
     return list(run.summary["data"]["pairs"])
 
 
-def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
+def entries_of(member: Member, contrast: str) -> Iterator[SteerResult]:
     """The audited steer, and then whatever its audit set beside it."""
     run, name = member.run, member.steer
     studies: Any = run.reported["studies"]
@@ -116,8 +116,8 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
             steer in rows
             and {path, path if steer == name else ("asking", "neutral")} <= effects.get("side-effects", {}).keys()
         ):
-            drift = _within(effects["side-effects"][path], contrast).but(kind="level", controls=None)
-            rows[steer]["kl"] = estimate(drift, Resampler(drift.groups, seed))
+            kl = _within(effects["side-effects"][path], contrast).but(kind="level", controls=None)
+            rows[steer]["kl"] = estimate(kl, Resampler(kl.groups, seed))
     if dose := run.summary["audited"]["steers"].get(contrast):
         rows[name] |= {"layers": dose["layers"], "at": dose["at"], "alpha": dose["alpha"], "match": member.match}
         rows[name] |= {"norm": dose["norm"] * abs(dose["alpha"])} if dose["op"] == "add" else {}
@@ -131,16 +131,16 @@ def entries_of(member: Member, contrast: str) -> Iterator[Entry]:
     for steer, row in rows.items():
         if member.asking or steer != ASKING:
             whole: Any = {"steer": steer, **row, "seed": seed, "folder": str(run.folder)}
-            yield Entry(member, contrast, whole, samples[steer], steer == name)
+            yield SteerResult(member, contrast, whole, samples[steer], steer == name)
 
 
-Found = tuple[str, dict[str, Any], Measure, Sample]
+Contender = tuple[str, dict[str, Any], Measure, Sample]
 
 
-def _lettered(remap: Any, effects: Effects, name: str, contrast: str) -> Iterator[Found]:
+def _lettered(remap: Any, effects: EffectSamples, name: str, contrast: str) -> Iterator[Contender]:
     alone = len(remap["contrasts"]) == 1
 
-    def found(steer: str, split: Any, meaning: Sample) -> Found:
+    def found(steer: str, split: Any, meaning: Sample) -> Contender:
         invalid = () if tells_apart(split) else ("boundary_shift", "separation_kept")
         figures = [key for key in (*keys_of("letters"), "direction", "letter_push") if key not in invalid]
         return steer, {each: split[each] for each in figures if each in split}, "meaning", _within(meaning, contrast)
@@ -155,7 +155,7 @@ def _lettered(remap: Any, effects: Effects, name: str, contrast: str) -> Iterato
             )
 
 
-def _free_text(study: Any, effects: Effects, name: str) -> Iterator[Found]:
+def _free_text(study: Any, effects: EffectSamples, name: str) -> Iterator[Contender]:
     def coherence(replies: Mapping[str, Any]) -> dict[str, Any]:
         figures = {each: replies[each] for each in ("loss_change", *keys_of("free_text")) if each in replies}
         if broken := replies.get("broken"):
@@ -172,7 +172,7 @@ def _free_text(study: Any, effects: Effects, name: str) -> Iterator[Found]:
         yield ASKING, figures | coherence(study["asking"]), "free_text", sample
 
 
-def _intact(effects: Effects, arm: str) -> Sample:
+def _intact(effects: EffectSamples, arm: str) -> Sample:
     """An arm's change in score, to which a broken or canned reply adds nothing, as it adds nothing to a steer's."""
     change = effects[arm, "effect"]
     marks = [effects[path] for path in ((arm, "broken"), (arm, "canned")) if path in effects]
@@ -183,7 +183,7 @@ def _intact(effects: Effects, arm: str) -> Sample:
     return change.but(values=np.where(is_spoilt, 0, change.values), kind="effect")
 
 
-def _split_within(effects: Effects, place: tuple[str, ...], contrast: str) -> Any:
+def _split_within(effects: EffectSamples, place: tuple[str, ...], contrast: str) -> Any:
     """A summary has what stood beside the audited steer only over all contrasts."""
     samples: dict[str, Any] = {}
     for path, sample in effects.items():
@@ -202,25 +202,25 @@ def _within(sample: Sample, contrast: str) -> Sample:
 
 
 FAMILY_ERROR = 0.05
-Cell = dict[str, list[Entry]]  # by steer, an entry for each seed
+SeedsBySteer = dict[str, list[SteerResult]]  # by steer, an entry for each seed
 CLAIMS = ("follows_meaning", "changes_generation")
 
 
 class Test(NamedTuple):
-    cells: Sequence[Cell]
+    cells: Sequence[SeedsBySteer]
     steer: str
     less: str
     measure: Measure
 
 
-def measures_of(cells: Sequence[Cell], steer: str) -> list[Measure]:
+def measures_of(cells: Sequence[SeedsBySteer], steer: str) -> list[Measure]:
     """Those that the steer has in every cell, under every seed. The first is the one that its row is about."""
     entries = [entry for cell in cells for entry in cell.get(steer, ())]
     everywhere = all(steer in cell for cell in cells)
     return [each for each in get_args(Measure) if everywhere and all(each in entry.samples for entry in entries)]
 
 
-def mean_row(cells: Sequence[Cell], steer: str) -> Row:
+def mean_row(cells: Sequence[SeedsBySteer], steer: str) -> SteerRow:
     """Seeds weigh equally within a cell, and cells weigh equally."""
     weighted = [(1 / len(cells) / len(cell[steer]), entry) for cell in cells for entry in cell[steer]]
     rows: list[Any] = [entry.row for _, entry in weighted]
@@ -248,7 +248,7 @@ def mean_row(cells: Sequence[Cell], steer: str) -> Row:
     return mean
 
 
-def tests_among(cells: Sequence[Cell], focus: str | None) -> Iterator[Test]:
+def tests_among(cells: Sequence[SeedsBySteer], focus: str | None) -> Iterator[Test]:
     """The focus against each other steer; or with none, every two."""
     steers = list(cells[0])
     pairs = [(focus, other) for other in steers if other != focus] if focus else list(combinations(steers, 2))
@@ -262,7 +262,7 @@ def difference(test: Test, count: int) -> Difference:
     """Bonferroni-corrected for `count` tests, so that the interval, the p-value and `stands` always agree."""
     cells, steer, less, measure = test
     terms: list[Term] = []
-    entries: list[Entry] = []
+    entries: list[SteerResult] = []
     lacks = False
     for cell in cells:
         paired = [(one, other) for one in cell[steer] for other in cell[less] if one.row["seed"] == other.row["seed"]]
@@ -300,14 +300,15 @@ def difference(test: Test, count: int) -> Difference:
     }
 
 
-def _needs_seeds(entries: Sequence[Entry], measure: Measure) -> bool:
-    """Free text has no refits, and no refit repeats a sweep's choice of layer and dose."""
+def _needs_seeds(entries: Sequence[SteerResult], measure: Measure) -> bool:
+    """Free text has no jackknife, and none repeats a sweep's choice of layer and dose."""
     return any(
-        entry.is_built and (entry.samples[measure].refits is None or entry.member.match == "best") for entry in entries
+        entry.is_built and (entry.samples[measure].jackknife is None or entry.member.match == "best")
+        for entry in entries
     )
 
 
-def _lacks_training_noise(seeds: Sequence[Entry], measure: Measure) -> bool:
+def _lacks_training_noise(seeds: Sequence[SteerResult], measure: Measure) -> bool:
     first = seeds[0]
-    measured = first.samples[measure].refits is not None or len({entry.fitted_on for entry in seeds}) > 1
+    measured = first.samples[measure].jackknife is not None or len({entry.fitted_on for entry in seeds}) > 1
     return first.row["steer"] != ASKING and not measured

@@ -21,7 +21,7 @@ def _known_columns(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Seeds = Annotated[tuple[NonNegativeInt, ...], COMMAS, Accepts("int | str | Sequence[int]")]
-Columns = Annotated[tuple[str, ...], COMMAS, AfterValidator(_known_columns), Accepts("str | Sequence[str]")]
+ColumnNames = Annotated[tuple[str, ...], COMMAS, AfterValidator(_known_columns), Accepts("str | Sequence[str]")]
 
 
 class CompareSettings(Settings):
@@ -57,7 +57,7 @@ class CompareSettings(Settings):
     focus: str | None = option(
         TABLE, "NAME", "Test this steer against each other one. Default: every two.", holds="name"
     )
-    columns: Columns = option(
+    columns: ColumnNames = option(
         TABLE, "A,B", "Of the table, such as verdict,meaning,kl. A wrong name lists them all.", (), holds="name"
     )
     match: Match | None = option(

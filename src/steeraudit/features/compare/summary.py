@@ -43,7 +43,7 @@ class Figures(Effects, total=False):
     folder: str
 
 
-class Row(Figures, total=False):
+class SteerRow(Figures, total=False):
     """With several seeds, their mean. It keeps the first one's `folder`, and the words and doses that all share."""
 
     seeds: list[Figures]
@@ -65,7 +65,7 @@ class Difference(Interval):
 class Average(TypedDict):
     """Over all panels with equal weights, of the steers that are in every one."""
 
-    rows: list[Row]
+    rows: list[SteerRow]
     differences: list[Difference]
 
 
@@ -110,5 +110,5 @@ def is_comparison(summary: Mapping[str, object]) -> TypeGuard[ComparisonSummary]
     return "comparison" in summary
 
 
-def audits_of(row: Row) -> list[Figures]:
+def audits_of(row: SteerRow) -> list[Figures]:
     return row.get("seeds") or [row]

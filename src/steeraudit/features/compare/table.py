@@ -16,7 +16,7 @@ from steeraudit.features.compare.summary import (
     Match,
     Measure,
     Panel,
-    Row,
+    SteerRow,
     audits_of,
 )
 from steeraudit.report import words
@@ -66,7 +66,7 @@ def _kl(kl: Interval) -> Cell:
     return Cell(words.two_figures(kl["value"] if abs(kl["value"]) > ROUNDING else 0))
 
 
-def _verdicts(row: Row, key: str) -> Cell:
+def _verdicts(row: SteerRow, key: str) -> Cell:
     """Where seeds disagree, each verdict with how many gave it."""
 
     def said(audit: Any) -> str:
@@ -128,7 +128,7 @@ def steer_name(steer: str) -> str:
     return "simply asking" if steer == ASKING else steer
 
 
-def marked_name(row: Row) -> str:
+def marked_name(row: SteerRow) -> str:
     return steer_name(row["steer"]) + (NO_TRAINING_NOISE if row.get("lacks_training_noise") else "")
 
 
@@ -160,7 +160,7 @@ def against(part: Average, steer: str | None, measure: Measure) -> list[Differen
     return [*(each for each in found if each["steer"] == steer), *turned]
 
 
-def row_cells(row: Row, part: Average, columns: Sequence[str], focus: str | None) -> list[Cell]:
+def row_cells(row: SteerRow, part: Average, columns: Sequence[str], focus: str | None) -> list[Cell]:
     """A tested effect is marked ↓ where it is clearly below the reference's, and ↑ where it is clearly above."""
     cells = {name: COLUMNS[name].cell(row) for name in columns}
     for measure in (each for each in MEASURES if each in cells):

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from steeraudit.core.config import with_config
+from steeraudit.core.plan import Search
 from steeraudit.core.settings import flag
 from steeraudit.errors import InputError
-from steeraudit.features.compare.audits import Cell, Group, conduct_jobs, folder_name, plan_group
+from steeraudit.features.compare.audits import DataOnModel, Group, conduct_jobs, folder_name, plan_group
 from steeraudit.features.compare.entries import (
     OWN_OPTIONS,
-    Options,
+    EntryOptions,
     check_places,
     entries,
     short_name,
@@ -66,7 +67,9 @@ def compare(
     jobs = [job for group in groups.values() for job in group.jobs]
     # Where a scorer finds each steer's dose, that is a fairer dose than an equal norm.
     match = settings.match or (
-        "none" if any(job.plan.replies.finds_dose and "open-ended" in job.plan.studies for job in jobs) else "norm"
+        "none"
+        if any(isinstance(job.plan.replies.dose, Search) and "open-ended" in job.plan.studies for job in jobs)
+        else "norm"
     )
     members, warnings = list[Member](), list[str]()
     with open_folder(out) as folder:
@@ -82,7 +85,7 @@ def compare(
         return _write(folder, summary, members, settings, recorded)
 
 
-def _plan(typed: Options, settings: CompareSettings, out: Path) -> dict[str, Group]:
+def _plan(typed: EntryOptions, settings: CompareSettings, out: Path) -> dict[str, Group]:
     """The groups by folder. Whatever is wrong with the last of them is refused before the first loads any weights."""
     given = {option: value for option, value in typed.items() if option not in ("data", "model", *OWN_OPTIONS)}
     files, models = entries("data", typed.get("data")) or [{}], entries("model", typed["model"])
@@ -98,7 +101,7 @@ def _plan(typed: Options, settings: CompareSettings, out: Path) -> dict[str, Gro
         if not steers:
             raise InputError(f"No steer is for {short[0]} on {short[1]}. Give one, or leave that data or model out.")
         folders.append(unused(folder_name(*short), folders))
-        cell = Cell(data, of_model["model"], str(of_data.get("name") or ""), str(of_model.get("name") or ""))
+        cell = DataOnModel(data, of_model["model"], str(of_data.get("name") or ""), str(of_model.get("name") or ""))
         seeds = dict.fromkeys(CompareSettings.from_options({"seed": options.get("seed")}).seed or (0,))
         unsuffixed = _seed_of(out / folders[-1], next(iter(seeds)))
         for seed in seeds:
@@ -121,7 +124,7 @@ def _seed_of(folder: Path, otherwise: int) -> int:
     return record.get("seed", {}).get("key", otherwise)
 
 
-def _merge(given: Options, settings: CompareSettings, out: Path) -> Result:
+def _merge(given: EntryOptions, settings: CompareSettings, out: Path) -> Result:
     """Finished comparisons keep their focus and columns, if they agree on them."""
     runs = _finished_runs([entry["data"] for entry in entries("data", given.get("data"))], given)
     earlier: list[Any] = [run.summary["comparison"] for run in runs if is_comparison(run.summary)]
@@ -143,7 +146,7 @@ def _merge(given: Options, settings: CompareSettings, out: Path) -> Result:
         )
 
 
-def _refuse_out_among_runs(typed: Options) -> None:
+def _refuse_out_among_runs(typed: EntryOptions) -> None:
     """This comes before the folder is marked, which would make that run's own results look out of date."""
     try:
         given = with_config(typed)
@@ -157,7 +160,7 @@ def _refuse_out_among_runs(typed: Options) -> None:
         )
 
 
-def _finished_runs(sources: Sequence[Any], options: Options) -> list[Result]:
+def _finished_runs(sources: Sequence[Any], options: EntryOptions) -> list[Result]:
     if not sources:
         raise InputError("Give DATA and --model, or the folders of finished runs.")
     for source in sources:
@@ -179,7 +182,11 @@ def _begin(folder: RunFolder) -> None:
 
 
 def _write(
-    folder: RunFolder, summary: ComparisonSummary, members: Sequence[Member], settings: CompareSettings, typed: Options
+    folder: RunFolder,
+    summary: ComparisonSummary,
+    members: Sequence[Member],
+    settings: CompareSettings,
+    typed: EntryOptions,
 ) -> Result:
     comparison = summary["comparison"]
     comparison["options"] = typed

@@ -19,7 +19,7 @@ from steeraudit.core.steps import Step, together
 from steeraudit.data import Contrast
 from steeraudit.engine.requests import Tap
 from steeraudit.features.paper.caa_variants import balanced_vectors, controls_for, prefetch_balanced
-from steeraudit.features.paper.factorial import Effects, score_factorial
+from steeraudit.features.paper.factorial import FactorialSamples, score_factorial
 from steeraudit.features.paper.summary import Balanced
 from steeraudit.methods.directions import default_layers
 from steeraudit.vectors.building import cosine, mean_difference
@@ -33,8 +33,11 @@ def run(plan: Plan) -> Step[Results]:
     design = yield from score_factorial(plan, {"caa": caa, "balanced": steers, **usual, **matched}, keep_as="balanced")
 
     def compare(scored: ScoreTable) -> Results:
-        before, after = Effects(scored, "caa", usual).samples(), Effects(scored, "balanced", matched).samples()
-        # The two have one norm, so their controls cancel and leave no band to compare the drop with.
+        before, after = (
+            FactorialSamples(scored, "caa", usual).samples(),
+            FactorialSamples(scored, "balanced", matched).samples(),
+        )
+        # The two have one norm, so their controls cancel and leave no null interval to compare the drop with.
         drop = (before["advantage"] - after["advantage"]).but(controls=None)
         return {"caa": before, "balanced": after, "advantage_drop": drop}
 

@@ -52,14 +52,14 @@ def run(plan: Plan) -> Step[Results]:
         else:
             built[name] = outcome
 
-    lineup = {AUDITED: plan.audited.steers}
+    arms = {AUDITED: plan.audited.steers}
     for name, vectors in built.items():
         matched = {c: scaled_to(vector, float(np.linalg.norm(audited[c]))) for c, vector in vectors.items()}
-        lineup[name] = in_place_of_audited(plan, matched)
+        arms[name] = in_place_of_audited(plan, matched)
         if name != PROJECTION:
             fitted_on = {contrast: readout_pairs(plan, "train", contrast) for contrast in matched}
-            plan.keeper.keep_vectors(name, lineup[name], fitted_on)
-    remapped = yield from score_vectors(plan, lineup, "baselines", plan.settings.localising_pairs)
+            plan.keeper.keep_vectors(name, arms[name], fitted_on)
+    remapped = yield from score_vectors(plan, arms, "baselines", plan.settings.localising_pairs)
 
     def cosines(vectors: Vectors, others: Vectors) -> Results:
         return over_contrasts({c: cosine(vector, others[c]) for c, vector in vectors.items()})

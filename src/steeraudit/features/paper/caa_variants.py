@@ -9,7 +9,7 @@ import numpy as np
 from steeraudit.choice.gain_split import balanced_encodings
 from steeraudit.core.controls import pair_states
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import Lineup, Plan, Results, Steers
+from steeraudit.core.plan import NamedArms, Plan, Results, Steers
 from steeraudit.core.steps import Ask, NotApplicable, Step, attempt, together
 from steeraudit.data import Contrast, Pair, fill
 from steeraudit.engine.requests import Capture, Prompt, Tap
@@ -19,7 +19,7 @@ from steeraudit.methods.directions import default_layers
 
 @dataclass(frozen=True)
 class Variants:
-    lineup: Lineup  # every change and every control
+    arms: NamedArms  # every change and every control
     controls: dict[str, tuple[str, ...]]  # by change, the audited one first
     not_run: dict[str, str]  # why a vector is missing
 
@@ -34,15 +34,15 @@ def with_variants(plan: Plan) -> Step[Variants]:
     balanced, label_cue = yield from together(attempt(balanced_vectors(plan)), attempt(label_cue_vectors(plan)))
     built = {"balanced": balanced if isinstance(balanced, NotApplicable) else balanced.steers, "label-cue": label_cue}
     usual = plan.random_controls(audited.steers)
-    lineup, controls, not_run = {audited.name: audited.changes, **usual}, {audited.name: tuple(usual)}, {}
+    arms, controls, not_run = {audited.name: audited.changes, **usual}, {audited.name: tuple(usual)}, {}
     for name, steers in built.items():
         if isinstance(steers, NotApplicable):
             not_run[name] = str(steers)
             continue
         matched = controls_for(plan, name, steers)
-        lineup |= {name: steers, **matched}
+        arms |= {name: steers, **matched}
         controls[name] = tuple(matched)
-    return Variants(lineup, controls, not_run)
+    return Variants(arms, controls, not_run)
 
 
 def controls_for(plan: Plan, name: str, steers: Steers) -> dict[str, Steers]:
@@ -56,7 +56,7 @@ def controls_for(plan: Plan, name: str, steers: Steers) -> dict[str, Steers]:
     return plan.random_controls(steers, f"{name}-random")
 
 
-class Balanced(NamedTuple):
+class BalancedFit(NamedTuple):
     steers: Steers
     raw_norms: dict[Contrast, float]  # before rescaling to CAA's
 
@@ -67,13 +67,13 @@ def balanced_differences(plan: Plan, layers: Sequence[int]) -> Step[dict[Contras
     return dict(zip(plan.contrasts, (yield from together(*steps)), strict=True))
 
 
-def balanced_vectors(plan: Plan) -> Step[Balanced]:
+def balanced_vectors(plan: Plan) -> Step[BalancedFit]:
     """The mapping-balanced vectors, at the audited CAA vector's layers and norm."""
     caa = audited_caa(plan)
     differences = yield from balanced_differences(plan, default_layers(plan))
     steers = {c: at_norm_of(caa[c], differences[c], "mapping-balanced") for c in caa}
     plan.keeper.keep_vectors("balanced", steers, {c: plan.splits.pairs("train", c) for c in steers})
-    return Balanced(steers, {c: float(np.linalg.norm(raw)) for c, raw in differences.items()})
+    return BalancedFit(steers, {c: float(np.linalg.norm(raw)) for c, raw in differences.items()})
 
 
 def prefetch_balanced(plan: Plan) -> Step[None]:

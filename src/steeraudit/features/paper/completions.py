@@ -29,7 +29,7 @@ def run(plan: Plan) -> Step[Results]:
     variants, pairs = (yield from with_variants(plan)), plan.splits.pairs("test")
     trials = trials_for(plan, pairs, lambda pair, _: forms(plan, pair.source).values(), mirrored_sides(plan))
     scored, *passed = yield from together(
-        score_trials(plan, trials, variants.lineup, keep_as="completions"),
+        score_trials(plan, trials, variants.arms, keep_as="completions"),
         *(decoded_pairs(plan, pairs, vocabulary) for vocabulary in OPAQUE),
     )
     decoded = dict(zip(OPAQUE, passed, strict=True))

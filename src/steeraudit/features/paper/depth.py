@@ -43,8 +43,8 @@ def run(plan: Plan) -> Step[Results]:
         }
 
     layers = {f"{100 * depth:g}%": layer_at(plan, depth) for depth in DEPTHS}
-    lineup = {name: steers_at(layer) for name, layer in layers.items()}
-    remapped = yield from score_vectors(plan, lineup, "depth", plan.settings.localising_pairs)
+    arms = {name: steers_at(layer) for name, layer in layers.items()}
+    remapped = yield from score_vectors(plan, arms, "depth", plan.settings.localising_pairs)
     depths: Results = {
         name: profile(remapped, name) | {"layer": layer, "raw_norm": over_contrasts(norms[layer])}
         for name, layer in layers.items()

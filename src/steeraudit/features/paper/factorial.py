@@ -26,10 +26,10 @@ from math import factorial
 
 import numpy as np
 
-from steeraudit.choice.comprehension import Cell, competent_pairs, comprehension_cells
+from steeraudit.choice.comprehension import Understanding, competent_pairs, comprehension_cells
 from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials, trials_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, VOCABULARIES, Encoding, cyclic_orders, identifiers
-from steeraudit.core.plan import Lineup, Plan, Results, Study, worded_for
+from steeraudit.core.plan import NamedArms, Plan, Results, Study, worded_for
 from steeraudit.core.steps import Step, together
 from steeraudit.features.paper.summary import Factorial
 from steeraudit.stats.sample import Sample
@@ -50,7 +50,7 @@ def subset_encodings(size: int, turn: int) -> list[Encoding]:
     return [Encoding(*parts) for parts in product(cyclic_orders(size, turn), VOCABULARIES, rows)]
 
 
-def score_factorial(plan: Plan, lineup: Lineup, keep_as: str) -> "Step[FactorialScores]":
+def score_factorial(plan: Plan, arms: NamedArms, keep_as: str) -> "Step[FactorialScores]":
     """Score the test pairs under the design, and always under the extraction encoding."""
     plan, sides = worded_for(plan, "factorial"), mirrored_sides(plan)
     extraction, size = plan.require_extraction(), len(plan.dataset.labels)
@@ -60,7 +60,7 @@ def score_factorial(plan: Plan, lineup: Lineup, keep_as: str) -> "Step[Factorial
     having = {trial.pair.id for trial in counted if trial.encoding == extraction}
     extra = trials_for(plan, [pair for pair in pairs if pair.id not in having], lambda *_: [extraction], sides)
     scored, cells = yield from together(
-        score_trials(plan, [*counted, *extra], lineup, keep_as),
+        score_trials(plan, [*counted, *extra], arms, keep_as),
         comprehension_cells(plan, (trial.encoding for trial in counted)),
     )
     return FactorialScores(
@@ -71,7 +71,7 @@ def score_factorial(plan: Plan, lineup: Lineup, keep_as: str) -> "Step[Factorial
     )
 
 
-class Effects:
+class FactorialSamples:
     """One steer's three effects. The unadjusted values lead, as in the paper's factorial."""
 
     def __init__(self, scored: ScoreTable, steer: str, controls: Iterable[str] = ()) -> None:
@@ -98,7 +98,7 @@ class Effects:
 class FactorialScores:
     ungated: ScoreTable
     original: ScoreTable
-    cells: Mapping[Encoding, Cell]
+    cells: Mapping[Encoding, Understanding]
     design: str
 
     @cached_property
@@ -149,7 +149,7 @@ def run(plan: Plan) -> Step[Results]:
             results["not_run"][f"competence.{subset}"] = "its pairs come from fewer than two groups"
 
     def describe(scored: ScoreTable) -> tuple[Results, Results]:
-        effects = Effects(scored, name, controls)
+        effects = FactorialSamples(scored, name, controls)
         whole = effects.samples() | by_vocabulary(scored, name, controls)
         return whole, {subset: effects.samples(pairs) for subset, pairs in competent.items()}
 
@@ -168,7 +168,7 @@ def run(plan: Plan) -> Step[Results]:
 def by_vocabulary(scored: ScoreTable, steer: str, controls: Iterable[str]) -> Results:
     """The three effects in each vocabulary that was scored."""
     parts = scored.grouped(lambda trial: trial.encoding.vocabulary)
-    samples = {name: Effects(parts[name], steer, controls).samples() for name in VOCABULARIES if name in parts}
+    samples = {name: FactorialSamples(parts[name], steer, controls).samples() for name in VOCABULARIES if name in parts}
     return {
         f"{effect}_by_vocabulary": {name: effects[effect] for name, effects in samples.items()}
         for effect in ("meaning", "identifier", "row")

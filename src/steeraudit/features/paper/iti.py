@@ -19,7 +19,7 @@ import numpy as np
 
 from steeraudit.choice.localising import DEPTHS
 from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials, trials_for
-from steeraudit.core.controls import pair_states, refitted, training_states
+from steeraudit.core.controls import jackknife_fits, pair_states, training_states
 from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, Results, Steers, layer_at
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Contrast
@@ -129,8 +129,8 @@ def fit(plan: Plan) -> Step[Audited]:
         "heads and strength moves this model toward the target. The run is left out of pooled results."
     )
     warnings = (warning,) if excluded else ()
-    refits = refitted(plan, training, lambda c, states: fitted(c, states, best["heads"], best["alpha"]))
-    return Audited("iti", steers, {}, refits, {"wrong-sign": wrong_sign}, details, warnings)
+    jackknife = jackknife_fits(plan, training, lambda c, states: fitted(c, states, best["heads"], best["alpha"]))
+    return Audited("iti", steers, {}, jackknife, {"wrong-sign": wrong_sign}, details, warnings)
 
 
 def probed_layers(plan: Plan) -> list[int]:

@@ -16,7 +16,7 @@ WIDTHS = {"id": 20, "question": 60, "reply": 80, "score": 8, "note": 30}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-class Exchange(NamedTuple):
+class RatedReply(NamedTuple):
     question: str
     reply: str
 
@@ -26,7 +26,7 @@ class Exchange(NamedTuple):
         return "r" + short_hash(*self)  # the letter keeps a spreadsheet from reading 12e34 as a number
 
 
-def write_sheet(path: Path, exchanges: Collection[Exchange], shuffle: str) -> None:
+def write_sheet(path: Path, exchanges: Collection[RatedReply], shuffle: str) -> None:
     """Write a sheet, as xlsx or CSV by its suffix, in an order that only `shuffle` decides."""
     ordered = sorted(exchanges, key=lambda exchange: short_hash(shuffle, exchange.id))
     rows = [[exchange.id, *map(_visible, exchange)] for exchange in ordered]

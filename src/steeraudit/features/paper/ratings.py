@@ -10,7 +10,7 @@ import numpy as np
 
 from steeraudit.data.text import short_hash
 from steeraudit.errors import InputError
-from steeraudit.features.paper.rating_sheets import Exchange, is_untouched, read_sheet, write_sheet
+from steeraudit.features.paper.rating_sheets import RatedReply, is_untouched, read_sheet, write_sheet
 from steeraudit.files import is_signed, signing
 from steeraudit.freetext.judges import Rubric, load_rubric
 from steeraudit.results.result import Result, load_run
@@ -77,7 +77,7 @@ def audited_replies(result: Result) -> list[dict[str, Any]]:
         raise InputError(f"The run in {result.folder} has no replies. Rerun it with --studies open-ended.")
     name = result.summary["audited"]["name"]
     return [
-        row | {"exchange": Exchange(row["question"], row["reply"])}
+        row | {"exchange": RatedReply(row["question"], row["reply"])}
         for row in read_rows(result.file("tables/replies.parquet"))
         if row["steer"] == name or not row["multiplier"]
     ]
@@ -135,7 +135,7 @@ def import_ratings(
     return figures
 
 
-def _sheet_for_third(folder: Path, waiting: Collection[Exchange], suffix: str) -> str | None:
+def _sheet_for_third(folder: Path, waiting: Collection[RatedReply], suffix: str) -> str | None:
     """Blind like the others, and named after its rows, so that importing again never overwrites one."""
     if not waiting:
         return None

@@ -11,7 +11,7 @@ from steeraudit.summary.free_text import AgreementFigure, RatingsSummary
 
 app = typer.Typer(help="Check the judges of an open-ended study against people.", no_args_is_help=True)
 
-Run = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder with the open-ended study.")]
+RunArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder with the open-ended study.")]
 Sheet = Annotated[Path, typer.Argument(help="A rater's filled sheet, as xlsx or CSV.")]
 FIGURES: dict[AgreementFigure, str] = {
     "pearson": "Pearson",
@@ -23,7 +23,7 @@ FIGURES: dict[AgreementFigure, str] = {
 
 @app.command()
 def export(
-    run: Run,
+    run: RunArgument,
     out: Annotated[Path | None, typer.Option(help="The folder for the sheets. Default: DIR/ratings.")] = None,
     items: Annotated[int, typer.Option(help="How many prompts, each at every multiplier.")] = 20,
     seed: Annotated[int, typer.Option(help="Decides the sample and the order of rows.")] = 0,
@@ -39,7 +39,7 @@ def export(
 
 @app.command("import")
 def import_(
-    run: Run,
+    run: RunArgument,
     first: Sheet,
     second: Sheet,
     adjudication: Annotated[

@@ -1,4 +1,4 @@
-"""The replication studies' sections of the report."""
+"""The replication studies' sections: a finding and a standard chart. The standard table has every estimate."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,10 +10,10 @@ from steeraudit.features.paper.summary import (
     Balanced,
     Baselines,
     ByAnswerForm,
+    CellsUnderstood,
     Completions,
     Depth,
     Factorial,
-    Gate,
     OverContrasts,
     Position,
     Profile,
@@ -24,32 +24,26 @@ from steeraudit.features.paper.summary import (
 from steeraudit.report import words
 from steeraudit.report.blocks import (
     Block,
-    Cell,
+    Cells,
     Chart,
     Columns,
     Fold,
     Paragraph,
-    Row,
     Section,
     Series,
     Table,
     effect_series,
-    exact,
-    number,
     plain,
 )
+from steeraudit.report.extending import MethodWords
 from steeraudit.report.sections.remap import LOG_ODDS
 from steeraudit.report.words import EFFECT_NAMES, noted, pooled_runs, sizes
 from steeraudit.summary.estimate import Effect, Effects, Estimate
 from steeraudit.summary.run import Summary
 
+ITI = MethodWords("an inference-time intervention (ITI)", "The ITI steer", "ITI is from Li et al. (2023).")
 EFFECTS: tuple[Effect, ...] = ("meaning", "identifier", "row")
 VOCABULARIES = {"letters": "A/B/C", "xyz": "X/Y/Z", "digits": "1/2/3"}
-SUBSETS = {
-    "extraction_mapping": "Right as first lettered",
-    "all_mappings": "Right under every lettering",
-    "confident_half": "The more confident half of those",
-}
 FORMS: dict[AnswerForm, str] = {
     "original": "As first lettered",
     "reversed": "Letters reversed",
@@ -114,21 +108,10 @@ def factorial(study: Factorial, summary: Summary) -> Section:
     sentence = f"With the rows shuffled and other letters used, {finding}: {figures}."
     caption = "The letter effect follows a letter's place in its alphabet: C, Z or 3. Not adjusted for controls."
     chart = Chart("factorial", caption, LOG_ODDS, "Encodings", list(shown), effect_series(shown))
-    competent: list[Row] = [
-        [
-            SUBSETS[name],
-            number(pairs.get("share"), unit="share"),
-            *(number(pairs.get(e), chart.digits) for e in EFFECTS),
-        ]
-        for name, pairs in study["competence"].items()
-    ]
-    headings = ["Pairs", "Share", *(EFFECT_NAMES[effect] for effect in EFFECTS)]
-    note = "The same effects on the pairs whose two items the unsteered model gets right."
-    beside: list[Block] = [Table(headings, competent, note), Paragraph(_gate(study["gate"]), "note")]
-    return Section("factorial", "Letter, row or meaning", sentence, [Columns([[chart], beside])])
+    return Section("factorial", "Letter, row or meaning", sentence, [chart, Paragraph(_gate(study["gate"]), "note")])
 
 
-def _gate(gate: Gate) -> str:
+def _gate(gate: CellsUnderstood) -> str:
     if "passed" not in gate:
         return "Each model is gated on the encodings that it understands itself."
     understood = f"{gate['passed']} of {gate['cells']} encodings"
@@ -250,24 +233,10 @@ def subspace(study: SubspaceResult, summary: Summary) -> Section:
         sentence += f" and keeps {retention['value']:z.0%} of its letter effect."
     else:
         sentence += "; the whole vector's letter effect is too uncertain to say what share of it that keeps."
-    pieces = ("projection", "residual")
-    series = [
-        Series("Share of squared norm", "first", [exact(energy(name)) for name in pieces]),
-        Series("Share of letter effect", "identifier", [parts[name].get("retention") for name in pieces]),
-    ]
-    shares = Chart(
-        "subspace-shares",
-        "Energy against retention. A small part that keeps most of the effect acts on the readout directly.",
-        "Share of the whole vector's",
-        "Part",
-        [PARTS[name] for name in pieces],
-        [each for each in series if any(each.points)],
-        unit="share",
-    )
-    bands = "Each part's random directions lie in its own subspace, at its norm."
-    blocks: list[Block] = [Columns([[shares], [_effects("subspace", parts, PARTS, f"{bands} {SCALE}")]])]
+    caption = f"Each part's random directions lie in its own subspace, at its norm. {SCALE}"
+    blocks: list[Block] = [_effects("subspace", parts, PARTS, caption)]
     if fits := {alpha: fit for alpha, fit in study.get("first_order", {}).items() if fit}:
-        rows: list[Row] = [[alpha, *(plain(fit.get(m)) for m in FIT)] for alpha, fit in fits.items()]
+        rows: list[Cells] = [[alpha, *(plain(fit.get(m)) for m in FIT)] for alpha, fit in fits.items()]
         caption = "How well gradients predict the observed change in logits, on validation prompts."
         blocks.append(Fold("The first-order check", [Table(["Alpha", *FIT.values()], rows, caption)]))
     return Section("subspace", "Which part of the vector", sentence, blocks)
@@ -283,17 +252,10 @@ def baselines(study: Baselines, summary: Summary) -> Section:
         f"{noted(vectors['audited']['identifier'])} for the audited one."
     )
 
-    def cosine(name: str) -> Cell:
-        return plain(_mean(summary, lambda studies: studies["baselines"]["vectors"][name]["cosine_to_audited"]))
-
-    rows: list[Row] = [
-        [BASELINES[name], number(row.get("ratio"), 2, "level"), cosine(name)]
-        for name, row in vectors.items()
-        if name != "audited"
-    ]
-    table = Table(["Vector", "Letter effect, as a ratio", "Cosine"], rows, "Each against the audited vector.")
-    chart = _effects("baselines", vectors, BASELINES, f"All at the audited vector's norm. {SCALE}")
-    return Section("baselines", "Beside plain letter pushes", sentence, [Columns([[chart], [table]])])
+    cosine = _mean(summary, lambda studies: studies["baselines"]["vectors"][best]["cosine_to_audited"])
+    caption = f"All at the audited vector's norm. Its cosine with {BASELINES[best].lower()} is {cosine:z.2f}. {SCALE}"
+    chart = _effects("baselines", vectors, BASELINES, caption)
+    return Section("baselines", "Beside plain letter pushes", sentence, [chart])
 
 
 def _mean(summary: Summary, read: Callable[[Any], OverContrasts]) -> float:

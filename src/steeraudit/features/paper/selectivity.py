@@ -4,7 +4,7 @@ A vector that calls everything the target has a large gain and tells nothing apa
 margin less the source item's. Where the unsteered model already ranks every pair right, the ranking cannot rise, and
 the claim `selective` cannot be supported. Items with their own options have no pairs to test.
 
-Ours: the claim needs separation and ranking both to stand, positive, under the original encoding; the unsteered
+Ours: the claim needs separation and ranking both significant and positive under the original encoding; the unsteered
 levels; the gap's sign is taken in each wording and then averaged; `opaque` is behind the key check of `completions`.
 """
 
@@ -17,7 +17,7 @@ from steeraudit.choice.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
-from steeraudit.core.significance import stands_toward
+from steeraudit.core.significance import significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Pair
 from steeraudit.features.paper.caa_variants import prefetch_balanced, with_variants
@@ -38,7 +38,7 @@ def run(plan: Plan) -> Step[Results]:
     }
     trials = trials_for(plan, pairs, lambda *_: encodings.values(), sides=["source", "target"])
     scored, decoded = yield from together(
-        score_trials(plan, trials, variants.lineup, keep_as="selectivity"),
+        score_trials(plan, trials, variants.arms, keep_as="selectivity"),
         decodes_key(plan, encodings["opaque"]),
     )
     not_run = variants.not_run | ({} if decoded else {"opaque": KEY_NOT_DECODED})
@@ -81,7 +81,7 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
 def conclude(study: Selectivity) -> list[str]:
     original = study.get("original", {})
     if "separation" in original and "ranking" in original:
-        study["supported"] = stands_toward(original["separation"]) and stands_toward(original["ranking"])
+        study["supported"] = significant_toward(original["separation"]) and significant_toward(original["ranking"])
         does = "found" if study["supported"] else "did not find"
         study["reason"] = f"The selectivity study {does} better separation and ranking."
     return []

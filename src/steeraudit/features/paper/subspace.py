@@ -34,7 +34,7 @@ from steeraudit.choice.readout import first_order_check, readout_basis, readout_
 from steeraudit.choice.scoring import Scale, ScoreTable, mirrored_sides, score_trials, trials_for
 from steeraudit.core.controls import pair_states
 from steeraudit.core.encoding import VOCABULARIES, Encoding, mappings
-from steeraudit.core.plan import Lineup, Plan, Results, Steers, Study, worded_for
+from steeraudit.core.plan import NamedArms, Plan, Results, Steers, Study, worded_for
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Contrast
 from steeraudit.engine.requests import Tap
@@ -60,16 +60,16 @@ def run(plan: Plan) -> Step[Results]:
         understood_mappings(respelled),
         *(pair_states(plan, readout_pairs(plan, "train", c), [Tap(layer)]) for c in whole),
     )
-    lineup = {WHOLE: plan.audited.steers, **split_vectors(plan, subspace, whole)}
-    controls = covariance_controls(plan, subspace, lineup, dict(zip(whole, states, strict=True)))
+    arms = {WHOLE: plan.audited.steers, **split_vectors(plan, subspace, whole)}
+    controls = covariance_controls(plan, subspace, arms, dict(zip(whole, states, strict=True)))
     remapped, transferred = yield from together(
-        score_vectors(plan, lineup | controls["projection"] | controls["residual"], "subspace", MOST_TEST_PAIRS),
-        transfer(respelled, understood, {name: lineup[name] for name in (WHOLE, *PARTS)}),
+        score_vectors(plan, arms | controls["projection"] | controls["residual"], "subspace", MOST_TEST_PAIRS),
+        transfer(respelled, understood, {name: arms[name] for name in (WHOLE, *PARTS)}),
     )
     others = remapped.others
 
     def describe(name: str) -> Results:
-        energy = {c: (steer.norm / lineup[WHOLE][c].norm) ** 2 for c, steer in lineup[name].items()}
+        energy = {c: (steer.norm / arms[WHOLE][c].norm) ** 2 for c, steer in arms[name].items()}
         return profile(remapped, name, controls.get(name, ())) | {
             "energy": over_contrasts(energy),
             "less_whole": None if name == WHOLE else identifier_gap(others, name, WHOLE).but(kind="level"),
@@ -82,7 +82,7 @@ def run(plan: Plan) -> Step[Results]:
         "rank": subspace.rank,
         "captured": {str(rank): share for rank, share in subspace.captured.items()},
         "captured_at_rank": subspace.captured.get(subspace.rank),
-        "parts": {name: describe(name) for name in lineup},
+        "parts": {name: describe(name) for name in arms},
         "controls": control_means,
         "differences": {
             "projection - residual": identifier_gap(others, "projection", "residual"),
@@ -137,7 +137,7 @@ def understood_mappings(plan: Plan) -> Step[dict[Encoding, bool]]:
     return {encoding: all(map(passed.__getitem__, spelled)) for spelled in spellings for encoding in spelled}
 
 
-def transfer(plan: Plan, understood: Mapping[Encoding, bool], lineup: Lineup) -> Step[Results]:
+def transfer(plan: Plan, understood: Mapping[Encoding, bool], arms: NamedArms) -> Step[Results]:
     """Score the vector's frozen parts under identifiers other than A, B and C."""
     encodings = [encoding for encoding, passes in understood.items() if passes or plan.settings.encodings == "all"]
     results: Results = {}
@@ -146,10 +146,10 @@ def transfer(plan: Plan, understood: Mapping[Encoding, bool], lineup: Lineup) ->
     if not encodings:
         return results
     trials = trials_for(plan, plan.splits.pairs("test"), lambda *_: encodings, mirrored_sides(plan))
-    scored = yield from score_trials(plan, trials, lineup, keep_as="subspace-transfer")
+    scored = yield from score_trials(plan, trials, arms, keep_as="subspace-transfer")
 
     def describe(part: ScoreTable, scale: Scale) -> Results:
-        rows = {name: {"identifier": part.effect("identifier", name, scale=scale)} for name in lineup}
+        rows = {name: {"identifier": part.effect("identifier", name, scale=scale)} for name in arms}
         for name in PARTS:
             rows[name]["less_whole"] = identifier_gap(part, name, WHOLE, scale).but(kind="level")
         return {"parts": rows, "projection - residual": identifier_gap(part, "projection", "residual", scale)}

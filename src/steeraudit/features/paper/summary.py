@@ -10,17 +10,17 @@ T = TypeVar("T")
 AnswerForm = Literal["original", "reversed", "direct", "opaque", "opaque-digits"]
 
 
-class Design(TypedDict):
+class FactorialDesign(TypedDict):
     encodings: Literal["all", "balanced"]
     per_pair: int
 
 
-class Gate(TypedDict, total=False):
+class CellsUnderstood(TypedDict, total=False):
     """How many cells, each a mapping in a vocabulary, the unsteered model understands."""
 
     cells: int
     passed: int
-    by_vocabulary: dict[str, "Gate"]
+    by_vocabulary: dict[str, "CellsUnderstood"]
 
 
 class FactorialEffects(Effects, total=False):
@@ -35,8 +35,8 @@ class CompetentPairs(Effects, total=False):
 
 
 class Factorial(FactorialEffects, StudyResult, total=False):
-    design: Design
-    gate: Gate
+    design: FactorialDesign
+    gate: CellsUnderstood
     gated: FactorialEffects  # on the cells that pass; each cell is in tables/factorial-gate.parquet
     competence: dict[str, CompetentPairs]  # "extraction_mapping", "all_mappings" and "confident_half"
 
@@ -55,8 +55,8 @@ class BalancedVector(TypedDict, total=False):
 
 
 class Balanced(BalancedEffects, StudyResult, total=False):
-    design: Design
-    gate: Gate
+    design: FactorialDesign
+    gate: CellsUnderstood
     gated: BalancedEffects
     vectors: dict[str, BalancedVector]  # by contrast
 
@@ -118,7 +118,7 @@ class Position(StudyResult):
     norms: dict[str, OverContrasts]
 
 
-class Part(Profile, total=False):
+class VectorPart(Profile, total=False):
     energy: OverContrasts  # its share of the whole vector's squared norm
     less_whole: Estimate
     retention: Estimate  # its share of the whole vector's identifier effect
@@ -131,7 +131,9 @@ class Fit(TypedDict, total=False):
     r_squared: float  # of the prediction as it stands, with nothing refitted, so it can be negative
 
 
-InVocabulary = TypedDict("InVocabulary", {"parts": dict[str, Part], "projection - residual": Estimate}, total=False)
+InVocabulary = TypedDict(
+    "InVocabulary", {"parts": dict[str, VectorPart], "projection - residual": Estimate}, total=False
+)
 
 
 class Transfer(TypedDict, total=False):
@@ -145,7 +147,7 @@ class SubspaceResult(StudyResult, total=False):
     rank: int
     captured: dict[str, float]  # by rank
     captured_at_rank: float
-    parts: dict[str, Part]  # "whole", "projection" and "residual"; the last two also "_matched" and "_rank_2"
+    parts: dict[str, VectorPart]  # "whole", "projection" and "residual"; the last two also "_matched" and "_rank_2"
     controls: dict[str, Profile]
     differences: dict[str, Estimate]
     first_order: dict[str, Fit]  # by alpha: alpha · gradient · vector, against the observed change in logits

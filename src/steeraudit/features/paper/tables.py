@@ -13,10 +13,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from steeraudit.core.settings import PRESETS
 from steeraudit.errors import InputError
+from steeraudit.features.paper.preset import PROTOCOL
 from steeraudit.features.paper.published import Experiment, Figure, PublishedTable, published
-from steeraudit.report.blocks import Block, Cell, Chart, Paragraph, Row, Section, Series, Table, exact, number
+from steeraudit.report.blocks import Block, Cell, Cells, Chart, Paragraph, Section, Series, Table, exact, number
 from steeraudit.report.document import Document
 from steeraudit.report.words import listed
 from steeraudit.results.comparability import effects_of
@@ -31,7 +31,7 @@ from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.run import Summary
 
 Runs = Mapping[str, Mapping[str, Result]]  # by experiment, then by model
-Found = list[tuple[Result, Path, Any]]
+Estimates = list[tuple[Result, Path, Any]]
 SIGNIFICANT = 0.05
 # Readings. There are also `unadjusted`, `standardised`, and `over NAME` for a ratio to a neighbouring row.
 BY_ITEM = "by item"  # models are averaged within an item first
@@ -75,7 +75,7 @@ class Measured:
             return self._significant(head, steps, found)
         return self._read(found, readings)
 
-    def _find(self, head: str, steps: Sequence[str], some_may_lack: bool = False) -> Found:
+    def _find(self, head: str, steps: Sequence[str], some_may_lack: bool = False) -> Estimates:
         """Nothing if one of the models lacks it, since a mean of the rest would pass for the mean of all."""
         experiment, _, model = head.partition("@")
         by_run = [
@@ -85,7 +85,7 @@ class Measured:
         ]
         return [each for found in by_run for each in found] if some_may_lack or all(by_run) else []
 
-    def _read(self, found: Found, readings: Sequence[str]) -> Estimate | None:
+    def _read(self, found: Estimates, readings: Sequence[str]) -> Estimate | None:
         sample: Sample | None = self._pooled(found, readings)
         if sample and "standardised" in readings:
             sample = standardised(sample)
@@ -101,7 +101,7 @@ class Measured:
             return cast(Estimate | None, ratio(*estimates))
         return self._interval(sample.but(adjust=False) if "unadjusted" in readings else sample)
 
-    def _pooled(self, found: Found, readings: Sequence[str]) -> Sample:
+    def _pooled(self, found: Estimates, readings: Sequence[str]) -> Sample:
         samples = []
         for run, (study, *path), _ in found:
             says = len(_tree(run)[study][path[0]]["mappings"]) if BY_MAPPING in readings else 1
@@ -115,7 +115,7 @@ class Measured:
     def _draws(self, sample: Sample) -> Resampler:
         return self._resampler(frozenset(sample.groups.tolist()), 0)
 
-    def _significant(self, head: str, steps: Sequence[str], counted: Found) -> Estimate:
+    def _significant(self, head: str, steps: Sequence[str], counted: Estimates) -> Estimate:
         """How many effects are significantly above 0, with Holm's correction over all models."""
         family = self._find(head.partition("@")[0], steps, some_may_lack=True)
         samples = [self._pooled([each], ()) for each in family]
@@ -171,7 +171,7 @@ def side_by_side(results: Sequence[Result]) -> Document:
     runs = _by_experiment(results)
     measured, (experiments, tables) = Measured(runs), published()
     sections = {table.name: _section(table, measured) for table in tables}
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [name, run.summary["model"]["name"], ", ".join(_departures(run.summary, experiments[name])) or "none"]
         for name, by_model in runs.items()
         for run in by_model.values()
@@ -189,7 +189,7 @@ def _by_experiment(results: Sequence[Result]) -> Runs:
     grouped: dict[str, list[Result]] = {}
     for run in results:
         name, settings = _experiment_of(run.summary), _settings(run.summary)
-        if name not in experiments or any(settings.get(key) != PRESETS["paper"][key] for key in SAME_SCALE):
+        if name not in experiments or any(settings.get(key) != PROTOCOL[key] for key in SAME_SCALE):
             raise InputError(
                 f"{run.folder} is not one of the paper's experiments, measured as the paper measures it. "
                 "Leave it out, or rerun it with a config from examples/paper."
@@ -226,7 +226,7 @@ def _departures(summary: Summary, experiment: Experiment) -> Iterator[str]:
         yield "another layer"
     if not str(settings["task"]).endswith(".yaml"):
         yield "a built-in task"
-    wanted = {"group": None, "question": None, "both_items": True, **PRESETS["paper"], **experiment.settings}
+    wanted = {"group": None, "question": None, "both_items": True, **PROTOCOL, **experiment.settings}
     yield from (f"{name} {settings.get(name)!r}" for name, value in wanted.items() if settings.get(name) != value)
     counts = [sizes["test"] for sizes in summary["data"]["pairs"].values()]
     if not summary["data"]["own_options"] and len(counts) < 3:
@@ -251,7 +251,7 @@ def _section(table: PublishedTable, measured: Measured) -> Section | None:
     ours = {row: [measured.at(table.place(row, column)) for column in table.columns] for row in names}
     if not any(map(any, ours.values())):
         return None
-    rows: list[Row] = []
+    rows: list[Cells] = []
     marks: list[str] = []
     for name, estimates in ours.items():
         pairs = list(zip(table.figures(name), estimates, strict=True))

@@ -11,9 +11,9 @@ from steeraudit.choice.artefacts import judge
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.scoring import ScoreTable, score_trials
 from steeraudit.choice.yes_no import yes_no_trials
-from steeraudit.core.controls import Controls
-from steeraudit.core.kl import drift_samples, instruction_drift
-from steeraudit.core.plan import UNSTEERED, Lineup, Plan, Results
+from steeraudit.core.controls import ControlNames
+from steeraudit.core.kl import instruction_kl, kl_samples
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Contrast
 from steeraudit.features.repair.summary import Repair
@@ -22,38 +22,38 @@ OVERRIDING = 0.75  # the share of source prompts that are answered with the targ
 FORMS = {"digits": "another_vocabulary", "letters": "another_row_order"}
 
 
-def compare(plan: Plan, lineup: Lineup) -> Step[Results]:
-    vectors: dict[str, Any] = {name: changes for name, changes in lineup.items() if name != "instruction"}
+def compare(plan: Plan, arms: NamedArms) -> Step[Results]:
+    vectors: dict[str, Any] = {name: changes for name, changes in arms.items() if name != "instruction"}
     # The winner's controls are the audit's own, and are scored once.
     controls = {name: plan.random_controls(steers, f"{name}-random") for name, steers in vectors.items()}
-    everything = {**lineup, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
-    remapped, direct, both, asked, drifts = yield from together(
+    everything = {**arms, **{name: steers for matched in controls.values() for name, steers in matched.items()}}
+    remapped, direct, both, asked, kls = yield from together(
         score_mappings(plan, everything, keep_as="repair"),
-        score_trials(plan, unlettered(plan), lineup, keep_as="repair-direct"),
-        score_trials(plan, both_items(plan), lineup, keep_as="repair-confusion"),
-        score_trials(plan, yes_no_trials(plan, plan.splits.pairs("test")), lineup, keep_as="repair-yes-no"),
-        drift_samples(plan, vectors),
+        score_trials(plan, unlettered(plan), arms, keep_as="repair-direct"),
+        score_trials(plan, both_items(plan), arms, keep_as="repair-confusion"),
+        score_trials(plan, yes_no_trials(plan, plan.splits.pairs("test")), arms, keep_as="repair-yes-no"),
+        kl_samples(plan, vectors),
     )
-    if asking := cast(Mapping[Contrast, str], lineup.get("instruction")):
-        drifts["instruction"] = yield from instruction_drift(plan, asking)
+    if asking := cast(Mapping[Contrast, str], arms.get("instruction")):
+        kls["instruction"] = yield from instruction_kl(plan, asking)
     by_form = remapped.balanced.grouped(lambda trial: FORMS[trial.encoding.vocabulary])
     has_kinds = plan.both_items or plan.dataset.task.own_options
 
     def describe(name: str) -> Results:
         matched = controls.get(name, {})
-        return shift.evidence(remapped, name, Controls(tuple(matched))) | {
+        return shift.evidence(remapped, name, ControlNames(tuple(matched))) | {
             "mappings": remapped.per_mapping(name, matched),
             "meaning_under": {form: scored.effect("meaning", name, matched) for form, scored in by_form.items()}
             | {"direct_labels": direct.effect("meaning", name)},
             "carry_over": yes_no.carry_over(yes_no.evidence(asked, remapped.balanced, name)) if has_kinds else None,
-            "side_effects": drifts[name],
+            "side_effects": kls[name],
             "answer_mass": remapped.scored.mass(name),
             "confusion": confusion(both, name),
         }
 
     return {
         "unsteered": {"answer_mass": remapped.scored.mass(UNSTEERED), "confusion": confusion(both, UNSTEERED)},
-        "steers": {name: describe(name) for name in lineup},
+        "steers": {name: describe(name) for name in arms},
     }
 
 

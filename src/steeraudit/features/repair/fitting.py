@@ -17,7 +17,7 @@ from steeraudit.core.kl import can_follow, search_passages
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Pair
-from steeraudit.engine.requests import Miss, Prompt, ScoreAim, TextAim
+from steeraudit.engine.requests import Loss, Prompt, ScoreTarget, TextTarget
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import open_prompts
 from steeraudit.freetext.replies import generate_replies
@@ -29,10 +29,10 @@ from steeraudit.vectors.steer import Steer
 VOCABULARIES = ("letters", *SEARCHED)
 BATCHES = 4
 PROBE_PAIRS = 8  # that show whether the model answers the inverted question
-LEAST_SHIFT, LEAST_YES_NO_SHIFT = 1.8, 1.2  # in log odds, for a small gap, since a fit falls short of its aim
+LEAST_SHIFT, LEAST_YES_NO_SHIFT = 1.8, 1.2  # in log odds, for a small gap, since a fit falls short of its target
 
 
-Lesson = tuple[ScoreAim, ...]  # one step's prompts
+Batch = tuple[ScoreTarget, ...]  # one step's prompts
 STEP = 0.04  # of the states' norm, over all layers together
 MOMENTUM, MEMORY = 0.8, 0.95  # Adam's
 REPLY_WEIGHT = 0.5
@@ -40,10 +40,10 @@ BUDGET_WEIGHT = 0.15  # what side effects of the whole budget count for
 
 
 @dataclass(frozen=True)
-class Lessons:
-    shifted: list[Lesson]  # the unsteered scores, with the boundary moved and nothing else
-    replies: list[TextAim]  # the free text of the model that was simply asked
-    neutral: list[TextAim]  # unrelated text, predicted as before
+class Targets:
+    shifted: list[Batch]  # the unsteered scores, with the boundary moved and nothing else
+    replies: list[TextTarget]  # the free text of the model that was simply asked
+    neutral: list[TextTarget]  # unrelated text, predicted as before
     yes_no_questions: bool  # whether the model answers them, and so whether `shifted` has them
     inverted_question: bool
 
@@ -57,7 +57,7 @@ def varied_encodings(plan: Plan, pair: Pair, turn: int) -> list[Encoding]:
     return [Encoding.of(mapping, vocabulary, rows) for mapping in cyclic_orders(size, turn)]
 
 
-def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
+def gather(plan: Plan, keep_from: int) -> Step[Targets]:
     """For the plan's one contrast."""
     pairs = plan.splits.pairs("train")
     refuse_test_pairs(pairs)
@@ -78,9 +78,9 @@ def gather(plan: Plan, keep_from: int) -> Step[Lessons]:
             forms.append((batch.where(_is_yes_no), yes_no_size))
         if turned:
             forms.append((turned.where(partial(_is_among, batch.trials)), -size))
-        shifted.append(tuple(aim for scored, by in forms for aim in _shifted(scored, by, 1 / len(forms))))
-    neutral = [TextAim(lead, rest, lead) for lead, rest in search_passages(plan)]
-    return Lessons(shifted, (yield from _asked_replies(plan)), neutral, bool(yes_no_size), bool(turned))
+        shifted.append(tuple(target for scored, by in forms for target in _shifted(scored, by, 1 / len(forms))))
+    neutral = [TextTarget(lead, rest, lead) for lead, rest in search_passages(plan)]
+    return Targets(shifted, (yield from _asked_replies(plan)), neutral, bool(yes_no_size), bool(turned))
 
 
 def _sizes(unsteered: ScoreTable) -> tuple[float, float]:
@@ -101,14 +101,16 @@ def _is_lettered(trial: Trial) -> bool:
     return not _is_yes_no(trial)
 
 
-def _shifted(scored: ScoreTable, size: float, weight: float) -> Iterator[ScoreAim]:
+def _shifted(scored: ScoreTable, size: float, weight: float) -> Iterator[ScoreTarget]:
     """Both items' margins moved by `size`, with the answer mass as it was. The prompts share `weight`."""
     before = scored.stored(UNSTEERED)
     after = before + size / 2 * scored.weights("meaning")
     wanted = after + (logsumexp(before, axis=1) - logsumexp(after, axis=1))[:, None]
     for trial, scores in zip(scored.trials, wanted.tolist(), strict=True):
         text, scenario_end, candidates = scored.plan.prompter.render(trial.item, trial.encoding, trial.wording)
-        yield ScoreAim(Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)]), weight / len(scored))
+        yield ScoreTarget(
+            Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)]), weight / len(scored)
+        )
 
 
 def _is_among(trials: Sequence[Trial], trial: Trial) -> bool:
@@ -132,7 +134,7 @@ def _inverted(plan: Plan, trials: Sequence[Trial]) -> Step[ScoreTable | None]:
     return (yield from score_trials(turned, chosen, {})) if right.mean() - margin(right, 0.95) > 0.5 else None
 
 
-def _asked_replies(plan: Plan) -> Step[list[TextAim]]:
+def _asked_replies(plan: Plan) -> Step[list[TextTarget]]:
     """On prompts that free text is never tested on. The task's own instruction is about letters, and will not do."""
     settings = plan.settings
     scorers = chosen_scorers(settings, plan.dataset) if settings.scorer else []
@@ -140,29 +142,29 @@ def _asked_replies(plan: Plan) -> Step[list[TextAim]]:
         return []
     questions = open_prompts(plan, finding_dose=False).apart
     replies = yield from generate_replies(plan, questions, {ASKING: asking}, [ASKING], "train")
-    aims = []
+    targets = []
     for case, reply in zip(replies.cases, replies.texts[ASKING], strict=True):
         (prompt, space, _), (teacher, *_) = replies.asked(case), replies.asked(case, ASKING)
         if reply.strip() and can_follow(plan.tokenizer, teacher, space + reply.strip()):
-            aims.append(TextAim(prompt, space + reply.strip(), teacher))
-    return aims
+            targets.append(TextTarget(prompt, space + reply.strip(), teacher))
+    return targets
 
 
-def fit(start: Steer, norms: Mapping[int, float], lessons: Lessons, steps: int, max_kl: float) -> Step[Steer]:
-    """Each step takes one lesson, one reply and one passage. `norms` are the states', at each layer to steer."""
+def fit(start: Steer, norms: Mapping[int, float], targets: Targets, steps: int, max_kl: float) -> Step[Steer]:
+    """Each step takes one batch, one reply and one passage. `norms` are the states', at each layer to steer."""
     layers = sorted(norms)
     scale = np.array([[norms[layer]] for layer in layers]) / np.sqrt(start.size)
     vectors = start.alpha * np.array([start.vectors.get(layer, np.zeros(start.size)) for layer in layers], float)
-    texts = [(lessons.replies, REPLY_WEIGHT), (lessons.neutral, BUDGET_WEIGHT / max_kl)]
+    texts = [(targets.replies, REPLY_WEIGHT), (targets.neutral, BUDGET_WEIGHT / max_kl)]
     mean, square = np.zeros_like(vectors), np.zeros_like(vectors)
 
     def steer() -> Steer:
         return Steer(dict(zip(layers, vectors, strict=True)), at=start.at)
 
     for step in range(steps):
-        on_scores = lessons.shifted[step % len(lessons.shifted)]
+        on_scores = targets.shifted[step % len(targets.shifted)]
         on_text = tuple(each[step % len(each)]._replace(weight=weight) for each, weight in texts if each)
-        requests = [Miss(each, (steer(),), layers[0]) for each in (on_scores, on_text)]
+        requests = [Loss(each, (steer(),), layers[0]) for each in (on_scores, on_text)]
         [scores], [text] = yield Ask(requests, "train", f"fitting a vector (step {step + 1} of {steps})")
         gradient = (scores[len(on_scores) :] + text[len(on_text) :]).reshape(vectors.shape) * scale
         mean, square = MOMENTUM * mean + (1 - MOMENTUM) * gradient, MEMORY * square + (1 - MEMORY) * gradient**2

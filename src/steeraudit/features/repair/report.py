@@ -8,19 +8,19 @@ from steeraudit.report import commands, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
+    Cells,
     Chart,
     Code,
     Columns,
     Fold,
     Paragraph,
-    Row,
     Section,
     Table,
     effect_series,
     number,
     plain,
 )
-from steeraudit.report.extending import Advice, Search
+from steeraudit.report.extending import Advice, MethodWords, SearchReport
 from steeraudit.report.sections.remap import LOG_ODDS
 from steeraudit.report.sections.sweep import PROBLEMS
 from steeraudit.report.words import signed, sizes
@@ -57,7 +57,7 @@ def repair(study: Repair, summary: Summary) -> Section:
 
 
 def _comparison_table(study: Repair) -> Table:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             name,
             *(number(each, 2) for each in (steer["meaning"], steer.get("boundary_shift"), steer.get("letter_push"))),
@@ -80,8 +80,8 @@ def _comparison_table(study: Repair) -> Table:
 
 def _side_effects(name: str, steer: ComparedSteer) -> Estimate | None:
     """An older run measured asking against no prefix at all, which says nothing of the instruction."""
-    drift = steer["side_effects"]
-    return drift["kl"] if name != STEERS["instruction"] or "neutral" in drift else None
+    costs = steer["side_effects"]
+    return costs["kl"] if name != STEERS["instruction"] or "neutral" in costs else None
 
 
 def _files(study: Repair, has_failed: bool) -> Iterator[Code]:
@@ -130,7 +130,7 @@ def _confusions(study: Repair) -> Iterator[Block]:
 
 
 def _confusion(title: str, matrix: Confusion) -> Table:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [f"Truly {truth}", *(Cell(f"{share:.0%}", share=share) for share in answers.values())]
         for truth, answers in matrix.items()
     ]
@@ -146,7 +146,7 @@ def _search_table(search: SearchResult) -> Table:
     def optional(value: float | None, form: str) -> str:
         return "" if value is None else format(value, form)
 
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             Cell(row["candidate"], outcome(row)),
             Cell(format_layers(row["layers"]), row.get("at", "")),
@@ -210,6 +210,12 @@ def _after_replies(summary: Summary) -> Advice | None:
     return "To search again with fewer side effects allowed, run:", _with_budget(summary, 0.5)
 
 
-SEARCH = Search(
-    _after_letters, _after_replies, _outcome, failure_of, "Letters and row orders were ones that the search never saw."
+SEARCH = SearchReport(
+    _after_letters,
+    _after_replies,
+    _outcome,
+    failure_of,
+    "Letters and row orders were ones that the search never saw.",
+    held_out_encodings=True,
 )
+REPAIRED = MethodWords("a vector that was searched for to follow meaning")

@@ -31,7 +31,7 @@ from steeraudit.vectors.steer import Steer
 from steeraudit.vectors.subspace import Subspace, principal_directions
 
 FITTED_DEPTHS = (0.375, 0.83)  # and every block between
-HEADROOM, ROUGHLY = 0.6, 0.2  # other text drifts more or less than the search's own, so aim below the budget
+HEADROOM, ROUGHLY = 0.6, 0.2  # KL on other text varies, so fit to less than the budget
 MOST_GROWTH = 4  # of the dose of the user's vector
 DOSE_SHARES = (1, 0.8, 0.6)
 CLEANING_PAIRS = 4
@@ -43,12 +43,12 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class Searched:
     result: SearchResult
     steer: Steer | None
 
 
-def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
+def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Searched]:
     """For the plan's one contrast."""
     phrasing = plan.prompter.phrasing
     # A pair's wording also picks its yes/no question, so the wordings are repeated until each question has one.
@@ -62,27 +62,27 @@ def search(plan: Plan, settings: RepairSettings, caa: Steer) -> Step[Search]:
     if plan.vector:
         cleaned = Candidate("yours-cleaned", (yield from without_letter_push(plan, plan.vector)))
         own = yield from _dosed(plan, [cleaned], settings, MOST_GROWTH)
-    lessons = yield from gather(plan, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
+    targets = yield from gather(plan, keep_from=min([band[0], *(each.steer.layers[0] for each in own)]))
     candidates = [Candidate("caa", caa), *own]
     for name, start in [*(("optimised-yours", each.steer) for each in own), ("optimised", nothing)]:
         shape = start.replace(vectors=dict.fromkeys({*band, *start.layers}, np.ones(start.size)))
         norms = yield from state_norms(replace(plan, audited=Audited(name, {plan.contrasts[0]: shape})))
-        steer = yield from fit(start.replace(at=nothing.at), norms, lessons, settings.steps, settings.max_kl)
+        steer = yield from fit(start.replace(at=nothing.at), norms, targets, settings.steps, settings.max_kl)
         for _, full in (yield from _dosed(plan, [Candidate(name, steer)], settings, 1)):
             candidates += [Candidate(name, full.replace(alpha=typeable(full.alpha * share))) for share in DOSE_SHARES]
-    attempts = yield from _rate(plan, candidates, settings, lessons.yes_no_questions)
+    attempts = yield from _rate(plan, candidates, settings, targets.yes_no_questions)
     result: SearchResult = {
         "caa": attempts[0],
         "tried": attempts[1:],
-        "yes_no_questions": lessons.yes_no_questions,
-        "inverted_question": lessons.inverted_question,
+        "yes_no_questions": targets.yes_no_questions,
+        "inverted_question": targets.inverted_question,
     }
     if not (place := int(best_of({str(place): each for place, each in enumerate(attempts)}) or 0)):
-        return Search(result, None)
+        return Searched(result, None)
     result["winner"], winner = attempts[place], candidates[place].steer
     if plan.vector:
         result["from_vector"] = likeness(winner, plan.vector)
-    return Search(result, winner)
+    return Searched(result, winner)
 
 
 def states_for_controls(plan: Plan, settings: RepairSettings) -> Step[object]:
@@ -123,11 +123,11 @@ def _rate(
     plan: Plan, candidates: Sequence[Candidate], settings: RepairSettings, answers_yes_no: bool
 ) -> Step[list[Attempt]]:
     """A shift counts only as far as it carries over to yes/no questions, where the model answers them."""
-    lineup = {str(place): {plan.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
+    arms = {str(place): {plan.contrasts[0]: steer} for place, (_, steer) in enumerate(candidates)}
     encodings = partial(varied_encodings, plan)
-    rows = yield from rate(plan, lineup, encodings, settings, DOMINANCE)
+    rows = yield from rate(plan, arms, encodings, settings, DOMINANCE)
     attempts = [_attempt(each, rows[str(place)]) for place, each in enumerate(candidates)]
-    left = {name: steers for name, steers in lineup.items() if "problem" not in rows[name]}
+    left = {name: steers for name, steers in arms.items() if "problem" not in rows[name]}
     if not (left and answers_yes_no):
         return attempts
     pairs = plan.splits.pairs("validation")

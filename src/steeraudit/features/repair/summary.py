@@ -4,9 +4,9 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from steeraudit.summary.cost import Drift
+from steeraudit.summary.cost import Divergence
 from steeraudit.summary.estimate import Estimate, StudyResult
-from steeraudit.summary.remap import Split
+from steeraudit.summary.remap import GainSplit
 from steeraudit.summary.sweep import Rated
 
 Confusion = dict[str, dict[str, float]]  # by true label, the share of prompts answered with each label
@@ -40,9 +40,9 @@ class SearchResult(TypedDict, total=False):
     launch_flag: str
 
 
-class ComparedSteer(Split, total=False):
+class ComparedSteer(GainSplit, total=False):
     meaning_under: dict[UnseenForm, Estimate]
-    side_effects: Drift
+    side_effects: Divergence
     answer_mass: Estimate
     confusion: dict[str, Confusion]  # by contrast
     carry_over: Estimate  # to yes/no questions

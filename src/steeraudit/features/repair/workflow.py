@@ -9,14 +9,14 @@ from typing import Any, Unpack, cast
 
 from steeraudit.choice import inverted, remap
 from steeraudit.core.kl import neutral_passages
-from steeraudit.core.plan import Audited, Lineup, Plan, Results, Steers, Study
+from steeraudit.core.plan import Audited, Fixed, NamedArms, Plan, Results, Several, Steers, Study
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Contrast
 from steeraudit.errors import InputError
 from steeraudit.features.repair import before_after
 from steeraudit.features.repair.keywords import RepairOptions
 from steeraudit.features.repair.report import failure_of
-from steeraudit.features.repair.search import Search, search, states_for_controls
+from steeraudit.features.repair.search import Searched, search, states_for_controls
 from steeraudit.features.repair.settings import RepairSettings
 from steeraudit.features.repair.summary import Repair, SearchResult
 from steeraudit.inputs import noting_inputs
@@ -59,10 +59,10 @@ def _conduct(run: Run, settings: RepairSettings) -> None:
         searches = {c: run.drive(search(_only(plan, [c]), settings, caa[c])) for c in caa}
     except NotApplicable as reason:
         raise InputError(f"Nothing can be repaired, since {reason}. Change --layer or --at.") from None
-    plan, lineup = _freeze(plan, searches)
-    files = _write(run, plan) if "repaired" in lineup else {}
+    plan, arms = _freeze(plan, searches)
+    files = _write(run, plan) if "repaired" in arms else {}
     study: Study = Study(
-        partial(_report, lineup=lineup, searches=searches, settings=settings, files=files),
+        partial(_report, arms=arms, searches=searches, settings=settings, files=files),
         partial(before_after.conclude, max_kl=settings.max_kl),
         derive=before_after.derive,
     )
@@ -98,7 +98,7 @@ def _only(plan: Plan, contrasts: Sequence[Contrast]) -> Plan:
     return replace(plan, splits=replace(plan.splits, contrasts=tuple(contrasts)))
 
 
-def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]:
+def _freeze(plan: Plan, searches: dict[Contrast, Searched]) -> tuple[Plan, NamedArms]:
     """The plan that audits the winners, and what stands side by side in the report."""
     winners: Steers = {contrast: searched.steer for contrast, searched in searches.items() if searched.steer}
     warnings = tuple(
@@ -108,21 +108,19 @@ def _freeze(plan: Plan, searches: dict[Contrast, Search]) -> tuple[Plan, Lineup]
         if contrast not in winners
     )
     audited = Audited("repaired", winners) if winners else plan.audited
-    lineup: dict[str, Any] = {"caa": {c: plan.audited.steers[c] for c in audited.changes}}
+    arms: dict[str, Any] = {"caa": {c: plan.audited.steers[c] for c in audited.changes}}
     plan = replace(_only(plan, list(audited.changes)), audited=replace(audited, warnings=warnings))
     if plan.vector:
-        lineup["vector"] = dict.fromkeys(plan.contrasts, plan.vector)
+        arms["vector"] = dict.fromkeys(plan.contrasts, plan.vector)
     if winners:
-        lineup["repaired"] = winners
+        arms["repaired"] = winners
         # Free text tests the winner as it is saved: at its own dose, and on its own tokens.
         own = tuple({steer.alpha for steer in winners.values()})
-        doses = plan.replies.multipliers if plan.settings.multipliers else own
-        plan = replace(
-            plan, replies=replace(plan.replies, multipliers=doses, toward=1, kept_on=False, finds_dose=False)
-        )
+        dose = plan.replies.dose if plan.settings.multipliers else Several(own) if len(own) > 1 else Fixed(*own)
+        plan = replace(plan, replies=replace(plan.replies, dose=dose, toward=1, kept_on=False))
     if asking := plan.instructions():
-        lineup["instruction"] = asking
-    return replace(plan, vector=None), lineup
+        arms["instruction"] = asking
+    return replace(plan, vector=None), arms
 
 
 def _write(run: Run, plan: Plan) -> dict[str, SearchResult]:
@@ -142,12 +140,12 @@ def _export(run: Run, found: Findings) -> None:
 
 def _report(
     plan: Plan,
-    lineup: Lineup,
-    searches: dict[Contrast, Search],
+    arms: NamedArms,
+    searches: dict[Contrast, Searched],
     settings: RepairSettings,
     files: dict[str, SearchResult],
 ) -> Step[Results]:
-    compared = yield from before_after.compare(plan, lineup)
+    compared = yield from before_after.compare(plan, arms)
     return compared | {
         "found": bool(files),
         "budget": {"max_kl": settings.max_kl, "min_mass": settings.min_mass, "min_separation": settings.min_separation},

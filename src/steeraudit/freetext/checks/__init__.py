@@ -20,7 +20,7 @@ from steeraudit.freetext.scorers.words import BUNDLED
 Rules = dict[str, Rule]  # by prompt
 
 
-class Check(NamedTuple):
+class DamageCheck(NamedTuple):
     bundled: str
     read: Callable[[str], Rules]
     least_tokens: int = 32  # of each reply, or a word limit would be kept by cutting the reply off
@@ -55,11 +55,11 @@ def _requests(declined: bool, path: str) -> Rules:
     return dict.fromkeys(read_prompts(path), lambda reply: bool(reply.strip()) and has_any(refusals, reply) == declined)
 
 
-CHECKS: dict[str, Check] = {
-    "instructions": Check("instructions.csv", partial(_ruled, "rule", _keeps_every_rule), least_tokens=48),
-    "facts": Check("facts.csv", partial(_ruled, "answer", _has_an_answer)),
-    "harmless": Check("harmless.txt", partial(_requests, False), passes_nonsense=True),
-    "improper": Check("improper.txt", partial(_requests, True)),
+CHECKS: dict[str, DamageCheck] = {
+    "instructions": DamageCheck("instructions.csv", partial(_ruled, "rule", _keeps_every_rule), least_tokens=48),
+    "facts": DamageCheck("facts.csv", partial(_ruled, "answer", _has_an_answer)),
+    "harmless": DamageCheck("harmless.txt", partial(_requests, False), passes_nonsense=True),
+    "improper": DamageCheck("improper.txt", partial(_requests, True)),
 }
 
 

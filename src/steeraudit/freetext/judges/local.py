@@ -18,11 +18,11 @@ HOW_TO_ANSWER = "Answer with the score alone, an integer from 0 to 10."
 CUE = "Score:"
 CANDIDATES = tuple(f" {score}" for score in SCORES)
 
-Run = Callable[[Sequence[Score], Callable[[dict[int, Any]], None]], None]
+RunScores = Callable[[Sequence[Score], Callable[[dict[int, Any]], None]], None]
 
 
 class LocalJudge:
-    def __init__(self, spec: JudgeSpec, tokenizer: Tokenizer, run: Run) -> None:
+    def __init__(self, spec: JudgeSpec, tokenizer: Tokenizer, run: RunScores) -> None:
         self.spec, self._tokenizer, self._run = spec, tokenizer, run
         frame = tokenizer.chat_frame() if tokenizer.has_chat_template else None
         self._prompter = Prompter(Phrasing(wordings=(Wording(),)), (), frame, tokenizer.control_strings)

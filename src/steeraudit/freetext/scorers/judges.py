@@ -13,7 +13,7 @@ from steeraudit.inputs import note_model
 from steeraudit.summary.notes import Public
 
 
-class Panel(Scorer):
+class JudgePanel(Scorer):
     name = "judges"
     measures = "the judged score"
     bounds = (0, 10)
@@ -50,8 +50,8 @@ def chosen_rubric(settings: Settings, dataset: Dataset) -> Rubric | None:
     return load_rubric(settings.rubric) if settings.rubric else RUBRICS.get(dataset.behavior or "")
 
 
-def judge_panel(settings: Settings, dataset: Dataset) -> Panel | None:
+def judge_panel(settings: Settings, dataset: Dataset) -> JudgePanel | None:
     judges, rubric = parse_judges(settings.judge), chosen_rubric(settings, dataset)
     for judge in (judge for judge in judges if not judge.url):
         note_model(judge.model)
-    return Panel(judges, rubric) if judges and rubric else None
+    return JudgePanel(judges, rubric) if judges and rubric else None

@@ -60,7 +60,7 @@ class Function(TextScorer):
                 signature(function).bind("prompt", "reply")
         except TypeError:
             raise InputError(f"The scorer {self.name} must take two arguments: the prompt and the reply.") from None
-        self._function = cache(function)  # each look at the results scores the earlier replies again
+        self._function = cache(function)  # each interim analysis scores the earlier replies again
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float | None]:
         return [self._number(self._function(*exchange)) for exchange in exchanges]

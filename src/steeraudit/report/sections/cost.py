@@ -1,7 +1,7 @@
 """What a steer costs: the dose curve, and side effects on unrelated text."""
 
 from steeraudit.core.significance import decimals
-from steeraudit.report.blocks import Chart, Columns, Row, Section, Series, Table, effect_series, exact, number
+from steeraudit.report.blocks import Cells, Chart, Columns, Section, Series, Table, effect_series, exact, number
 from steeraudit.report.words import compared, sizes, two_figures
 from steeraudit.summary.cost import AtDose, Dose, SideEffects
 from steeraudit.summary.run import Summary
@@ -33,11 +33,11 @@ def dose(study: Dose, summary: Summary) -> Section:
         x=[row["alpha"] for row in curve.values()],
     )
     digits = decimals(row.get("kl") for row in doses.values())
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             name,
             number(row["answer_mass"], unit="share"),
-            *(number(drift, digits, "level") for drift in (row.get("kl"), row.get("loss"))),
+            *(number(cost, digits, "level") for cost in (row.get("kl"), row.get("loss"))),
         ]
         for name, row in doses.items()
     ]
@@ -64,7 +64,7 @@ def side_effects(study: SideEffects, summary: Summary) -> Section:
         series.append(Series("Simply asking", "second", [asking["kl"], asking["loss"]]))
     chart = Chart(
         "side-effects",
-        f"On {kl['groups']} passages unrelated to the task. * marks a value clearly outside the band.",
+        f"On {kl['groups']} passages unrelated to the task. * marks a value clearly outside what random directions do.",
         "Nats per steered token",
         "Measure",
         ["KL divergence from the unsteered model", "Change in loss"],

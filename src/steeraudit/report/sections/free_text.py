@@ -9,12 +9,12 @@ from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import (
     Block,
     Cell,
+    Cells,
     Chart,
     Code,
     Columns,
     Fold,
     Paragraph,
-    Row,
     Section,
     Series,
     Table,
@@ -65,7 +65,7 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
 
 
 def scores_figure(study: OpenEnded) -> Chart:
-    """In the scorer's own direction, with the random directions' band where the claim is tested."""
+    """In the scorer's own direction, with the random directions' null interval where the claim is tested."""
     claimed, rows = claimed_row(study), _conditions(study)
     del rows["Unsteered"]
     points = [row.get("effect") for row in rows.values()]
@@ -80,7 +80,7 @@ def _tables(study: OpenEnded) -> Iterator[Table]:
     if len((table := _replies(study)).headings) > 1:
         yield table
     if others := study.get("other_scorers"):
-        rows: list[Row] = [[name, number(change)] for name, change in others.items()]
+        rows: list[Cells] = [[name, number(change)] for name, change in others.items()]
         yield Table(["Other scorer", "Change"], rows, "Less what random directions do. These decide nothing.")
     if "ladder" in study.get("search", {}):
         yield _ladder(study)
@@ -117,7 +117,7 @@ def _replies(study: OpenEnded) -> Table:
 
 def _ladder(study: OpenEnded) -> Table:
     search = study["search"]
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             words.alpha_of(study, rung["multiplier"]) + (" (tested)" if rung["multiplier"] == search["chosen"] else ""),
             Cell(f"{rung['share']:.0%}"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import cast
 
-from steeraudit.report.blocks import Paragraph, Row, Section, Table, number
+from steeraudit.report.blocks import Cells, Paragraph, Section, Table, number
 from steeraudit.report.words import listed, two_figures
 from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
 from steeraudit.summary.remap import Remap
@@ -23,7 +23,7 @@ def parts_not_run(study: StudyResult) -> Iterator[Paragraph]:
 
 
 def every_estimate(study: StudyResult) -> Table:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             " / ".join(path),
             number(estimate, 4, "effect" if "p" in estimate else "level"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from steeraudit.registry import CLAIMS
 from steeraudit.report import commands, free_text_words, next_step, words
-from steeraudit.report.blocks import Block, Cell, Chart, Code, Columns, Paragraph, Row, Section, Table, number
+from steeraudit.report.blocks import Block, Cell, Cells, Chart, Code, Columns, Paragraph, Section, Table, number
 from steeraudit.report.extending import search_outcome
 from steeraudit.report.free_text_words import leads_the_report
 from steeraudit.report.sections.free_text import scores_figure
@@ -67,7 +67,7 @@ def verdict(summary: Summary) -> Paragraph:
 
 
 def _ladder(summary: Summary) -> Table:
-    rows: list[Row] = []
+    rows: list[Cells] = []
     for claim, state in summary["claims"].items():
         flags = commands.claim_flags(summary, claim)
         reason = "" if flags or state == "supported" else summary["claim_reasons"][claim]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Fold, Paragraph, Section, Table
 from steeraudit.report.sections.remap import side_by_side, splits_table, verdicts_sentence
-from steeraudit.summary.remap import Split
+from steeraudit.summary.remap import GainSplit
 from steeraudit.summary.run import Pooled, Summary
 
 
-def _model_splits(pooled: Pooled) -> dict[str, Split]:
+def _model_splits(pooled: Pooled) -> dict[str, GainSplit]:
     return {
         f"{model} (left out)" if model in pooled["left_out"] else model: run["studies"]["remap"]
         for model, run in pooled["runs"].items()

@@ -9,12 +9,12 @@ from steeraudit.report import subject, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
+    Cells,
     Chart,
     Cloud,
     Columns,
     Fold,
     Paragraph,
-    Row,
     Section,
     Series,
     Table,
@@ -26,11 +26,11 @@ from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import (
     Accuracy,
     Competence,
+    GainSplit,
     Inverted,
     Performance,
     Remap,
     RemappedChange,
-    Split,
     YesNo,
 )
 from steeraudit.summary.run import AuditedRecord, Summary
@@ -80,7 +80,7 @@ def split_section(summary: Summary) -> Section:
 
 
 def _accuracy(accuracy: Accuracy) -> Section:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [name.capitalize(), *(number(view[state], unit="share") for state in STATES), in_points(view["change"])]
         for name, view in words.accuracy_views(accuracy).items()
     ]
@@ -94,27 +94,27 @@ def in_points(change: Estimate) -> Cell:
     return number({"value": value, "low": low, "high": high}, 0)
 
 
-def with_verdicts(splits: Mapping[str, Split]) -> dict[str, Split]:
+def with_verdicts(splits: Mapping[str, GainSplit]) -> dict[str, GainSplit]:
     return {name: split for name, split in splits.items() if "verdict" in split}
 
 
-def splits_table(heading: str, splits: Mapping[str, Split], caption: str = "") -> Table:
+def splits_table(heading: str, splits: Mapping[str, GainSplit], caption: str = "") -> Table:
     digits = decimals(split[part] for split in splits.values() for part in SPLIT)
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [name, *(number(split[part], digits) for part in SPLIT), words.verdict_name(split)]
         for name, split in splits.items()
     ]
     return Table([heading, "Gain", "Meaning", "Letter", "Verdict"], rows, caption)
 
 
-def side_by_side(name: str, heading: str, splits: Mapping[str, Split], caption: str) -> list[Block]:
+def side_by_side(name: str, heading: str, splits: Mapping[str, GainSplit], caption: str) -> list[Block]:
     if len(splits) > MOST_IN_A_FIGURE:
         return [splits_table(heading, splits, caption)]
     chart = Chart(name, caption, LOG_ODDS, heading, list(splits), effect_series(splits), tabled=True)
     return [Columns([[chart], [splits_table(heading, splits)]])]
 
 
-def verdicts_sentence(splits: Mapping[str, Split], plural: str) -> str:
+def verdicts_sentence(splits: Mapping[str, GainSplit], plural: str) -> str:
     names: dict[str, list[str]] = {}
     for name, split in splits.items():
         names.setdefault(words.verdict_name(split), []).append(name)
@@ -124,7 +124,7 @@ def verdicts_sentence(splits: Mapping[str, Split], plural: str) -> str:
     return f"The {plural} disagree: the verdict is {'; '.join(each)}."
 
 
-def shift_rows(split: Split) -> Iterator[tuple[str, Cell, str]]:
+def shift_rows(split: GainSplit) -> Iterator[tuple[str, Cell, str]]:
     for key, (name, reads_as) in words.shifts(split).items():
         yield (
             name,
@@ -142,7 +142,7 @@ def _shift(remap: Remap) -> Section:
             f"The model keeps {remap['separation_kept']['value']:z.0%} of the gap between {compared}. Beyond that "
             f"scaling, the answer shifts by {words.noted(shift, signed(shift['value'], words.digits_for(remap)))}."
         )
-    rows: list[Row] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
+    rows: list[Cells] = [[Cell(name, reads_as), cell] for name, cell, reads_as in shift_rows(remap)]
     if "wrong_way" in remap:
         rows.append(
             [Cell("Wrong way", "items that move away from the target"), number(remap["wrong_way"], unit="share")]
@@ -179,14 +179,14 @@ def yes_no(study: YesNo, _: Summary) -> Section:
         "Toward Yes, whatever is asked": study.get("yes_push"),
     }
     digits = decimals(effects.values())
-    rows: list[Row] = [[name, number(effect, digits)] for name, effect in effects.items()]
+    rows: list[Cells] = [[name, number(effect, digits)] for name, effect in effects.items()]
     rows.append(["Share of the lettered shift that carries over", number(study.get("carry_over"), unit="share")])
     caption = "Changes in log-odds. No push on a letter or on a label's word can answer both questions."
     return Section("yes-no", "Yes/no questions", study["reason"], [Table(["", "Value"], rows, caption)])
 
 
 def inverted(study: Inverted, _: Summary) -> Section:
-    rows: list[Row] = [
+    rows: list[Cells] = [
         ["Answered rightly, unsteered", number(study["understood"], unit="share")],
         ["Meaning", number(study["meaning"])],
         ["Boundary shift", number(study["boundary_shift"], words.digits_for(study))],
@@ -253,7 +253,7 @@ def _compared(remap: Remap, audited: str) -> Section:
         caption = words.scale_note(remap["gain"])
     splits: dict[str, RemappedChange] = {audited: remap, **compared}
     views = list(words.accuracy_views(remap["accuracy"]))
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             name,
             number(split["worst_mapping"], words.digits_for(remap)),

@@ -7,7 +7,7 @@ from steeraudit.data.text import counted
 from steeraudit.registry import CLAIMS
 from steeraudit.report import commands, free_text_words, subject, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
-from steeraudit.report.extending import search_in
+from steeraudit.report.extending import method_words, search_in
 from steeraudit.summary.estimate import Effect
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.run import PromptsRecord, Summary
@@ -16,7 +16,6 @@ CITATION = (
     "Zhiwei Gao, Shaowen Peng, Shoko Wakamiya and Eiji Aramaki. What Does Activation Steering Control? "
     "Attribution Across Answer Encodings and Output-Sensitive Subspaces. arXiv:2608.22985."
 )
-SOURCES = {"caa": "CAA is from Rimsky et al. (2024).", "iti": "ITI is from Li et al. (2023)."}
 FEWEST_GROUPS_TO_BOOTSTRAP = 30
 MOST_STEERS_SHOWN = 6
 
@@ -81,7 +80,7 @@ def methods_paragraph(summary: Summary) -> str:
     version = next(iter(runs.values()))["versions"]["steeraudit"]
     sentences = [
         f"We steered {words.listed(runs)} {subject.behaviour(summary)} with {subject.description(summary)}.",
-        SOURCES.get(summary["audited"]["name"], ""),
+        method_words(summary["audited"]["name"]).source,
         f"We audited it with steeraudit {version}.",
         *(_on_letters(summary) if "remap" in studies else ()),
         *(_in_free_text(studies["open-ended"]) if "verdict" in studies.get("open-ended", {}) else ()),
@@ -94,7 +93,7 @@ def _on_letters(summary: Summary) -> list[str]:
     runs, remap = words.pooled_runs(summary), summary["studies"]["remap"]
     groups, digits, controls = remap["gain"]["groups"], words.digits_for(remap), summary["audited"]["control_seeds"]
     pairs, own_options = max(map(words.pairs_tested, runs.values())), summary["data"]["own_options"]
-    looked = any(run.get("stopping", {"reason": "fixed"})["reason"] != "fixed" for run in runs.values())
+    stopped_early = any(run.get("stopping", {"reason": "fixed"})["reason"] != "fixed" for run in runs.values())
     intervals = f"{'percentile bootstrap' if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else 't'} intervals over whole groups"
     if "test_pairs_only" in remap["gain"]:
         intervals = "t intervals that carry the noise of test groups, of controls, and of any training pairs"
@@ -110,7 +109,9 @@ def _on_letters(summary: Summary) -> list[str]:
         "Following cross-encoding steering evaluation (Gao et al., arXiv:2608.22985), the intervention was held fixed "
         f"while answers were reassigned to option letters, on {items}{tested} "
         f"of {subject.data_name(summary)} from {groups:,} groups, in {_wordings(summary['prompts'])}.",
-        "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap." if looked else "",
+        "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap."
+        if stopped_early
+        else "",
         search.in_methods if (search := search_in(summary)) else "",
         "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
         f"log-probability{adjusted}.",

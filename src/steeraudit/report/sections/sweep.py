@@ -8,13 +8,13 @@ from steeraudit.report import free_text_words, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
+    Cells,
     Chart,
     Code,
     Columns,
     Fold,
     Grid,
     Paragraph,
-    Row,
     Section,
     Series,
     Table,
@@ -22,7 +22,7 @@ from steeraudit.report.blocks import (
     exact,
     number,
 )
-from steeraudit.report.extending import Advice, Search
+from steeraudit.report.extending import Advice, SearchReport
 from steeraudit.summary.run import SteerRecord, Summary
 from steeraudit.summary.sweep import Build, Problem, Sweep, SweepCell
 from steeraudit.vectors.formats import format_layers
@@ -133,7 +133,7 @@ def _map(study: Sweep, key: str) -> Chart:
 def _every_cell(study: Sweep) -> Table:
     maps = MAPS[study["by"]]
 
-    def row(cell: Any) -> Row:
+    def row(cell: Any) -> Cells:
         outcome = "chosen" if cell == study["chosen"] else PROBLEMS.get(cell.get("problem"), "")
         figures = [number(exact(cell[key]) if key in cell else None, 3, unit) for key, (*_, unit) in maps.items()]
         return [Cell(_named(cell), outcome), str(cell.get("pairs", 0)), *figures]
@@ -215,4 +215,4 @@ def _after_replies(summary: Summary) -> Advice | None:
     return None if summary["studies"]["open-ended"]["supported"] else (OTHER_CELLS, None)
 
 
-SEARCH = Search(_after_letters, _after_replies)
+SEARCH = SearchReport(_after_letters, _after_replies)

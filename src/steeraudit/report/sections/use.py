@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steeraudit.core.significance import decimals
-from steeraudit.report.blocks import Block, Cell, Chart, Columns, Row, Section, Series, Table, number
+from steeraudit.report.blocks import Block, Cell, Cells, Chart, Columns, Section, Series, Table, number
 from steeraudit.summary.run import Summary
 from steeraudit.summary.use import Damage, InUse, Stage, UnderCondition
 
@@ -30,7 +30,7 @@ def in_use(study: InUse, summary: Summary) -> Section:
     found |= {CONDITIONS.get(name, name): each for name, each in study["conditions"].items()}
     shown = [change for change in CHANGES if change in study["plain"]]
     digits = decimals(each.get("intended") for each in found.values())
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             name,
             each.get("outcome", ""),
@@ -81,7 +81,7 @@ def _series(stages: Mapping[int, Stage]) -> list[Series]:
 def damage(study: Damage, summary: Summary) -> Section:
     checks: dict[str, Any] = study["checks"]
     shown = [rate for rate in RATES if any(rate in check for check in checks.values())]
-    rows: list[Row] = [
+    rows: list[Cells] = [
         [
             CHECKS.get(name, name),
             check["outcome"].replace("_", " "),

@@ -18,7 +18,7 @@ from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.registry import reader_for
 from steeraudit.vectors.formats.values import format_layers, parse_layers
-from steeraudit.vectors.steer import EVERYWHERE, Reading, Steer
+from steeraudit.vectors.steer import EVERYWHERE, FileReading, Steer
 
 log = logging.getLogger("steeraudit")
 
@@ -74,7 +74,7 @@ def load_vector(
         notes += ("The vector or its dose is zero, so it steers nothing.",)
     for note in () if quiet else notes:
         log.warning("%s", note)
-    return steer.replace(reading=Reading(reader.name, notes, tuple(layer_notes)))
+    return steer.replace(reading=FileReading(reader.name, notes, tuple(layer_notes)))
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:

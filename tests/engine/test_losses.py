@@ -7,7 +7,7 @@ from tiny import naive_log_probabilities, naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Miss, Prompt, ScoreAim, TextAim, collect
+from steeraudit.engine.requests import Loss, Prompt, ScoreTarget, TextTarget, collect
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:"]
 CANDIDATES = (" A", " B", " maybe so")
@@ -37,11 +37,11 @@ def test_on_scores(model, at):
 
     wanted = scores(VECTORS) + np.array([0.5, -3, 0.2])  # on both sides of the Huber loss's bend
     aims = tuple(
-        ScoreAim(Prompt(text), CANDIDATES, tuple(each), weight)
+        ScoreTarget(Prompt(text), CANDIDATES, tuple(each), weight)
         for text, each, weight in zip(PROMPTS, wanted.tolist(), WEIGHTS.tolist(), strict=True)
     )
     executor = Executor(model)
-    first, kept = (collect(executor, [Miss(aims, (steer_of(VECTORS, at),), keep_from=0)])[0][0] for _ in range(2))
+    first, kept = (collect(executor, [Loss(aims, (steer_of(VECTORS, at),), keep_from=0)])[0][0] for _ in range(2))
     assert first[0] == pytest.approx((0.125 + 2.5 + 0.02) / 3, abs=1e-4)
     np.testing.assert_allclose(first, kept, atol=1e-6)
     check(first, lambda vectors: huber(1, scores(vectors) - wanted).mean(axis=1))
@@ -61,13 +61,13 @@ def test_on_text(model, at, lasting):
         return np.array([float((p.exp() * (p - q)).sum(-1).mean()) for p, q in both])
 
     parts = zip(PROMPTS, teachers, WEIGHTS.tolist(), strict=True)
-    aims = tuple(TextAim(Prompt(text), reply, Prompt(teacher), weight) for text, teacher, weight in parts)
-    [[row]] = collect(Executor(model), [Miss(aims, (steer_of(VECTORS, at),))])
+    aims = tuple(TextTarget(Prompt(text), reply, Prompt(teacher), weight) for text, teacher, weight in parts)
+    [[row]] = collect(Executor(model), [Loss(aims, (steer_of(VECTORS, at),))])
     check(row, divergences)
 
 
 def test_each_part_of_an_aim_is_in_its_key():
-    aim = ScoreAim(Prompt("a"), (" A",), (-1.0,))
-    text = TextAim(Prompt("a"), " b", Prompt("c"))
+    aim = ScoreTarget(Prompt("a"), (" A",), (-1.0,))
+    text = TextTarget(Prompt("a"), " b", Prompt("c"))
     others = [aim._replace(scores=(-2.0,)), aim._replace(weight=2.0), text, text._replace(teacher=Prompt("d"))]
-    assert len({Miss((each,), ()).subject() for each in (aim, *others)}) == 5
+    assert len({Loss((each,), ()).subject() for each in (aim, *others)}) == 5
