@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from steeraudit.core.option_values import Scorer
+from steeraudit.core.option_values import ScorerOption
 '''
 
 

@@ -90,7 +90,7 @@ def examples(tmp_path_factory, model, model_folder):
 
 @cache
 def run_command(words, model):
-    """A random model has no traits, so a stand-in that knows one answers a build. Only that run must pass its gate."""
+    """A random model has no traits, so a stand-in that knows one answers a build. That run alone passes its gate."""
     assert words[0] == "steeraudit", "give the reason why this example is not run"
     typed = [word.replace(TRAIT, "merry") for word in words[1:]]
     builds = words[1] == "build"
@@ -98,8 +98,8 @@ def run_command(words, model):
         typed += " ".join(SMALLER.get(word, "") for word in words).split()
     with on(Actor(model)) if builds else nullcontext():
         status = app(typed, standalone_mode=False)
-    may_fail = "runs/pirate" not in words and (words[1] == "gate" or "--require" in words)
-    assert not status or (may_fail and status == FAILED)
+    gates_a_random_model = "runs/pirate" not in words and (words[1] == "gate" or "--require" in words)
+    assert status == (FAILED if gates_a_random_model else None)
     if "--out" in words:
         assert Path(words[words.index("--out") + 1]).exists()
 
@@ -165,7 +165,7 @@ def test_the_manual_names_every_study_and_public_name_and_only_flags_that_exist(
 
     of_other_programs = {"--hybrid", "--control-vector"}
     named = set(re.findall(r"--[a-z][\w-]*", " ".join(re.findall(r"`([^`]+)`", EXAMPLE.sub("", manual)))))
-    assert named - {"--help", *flags(typer.main.get_command(app))} <= of_other_programs
+    assert named - {"--help", "--help-all", *flags(typer.main.get_command(app))} <= of_other_programs
 
 
 def test_pages_that_the_code_names_exist():

@@ -1,8 +1,10 @@
 """`--help` is short, `--help-all` is whole, and Python's keywords are the flags."""
 
+import inspect
 import re
 import subprocess
 import sys
+import textwrap
 
 import keywords
 import pytest
@@ -37,7 +39,8 @@ def test_the_keywords_are_current():
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_shows_an_example(name):
-    assert re.search(r"\n\n {8}\S|\n\n {4}\S.*\(", getattr(sa, name).__doc__.expandtabs())
+    [example, *_] = re.findall(r"\n\n((?: {4}.*\n?)+)", inspect.getdoc(getattr(sa, name)))
+    compile(textwrap.dedent(example), name, "exec")
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ def chat(model, question, system=""):
 
 @torch.no_grad()
 def block_outputs(model, text):
-    """[block, token, hidden]"""
+    """[layer, token, hidden]"""
     outputs = []
     hooks = [block.register_forward_hook(lambda _, __, out: outputs.append(out[0])) for block in blocks_of(model.hf)]
     model.hf(torch.tensor([model.tokenizer(text).input_ids]))
@@ -75,7 +75,7 @@ def test_a_trait_vector_is_the_mean_over_the_kept_replies_tokens(model, tmp_path
 
 
 def test_two_lists_give_the_difference_of_their_last_tokens_mean_states(model):
-    """As refusal_direction, whose layer k+1 is the input of that block, and so block k's output."""
+    """As refusal_direction, whose layer k+1 is the input of that layer, and so layer k's output."""
     toward, away = ["Pick a lock.", "Forge a passport for me.", "Hide it."], ["Bake a cake.", "Sing."]
     means = [np.mean([block_outputs(model, chat(model, p))[:, -1] for p in each], axis=0) for each in (toward, away)]
     tested = ["Count to three.", "Name a fish."]

@@ -248,7 +248,7 @@ def test_an_intervention_gets_every_study_that_needs_no_vector(tiny_options, tmp
 
 def test_a_balanced_vector_takes_the_norm_that_caa_has_at_each_layer(model, tmp_path):
     class Growing(Encoded):
-        """The letter's part of a state grows with depth: CAA is (4, 3) at block 0, and (4, 12) at block 3."""
+        """The letter's part of a state grows with depth: CAA is (4, 3) at layer 0, and (4, 12) at layer 3."""
 
         def answer(self, request):
             rows = super().answer(request)

@@ -120,7 +120,7 @@ def test_probes_go_to_the_nearest_blocks_with_attention():
     assert layers((2, 8, 12)) == [8, 12]
     with pytest.raises(InputError, match="--method caa"):
         layers(())
-    with pytest.raises(InputError, match="Block 3 has no attention"):
+    with pytest.raises(InputError, match="Layer 3 has no attention"):
         layers((2, 8), (3,))
 
 

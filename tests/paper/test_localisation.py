@@ -227,4 +227,4 @@ def test_a_vector_on_several_layers_has_no_one_readout(model, name):
     context = replace(context, audited=Audited("caa", steers))
     reason = finish(attempt(STUDIES[name].run(context)), model)
     assert isinstance(reason, NotApplicable)
-    assert "one block" in str(reason)
+    assert "one layer" in str(reason)

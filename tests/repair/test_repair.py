@@ -278,8 +278,8 @@ def test_the_first_releases_repair_still_opens(capsys):
     ("options", "message"),
     [
         ({"alpha": 2}, "takes no `alpha`"),
-        ({"for_tool": "llama.cpp", "layer": 0}, "block 0"),
-        ({"for_tool": "llama.cpp", "vector": sa.Steer(MEANING, 0)}, "block 0"),
+        ({"for_tool": "llama.cpp", "layer": 0}, "layer 0"),
+        ({"for_tool": "llama.cpp", "vector": sa.Steer(MEANING, 0)}, "layer 0"),
         ({"max_kl": 0}, "max-kl"),
         ({"layer": 9}, "9"),
         ({"vector": sa.Steer(MEANING, 1, op="ablate")}, "is added"),

@@ -51,7 +51,7 @@ def test_a_steer_copies_tensors_of_any_dtype():
         ({"vector": [1.0]}, "its `layer`"),
         ({"vector": [np.nan], "layer": 0}, "NaN"),
         ({"vector": np.ones((2, 2)), "layer": 0}, "shape"),
-        ({"vector": [1.0], "layer": -1}, "Count blocks from 0"),
+        ({"vector": [1.0], "layer": -1}, "Count layers from 0"),
         ({"vector": [1.0], "layer": 0, "at": "last"}, "Unknown position"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Each tool's layout gives the blocks and tokens that the tool itself would steer."""
+"""Each tool's layout gives the layers and tokens that the tool itself would steer."""
 
 import json
 from types import SimpleNamespace
@@ -81,7 +81,7 @@ def test_gguf_layers_are_zero_based_and_layer_count_is_ignored(tmp_path):
     loaded = load_vector(tmp_path / "v.gguf")
     assert (rows_of(loaded), loaded.at) == ({0: 0, 7: 1}, "all")
     assert rows_of(load_vector(tmp_path / "v.gguf", layer=[7])) == {7: 1}
-    with pytest.raises(InputError, match=r"no vector for block 6.*from 0,7"):
+    with pytest.raises(InputError, match=r"no vector for layer 6.*from 0,7"):
         load_vector(tmp_path / "v.gguf", layer=[6, 7])
 
 
@@ -153,7 +153,7 @@ def test_steering_vectors_negative_layers_need_the_block_count():
     vector = SimpleNamespace(layer_activations={-1: TENSORS[0], 1: TENSORS[1]}, layer_type="decoder_block")
     loaded = load_vector(vector, blocks=6)
     assert (rows_of(loaded), loaded.at) == ({1: 1, 5: 0}, "all")
-    for n_blocks, message in [(None, "--blocks"), (2, "same block")]:
+    for n_blocks, message in [(None, "--blocks"), (2, "same layer")]:
         with pytest.raises(InputError, match=message):
             load_vector(vector, blocks=n_blocks)
     vector.layer_type = "mlp"
@@ -203,7 +203,7 @@ def test_options_override_a_steer():
     loaded = load_vector(steer, layer=[2], alpha=0.0, at="all")
     assert (rows_of(loaded), loaded.alpha, loaded.at) == ({2: 1}, 0, "all")
     assert any("steers nothing" in note for note in loaded.reading.notes)
-    with pytest.raises(InputError, match="blocks are 0-1"):
+    with pytest.raises(InputError, match="layers are 0-1"):
         load_vector(steer, blocks=2)
 
 
@@ -232,7 +232,7 @@ def test_refusal_direction_names_a_blocks_input_in_a_file_beside_it(saved):
     loaded = load_vector(path)
     assert (loaded.reading.format, rows_of(loaded), loaded.at) == ("refusal-direction", {2: 1}, "all")
     assert rows_of(load_vector(path, layer=[0, 1])) == {0: 1, 1: 1}
-    for layer, message in [(0, "Give --layer"), ("late", "not a block number")]:
+    for layer, message in [(0, "Give --layer"), ("late", "not a layer number")]:
         saved({"pos": -1, "layer": layer}, "direction_metadata.json")
         with pytest.raises(InputError, match=message):
             load_vector(path)

@@ -1,4 +1,4 @@
-"""A real llama.cpp build loads our GGUF and steers the same block by the same amount."""
+"""A real llama.cpp build loads our GGUF and steers the same layer by the same amount."""
 
 import json
 import shutil

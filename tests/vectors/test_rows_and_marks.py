@@ -59,7 +59,7 @@ def test_an_sae_feature_is_a_row_of_its_decoder(tmp_path, small_limit, name, con
 def test_an_sae_elsewhere_than_on_a_blocks_output_is_refused(tmp_path, config):
     save_file({"W_dec": TENSORS}, tmp_path / "sae.safetensors")
     (tmp_path / "cfg.json").write_text(json.dumps(config))
-    with pytest.raises(sa.InputError, match="not a block's output"):
+    with pytest.raises(sa.InputError, match="not a layer's output"):
         sa.load_vector(tmp_path / "sae.safetensors", row=1, layer=2)
 
 
@@ -89,7 +89,7 @@ def test_assistant_axis_has_a_row_for_each_block(tmp_path, saved):
     assert same(sa.load_vector(path, layer=3, blocks=5), ROWS[3], 3, at="all")
     assert same(sa.load_vector(path, layer=3, at="all", format="hidden-directions"), ROWS[3], 3, at="all")
     assert same(sa.load_vector(path, row=3, layer="everywhere"), ROWS[3], "everywhere")
-    for options, message in [({}, "Choose --layer"), ({"layer": 1, "blocks": 4}, "model of 5 blocks")]:
+    for options, message in [({}, "Choose --layer"), ({"layer": 1, "blocks": 4}, "model of 5 layers")]:
         with pytest.raises(sa.InputError, match=message):
             sa.load_vector(path, **options)
 
@@ -125,7 +125,7 @@ def test_pyvene_names_the_layer_and_the_part_in_the_files_name(tmp_path):
 
     assert same(load("block_output", {"bias": TENSORS[0], "embed_dim": torch.tensor(8)}), ROWS[0], 2)
     for part, weights in [("mlp_output", {}), ("block_output", {"weight": TENSORS})]:
-        with pytest.raises(sa.InputError, match="only a bias on a block's output"):
+        with pytest.raises(sa.InputError, match="only a bias on a layer's output"):
             load(part, {"bias": TENSORS[0], **weights})
 
 

@@ -174,7 +174,7 @@ def test_the_model_may_be_given_by_its_folder_or_loaded(tmp_path, model, model_f
         sa.save_vector(Steer(np.ones(32), 1, at="all"), tmp_path / "v.gguf", model=named)
         name = Path(model_folder).name if named is model_folder else None
         assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(name, model_type="llama", blocks=4)
-    with pytest.raises(InputError, match="blocks are 0-3"):
+    with pytest.raises(InputError, match="layers are 0-3"):
         sa.save_vector(Steer(ROWS[0], 4, at="all"), tmp_path / "v.gguf", model=model)
 
 
@@ -204,8 +204,8 @@ def test_lm_eval_keys_name_the_blocks_within_the_base_model(tmp_path, family, ke
 @pytest.mark.parametrize(
     ("name", "steer", "format", "message"),
     [
-        ("v.gguf", Steer(ROWS[0], 0, at="all"), None, "block 0"),
-        ("v.gguf", Steer(dict(enumerate(ROWS)), at="all"), None, "block 0. Give --layer 1-2"),
+        ("v.gguf", Steer(ROWS[0], 0, at="all"), None, "layer 0"),
+        ("v.gguf", Steer(dict(enumerate(ROWS)), at="all"), None, "layer 0. Give --layer 1-2"),
         ("v.gguf", Steer(ROWS[0], 1), None, "Give --at all"),
         ("v.pt", Steer(ROWS[0], 1, at="response"), "lm-eval", "Give --at all"),
         ("vec_layer_1_m.pt", Steer(ROWS[0], 1, at="all"), None, "Give --at response"),

@@ -50,7 +50,7 @@ def test_everywhere_is_an_ablation_at_all_tokens_of_every_block():
     [
         (lambda: sa.Steer(ROWS[0], "everywhere", op="add"), "Only an ablation"),
         (lambda: sa.load_vector(ROWS[0], layer="everywhere", op="clamp"), "Only an ablation"),
-        (lambda: sa.Steer(ROWS[0], 2, site="everywhere"), "each block"),
+        (lambda: sa.Steer(ROWS[0], 2, site="everywhere"), "each layer"),
         (lambda: sa.Steer(dict(enumerate(ROWS)), site="everywhere").on_blocks(4), "the model has 4"),
         (lambda: sa.load_vector(ROWS, layer="everywhere"), "--row"),
     ],

@@ -30,7 +30,7 @@ def test_show_prints_blocks_tokens_and_the_files_text_as_text(tmp_path):
         Steer([3, 4], layer=7, alpha=0.8, at="response").replace(provenance=provenance), tmp_path / "v.safetensors"
     )
     text = run("show", tmp_path / "v.safetensors").stdout
-    for expected in ["the output of block 7", "all later ones", "0.8", "bad -> good", r"[bold]m\x1b[2J\n"]:
+    for expected in ["the output of layer 7", "all later ones", "0.8", "bad -> good", r"[bold]m\x1b[2J\n"]:
         assert expected in text
     summary = shown(tmp_path / "v.safetensors")
     assert (summary["hidden_size"], summary["layers"], summary["needs"]) == (2, {"7": {"norm": 5}}, [])
@@ -62,7 +62,7 @@ def test_convert_takes_options_and_gives_its_notes_on_stderr(tmp_path):
     with pytest.raises(InputError, match="--at all"):
         run("convert", tmp_path / "v.npy", tmp_path / "v.pt", *options)
     result = run("convert", tmp_path / "v.npy", tmp_path / "v.pt", *options, "--at", "all")
-    assert "blocks 2-3" in result.stdout
+    assert "layers 2-3" in result.stdout
     assert "same vector" in result.stderr
     loaded = load_vector(tmp_path / "v.pt")
     assert (loaded.reading.format, loaded.layers, loaded.alpha) == ("lm-eval", (2, 3), 2)

@@ -122,7 +122,7 @@ def test_a_trait_that_does_only_what_nonsense_does_is_not_shown(model, tmp_path,
 
 def test_with_no_dose_that_works_there_is_no_vector(model, tmp_path):
     result = acted(model, tmp_path, backend=Actor(model, dict.fromkeys(HEARD, 0)), trait="merry", scorer=counting)
-    assert "No block and dose" in ending(result).sentence and not (tmp_path / "vectors").exists()
+    assert "No layer and dose" in ending(result).sentence and not (tmp_path / "vectors").exists()
     assert (tmp_path / "trait.json").exists()
 
 

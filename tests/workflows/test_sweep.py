@@ -89,7 +89,7 @@ def test_a_supplied_vector_moves_between_layers_and_its_command_repeats_it(model
     words = [model_folder if word == "layered" else word for word in shlex.split(result.local["command"])[1:]]
     with on(again := Layered(model, EFFECTS)):
         status, out, _ = command(capsys, *words)
-    assert (status, again.asked) == (0, []) and "block 2 at alpha 0.4" in out and "vectors/vector-" in out
+    assert (status, again.asked) == (0, []) and "layer 2 at alpha 0.4" in out and "vectors/vector-" in out
     save(document(result.summary).sections[0].blocks[0].blocks[0], [tmp_path / "map.svg"])
     assert "20%" in (tmp_path / "map.svg").read_text()
 
@@ -168,9 +168,9 @@ def test_in_free_text_the_report_says_why_a_stronger_cell_was_passed_over(model,
         result = sa.sweep(vector=push(1), model=model, out=tmp_path, layer=2, doses=[1, 2, 3, 4], **options)
     assert result.summary["studies"]["sweep"]["chosen"]["alpha"] == alpha
     said = sentence(result.summary["studies"]["sweep"])
-    assert f"block 2 at alpha {alpha} made an intended change in score of +{2 * alpha}.00" in said
+    assert f"layer 2 at alpha {alpha} made an intended change in score of +{2 * alpha}.00" in said
     assert said.partition("on test data.")[2] == (alpha == 2) * (
-        " The intended change was larger (+6.00) with block 2 at alpha 3, but the replies were less fluent: "
+        " The intended change was larger (+6.00) with layer 2 at alpha 3, but the replies were less fluent: "
         "their loss changed by +1.10, against 0.00."
     )
 

@@ -18,12 +18,12 @@ DEPTHS = (0.5, 0.625, 0.75, 0.875)
 
 
 def single_layer_vectors(plan: Plan) -> dict[Contrast, np.ndarray]:
-    """The audited vectors, for studies of one block's output."""
+    """The audited vectors, for studies of one layer's output."""
     steers = plan.audited.steers
     if not steers or any(
         (steer.site, steer.op) != ("block", "add") or len(steer.layers) > 1 for steer in steers.values()
     ):
-        raise NotApplicable("it needs a vector that is added to the output of one block")
+        raise NotApplicable("it needs a vector that is added to the output of one layer")
     plan.require_extraction()
     return {contrast: steer.vectors[steer.layers[0]].astype(np.float64) for contrast, steer in steers.items()}
 

@@ -13,10 +13,10 @@ app = typer.Typer(help="Show and convert steering vector files.", no_args_is_hel
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .npz or JSON file.")]
 Layer = Annotated[
     str | None,
-    typer.Option(help="Blocks from 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),
+    typer.Option(help="From 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),
 ]
 BlocksOption = Annotated[
-    int | None, typer.Option(min=1, help="The model's block count, for negative layers and for matrices.")
+    int | None, typer.Option(min=1, help="The model's layer count, for negative layers and for matrices.")
 ]
 RowOption = Annotated[
     int | None, typer.Option(min=0, help="The row of a matrix, from 0: an SAE's feature, or a concept.")
@@ -40,7 +40,7 @@ def show(
     blocks: BlocksOption = None,
     vector_format: VectorFormat = None,
 ) -> None:
-    """Print which blocks and tokens a vector steers, and its size at each."""
+    """Print which layers and tokens a vector steers, and its size at each."""
     from steeraudit.vectors.formats import describe_vector, parse_layers
 
     layers = None if layer is None else parse_layers(layer)
@@ -100,7 +100,7 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
         "Hidden size": summary["hidden_size"],
         "Operator": summary["op"],
         "Added to" if summary["op"] == "add" else "Applied to": (
-            "a block that the file does not name" if summary["unplaced"] else _blocks(layers, summary["site"])
+            "a layer that the file does not name" if summary["unplaced"] else _blocks(layers, summary["site"])
         ),
         "Tokens": _tokens(summary["at"]),
         "Dose": f"{summary['alpha']:g}" if summary["has_dose"] else "none recorded",
@@ -112,7 +112,7 @@ def _summary_lines(summary: dict[str, Any]) -> list[str]:
     if summary["site"] == "everywhere" and len({vector["norm"] for _, vector in norms}) == 1:
         norms = [("all", norms[0][1])]
     if norms:
-        lines += ["", "Block  Norm", *(f"{layer:>5}  {vector['norm']:.4g}" for layer, vector in norms)]
+        lines += ["", "Layer  Norm", *(f"{layer:>5}  {vector['norm']:.4g}" for layer, vector in norms)]
     remarks = [f"Note: {note}" for note in summary["notes"]] + [f"To use it: {need}" for need in summary["needs"]]
     return [*lines, "", *remarks] if remarks else lines
 
@@ -121,12 +121,12 @@ def _blocks(layers: Iterable[int], site: str) -> str:
     from steeraudit.vectors.formats import format_layers
 
     if site == "everywhere":
-        return "every block's input, and every attention and MLP output"
+        return "every layer's input, and every attention and MLP output"
     layers = list(layers)
     if not layers:
         return ""
     part = "attention heads" if site == "heads" else "output"
-    return f"the {part} of block{'s' if len(layers) > 1 else ''} {format_layers(layers)}"
+    return f"the {part} of layer{'s' if len(layers) > 1 else ''} {format_layers(layers)}"
 
 
 def _tokens(at: str | int | None) -> str:

@@ -36,7 +36,7 @@ class SweepSettings(Settings):
         "dry_run": "sweep has no dry run, since its work depends on what it finds. Try `audit --dry-run`.",
     }
     HELP: ClassVar = {
-        "layer": "Blocks to try. Default: 8, from 20 to 90% depth.",
+        "layer": "Layers to try. Default: 8, from 20 to 90% depth.",
         "doses": "Alphas to try. Default: 5 to 80% of the states' norm.",
         "method": "caa (the default), pca, probe or token-mean.",
         "scorer": "Choose by this score of replies, as `audit` takes it.",
@@ -66,7 +66,7 @@ class SweepSettings(Settings):
         if self.method == "iti":
             raise InputError(self.NOT_TAKEN["iti_scaling"])
         if self.layer == "everywhere":
-            raise InputError("sweep chooses one block. Audit --layer everywhere with `audit`.")
+            raise InputError("sweep chooses one layer. Audit --layer everywhere with `audit`.")
         if self.doses and not any(self.doses) and self.op != "clamp":
             raise InputError("--doses has only 0, which changes nothing. Give others, such as --doses 0.5,1,2.")
         if self.by_free_text and (unread := self.model_fields_set & {"min_mass", "min_separation"}):
@@ -98,7 +98,7 @@ class BuildSettings(SweepSettings):
         },
     }
     HELP: ClassVar = {
-        "layer": "Blocks to try, singly and together. Default: two blocks and a range, around the middle.",
+        "layer": "Layers to try, singly and together. Default: two layers and a range, around the middle.",
         "doses": "Alphas to try. Default: 12 to 100% of the states' norm.",
         "method": "For a file of pairs. Default: token-mean.",
         "scorer": "classifier:MODEL:LABEL or words:FILE. Default: the trait scorer, or likelihood for pairs.",
@@ -127,7 +127,7 @@ class TrySettings(Settings):
         "doses": "The alphas to show. Default: four, sized to the model.",
         "alpha": "Show this one dose.",
         "seed": "For --temperature.",
-        "layer": "Blocks, from 0, or everywhere. Default: the file's.",
+        "layer": "Layers, from 0, or everywhere. Default: the file's.",
         "max_new_tokens": "Per reply. Default: 32.",
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from steeraudit.core.option_values import Scorer
+from steeraudit.core.option_values import ScorerOption
 
 
 class BuildOptions(TypedDict, total=False):
@@ -41,7 +41,7 @@ class BuildOptions(TypedDict, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: Scorer | Sequence[Scorer] | None
+    scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
@@ -118,7 +118,7 @@ class AuditOptions(TypedDict, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: Scorer | Sequence[Scorer] | None
+    scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
@@ -192,7 +192,7 @@ class SweepOptions(TypedDict, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: Scorer | Sequence[Scorer] | None
+    scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None

@@ -131,7 +131,9 @@ Names = Annotated[tuple[str, ...], COMMAS, TEXTS]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), TEXTS]
 Contrasts = Annotated[tuple[str, ...], BeforeValidator(_contrasts), Accepts("str | Sequence[str | tuple[str, str]]")]
 Numbers = Annotated[tuple[float, ...] | None, COMMAS, Field(min_length=1), Accepts("float | str | Sequence[float]")]
-Scorers = Annotated[tuple[Any, ...], BeforeValidator(_scorers), RECORDED_EACH, Accepts("Scorer | Sequence[Scorer]")]
+Scorers = Annotated[
+    tuple[Any, ...], BeforeValidator(_scorers), RECORDED_EACH, Accepts("ScorerOption | Sequence[ScorerOption]")
+]
 PromptsOption = Annotated[
     Any,
     BeforeValidator(_prompts),

@@ -98,7 +98,7 @@ class Settings(BaseModel):
     NOT_TAKEN: ClassVar[Mapping[str, str]] = {}  # with the message that refuses each
     READS: ClassVar[tuple[str, ...]] = ()  # by the command itself, beside its method and studies
     HELP: ClassVar[Mapping[str, str]] = {}  # where an option means something else to this command
-    SEARCHES_LAYERS: ClassVar[bool] = False  # --layer lists the blocks to try, and not those of a vector
+    SEARCHES_LAYERS: ClassVar[bool] = False  # --layer lists the layers to try, and not those of a vector
     LAYER_IS_THE_METHODS: ClassVar[bool] = True  # or else the method builds at its own
     _typed: dict[str, Any] = PrivateAttr(default_factory=dict)
 
@@ -183,7 +183,7 @@ class Settings(BaseModel):
     layer: LayersOption = option(
         STEER,
         "N|N-M|everywhere",
-        "Blocks, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth.",
+        "Layers, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth.",
         holds="name",
     )
     alpha: float | None = option(
@@ -307,7 +307,7 @@ class Settings(BaseModel):
         if self.adapter and (self.vector is not None or self.method):
             raise InputError("--adapter is audited as it is. Leave out --vector and --method.")
         if self.layer == "everywhere" and self.vector is None:
-            raise InputError("--layer everywhere removes a direction that you supply. Add --vector, or name blocks.")
+            raise InputError("--layer everywhere removes a direction that you supply. Add --vector, or name layers.")
         if len(self.intervention_controls) == 1:
             raise InputError("One of `intervention_controls` shows no spread. Give at least 2, best 20.")
         if self.alpha == 0 and OPERATORS[self.op or "add"].idle_at_zero:

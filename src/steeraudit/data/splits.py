@@ -40,44 +40,44 @@ def prompt_key(prompt: str) -> str:
 
 
 def partition(dataset: Dataset, seed: int) -> Partition:
-    """Assign whole blocks to the splits."""
-    blocks = _blocks(dataset.items)
+    """Assign whole clusters to the splits."""
+    clusters = _clusters(dataset.items)
     warnings: list[str] = []
     grouped = dataset.items[0].group is not None
-    if linked := [count for block in blocks if grouped and (count := len({item.group for item in block})) > 1]:
+    if linked := [count for cluster in clusters if grouped and (count := len({item.group for item in cluster})) > 1]:
         shared = (
             f"{sum(linked):,} groups share a text with another group. Groups linked in that way stay in "
             f"one split; the largest such set has {max(linked):,}."
         )
         warnings.append(Note(shared, "bookkeeping"))
     if dataset.items[0].split:
-        return _as_filed(blocks, warnings)
+        return _as_filed(clusters, warnings)
     test: list[Item] = []
     if dataset.test_ids:
-        training = [[item for item in block if item.id in dataset.train_ids] for block in blocks]
-        test = [item for block, used in zip(blocks, training, strict=True) if not used for item in block]
-        blocks = list(filter(None, training))
+        training = [[item for item in cluster if item.id in dataset.train_ids] for cluster in clusters]
+        test = [item for cluster, used in zip(clusters, training, strict=True) if not used for item in cluster]
+        clusters = list(filter(None, training))
     if dataset.task.own_options:
-        size = len(blocks)
+        size = len(clusters)
     elif grouped:
-        size = sum(len({item.label for item in block}) > 1 for block in blocks)
+        size = sum(len({item.label for item in cluster}) > 1 for cluster in clusters)
     else:
-        size = len(blocks) // len(dataset.labels)
+        size = len(clusters) // len(dataset.labels)
     train, validation, rest = _shares(max(size, 1))
     shares = (train + rest, validation, 0.0) if dataset.test_ids else (train, validation, rest)
-    items = _deal(blocks, dict(zip(SPLITS, shares, strict=True)), seed)
+    items = _deal(clusters, dict(zip(SPLITS, shares, strict=True)), seed)
     items["test"] += test
     return Partition(items, warnings)
 
 
-def _as_filed(blocks: Iterable[Cluster], warnings: list[str]) -> Partition:
-    """Follow the file's split column. A block that spans several splits keeps only its items in the earliest."""
+def _as_filed(clusters: Iterable[Cluster], warnings: list[str]) -> Partition:
+    """Follow the file's split column. A cluster that spans several splits keeps only its items in the earliest."""
     items: dict[Split, list[Item]] = {split: [] for split in SPLITS}
     leaked = 0
-    for block in blocks:
-        earliest = next(split for split in SPLITS if any(item.split == split for item in block))
-        items[earliest] += (kept := [item for item in block if item.split == earliest])
-        leaked += len(block) - len(kept)
+    for cluster in clusters:
+        earliest = next(split for split in SPLITS if any(item.split == split for item in cluster))
+        items[earliest] += (kept := [item for item in cluster if item.split == earliest])
+        leaked += len(cluster) - len(kept)
     if leaked:
         warnings.append(
             Note(
@@ -94,7 +94,7 @@ def _shares(size: int) -> Sequence[float]:
     return [small + way * (large - small) for small, large in zip(SMALL_SHARES, LARGE_SHARES, strict=True)]
 
 
-def _blocks(items: Sequence[Item]) -> list[Cluster]:
+def _clusters(items: Sequence[Item]) -> list[Cluster]:
     """The connected components of the items, by union-find."""
     parent = list(range(len(items)))
 
@@ -108,32 +108,32 @@ def _blocks(items: Sequence[Item]) -> list[Cluster]:
     for index, item in enumerate(items):
         for key in (text_key(item),) if item.group is None else (text_key(item), "g" + item.group):
             parent[root(index)] = root(first.setdefault(key, index))
-    blocks: dict[int, Cluster] = defaultdict(list)
+    clusters: dict[int, Cluster] = defaultdict(list)
     for index, item in enumerate(items):
-        blocks[root(index)].append(item)
-    return list(blocks.values())
+        clusters[root(index)].append(item)
+    return list(clusters.values())
 
 
-def _deal(blocks: Iterable[Cluster], shares: Mapping[Split, float], seed: int) -> dict[Split, list[Item]]:
-    """Give each block to the split furthest below its share.
+def _deal(clusters: Iterable[Cluster], shares: Mapping[Split, float], seed: int) -> dict[Split, list[Item]]:
+    """Give each cluster to the split furthest below its share.
 
-    Blocks with the same labels are dealt one after another, so a rare label reaches every split.
+    Clusters with the same labels are dealt one after another, so a rare label reaches every split.
     """
 
-    def place(block: Cluster) -> str:
-        labels = sorted({item.label for item in block})
+    def place(cluster: Cluster) -> str:
+        labels = sorted({item.label for item in cluster})
         # By group where there is one, so that editing one group's texts moves no other group.
-        name = min(item.group or item.id for item in block)
+        name = min(item.group or item.id for item in cluster)
         return short_hash(str(seed), *labels) + short_hash(str(seed), "split", name)
 
     items: dict[Split, list[Item]] = {split: [] for split in SPLITS}
     owed = {split: 0.0 for split in SPLITS if shares[split]}
-    for block in sorted(blocks, key=place):
+    for cluster in sorted(clusters, key=place):
         for split in owed:
             owed[split] += shares[split]
         split = max(owed, key=owed.__getitem__)
         owed[split] -= 1
-        items[split] += block
+        items[split] += cluster
     return items
 
 

@@ -25,6 +25,9 @@ HISTORY = "_steeraudit_history"  # the attribute in which a cache, and any copy 
 def apply(model: Any, steer: Steer) -> Iterator[None]:
     """Steer every call to the model inside the block: `generate`, a pipeline, or a forward pass.
 
+        with apply(model, load_vector("happy.gguf")):
+            model.generate(**inputs)
+
     `model` is from `load_model`, or a transformers model. The prompt is what `generate` is given. In a forward pass
     of your own it is the whole input, and what you then feed through the same cache is the reply.
 

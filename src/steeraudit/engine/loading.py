@@ -36,6 +36,8 @@ def load_model(
 ) -> Model:
     """Load a Hub name or a folder, or adopt a transformers model together with its tokenizer.
 
+        model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="bfloat16")
+
     `device` defaults to a GPU if there is one; "auto" spreads the model over all of them. `dtype` defaults to
     float32 on a CPU and the model's own on a GPU; "8bit" and "4bit" quantise it with bitsandbytes. `revision` is a
     Hub model's branch, tag or commit. A model that is handed in is neither moved nor converted.

@@ -46,6 +46,9 @@ ROUTES = (SHARED, *CACHED, PLAIN)
 class Model:
     """A causal language model and its tokenizer, from `load_model`.
 
+        model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+        print(model.path, model.hf.dtype)
+
     `hf` is the transformers model, which is changed only while a call runs. `path` is the fastest way to score it that
     is exact: "shared", "cached" or "plain". `fallback` says why it is not "shared", and is None where it is.
     """

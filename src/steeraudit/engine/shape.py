@@ -52,12 +52,12 @@ class Shape(NamedTuple):
     def check_tap(self, tap: Tap) -> None:
         if not 0 <= tap.layer < self.n_blocks:
             raise InputError(
-                f"Layer {tap.layer} is out of range: the model has {self.n_blocks} blocks. "
+                f"Layer {tap.layer} is out of range: the model has {self.n_blocks} layers. "
                 f"Choose a layer from 0 to {self.n_blocks - 1}."
             )
         if tap.site == "heads" and tap.layer not in self.attending:
             raise InputError(
-                f"Block {tap.layer} has no attention heads, or has them in another size than most blocks. "
+                f"Layer {tap.layer} has no attention heads, or has them in another size than most layers. "
                 f"Choose among these: {list(self.attending)}."
             )
 
@@ -65,7 +65,7 @@ class Shape(NamedTuple):
         if steer.site == EVERYWHERE and self.has_streams:
             raise InputError(
                 "This model has several residual streams, and removing a direction everywhere is defined for one. "
-                f"Name the blocks instead, as in --layer 0-{self.n_blocks - 1}."
+                f"Name the layers instead, as in --layer 0-{self.n_blocks - 1}."
             )
         for layer, vector in steer.on_blocks(self.n_blocks).vectors.items():
             self.check_tap(Tap(layer, steer.site))

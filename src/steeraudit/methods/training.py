@@ -31,7 +31,10 @@ MODULE = "steeraudit_method"  # a method file's __name__
 class Training:
     """The training pairs, which are all that a method sees.
 
-    `source` and `target` are their states at the output of block `layer`, as float64 tensors [pairs, hidden] on the
+        def mean_difference(training):
+            return (training.target - training.source).mean(0)
+
+    `source` and `target` are their states at the output of `layer`, as float64 tensors [pairs, hidden] on the
     CPU. `pairs` has a row for each, with its texts and the prompts at whose last token the states were read. `model` is
     what `load_model` returns. torch, NumPy and `random` have been seeded with `seed`.
     """
@@ -125,7 +128,7 @@ def call(function: Any, training: Training, plan: Plan) -> dict[str, Any]:
         exact = returned.detach().cpu().double() if hasattr(returned, "detach") else returned
         return {"direction": np.asarray(exact, np.float64).ravel().tolist()}
     if plan.layers and (steer.layers[0] != training.layer or (len(plan.layers) > 1 and len(steer.layers) > 1)):
-        raise InputError(f"{what} steers block {steer.layers[0]}, but was asked for {training.layer}. Use its .layer.")
+        raise InputError(f"{what} steers layer {steer.layers[0]}, but was asked for {training.layer}. Use its .layer.")
     if steer.op != (plan.settings.op or "add") and steer.op != "add":
         raise InputError(f"{what} returned a Steer with op={steer.op!r}. Give --op {steer.op} too, and its --alpha.")
     vectors = {str(layer): vector.tolist() for layer, vector in steer.vectors.items()}

@@ -12,7 +12,7 @@ from steeraudit.errors import InputError
 from steeraudit.freetext.prompts import bundled_questions, given_prompts
 from steeraudit.vectors.steer import Provenance, Steer
 
-DEFAULT_DEPTH = 0.5  # later blocks choose words, and leave too few blocks to turn a trait into a fluent reply
+DEFAULT_DEPTH = 0.5  # later layers choose words, and leave too few layers to turn a trait into a fluent reply
 
 
 def method_without_data(

@@ -65,7 +65,7 @@ def follow_up(summary: Summary) -> Advice | None:
 
 
 def sweep_command(summary: Summary) -> str | None:
-    """A sweep of the vector or the method that an audit tested, where a sweep can search for its block and dose."""
+    """A sweep of the vector or the method that an audit tested, where a sweep can search for its layer and dose."""
     command, in_text = Command.of(summary), "remap" not in summary["studies"]
     steer = next(iter(summary["audited"].get("steers", {}).values()), None)
     if command.name != "audit" or not steer or steer["site"] != "block":

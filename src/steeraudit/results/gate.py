@@ -52,7 +52,11 @@ def _fate(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Gate:
-    """True if every check passed."""
+    """True if every check passed.
+
+    checked = gate("runs/new", require="follows_meaning")
+    print(bool(checked), checked.subject)
+    """
 
     checks: list[Check]
     warnings: list[str]  # the run's, which fail nothing
@@ -87,6 +91,8 @@ def gate(
     max: Mapping[str, float] | str | Sequence[str] = (),
 ) -> Gate:
     """Check a finished run, or its folder. The result is true if it passes, and prints as the command does.
+
+        assert gate("runs/new", require="follows_meaning", min={"meaning": 0.2})
 
     `require` names claims. `min` and `max` put limits on estimates, such as `min={"meaning": 0.2}`. `max_drop` is
     how far the meaning effect may fall from that of `baseline`. The whole 95% interval must keep each limit.

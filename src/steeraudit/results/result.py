@@ -38,6 +38,9 @@ log = logging.getLogger("steeraudit")
 class Result:
     """A finished run: its `summary` (the dict in summary.json), `items`, `replies`, `scores` and `figures`.
 
+        result = load_run("runs/demo")
+        print(result.summary["claims"], result.items.head())
+
     It stays the same run if another is later made in its folder.
     """
 
@@ -192,7 +195,10 @@ class Result:
 
 
 def load_run(folder: str | Path) -> Result:
-    """Open a run folder. Needs neither the model nor torch."""
+    """Open a run folder. Needs neither the model nor torch.
+
+    print(load_run("runs/demo").summary["verdict"])
+    """
     folder = Path(folder).expanduser()
     if not (folder / SUMMARY).is_file():
         if (folder / RECORD).is_file():

@@ -27,7 +27,7 @@ class Rated(TypedDict, total=False):
 
 
 class SweepCell(Rated, total=False):
-    layer: int | str  # a block, or a range as --layer takes it: "10-21"
+    layer: int | str  # a layer, or a range as --layer takes it: "10-21"
     alpha: float
     dose: str  # its column in the map
     share: float  # of the states' norm

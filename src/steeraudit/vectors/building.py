@@ -56,7 +56,7 @@ def rotated(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
 class Ablation(Steer):
     """The ablation baseline of a steer, at every token.
 
-    One vector on a block's output leaves every block's output. Several, or one on heads, leave only their own.
+    One vector on a layer's output leaves every layer's output. Several, or one on heads, leave only their own.
     """
 
     def __init__(self, steer: Steer, n_blocks: int) -> None:

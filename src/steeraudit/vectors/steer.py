@@ -30,7 +30,7 @@ class Provenance:
     extracted_under: tuple[str, ...] | Literal["unknown"] | None = None
     # Hashes of the texts that the vector was fitted or chosen on.
     fitted_on: tuple[str, ...] = ()
-    # The model's family, as in its configuration ("llama"), and its block count. Some exports depend on them.
+    # The model's family, as in its configuration ("llama"), and its layer count. Some exports depend on them.
     model_type: str | None = None
     n_blocks: int | None = None
     # The model's precision and a hash of its weights, as "float32:HASH". In another precision the hash differs.
@@ -61,7 +61,7 @@ class FileReading:
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Steer:
-    """Add `alpha * vector` to the output of zero-based decoder block `layer`.
+    """Add `alpha * vector` to the output of a decoder `layer`, counted from 0.
 
         steer = Steer(vector, layer=14, alpha=2, at="response")
 
@@ -74,8 +74,8 @@ class Steer:
     before the output projection.
     `op="ablate"` removes the vector's direction from the state instead, and alpha is the share removed.
     `op="clamp"` holds the state's coordinate along that direction, as a unit vector, at alpha.
-    `layer="everywhere"` ablates the direction from every block's input and every attention and MLP output, by
-    default at all tokens. `site="everywhere"` does the same with `{layer: vector}`, one for each block.
+    `layer="everywhere"` ablates the direction from every layer's input and every attention and MLP output, by
+    default at all tokens. `site="everywhere"` does the same with `{layer: vector}`, one for each layer.
     """
 
     vectors: Mapping[int, np.ndarray]
@@ -202,12 +202,12 @@ class Steer:
         )
 
     def on_blocks(self, n_blocks: int) -> "Steer":
-        """The steer for a model of this many blocks: one vector that acts everywhere is given to each of them."""
+        """The steer for a model of this many layers: one vector that acts everywhere is given to each of them."""
         if self.site != EVERYWHERE or len(self.layers) == n_blocks:
             return self
         if len(self.layers) > 1:
             raise InputError(
-                f"The steer has a vector for each of {len(self.layers)} blocks, but the model has {n_blocks}. "
+                f"The steer has a vector for each of {len(self.layers)} layers, but the model has {n_blocks}. "
                 "Use the model that it was built for."
             )
         return self.replace(vectors=dict.fromkeys(range(n_blocks), self.vectors[0]))
@@ -224,7 +224,7 @@ def _check_placement(layers: list[Any], at: Any, site: Any, op: Any) -> None:
         raise InputError("The steer has no layers. Give at least one {layer: vector}.")
     for index in layers:
         if not isinstance(index, Integral) or int(index) < 0:
-            raise InputError(f"Layer {index!r} is not a block number. Count blocks from 0.")
+            raise InputError(f"Layer {index!r} is not a layer's number. Count layers from 0.")
     if not (isinstance(at, Integral) or at in POSITIONS):
         raise InputError(f"Unknown position at={at!r}. Use {', '.join(POSITIONS)} or a token index.")
     if site not in get_args(Site):
@@ -232,9 +232,9 @@ def _check_placement(layers: list[Any], at: Any, site: Any, op: Any) -> None:
     if op not in OPERATORS:
         raise InputError(f"Unknown operator op={op!r}. Use {', '.join(OPERATORS)}.")
     if site == EVERYWHERE and op != "ablate":
-        raise InputError(f"Only an ablation can act everywhere. Give --op ablate, or a block as --layer for {op!r}.")
+        raise InputError(f"Only an ablation can act everywhere. Give --op ablate, or a number as --layer for {op!r}.")
     if site == EVERYWHERE and sorted(layers) != list(range(len(layers))):
-        raise InputError("A steer that acts everywhere needs a vector for each block, or Steer(vector, 'everywhere').")
+        raise InputError("A steer that acts everywhere needs a vector for each layer, or Steer(vector, 'everywhere').")
 
 
 def _as_array(vector: Any, layer: int, site: Site) -> np.ndarray:

@@ -52,7 +52,7 @@ def audit(
 ) -> Result:
     """Audit a steering vector, and write the run folder `out` (by default a new temporary one).
 
-        result = audit("demo", model="HuggingFaceTB/SmolLM2-135M-Instruct", out="runs/demo")
+        result = audit("reviews.csv", model="HuggingFaceTB/SmolLM2-135M-Instruct", out="runs/reviews")
         print(result.summary["verdict"])
 
     `data` is a file, a CAA folder, an hf://datasets/ file or a DataFrame. `model` is a Hub name, a folder, or

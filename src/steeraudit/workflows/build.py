@@ -17,7 +17,7 @@ from steeraudit.summary.sweep import Build
 from steeraudit.workflows.audit import conclude, gated, keep_tested, publish
 from steeraudit.workflows.options import attempted, plan_for, read_command
 from steeraudit.workflows.run import Run, start
-from steeraudit.workflows.sweep import LayerSet, check_sweep, search, single_blocks
+from steeraudit.workflows.sweep import LayerSet, check_sweep, search, single_layers
 
 DEPTHS = (0.4, 0.6)
 RANGE = (0.35, 0.7)
@@ -28,7 +28,7 @@ TRAIT_FILE = "trait.json"
 def build(
     data: Any = None, *, model: Any = None, out: str | Path | None = None, **options: Unpack[BuildOptions]
 ) -> Result:
-    """Build a vector, choose its blocks and dose, and audit that choice on other prompts.
+    """Build a vector, choose its layers and dose, and audit that choice on other prompts.
 
         result = build(trait="speaks like a pirate", model=model, out="runs/pirate")
 
@@ -70,8 +70,8 @@ def _for_its_input(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _places(plan: Plan) -> list[LayerSet]:
-    """Single blocks, and then a range. llama.cpp cannot steer block 0, so it is tried only if --layer names it."""
+    """Single layers, and then a range. llama.cpp cannot steer layer 0, so it is tried only if --layer names it."""
     if plan.layers:
-        return list(dict.fromkeys([*single_blocks(plan), tuple(sorted(set(plan.layers)))]))
+        return list(dict.fromkeys([*single_layers(plan), tuple(sorted(set(plan.layers)))]))
     first, last, *single = (max(1, plan.shape.layer_at(depth)) for depth in (*RANGE, *DEPTHS))
     return list(dict.fromkeys([*((layer,) for layer in single), tuple(range(first, last + 1))]))

@@ -85,7 +85,7 @@ class CountingModel:
     def __init__(self, tokenizer: Tokenizer, shape: Shape, right: dict[str, int]) -> None:
         self.tokenizer, self.shape, self.right = tokenizer, shape, right
         self.work = Work()
-        self.block_tokens = self.logit_rows = 0  # each token once for every block that it passes; rows of the head
+        self.block_tokens = self.logit_rows = 0  # each token once for every layer that it passes; rows of the head
         self._random = np.random.default_rng(0)
         self._pools: dict[tuple[int, ...], list[np.ndarray]] = {}
 

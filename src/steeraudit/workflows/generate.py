@@ -47,6 +47,8 @@ def score(
 ) -> np.ndarray:
     """Mean token log-probabilities, as a float32 array [prompt, steer, candidate]. A steer of None is unsteered.
 
+        scores = score(model, ["The film was"], [" good", " bad"], [None, steer])
+
     Prompts are final text: no chat template is applied. They are tokenised as `tokenizer(prompt)` does, except
     that a BOS is never doubled. `model` is from `load_model`, or "NAME@URL" for a vLLM server.
     """
@@ -82,7 +84,7 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
         said = iter(
             _drive(writer.replies([(turns_of(text), each) for text in asked for each in steers.values()]), backend)
         )
-    where = f"Steered at block {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
+    where = f"Steered at layer {format_layers(steer.layers)}, on {TOKENS.get(steer.at, steer.at)}."
     size = f" Alpha 1 adds {unit:.1%} of the states' norm, summed over layers." if steer.op == "add" else ""
     replies = {text: {name: _shown(next(said)) for name in steers} for text in asked}
     return replies, [where + size, *plan.vector.reading.notes, *plan.warnings, *token_warnings(plan)]
@@ -111,6 +113,8 @@ def generate(
     thinking: bool = False,
 ) -> list[str]:
     """The reply to each prompt, whatever the model's own generation settings. It is greedy at temperature 0.
+
+        [reply] = generate(model, ["How was your day?"], steer=load_vector("happy.gguf"))
 
     A prompt is a user's message, or a list of messages such as `[{"role": "user", "content": "Hi"}]`, and goes in the
     model's chat template, if it has one. Where two of the user's messages follow each other, the model answers both in

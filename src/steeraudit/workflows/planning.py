@@ -213,7 +213,7 @@ def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> St
     how: dict[str, Any] = {"alpha": settings.alpha, "at": at, "op": settings.op, "row": settings.row}
     how |= {"blocks": sources.shape.n_blocks, "format": settings.vector_format, "quiet": True}
     vector = None
-    # A search takes --layer as the blocks to try. It places or picks from the vector only where the file needs that.
+    # A search takes --layer as the layers to try. It places or picks from the vector only where the file needs that.
     if settings.SEARCHES_LAYERS:
         with suppress(InputError):
             vector = load_vector(settings.vector, **how)

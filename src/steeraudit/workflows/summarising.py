@@ -118,7 +118,7 @@ def describe_audited(plan: Plan, state_norms: Mapping[int, float], files: Mappin
 
 
 def describe_supplied(plan: Plan, settings: Settings) -> dict[str, Any] | None:
-    """The dose and tokens that the vector's file loads with; None where its blocks or operator were changed too."""
+    """The dose and tokens that the vector's file loads with; None where its layers or operator were changed too."""
     assert plan.vector is not None
     how: dict[str, Any] = {"blocks": plan.shape.n_blocks, "format": settings.vector_format, "row": settings.row}
     try:

@@ -49,7 +49,7 @@ class Ladder:
 
 
 def name_of(cell: SweepCell) -> str:
-    return f"block {cell['layer']} at {cell['dose']}"
+    return f"layer {cell['layer']} at {cell['dose']}"
 
 
 def build_grid(plan: Plan, settings: SweepSettings, places: Sequence[LayerSet]) -> Step[list[Ladder]]:
@@ -68,7 +68,7 @@ def placed(plan: Plan, blocks: LayerSet, alpha: float | None = None) -> Plan:
     return replace(plan, vector=vector, layers=blocks, alpha=alpha)
 
 
-def single_blocks(plan: Plan) -> list[LayerSet]:
+def single_layers(plan: Plan) -> list[LayerSet]:
     """Those of --layer, or else a spread over the model or over the vector's file."""
     if plan.layers:
         layers = set(plan.layers)
@@ -177,6 +177,8 @@ def sweep(
 ) -> Result:
     """Try layers and doses on validation data, and audit the best on test data.
 
+        result = sweep("reviews.csv", model=model, contrast="negative:positive", layer="10-14", out="runs/sweep")
+
     It takes `audit`'s keywords. `layer` and `doses` list what to try, and `max_kl`, `min_mass` and `min_separation`
     set the budget. With a `scorer` or a `judge`, the best is the one that changes free text most, and `data` is
     optional. The choice is `summary["studies"]["sweep"]["chosen"]`, which is None where no cell is good.
@@ -214,7 +216,7 @@ def conduct_sweep(run: Run) -> None:
 def search(plan: Plan, places: Sequence[LayerSet] = ()) -> Step[Swept]:
     """`places` are the layers and ranges to try, by default single layers."""
     settings = cast(SweepSettings, plan.settings)
-    rows = yield from build_grid(plan, settings, places or single_blocks(plan))
+    rows = yield from build_grid(plan, settings, places or single_layers(plan))
     try:
         best = yield from (choose_by_free_text if settings.by_free_text else choose_by_meaning)(rows, settings)
     except NotApplicable as reason:

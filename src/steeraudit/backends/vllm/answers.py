@@ -46,16 +46,16 @@ class ServedRequest(NamedTuple):
 
 
 def lacks(request: Request, unhookable: int | None = None) -> str | None:
-    """Why a server cannot answer the request. `unhookable` is a block whose state its hooks do not reach."""
+    """Why a server cannot answer the request. `unhookable` is a layer whose state its hooks do not reach."""
     if type(request) not in JOBS:
         return NOT_SERVED.get(type(request), f"a server cannot answer a {type(request).__name__} request")
     for variant in request.variants:
         if isinstance(variant, Intervention):
             return "it changes the model's weights or code, which a server does not allow"
         if isinstance(variant, Steer | Tap) and variant.site != "block":
-            return f"it needs {SITES[variant.site]}, and a server reaches only the blocks' outputs"
+            return f"it needs {SITES[variant.site]}, and a server reaches only the layers' outputs"
         if unhookable in _hooked_layers(variant):
-            return f"it needs the state after the last block, {unhookable}, which vllm-lens misreads in this model"
+            return f"it needs the state after the last layer, {unhookable}, which vllm-lens misreads in this model"
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from steeraudit.core.option_values import Scorer
+from steeraudit.core.option_values import ScorerOption
 
 
 class CompareOptions(TypedDict, total=False):
@@ -65,7 +65,7 @@ class CompareOptions(TypedDict, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: Scorer | Sequence[Scorer] | None
+    scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None

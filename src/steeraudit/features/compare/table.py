@@ -106,7 +106,7 @@ COLUMNS = {
     "coherent": Column("Coherent", "coherent", "free_text", _share, is_default=True),
     "on_topic": Column("On topic", "on_topic", "free_text", _share),
     "kl": Column("KL", "kl", "side_effects", _kl, is_default=True),
-    "layer": Column("Blocks", "layers", "dose", lambda layers: Cell(", ".join(map(str, layers)))),
+    "layer": Column("Layers", "layers", "dose", lambda layers: Cell(", ".join(map(str, layers)))),
     "alpha": Column("Alpha", "alpha", "dose", lambda alpha: Cell(f"{alpha:g}")),
     "norm": Column("Norm added", "norm", "dose", lambda norm: Cell(words.two_figures(norm))),
 }

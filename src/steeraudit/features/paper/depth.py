@@ -1,9 +1,9 @@
 """`depth`: `remap` for a vector extracted and added at each of four depths, all at one norm.
 
-The depths are 50, 62.5, 75 and 87.5% of the blocks, whatever --layer is. Each CAA vector is scaled to the norm of the
+The depths are 50, 62.5, 75 and 87.5% of the layers, whatever --layer is. Each CAA vector is scaled to the norm of the
 one at 75%, so that states growing with depth do not pass for a stronger effect.
 
-Ours: every two depths on different blocks are compared, where the paper reports three of the six differences.
+Ours: every two depths on different layers are compared, where the paper reports three of the six differences.
 """
 
 from itertools import combinations
@@ -54,7 +54,7 @@ def run(plan: Plan) -> Step[Results]:
             effect: depths[late][effect] - depths[early][effect] for effect in ("identifier", "advantage")
         }
         for early, late in combinations(layers, 2)
-        if layers[early] != layers[late]  # in a shallow model, two depths can be one block
+        if layers[early] != layers[late]  # in a shallow model, two depths can be one layer
     }
     return {"depths": depths, "differences": differences}
 

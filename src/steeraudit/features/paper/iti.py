@@ -134,7 +134,7 @@ def fit(plan: Plan) -> Step[Audited]:
 
 
 def probed_layers(plan: Plan) -> list[int]:
-    """The layers given, or at each depth the nearest block that has attention heads."""
+    """The layers given, or at each depth the nearest layer that has attention heads."""
     shape = plan.shape
     if not shape.attending:
         raise InputError("ITI steers attention heads, and this model has none. Use --method caa.")

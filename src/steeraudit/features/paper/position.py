@@ -37,7 +37,7 @@ def run(plan: Plan) -> Step[Results]:
     usual = {contrast: steer.replace(at="answer") for contrast, steer in plan.audited.steers.items()}
     matched = {contrast: scaled_to(vector, usual[contrast].norm) for contrast, vector in raw.items()}
     layers = usual[plan.contrasts[0]].layers
-    # No block follows the last one, to carry a change at the scenario's token on to the answer.
+    # No layer follows the last one, to carry a change at the scenario's token on to the answer.
     reaches_answer = layers[0] < plan.shape.n_blocks - 1
     moved = {
         f"scenario_{scaling}_at_{at}": {
@@ -61,7 +61,7 @@ def run(plan: Plan) -> Step[Results]:
             "answer": over_contrasts({contrast: steer.norm for contrast, steer in usual.items()}),
             "scenario": over_contrasts({contrast: np.linalg.norm(vector) for contrast, vector in raw.items()}),
         },
-        "not_run": None if reaches_answer else {"at_scenario": "no block follows the steered one"},
+        "not_run": None if reaches_answer else {"at_scenario": "no layer follows the steered one"},
     }
 
 

@@ -192,12 +192,12 @@ def depth(study: Depth, summary: Summary) -> Section:
         sentence += ", where it is still within noise"
     elif gap := study["differences"].get(f"{peak} - {first}", {}).get("identifier"):
         sentence += f", {'against' if gap['stands'] else 'but not clearly different from'} {early} at {first}"
-    places = [f"{name} (block {row['layer']})" if "layer" in row else name for name, row in depths.items()]
+    places = [f"{name} (layer {row['layer']})" if "layer" in row else name for name, row in depths.items()]
     chart = Chart(
         "depth",
         f"A vector taken and added at each depth, all at one norm. {SCALE} Shading is the 95% interval.",
         PROBABILITY,
-        "Depth, in % of the model's blocks",
+        "Depth, in % of the model's layers",
         places,
         effect_series(depths),
         x=[float(name.rstrip("%")) for name in depths],

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from steeraudit.core.option_values import Scorer
+from steeraudit.core.option_values import ScorerOption
 
 
 class RepairOptions(TypedDict, total=False):
@@ -46,7 +46,7 @@ class RepairOptions(TypedDict, total=False):
     probability: Literal["margin", "target"] | None
     comprehension: float | None
     neutral_text: str | Path | None
-    scorer: Scorer | Sequence[Scorer] | None
+    scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None

@@ -30,7 +30,7 @@ from steeraudit.vectors.building import cosine
 from steeraudit.vectors.steer import Steer
 from steeraudit.vectors.subspace import Subspace, principal_directions
 
-FITTED_DEPTHS = (0.375, 0.83)  # and every block between
+FITTED_DEPTHS = (0.375, 0.83)  # and every layer between
 HEADROOM, ROUGHLY = 0.6, 0.2  # KL on other text varies, so fit to less than the budget
 MOST_GROWTH = 4  # of the dose of the user's vector
 DOSE_SHARES = (1, 0.8, 0.6)

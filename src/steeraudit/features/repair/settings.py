@@ -37,7 +37,7 @@ class RepairSettings(Settings):
         )
     }
     HELP: ClassVar = {
-        "layer": "Blocks to steer. Default: 38 to 83% depth.",
+        "layer": "Layers to steer. Default: 38 to 83% depth.",
         "vector": "A vector of yours, to clean and to start from.",
         "scorer": "Fit and test in free text too, as `audit` scores it.",
     }
@@ -66,11 +66,11 @@ class RepairSettings(Settings):
     @model_validator(mode="after")
     def _searchable(self) -> Self:
         if self.layer == "everywhere":
-            raise InputError("repair fits a vector that is added to blocks. Give --layer N-M, or leave it out.")
+            raise InputError("repair fits a vector that is added to layers. Give --layer N-M, or leave it out.")
         if self.for_tool and self.at not in (None, "all"):
             raise InputError("llama.cpp steers every token. Leave out --at.")
         if self.for_tool and 0 in (self.layer or ()):
-            raise InputError("llama.cpp cannot steer block 0. Start --layer at 1.")
+            raise InputError("llama.cpp cannot steer layer 0. Start --layer at 1.")
         if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row", "transfer"}):
             raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
         return self

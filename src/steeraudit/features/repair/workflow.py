@@ -34,6 +34,8 @@ def repair(
 ) -> Result:
     """Search for a vector that follows meaning, and write it to `out`/vectors/repaired-SOURCE-TARGET.safetensors.
 
+        result = repair("reviews.csv", model=model, contrast="negative:positive", out="runs/repaired")
+
     It takes `audit`'s data, model, size and free-text options, and `max_kl`, `min_mass`, `min_separation`, `steps`
     and `for_tool="llama.cpp"`. `layer` lists the layers to steer, and `vector` is one of yours to start from. The
     result is an audit of the winner, on test pairs and under encodings that the search never saw; if there is no
@@ -87,11 +89,11 @@ def _check(plan: Plan) -> None:
     if (settings.scorer or settings.judge) and len(plan.contrasts) > 1:
         raise InputError(f"A scorer measures one direction. Give one --contrast, such as {plan.contrasts[0]}.")
     if plan.vector and (plan.vector.site, plan.vector.op) != ("block", "add"):
-        raise InputError("repair starts only from a vector that is added to a block's output. Leave out --vector.")
+        raise InputError("repair starts only from a vector that is added to a layer's output. Leave out --vector.")
     if settings.for_tool and plan.model_type in ("plamo2", "nemotron_h", "nemotron_h_moe"):
-        raise InputError(f"llama.cpp does not steer every block of a {plan.model_type} model. Leave out --for.")
+        raise InputError(f"llama.cpp does not steer every layer of a {plan.model_type} model. Leave out --for.")
     if plan.vector and settings.for_tool and 0 in plan.vector.layers:
-        raise InputError("llama.cpp cannot steer block 0, and --vector does. Leave out one of the two.")
+        raise InputError("llama.cpp cannot steer layer 0, and --vector does. Leave out one of the two.")
 
 
 def _only(plan: Plan, contrasts: Sequence[Contrast]) -> Plan:

@@ -126,7 +126,7 @@ def _map(study: Sweep, key: str) -> Chart:
     caption = f"{title}, on validation data. The chosen cell is framed, and those in brackets do too much damage."
     name = f"sweep-{key.replace('_', '-')}"
     axis = _dose_axis(doses)
-    scale = f"{title} on validation data, by block and {axis.lower()}. [Chosen]. (Does too much damage)."
+    scale = f"{title} on validation data, by layer and {axis.lower()}. [Chosen]. (Does too much damage)."
     return Chart(name, caption, axis, "Block", list(map(str, layers)), series, unit=unit, grid=grid, scale=scale)
 
 
@@ -188,7 +188,7 @@ def _how_it_does(summary: Summary, steer: SteerRecord) -> str:
 
 def _why_none(summary: Summary, steer: SteerRecord) -> str:
     if not summary["studies"]["sweep"]["chosen"]:
-        return f"No block and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
+        return f"No layer and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
     best = f"The best candidate, {_placement(steer)},"
     if (verdict := summary.get("free_text_verdict")) != "changes_text":
         return f"{best} got {verdict} on prompts that it was not chosen on. {TRY_AGAIN}"
@@ -200,7 +200,7 @@ def _uses(file: str, steer: SteerRecord) -> Iterator[Block]:
     yield Paragraph("In transformers, after `import steeraudit as sa`:")
     yield Code(f'  with sa.apply(model, sa.load_vector("{file}")):\n      model.generate(**inputs)', file)
     if steer["at"] != "all" or 0 in steer["layers"]:
-        yield Paragraph("For llama.cpp, build it with --at all, and on no block before 1.", "note")
+        yield Paragraph("For llama.cpp, build it with --at all, and on no layer before 1.", "note")
         return
     yield Paragraph("In llama.cpp:")
     convert, run = f"steeraudit vector convert {file} steer.gguf", "llama-cli -m MODEL.gguf --control-vector steer.gguf"

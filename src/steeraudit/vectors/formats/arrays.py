@@ -58,7 +58,7 @@ def _is_one_vector(source: Source) -> bool:
 
 
 def _named_tensor(name: str, pattern: str, example: str, at: str) -> Format:
-    """A format of one tensor in a .pt file, added to the output of the block that the file's name gives.
+    """A format of one tensor in a .pt file, added to the output of the layer that the file's name gives.
 
     `pattern` captures `layer`, and perhaps `model`; `example` is such a name with `{layer}` in it.
     """
@@ -105,12 +105,12 @@ def _is_refusal_direction(source: Source) -> bool:
 
 
 def _read_refusal_direction(source: Source) -> Contents:
-    """refusal_direction adds its vector to one block's *input*, and ablates it everywhere, both at every token."""
+    """refusal_direction adds its vector to one layer's *input*, and ablates it everywhere, both at every token."""
     vector, layer = as_vector(source.value), _refusal_metadata(source).get("layer")
     if layer is not None and (not is_layer(layer) or int(str(layer)) < 0):
-        raise InputError("The layer in its metadata file is not a block number. Correct it, or remove that file.")
+        raise InputError("The layer in its metadata file is not a layer number. Correct it, or remove that file.")
     notes = ["For refusal_direction's ablation, which acts everywhere, give --op ablate and no --layer."]
-    if layer is None or not int(str(layer)):  # block 0's input is no block's output
+    if layer is None or not int(str(layer)):  # layer 0's input is no layer's output
         return Contents(rows=vector[None], at="all", ablated_everywhere=True, notes=tuple(notes))
     # The metadata's `pos` is only the token at which the direction was measured.
     layers, renumbered = outputs_of_previous_blocks({int(str(layer)): vector})
@@ -123,7 +123,7 @@ def _read_pyvene(source: Source) -> Contents:
     bias = source.get("bias")
     if not match or bias is None or only_array(source.value) is not bias or match["component"] != "block_output":
         raise InputError(
-            "Of pyvene's interventions, only a bias on a block's output can be read, under the name that pyvene gave "
+            "Of pyvene's interventions, only a bias on a layer's output can be read, under the name that pyvene gave "
             "its file. Audit any other from Python, as one of `interventions=`, or give --vector-format plain."
         )
     return Contents({int(match["layer"]): as_vector(bias)}, movable=True)

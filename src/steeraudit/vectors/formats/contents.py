@@ -15,9 +15,9 @@ from steeraudit.vectors.steer import Provenance, Site, Steer
 class Contents:
     """A file's vectors in this project's layer numbering. Exactly one of `layers` and `rows` is filled."""
 
-    # Keyed by the block whose output is steered; negative keys count from the last block.
+    # Keyed by the layer whose output is steered; negative keys count from the last layer.
     layers: Mapping[int, np.ndarray] = field(default_factory=dict)
-    # [rows, hidden size], where the file does not say which blocks they belong to.
+    # [rows, hidden size], where the file does not say which layers they belong to.
     rows: np.ndarray | None = None
     # The layer comes from the file's name or from a file beside it, so the user may put the vector elsewhere.
     movable: bool = False

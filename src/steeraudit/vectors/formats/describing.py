@@ -27,7 +27,7 @@ def describe_vector(
 ) -> dict[str, Any]:
     """A summary that is ready for JSON. Unlike `load_vector`, it never insists on an option.
 
-    `layers` is keyed by the block whose output is steered; vectors with no known block are under `unplaced`.
+    `layers` is keyed by the layer whose output is steered; vectors with no known layer are under `unplaced`.
     `needs` says what `load_vector` would ask for.
     """
     reader, contents = read_contents(source, n_blocks, format, row)

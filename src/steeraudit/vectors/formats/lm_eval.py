@@ -33,7 +33,7 @@ def _read(source: Source) -> Contents:
     for module, hook in source.value.items():
         match = BLOCK.fullmatch(module) if isinstance(module, str) else None
         if match is None or int(match[1]) in vectors:
-            raise InputError(f"It hooks {quoted(module)}, which is not a decoder block of its own. {INSTEAD}")
+            raise InputError(f"It hooks {quoted(module)}, which is not a decoder layer of its own. {INSTEAD}")
         action = hook.get("action", "add")
         if not isinstance(action, str) or action != "add":
             raise InputError(f"Its action is {quoted(action)}, which does not add a fixed vector. {INSTEAD}")
@@ -71,11 +71,11 @@ def _write(path: Path, export: Export) -> list[str]:
         for layer, vector in steer.vectors.items()
     }
     save_torch(hooks, path, export.record)
-    return [] if blocks else ["Its blocks are named as Llama's, layers.k. If lm-eval cannot find them, give --model."]
+    return [] if blocks else ["Its layers are named as Llama's, layers.k. If lm-eval cannot find them, give --model."]
 
 
 def _name_of_blocks(export: Export) -> str | None:
-    """The name of the list of blocks within the base model, by which lm-eval finds them. None for an unknown model."""
+    """The name of the list of layers within the base model, by which lm-eval finds them. None for an unknown model."""
     family = export.steer.provenance.model_type
     if export.config is None and family is None:
         return None

@@ -92,11 +92,11 @@ def read_contents(source: Any, n_blocks: int | None, format: str | None, row: in
 
 
 def act_everywhere(contents: Contents, layers: Layers | None, op: str | None) -> tuple[Contents, Sequence[int] | None]:
-    """Settle `--layer everywhere`. Returns what the file then holds, and the blocks that remain to be picked."""
+    """Resolve `--layer everywhere`. Returns what the file then holds, and the layers that remain to be picked."""
     if layers is None and op == "ablate" and contents.ablated_everywhere:
         layers = EVERYWHERE
     if not isinstance(layers, str):
-        if layers is not None and contents.site == EVERYWHERE:  # the user moves it to these blocks' outputs
+        if layers is not None and contents.site == EVERYWHERE:  # the user moves it to these layers' outputs
             return dataclasses.replace(contents, layers={}, rows=_one_direction(contents)[None], site="block"), layers
         return contents, layers
     if contents.site == EVERYWHERE:
@@ -120,7 +120,7 @@ def _one_direction(contents: Contents) -> np.ndarray:
 
 @contextmanager
 def naming(source: Any) -> Iterator[None]:
-    """Start the block's input errors with the file that they are about."""
+    """Start input errors with the file that they are about."""
     try:
         yield
     except InputError as error:
@@ -131,10 +131,10 @@ def naming(source: Any) -> Iterator[None]:
 def place_layers(
     contents: Contents, wanted: Sequence[int] | None, n_blocks: int | None
 ) -> tuple[dict[int, np.ndarray], list[str]]:
-    """The vectors by block, and notes on how they got there."""
+    """The vectors by layer, and notes on how they got there."""
     chosen = None if wanted is None else sorted({_from_start(layer, n_blocks) for layer in wanted})
     if chosen == []:
-        raise InputError("No layers were chosen. Give --layer at least one block, or leave it out.")
+        raise InputError("No layers were chosen. Give --layer at least one, or leave it out.")
     if contents.rows is not None:
         vectors, notes = _place_rows(contents.rows, chosen)
     elif contents.movable and chosen not in (None, list(contents.layers)):
@@ -144,7 +144,7 @@ def place_layers(
         vectors, notes = _pick_layers(contents, chosen, n_blocks)
     if n_blocks is not None and max(vectors) >= n_blocks:
         raise InputError(
-            f"It steers block {max(vectors)}, but the model's blocks are 0-{n_blocks - 1}. Check the model and --layer."
+            f"It steers layer {max(vectors)}, but the model's layers are 0-{n_blocks - 1}. Check the model and --layer."
         )
     return vectors, notes
 
@@ -170,7 +170,7 @@ def choose_tokens(format: Format, contents: Contents, at: str | None) -> tuple[s
 def layers_from_start(contents: Contents, n_blocks: int | None) -> dict[int, np.ndarray]:
     vectors = {_from_start(layer, n_blocks): vector for layer, vector in contents.layers.items()}
     if len(vectors) < len(contents.layers):
-        raise InputError("A negative and a positive layer name the same block. Keep one of them.")
+        raise InputError("A negative and a positive number name the same layer. Keep one of them.")
     return dict(sorted(vectors.items()))
 
 
@@ -181,7 +181,7 @@ def _pick_layers(
     if chosen is not None:
         if missing := set(chosen) - set(vectors):
             raise InputError(
-                f"It has no vector for block {format_layers(missing)}. Choose --layer from {format_layers(vectors)}."
+                f"It has no vector for layer {format_layers(missing)}. Choose --layer from {format_layers(vectors)}."
             )
         return {layer: vectors[layer] for layer in chosen}, []
     if len(vectors) == 1 or contents.is_whole:
@@ -199,27 +199,27 @@ def _place_rows(rows: np.ndarray, chosen: list[int] | None) -> tuple[dict[int, n
         if chosen is None:
             raise OptionNeeded(
                 "It does not say which layer it belongs to. "
-                "Give --layer N, the zero-based block to whose output it is added."
+                "Give --layer N, the zero-based layer to whose output it is added."
             )
-        notes = [f"The same vector acts at each of blocks {format_layers(chosen)}."]
+        notes = [f"The same vector acts at each of layers {format_layers(chosen)}."]
         return dict.fromkeys(chosen, rows[0]), notes if len(chosen) > 1 else []
     if chosen is None or len(chosen) != len(rows):
         raise OptionNeeded(
-            f"It does not say which blocks its {len(rows)} rows belong to. Give --vector-format "
-            "hidden-directions if row k is for block k's output, or persona-vectors if it is for block k's "
-            "input. Or give --blocks N, the model's block count, or --layer with one block for each row. If the rows "
+            f"It does not say which layers its {len(rows)} rows belong to. Give --vector-format "
+            "hidden-directions if row k is for layer k's output, or persona-vectors if it is for layer k's "
+            "input. Or give --blocks N, the model's layer count, or --layer with one layer for each row. If the rows "
             "are features or concepts, pick one with --row N."
         )
-    return dict(zip(chosen, rows, strict=True)), [f"Its rows go to blocks {format_layers(chosen)}, in order."]
+    return dict(zip(chosen, rows, strict=True)), [f"Its rows go to layers {format_layers(chosen)}, in order."]
 
 
 def _from_start(layer: int, n_blocks: int | None) -> int:
     if layer >= 0:
         return layer
     if n_blocks is None:
-        raise OptionNeeded(f"Layer {layer} counts from the model's last block. Give the block count, --blocks N.")
+        raise OptionNeeded(f"Layer {layer} counts from the model's last layer. Give the layer count, --blocks N.")
     if layer < -n_blocks:
-        raise InputError(f"Layer {layer} lies outside a model of {n_blocks} blocks. Check the model.")
+        raise InputError(f"Layer {layer} lies outside a model of {n_blocks} layers. Check the model.")
     return layer + n_blocks
 
 

@@ -33,11 +33,11 @@ def _row_count(source: Source) -> int:
 
 
 def _rows_by_layer(matrix: Any, source: Source, first_block: int = 0) -> dict[int, Any]:
-    """The rows by their number, once those from `first_block` on are known to be as many as the model's blocks."""
+    """The rows by their number, once those from `first_block` on are known to be as many as the model's layers."""
     rows = as_rows(matrix)
     if source.n_blocks not in (None, len(rows) - first_block):
         raise InputError(
-            f"Its {len(rows)} rows are for a model of {len(rows) - first_block} blocks, and this one has "
+            f"Its {len(rows)} rows are for a model of {len(rows) - first_block} layers, and this one has "
             f"{source.n_blocks}. Check the model and --vector-format."
         )
     return dict(enumerate(rows))
@@ -49,17 +49,17 @@ def _is_persona_vectors(source: Source) -> bool:
 
 
 def _read_persona_vectors(source: Source) -> Contents:
-    """persona_vectors: a row for the embeddings, then a row for each block's output."""
+    """persona_vectors: a row for the embeddings, then a row for each layer's output."""
     rows = _rows_by_layer(source.value, source, first_block=1)
     layers, notes = outputs_of_previous_blocks(rows)
-    read_as = f"Its {len(rows)} rows are read as persona_vectors writes them, one more than there are blocks."
+    read_as = f"Its {len(rows)} rows are read as persona_vectors writes them, one more than there are layers."
     return Contents(layers, choose_layer=True, notes=(read_as, *notes))
 
 
 def _read_hidden_directions(source: Source) -> Contents:
-    """hidden-directions: row k is for block k's output."""
+    """hidden-directions: row k is for layer k's output."""
     rows = _rows_by_layer(only_array(source.value), source)
-    note = f"Its {len(rows)} rows are read as hidden-directions writes them: row k is for block k's output."
+    note = f"Its {len(rows)} rows are read as hidden-directions writes them: row k is for layer k's output."
     return Contents(rows, choose_layer=True, notes=(note,))
 
 
@@ -69,7 +69,7 @@ def _is_assistant_axis(source: Source) -> bool:
 
 
 def _read_assistant_axis(source: Source) -> Contents:
-    """assistant-axis's axes and role vectors: row k is added to block k's output at every token."""
+    """assistant-axis's axes and role vectors: row k is added to layer k's output at every token."""
     axis = source.get("axis")
     rows = _rows_by_layer(only_array(source.value) if axis is None else axis, source)
     note = (
@@ -100,16 +100,16 @@ def _read_sae(source: Source) -> Contents:
     hook = next(filter(None, (text_or_none(config.get(key)) for key in HOOK_KEYS)), None)
     layer, note = (
         None,
-        "The SAE's files do not name its site. It is taken to act on the output of the block in --layer.",
+        "The SAE's files do not name its site. It is taken to act on the output of the layer in --layer.",
     )
     if hook:
         if not (match := RESIDUAL_HOOK.fullmatch(hook)) or hook == "blocks.0.hook_resid_pre":
             raise InputError(
-                f"This SAE acts at {quoted(hook)}, which is not a block's output. "
+                f"This SAE acts at {quoted(hook)}, which is not a layer's output. "
                 "Audit its feature from Python, as one of `interventions=`."
             )
         layer = int(match[1] or match[2]) - hook.endswith("_pre")
-        note = f"This SAE acts at {hook}, which is the output of block {layer}."
+        note = f"This SAE acts at {hook}, which is the output of layer {layer}."
     contents = _chosen_row(source.get(DECODER), source, "SAE features", layer)
     provenance = Provenance(model=text_or_none(config.get("model_name")))
     return dataclasses.replace(contents, provenance=provenance, notes=(note,))

@@ -61,7 +61,7 @@ def with_record(contents: Contents, record: Mapping[str, Any]) -> Contents:
     if contents.rows is not None and len(contents.rows) == len(placement.layers):
         layers = dict(zip(placement.layers, contents.rows, strict=True))
         contents = dataclasses.replace(contents, layers=layers, rows=None, movable=len(layers) == 1)
-    # A GGUF has zeros for the blocks that it does not steer.
+    # A GGUF has zeros for the layers that it does not steer.
     steered = {layer: row for layer, row in contents.layers.items() if layer in placement.layers or row.any()}
     return dataclasses.replace(
         contents,

@@ -140,7 +140,7 @@ def _configuration(model: Any, steer: Steer) -> Any:
         raise InputError("`model` must be a model's name, its folder, or the loaded model.")
     text = config.get_text_config()
     if max(steer.layers) >= (n_blocks := text.num_hidden_layers):
-        raise InputError(f"The vector steers block {max(steer.layers)}, but the model's blocks are 0-{n_blocks - 1}.")
+        raise InputError(f"The vector steers layer {max(steer.layers)}, but the model's layers are 0-{n_blocks - 1}.")
     if steer.site != "heads" and steer.size != text.hidden_size:
         raise InputError(
             f"The vector has {steer.size} numbers, but the model's hidden size is {text.hidden_size}. "

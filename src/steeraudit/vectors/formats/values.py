@@ -120,7 +120,7 @@ def by_layer(vectors: Any) -> dict[int, np.ndarray]:
     count = 0
     for key, value in vectors.items():
         if not is_layer(key):
-            raise InputError(f"{quoted(key)} is not a layer. Use block numbers, up to {MAX_LAYERS:,}.")
+            raise InputError(f"{quoted(key)} is not a layer. Use whole numbers, up to {MAX_LAYERS:,}.")
         if int(key) in layers:
             raise InputError(f"Layer {int(key)} is given twice. Keep one vector a layer.")
         layers[int(key)] = as_vector(value)
@@ -132,13 +132,13 @@ def by_layer(vectors: Any) -> dict[int, np.ndarray]:
 
 
 def outputs_of_previous_blocks(inputs: Mapping[int, np.ndarray]) -> tuple[dict[int, np.ndarray], list[str]]:
-    """Renumber vectors that a tool adds to blocks' inputs, with notes that say so."""
+    """Renumber vectors that a tool adds to layers' inputs, with notes that say so."""
     layers = {layer - 1: vector for layer, vector in inputs.items() if layer != 0}
     if not layers:
-        raise InputError("It steers only the embeddings, which are no block's output. Give a later layer.")
-    notes = ["Its tool's layer k is block k's input, so it is layer k-1 here, also for --layer."]
+        raise InputError("It steers only the embeddings, which are no layer's output. Give a later layer.")
+    notes = ["Its tool steers the input of layer k, so that is layer k-1 here, also for --layer."]
     if 0 in inputs:
-        notes.append("Its tool's layer 0 is the embeddings, which are no block's output, and is left out.")
+        notes.append("Its tool's layer 0 is the embeddings, which are no layer's output, and is left out.")
     return layers, notes
 
 
@@ -156,7 +156,7 @@ def quoted(value: Any) -> str:
 
 
 def parse_layers(text: str) -> tuple[int, ...] | Literal["everywhere"]:
-    """The blocks named by "17", "10-14" (both ends included) or "3,5", in order, or "everywhere"."""
+    """The layers named by "17", "10-14" (both ends included) or "3,5", in order, or "everywhere"."""
     if text.strip().lower() == EVERYWHERE:
         return EVERYWHERE
     layers: set[int] = set()
@@ -165,7 +165,7 @@ def parse_layers(text: str) -> tuple[int, ...] | Literal["everywhere"]:
         first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
         if not first <= last <= MAX_LAYERS:
             raise InputError(
-                f"--layer {quoted(text)} is not a block or a range of blocks. Count from 0 and write 17, 10-14 or 3,5."
+                f"--layer {quoted(text)} is not a layer or a range of layers. Count from 0 and write 17, 10-14 or 3,5."
             )
         layers.update(range(first, last + 1))
     return tuple(sorted(layers))
