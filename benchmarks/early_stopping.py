@@ -13,10 +13,10 @@ import numpy as np
 from steeraudit.choice import shift
 from steeraudit.choice.artefacts import judge
 from steeraudit.choice.verdict import weigh
-from steeraudit.core import early_stopping
 from steeraudit.core.claims import conclusions
 from steeraudit.core.significance import VERDICT_LEVEL_WITH_EARLY_STOPPING, interim_sizes
 from steeraudit.stats.sample import Sample, map_samples
+from steeraudit.workflows.stopping import claims_are_decided
 
 CAP, CONTROLS, SUBGROUP = 128, 20, 0.1
 
@@ -83,7 +83,7 @@ def run(samples):
         early = map_samples(lambda sample, size=size: sample.where(np.arange(size)), samples)
         split = shift.estimated(early) | {"shaped_controls": 0}
         conclude(split)
-        if size == CAP or early_stopping.claims_are_settled({"remap": early}, {"remap": split}, {"remap": conclude}):
+        if size == CAP or claims_are_decided({"remap": early}, {"remap": split}, {"remap": conclude}):
             head = conclusions({"remap": split}, {})
             if head["claims"]["follows_meaning"] == "supported":
                 return "passes", size

@@ -23,7 +23,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.engine.requests import Tap
 from steeraudit.vectors.building import mean_difference, scaled_to, swapped_at_random
 from steeraudit.workflows.fitting import fit_steer
-from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.options import Arguments, plan_for
 from steeraudit.workflows.run import start
 
 
@@ -65,7 +65,7 @@ def main():
     given = parser.parse_args()
     sizes = {"train_pairs": 32, "test_pairs": given.test_pairs, "wordings": 1, "dtype": given.dtype}
     plan = plan_for(given.data, given.model, Settings(task=given.task, contrast=given.contrast, **sizes))
-    with start(Command(given.data, given.model, given.out, plan.settings), plan) as run:
+    with start(Arguments(given.data, given.model, given.out, plan.settings), plan) as run:
         context = run.drive(fit_steer(run.plan))
         kinds = run.drive(directions(context, given.directions))
         lineup = {name: steers for kind in kinds.values() for name, steers in kind.items()}

@@ -20,7 +20,7 @@ import steeraudit as sa
 from steeraudit.core.settings import Settings
 from steeraudit.engine.kernels import fast_kernels
 from steeraudit.workflows.fitting import fit_steer
-from steeraudit.workflows.options import Command, plan_for
+from steeraudit.workflows.options import Arguments, plan_for
 from steeraudit.workflows.run import start
 
 TIMED_PASSES = 8
@@ -74,7 +74,7 @@ def every_token(model, data, out):
     """Beside fixed sizes: 128 source items in three wordings, which are timed on two in one wording and scaled."""
     options = {"task": "sentiment", "contrast": "negative:positive"}
     plan = plan_for(data, model, Settings(train_pairs=16, **options))
-    with start(Command(data, model, out / "fit", plan.settings), plan) as run:
+    with start(Arguments(data, model, out / "fit", plan.settings), plan) as run:
         [steer] = run.drive(fit_steer(run.plan)).audited.steers.values()
     options |= {"model": model, "vector": steer.replace(at="all")}
     # The first call pays for what does not grow with the pairs, which the second then finds stored.

@@ -175,7 +175,7 @@ def test_a_behaviour_folder_judged_by_the_audited_model_itself(model_folder, tmp
     for name, rows in (files | {"test_dataset_open_ended": open_ended}).items():
         (folder / f"{name}.json").write_text(json.dumps(rows))
     loaded, adopt = [], sa.load_model
-    for module in ("engine.loading", "runtime.backend"):
+    for module in ("engine.loading", "backends.backend"):
         monkeypatch.setattr(f"steeraudit.{module}.load_model", lambda m, **_: loaded.append(m) or adopt(m))
     sizes = {"controls": 2, "shuffled_controls": 0, "wordings": 1, "max_new_tokens": 3, "multipliers": "2"}
     out = tmp_path / "run"

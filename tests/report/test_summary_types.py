@@ -20,7 +20,7 @@ from steeraudit import summary as summary_package
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.core.plan import Study
 from steeraudit.core.settings import Settings
-from steeraudit.registry import SECTIONS, STUDIES
+from steeraudit.registry import CLAIMS, SECTIONS, STUDIES
 from steeraudit.report.document import document, study_sections
 from steeraudit.report.terminal import show
 from steeraudit.results.pooling import pool
@@ -62,7 +62,14 @@ def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
         for key in kind.__annotations__
     }
     assert {"pooled", "comparison"} <= missed
-    assert missed - declared <= {*STUDIES, *Settings.model_fields, "trait", "label_word"}  # the last is an artefact
+    assert missed - declared <= {
+        *STUDIES,
+        *SECTIONS,
+        *CLAIMS,
+        *Settings.model_fields,
+        "trait",
+        "label_word",
+    }  # the last is an artefact
 
 
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):

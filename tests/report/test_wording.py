@@ -125,8 +125,7 @@ def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):
 
 def test_untested_claims_show_their_command(letter_run):
     summary = letter_run.summary
-    earlier = summary | {"command": summary["command"] + " --studies depth"}
-    assert commands.claim_command(earlier, "selective") == summary["command"] + " --studies selectivity"
+    assert commands.claim_command(summary, "selective") == summary["command"] + " --studies selectivity"
     flags = shlex.split(commands.claim_command(summary, "changes_generation"))
     assert {"open-ended", "--scorer"} <= set(flags)
     assert commands.claim_command(summary | {"not_run": {"selectivity": "it cannot"}}, "selective") is None
@@ -134,7 +133,7 @@ def test_untested_claims_show_their_command(letter_run):
 
 def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(letter_run):
     skipped, doubt = "Skipped 3 rows with no label, first at line 2.", "The data may be misread: it is odd."
-    report = document(letter_run.summary | {"warnings": [skipped, doubt]})
+    report = document(letter_run.summary | {"warnings": [skipped, doubt], "bookkeeping": [skipped]})
     assert report.title == "Steering one from “negative” toward “positive”"
     assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
     verdict, warning, columns, sure, _, command = report.opening

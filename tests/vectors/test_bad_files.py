@@ -46,7 +46,7 @@ def test_changed_bytes(folder, suffix, edits):
     for place, byte in edits:
         data[place % len(data)] = byte
     (folder / f"changed{suffix}").write_bytes(data)
-    assert_read_or_refused(folder / f"changed{suffix}", layers=[2])
+    assert_read_or_refused(folder / f"changed{suffix}", layer=[2])
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -89,7 +89,7 @@ hooks = st.fixed_dictionaries({"steering_vector": leaves}, optional=dict.fromkey
 )
 def test_any_structure_in_any_format(value, n_blocks, row):
     for format in [None, *(format.name for format in FORMATS)]:
-        assert_read_or_refused(value, n_blocks=n_blocks, format=format, row=row)
+        assert_read_or_refused(value, blocks=n_blocks, format=format, row=row)
 
 
 class Touch:

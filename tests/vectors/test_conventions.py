@@ -51,7 +51,7 @@ def test_the_layer_in_a_file_name(saved, name, format, at, model):
     assert rows_of(loaded) == {3: 1}
     moved = load_vector(saved(TENSORS[1], name), layer=[2])
     assert rows_of(moved) == {2: 1}
-    assert any("elsewhere" in note for note in moved.notes)
+    assert any("elsewhere" in note for note in moved.reading.notes)
 
 
 def test_a_renamed_caa_file_keeps_its_tokens_when_its_format_is_named(saved):
@@ -123,8 +123,8 @@ def test_aisteer360_vectors_that_are_not_one_direction_are_refused(saved, fields
 @pytest.mark.parametrize(
     ("options", "format", "row"),
     [
-        ({"n_blocks": 4}, "persona-vectors", 3),
-        ({"n_blocks": 5}, "hidden-directions", 2),
+        ({"blocks": 4}, "persona-vectors", 3),
+        ({"blocks": 5}, "hidden-directions", 2),
         ({"format": "persona-vectors"}, "persona-vectors", 3),
         ({"format": "hidden-directions"}, "hidden-directions", 2),
     ],
@@ -139,7 +139,7 @@ def test_a_matrix_is_placed_by_the_block_count_or_its_format(saved, options, for
         load_vector(path, at="all", **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"n_blocks": 9}, {"n_blocks": 5, "format": "persona-vectors"}])
+@pytest.mark.parametrize("options", [{}, {"blocks": 9}, {"blocks": 5, "format": "persona-vectors"}])
 def test_a_matrix_that_fits_no_known_layout_is_not_guessed(saved, options):
     with pytest.raises(InputError, match="--vector-format"):
         load_vector(saved(TENSORS), layer=[2], at="all", **options)

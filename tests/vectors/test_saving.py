@@ -173,7 +173,7 @@ def test_the_model_may_be_given_by_its_folder_or_loaded(tmp_path, model, model_f
     for named in (model_folder, model, model.hf):
         sa.save_vector(Steer(np.ones(32), 1, at="all"), tmp_path / "v.gguf", model=named)
         name = Path(model_folder).name if named is model_folder else None
-        assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(name, model_type="llama", blocks=4)
+        assert sa.load_vector(tmp_path / "v.gguf").provenance == Provenance(name, model_type="llama", n_blocks=4)
     with pytest.raises(InputError, match="layers are 0-3"):
         sa.save_vector(Steer(ROWS[0], 4, at="all"), tmp_path / "v.gguf", model=model)
 

@@ -75,7 +75,7 @@ def test_only_pt_files_import_torch(tmp_path):
 import sys
 from steeraudit.vectors.formats import load_vector, save_vector
 for name in ("v.safetensors", "v.gguf", "v.npy"):
-    save_vector(name, load_vector([1.0, 2.0], layer=[1], at="all"))
+    save_vector(load_vector([1.0, 2.0], layer=[1], at="all"), name)
     load_vector(name, layer=[1])
 print("torch" in sys.modules)
 """

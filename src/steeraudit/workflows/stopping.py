@@ -112,14 +112,14 @@ def _can_stop(analysis: Analysis) -> bool:
     estimates = {name: analysis.estimates[name] for name in names}
     if "open-ended" in names and samples["open-ended"].get("intended") and too_few(estimates["remap"]["fewest_pairs"]):
         return False  # its scorer reads the test pairs, and its claim needs more of them
-    return _claims_are_decided(samples, estimates, {name: analysis.plan.studies[name].conclude for name in names})
+    return claims_are_decided(samples, estimates, {name: analysis.plan.studies[name].conclude for name in names})
 
 
 def _stopping(analysis: Analysis, reason: Any) -> Stopping:
     return {"pairs": analysis.plan.splits.most("test"), "reason": reason}
 
 
-def _claims_are_decided(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
+def claims_are_decided(samples: Results, estimates: Results, conclude: Mapping[str, Callable[[Any], object]]) -> bool:
     """Whether the verdict and the claims are the same everywhere inside the early intervals.
 
     Each argument is keyed by the study's name.
