@@ -99,7 +99,7 @@ def run_command(words, model):
     with on(Actor(model)) if builds else nullcontext():
         status = app(typed, standalone_mode=False)
     gates_a_random_model = "runs/pirate" not in words and (words[1] == "gate" or "--require" in words)
-    assert status == (FAILED if gates_a_random_model else None)
+    assert (status or 0) == (FAILED if gates_a_random_model else 0)
     if "--out" in words:
         assert Path(words[words.index("--out") + 1]).exists()
 
@@ -132,7 +132,7 @@ def test_the_other_examples_parse_and_every_link_resolves(page):
         if language == "python":
             compile(block, page.name, "exec")
         for program, *words in commands(block) if language == "sh" else ():
-            if program == "steeraudit" and "--help" not in words:
+            if program == "steeraudit" and not {"--help", "--help-all"} & set(words):
                 command = typer.main.get_command(app)
                 while hasattr(command, "commands"):
                     command = command.commands[words.pop(0)]

@@ -16,7 +16,7 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.requests import Generate, Score
-from steeraudit.freetext.evidence import _widest_band
+from steeraudit.freetext.evidence import _widest_null_interval
 from steeraudit.freetext.replies import repeat_earlier
 from steeraudit.results.pooling import _stacked
 from steeraudit.stats.estimates import null_interval
@@ -265,10 +265,10 @@ def test_an_open_scale_has_no_worst_case_and_the_run_does_not_settle(model, tmp_
     assert not sa.gate(result, min={"effect": 1}) and not sa.gate(result, max={"effect": 9})
 
 
-def test_missing_controls_that_disagree_make_the_widest_band():
+def test_missing_controls_that_disagree_make_the_widest_null_interval():
     names = np.array(["a", "b"])
     high, low = (Sample(np.array(["c", "c"]), names, names, np.zeros(2), np.full((2, 4), end)) for end in (1.0, 0.0))
-    widest = _widest_band(high, low)
+    widest = _widest_null_interval(high, low)
     assert null_interval(high, widest)["high"] == pytest.approx(0.5 + 3.1824 * (1 / 3) ** 0.5 * 1.25**0.5, abs=1e-3)
 
 

@@ -62,14 +62,8 @@ def test_reports_ask_only_for_keys_that_are_declared(every_study, judged_run):
         for key in kind.__annotations__
     }
     assert {"pooled", "comparison"} <= missed
-    assert missed - declared <= {
-        *STUDIES,
-        *SECTIONS,
-        *CLAIMS,
-        *Settings.model_fields,
-        "trait",
-        "label_word",
-    }  # the last is an artefact
+    names = {*STUDIES, *SECTIONS, *CLAIMS, *Settings.model_fields, "label_word"}  # the last is an artefact
+    assert missed - declared <= names
 
 
 def test_every_study_has_a_section_or_words_its_own_finding(every_study):

@@ -52,10 +52,12 @@ def _fate(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Gate:
-    """True if every check passed.
+    """What `gate` found.
 
-    checked = gate("runs/new", require="follows_meaning")
-    print(bool(checked), checked.subject)
+        checked = gate("runs/new", require="follows_meaning")
+        print(bool(checked), checked.subject)
+
+    It is true if every check passed.
     """
 
     checks: list[Check]

@@ -195,9 +195,11 @@ class Result:
 
 
 def load_run(folder: str | Path) -> Result:
-    """Open a run folder. Needs neither the model nor torch.
+    """Open a run folder.
 
-    print(load_run("runs/demo").summary["verdict"])
+        print(load_run("runs/demo").summary["verdict"])
+
+    This needs neither the model nor torch.
     """
     folder = Path(folder).expanduser()
     if not (folder / SUMMARY).is_file():
