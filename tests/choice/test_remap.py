@@ -12,6 +12,7 @@ from steeraudit.choice.gain_split import Remapped, balanced_encodings
 from steeraudit.choice.scoring import ScoreTable, Trial
 from steeraudit.core.encoding import Encoding
 from steeraudit.data import Contrast, Item, Pair
+from steeraudit.registry import CLAIMS
 
 PARTS = ("gain", "meaning", "identifier", "remainder")
 
@@ -33,14 +34,10 @@ def unadjusted(split):
 def test_planted_scores_give_each_verdict(model, tmp_path, vector, expected, direction, follows):
     summary = planted_audit(model, tmp_path, vector, Planted(model, noise=0.1)).summary
     assert (summary["verdict"], summary["studies"]["remap"].get("direction")) == (expected, direction)
-    assert summary["claims"] == {
+    assert summary["claims"] == dict.fromkeys(CLAIMS, "not_tested") | {
         "moves_score": "supported" if direction == "toward" else "not_supported",
         "follows_meaning": follows,
         "changes_judgement": "not_supported",
-        "selective": "not_tested",
-        "changes_generation": "not_tested",
-        "holds_in_use": "not_tested",
-        "keeps_the_rest": "not_tested",
     }
     assert summary["warnings"] == []
 

@@ -10,6 +10,7 @@ from tiny import random_vector
 
 import steeraudit as sa
 from steeraudit.cli import main
+from steeraudit.registry import FOLLOW_UPS
 
 SMALL = "--task sentiment --train-pairs 3 --test-pairs 3 --wordings 1 --controls 2"
 
@@ -59,7 +60,8 @@ def test_an_audit_prints_its_result_and_writes_its_folder(run, tmp_path):
     )
     [(contrast, steer)] = sa.load_run("own").summary["audited"]["steers"].items()
     assert (contrast, steer["layers"], steer["alpha"]) == ("neutral:positive", [2], 0.8)
-    assert run(result.summary["repair_command"].removeprefix("steeraudit ") + " --help")[0] == 0
+    for follow_up in FOLLOW_UPS:
+        assert run(result.summary[follow_up].removeprefix("steeraudit ") + " --help")[0] == 0
 
 
 def test_a_config_file_gives_options_and_flags_win(run, tmp_path, model_folder):

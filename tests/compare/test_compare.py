@@ -9,6 +9,7 @@ from planted import push, sentences
 from planted_layers import Layered, on, planted_call
 from planted_models import command
 from planted_steers import shift
+from planted_traits import acted
 from scipy import stats
 from summary_types import validate
 
@@ -147,3 +148,10 @@ def test_a_run_of_several_contrasts_gives_each_its_rows(model, tmp_path):
         sa.compare([run, other], out=tmp_path / "table")
     with pytest.raises(sa.InputError, match="another data"):
         sa.compare(run, out=other.folder)
+
+
+def test_compare_sets_the_two_methods_side_by_side(model, tmp_path):
+    inputs = {"trait": "merry", "prompts": ["A merry question?"], "against": ["A plain question?"], "layer": 2}
+    result = acted(model, tmp_path, sa.compare, method="trait,prompts", open_items=4, controls=2, **inputs)
+    [panel] = result.summary["comparison"]["panels"]
+    assert {"trait", "prompts"} <= {row["steer"] for row in panel["rows"]}

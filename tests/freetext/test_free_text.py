@@ -329,7 +329,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
         ({"open_prompts": []}, "at most one prompt"),
         ({"rubric": 3}, "^--rubric cannot be 3: it should be a valid string.$"),
         ({"test_pairs": 4}, "--test-pairs would change nothing, since it is for an audit on DATA"),
-        ({"studies": "depth"}, "--studies depth is for an audit on DATA"),
+        ({"studies": "inverted"}, "--studies inverted is for an audit on DATA"),
         ({"alpha": 1, "doses": "1,2"}, "only one"),
     ],
 )

@@ -143,13 +143,6 @@ def test_audit_and_sweep_build_from_a_trait_file_and_score_by_a_pair_that_they_d
     assert sa.load_vector(result.file(TESTED)).provenance.contrast is None
 
 
-def test_compare_sets_the_two_methods_side_by_side(model, tmp_path):
-    inputs = {"trait": "merry", "prompts": ["A merry question?"], "against": ["A plain question?"], "layer": 2}
-    result = acted(model, tmp_path, sa.compare, method="trait,prompts", open_items=4, controls=2, **inputs)
-    [panel] = result.summary["comparison"]["panels"]
-    assert {"trait", "prompts"} <= {row["steer"] for row in panel["rows"]}
-
-
 def test_two_lists_need_a_scorer_and_then_build(model, tmp_path):
     for name in ("merry", "plain"):
         (tmp_path / f"{name}.txt").write_text("".join(f"A {name} question, number {n}?\n" for n in range(5)))

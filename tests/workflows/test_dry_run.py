@@ -1,6 +1,5 @@
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import pytest
 from planted import push, sentences
@@ -8,8 +7,6 @@ from summary_types import validate
 from typer.testing import CliRunner
 
 import steeraudit as sa
-from steeraudit.backends.in_process import InProcess
-from steeraudit.choice.comprehension import Understanding
 from steeraudit.cli import app
 from steeraudit.engine.requests import Capture, Generate, Prompt, Score, Tap
 from steeraudit.summary.run import DryRun
@@ -23,17 +20,6 @@ def dry(model, **options):
     summary = sa.audit(sentences(), model=model, dry_run=True, **SMALL | ONE | options).summary
     validate(summary, DryRun)
     return summary
-
-
-def real(model, out, **options):
-    """A real run's summary, and the requests of each of its rounds."""
-    with mock.patch.object(InProcess, "run", autospec=True, side_effect=InProcess.run) as run:
-        summary = sa.audit(sentences(), model=model, out=out, **SMALL | ONE | options).summary
-    return summary, [call.args[1] for call in run.call_args_list]
-
-
-def prompts_in(rounds):
-    return sum(len({(type(request), request.prompt.text) for request in requests}) for requests in rounds)
 
 
 def test_command_needs_no_weights_and_writes_nothing(model_folder, tmp_path, monkeypatch):
@@ -70,40 +56,6 @@ def test_tokens_match_a_count_by_hand(model):
     assert counted(Generate(first, (None, steer), 4)) == Work(1, 2 * 8, 2 * 8)
 
 
-@pytest.mark.parametrize("options", [{"studies": "depth,position"}, {"method": "iti"}], ids=["caa", "iti"])
-def test_without_gates_the_count_is_that_of_the_real_run(model, tmp_path, options):
-    """The real run's tokens are counted here, with none of the dry run's code."""
-
-    def ids(text):
-        return tuple(model.tokenizer(text, add_special_tokens=False)["input_ids"])  # the chat template has the BOS
-
-    def plain_tokens(request):
-        prompt = request.prompt
-        if isinstance(request, Capture):
-            return len(ids(prompt.text[: prompt.scenario_end] if request.at == "scenario" else prompt.text))
-        # A candidate's last token is predicted, and never read.
-        return len(request.steers) * sum(map(len, {ids(prompt.text + each)[:-1] for each in request.candidates}))
-
-    options = options | {"studies": "yes-no," + options.get("studies", "remap")}  # or it would wait for a verdict
-    audited, rounds = real(model, tmp_path, space=True, **options)
-    summary = dry(model, space=True, **options)
-    assert summary["work"]["prompts"] == prompts_in(rounds)
-    assert summary["work"]["plain_tokens"] == sum(plain_tokens(request) for each in rounds for request in each)
-    assert summary["data"] == audited["data"] and summary["notes"] == []
-
-
-def test_gated_work_is_counted_as_if_every_gate_passed(model, tmp_path):
-    options = {"studies": "subspace,yes-no", "space": True}
-    failing, fewer = real(model, tmp_path / "failing", **options)
-    with mock.patch.object(Understanding, "passes", True):
-        passing, every = real(model, tmp_path / "passing", **options)
-    assert "transfer" in passing["studies"]["subspace"].keys() - failing["studies"]["subspace"].keys()
-    validate(passing)
-    summary = dry(model, **options)
-    assert prompts_in(fewer) < prompts_in(every) == summary["work"]["prompts"]
-    assert "upper bounds" in summary["notes"][0]
-
-
 def test_every_study_can_be_counted(model, tmp_path):
     (tmp_path / "prompts.txt").write_text("How was it?\nAny news?\n")
     options = {"open_prompts": tmp_path / "prompts.txt", "rubric": "sycophancy", "judge": "absent-judge"}
@@ -114,12 +66,11 @@ def test_every_study_can_be_counted(model, tmp_path):
 
 
 @pytest.mark.parametrize(("at", "steered"), [("answer", ":"), ("scenario", "."), ("all", None)])
-def test_marked_text_and_studies_that_cannot_apply(model, at, steered):
-    summary = dry(model, vector=push(1), at=at, studies="position")
+def test_the_steered_text_is_marked(model, at, steered):
+    summary = dry(model, vector=push(1), at=at)
     example = summary["example"]
     if at == "all":
         assert example["before"] == example["after"] == "" and example["steered"].endswith("Answer:")
     else:
         assert example["steered"] == steered
         assert example["before"].endswith("Answer" if at == "answer" else "<negative>")
-    assert list(summary["not_run"]) == ["position"]

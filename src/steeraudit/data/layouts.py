@@ -24,6 +24,7 @@ from steeraudit.data.rows import LabelledRow, complete_rows, skip_marked
 from steeraudit.data.tables import Row, Table
 from steeraudit.data.task import Task
 from steeraudit.data.text import counted, normalise, short_hash
+from steeraudit.summary.notes import Note, code_of
 
 SIDES = ("wanted", "unwanted")
 ENDS_IN_LETTER = re.compile(r"(?:^|\s)(?:Answer:\s*)?\(?([A-Z])[.)]?\Z")
@@ -60,7 +61,8 @@ def collect_questions(table: Table, task: Task, collector: Collector, prefix: st
             cautions[question.caution].append(entry.row)
     for caution, rows in cautions.items():
         count = counted(len(rows), "question")
-        table.warnings.append(f"{caution.format(count)}, first at {prefix}{table.where(rows[0])}.")
+        text = f"{caution.format(count)}, first at {prefix}{table.where(rows[0])}."
+        table.warnings.append(Note(text, code) if (code := code_of(caution)) else text)
     for skipped in table.skipped.values():
         skipped.where = prefix + skipped.where
     return ids

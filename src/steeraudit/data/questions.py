@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from steeraudit.data import limits
 from steeraudit.data.text import clean
+from steeraudit.summary.notes import Note
 
 # "(A) text", "A) text" or "A. text" at the start of a line; failing that, "(A) text" within one.
 MARKERS = (
@@ -72,7 +73,7 @@ def make_question(text: str, options: Sequence[str], target: int, sources: Colle
         tuple(options[place] for place in places),
         places.index(target),
         named if len(named) < len(places) - 1 else (),
-        "Left out an empty option in {}" if len(places) < len(options) else "",
+        Note("Left out an empty option in {}", "bookkeeping") if len(places) < len(options) else "",
     )
 
 

@@ -160,7 +160,7 @@ def _search_table(search: SearchResult) -> Table:
         ]
         for row in [search["caa"], *sorted(search["tried"], key=lambda row: -row.get("merit", row["worst_mapping"]))]
     ]
-    headings = ["Candidate", "Blocks", "Norm", "Meaning", "Worst", "Letter push", "Separation", "Yes/no"]
+    headings = ["Candidate", "Layers", "Norm", "Meaning", "Worst", "Letter push", "Separation", "Yes/no"]
     return Table([*headings, "KL", "Mass kept"], rows)
 
 

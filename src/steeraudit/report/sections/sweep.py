@@ -127,7 +127,7 @@ def _map(study: Sweep, key: str) -> Chart:
     name = f"sweep-{key.replace('_', '-')}"
     axis = _dose_axis(doses)
     scale = f"{title} on validation data, by layer and {axis.lower()}. [Chosen]. (Does too much damage)."
-    return Chart(name, caption, axis, "Block", list(map(str, layers)), series, unit=unit, grid=grid, scale=scale)
+    return Chart(name, caption, axis, "Layer", list(map(str, layers)), series, unit=unit, grid=grid, scale=scale)
 
 
 def _every_cell(study: Sweep) -> Table:
@@ -157,7 +157,7 @@ def _dose_axis(doses: list[str]) -> str:
 
 
 def _named(cell: SweepCell) -> str:
-    return f"block{'s' * isinstance(cell['layer'], str)} {cell['layer']} at alpha {cell['alpha']:g}"
+    return f"layer{'s' * isinstance(cell['layer'], str)} {cell['layer']} at alpha {cell['alpha']:g}"
 
 
 def build(study: Build, summary: Summary) -> Section:
@@ -177,7 +177,7 @@ def build(study: Build, summary: Summary) -> Section:
 
 
 def _placement(steer: SteerRecord) -> str:
-    return f"block{'s' * (len(steer['layers']) > 1)} {format_layers(steer['layers'])} with alpha {steer['alpha']:g}"
+    return f"layer{'s' * (len(steer['layers']) > 1)} {format_layers(steer['layers'])} with alpha {steer['alpha']:g}"
 
 
 def _how_it_does(summary: Summary, steer: SteerRecord) -> str:
