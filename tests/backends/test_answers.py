@@ -56,7 +56,7 @@ def test_blocks_with_a_stale_residual_give_the_local_scores_and_states_but_for_t
         for there, here in zip(collect(backend, asked), collect(InProcess(model), asked), strict=True):
             np.testing.assert_allclose(there, here, atol=1e-4)
         for last in (asked[0].with_variants([steers[-1].replace(at="answer")]), asked[1].with_variants([Tap(3)])):
-            with pytest.raises(sa.InputError, match="the state after the last block"):
+            with pytest.raises(sa.InputError, match="the state after the last layer"):
                 collect(backend, [last])
 
 
@@ -114,7 +114,7 @@ def test_every_request_is_served_in_full_or_refused():
     served = {
         "Score": {"prompt", "candidates", "steers", "keep_from", "plain", "alone"},
         "Capture": {"prompt", "taps", "at", "since"},
-        "Drift": {"prompt", "continuation", "steers", "tokens", "keep_from", "preamble"},
+        "KL": {"prompt", "continuation", "steers", "tokens", "keep_from", "preamble"},
         "Generate": {"prompt", "steers", "max_new_tokens", "temperature", "seed", "verbatim", "in_turns"},
     }
     assert {kind.__name__: {each.name for each in dataclasses.fields(kind)} for kind in answers.JOBS} == served

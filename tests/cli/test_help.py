@@ -46,7 +46,7 @@ def test_a_public_name_shows_an_example(name):
 @pytest.mark.slow
 def test_mypy_finds_a_misspelt_keyword_and_a_wrong_value(tmp_path):
     calls = ["test_pairs=64, layer=3, vector='v.pt'", "test_pair=64", "test_pairs='many'"]
-    lines = ["import steeraudit as sa", *(f"sa.audit('demo', 'model', out='run', {call})" for call in calls)]
+    lines = ["import steeraudit as sa", *(f"sa.audit('data.csv', model='model', out='run', {call})" for call in calls)]
     (tmp_path / "program.py").write_text("\n".join(lines))
     checked = subprocess.run([sys.executable, "-m", "mypy", tmp_path / "program.py"], capture_output=True, text=True)
     assert re.findall(r"program.py:(\d): error", checked.stdout) == ["3", "4"]

@@ -9,7 +9,7 @@ from planted_models import command
 from planted_runs import DATA, FREE_TEXT, Cheerful, run
 
 import steeraudit as sa
-from steeraudit.core.settings import DATA_OPTIONS, PLACEMENT
+from steeraudit.core.settings import DATA_OPTIONS, PLACE, options_in
 from steeraudit.engine.requests import variant_key
 from steeraudit.registry import COMMANDS
 
@@ -42,7 +42,16 @@ VALUES = {
     "check_set": "harmless:prompts.txt", "exempt": "facts", "max_loss": 5,
 }  # fmt: skip
 # These act through the model, its tokenizer or its depth, which the stand-in cannot show. Other tests do.
-ELSEWHERE = {*DATA_OPTIONS, *PLACEMENT, "contrast", "adapter", "interventions", "judge", "score_space", "depth_by"}
+ELSEWHERE = {
+    *DATA_OPTIONS,
+    *options_in(PLACE),
+    "contrast",
+    "adapter",
+    "interventions",
+    "judge",
+    "score_space",
+    "depth_by",
+}
 ELSEWHERE |= {"trait", "opposite", "prompts", "against"}  # in tests/building
 ELSEWHERE |= {"focus", "columns", "fitted_on", "transfer"}
 ELSEWHERE |= {"thinking"}  # in tests/studies/test_thinking.py

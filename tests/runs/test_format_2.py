@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from planted_models import command
 from runs.children import leaves
@@ -13,6 +14,7 @@ from runs.format_2.make import COMMANDS, run
 
 import steeraudit as sa
 from steeraudit.engine.requests import variant_key
+from steeraudit.runs.tables import EFFECTS, read_effects
 
 CONCLUDED = {"format", "checksum", "claims", "claim_reasons", "supported", "reason", "finding", "outcome", "why"}
 FEW = 8  # stored results that a resumed run computes again, to see that the model is the same
@@ -81,3 +83,9 @@ def test_it_resumes_and_computes_again_only_a_few_results(name, model):
     summary = run(name, model, backend).summary
     asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
     assert summary["format"] == 3 and 0 < len(asked & stored) <= FEW
+
+
+def test_effects_keep_their_columns_and_their_training_noise():
+    [stored] = Path("compare").glob("*/caa/effects/remap.parquet")
+    assert pq.read_schema(stored).names == EFFECTS.names
+    assert read_effects(stored)["meaning",].jackknife is not None

@@ -13,15 +13,17 @@ import pyarrow.parquet as pq
 from steeraudit.files import replacing
 from steeraudit.runs.records import reading
 from steeraudit.stats.estimates import samples_in
-from steeraudit.stats.sample import BESIDE, Sample
+from steeraudit.stats.sample import Sample
 
 SAMPLE_COLUMNS = {"contrast": "strata", "group": "groups", "pair": "pairs", "value": "values"}
+# By stored column, the field that has the same quantity under other steers.
+STEER_COLUMNS = {"controls": "controls", "shaped": "shaped", "refits": "jackknife"}
 SAMPLE_RULES = ("adjust", "level", "one_sided", "kind", "bounds")
 SAMPLES_AT_ONCE = 16
 EFFECTS = pa.schema(
     {"rules": pa.string()}
     | dict.fromkeys(("path", "contrast", "group", "pair"), pa.list_(pa.string()))
-    | dict.fromkeys(("value", *BESIDE, "importance"), pa.list_(pa.float64()))
+    | dict.fromkeys(("value", *STEER_COLUMNS, "importance"), pa.list_(pa.float64()))
 )
 
 
@@ -38,7 +40,10 @@ def write_effects(path: Path, results: Mapping[str, Any]) -> None:
     rows = (
         {"path": list(place), "rules": json.dumps({rule: getattr(sample, rule) for rule in SAMPLE_RULES})}
         | {column: getattr(sample, name).tolist() for column, name in SAMPLE_COLUMNS.items()}
-        | {name: None if (part := getattr(sample, name)) is None else part.ravel() for name in (*BESIDE, "importance")}
+        | {
+            column: None if (part := getattr(sample, name)) is None else part.ravel()
+            for column, name in (*STEER_COLUMNS.items(), ("importance", "importance"))
+        }
         for place, sample in samples_in(results)
         if len(sample)
     )
@@ -61,7 +66,11 @@ def read_effects(path: Path) -> dict[tuple[str, ...], Sample]:
     samples = {}
     for row in read_rows(path):
         columns: dict[str, Any] = {name: np.array(row[column]) for column, name in SAMPLE_COLUMNS.items()}
-        columns |= {name: np.reshape(row[name], (len(row["value"]), -1)) for name in BESIDE if row.get(name)}
+        columns |= {
+            name: np.reshape(row[column], (len(row["value"]), -1))
+            for column, name in STEER_COLUMNS.items()
+            if row.get(column)
+        }
         importance = np.array(row["importance"]) if row.get("importance") else None
         samples[tuple(row["path"])] = Sample(**columns, importance=importance, **json.loads(row["rules"]))
     return samples
