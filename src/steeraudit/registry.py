@@ -154,7 +154,7 @@ SEARCHES: "Registry[SearchReport]" = Registry(
 )
 
 # By their key in a summary: the commands that an audit may lead on to.
-FOLLOW_UPS: "Registry[FollowUp]" = Registry({"repair_command": "features.repair.settings:FOLLOW_UP"})
+FOLLOW_UPS: "Registry[FollowUp]" = Registry({"repair_command": "features.repair.suggestion:FOLLOW_UP"})
 
 # By their key in a summary: the runs that hold several audits, and no studies of their own.
 COLLECTIONS: "Registry[CollectionReport]" = Registry({"comparison": "features.compare.report:COLLECTION"})

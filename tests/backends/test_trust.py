@@ -12,7 +12,7 @@ from vllm_server import Plugin
 
 import steeraudit as sa
 from steeraudit.backends.vllm import client
-from steeraudit.core import servers
+from steeraudit.core import connection
 
 PROMPT, CANDIDATES = "It was good and it was bad. " * 4 + "Answer:", [" A", " B"]
 EVERY_TOKEN, LAST_TOKEN = (sa.Steer(random_vector(0), 1, 2, at) for at in ("all", "answer"))
@@ -122,7 +122,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_named(serve, model, monkeypatch, fault):
-    monkeypatch.setattr(servers, "RETRIES", 1)
+    monkeypatch.setattr(connection, "RETRIES", 1)
     monkeypatch.setattr(client, "TIMEOUT_SECONDS", 1 if fault == "slow" else 60)
     server, (spoil, message) = serve(), FAULTS[fault]
     faults = [spoil]

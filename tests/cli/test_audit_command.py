@@ -115,13 +115,13 @@ def test_bad_input_exits_2_before_any_weights_load(run, monkeypatch, tmp_path, a
     assert not (tmp_path / "run").exists()
 
 
-def test_help_check_and_report_do_not_import_torch(run):
+def test_help_check_and_report_import_neither_torch_nor_openai(run):
     assert run(f"audit data.csv --model MODEL --out run {SMALL} --contrast negative:positive")[0] == 0
     script = """
 import sys
 from steeraudit.cli import app
 for line in ("--help", "check data.csv --task sentiment", "report run --out report.md"):
     app(line.split(), standalone_mode=False)
-sys.exit("torch" in sys.modules)
+sys.exit("torch" in sys.modules or "openai" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

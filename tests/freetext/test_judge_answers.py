@@ -2,7 +2,7 @@
 
 import pytest
 
-from steeraudit.core.servers import shareable_address
+from steeraudit.core.address import shareable_address
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges import RUBRICS, load_rubric, parse_judges
 from steeraudit.freetext.judges.answers import NoJudgement, read_judgement

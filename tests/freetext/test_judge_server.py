@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from judge_server import Raw, completion, exchange_in, judge_server, rating
 
-from steeraudit.core import servers
+from steeraudit.core import connection
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges import RUBRICS, parse_judges
 from steeraudit.freetext.judges import server as client
@@ -25,7 +25,7 @@ SOON = Raw(200).headers
 def paused(monkeypatch):
     """The seconds of our own pauses, which take no time here."""
     seconds = []
-    monkeypatch.setattr(servers, "time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=seconds.append, time=time.time))
     return seconds
 
 
@@ -222,8 +222,8 @@ def test_a_token_in_the_path_is_left_out_of_messages():
 
 
 def test_a_time_out_is_retried_and_then_named(monkeypatch):
-    monkeypatch.setattr(servers, "TIMEOUT_SECONDS", 0.2)
-    monkeypatch.setattr(servers, "RETRIES", 1)
+    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "RETRIES", 1)
     arrivals, released = threading.Semaphore(0), threading.Event()
 
     def answer(_):
@@ -335,7 +335,7 @@ def test_the_check_names_the_fault_but_not_the_key(monkeypatch, answer, advice):
 
 
 def test_the_check_finds_a_server_that_is_not_running(monkeypatch):
-    monkeypatch.setattr(servers, "RETRIES", 0)
+    monkeypatch.setattr(connection, "RETRIES", 0)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, so that nothing else can be there, but not listening
         [spec] = parse_judges([f"m@http://127.0.0.1:{ours.getsockname()[1]}/v1"])

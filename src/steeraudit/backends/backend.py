@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from steeraudit.backends.in_process import InProcess
 from steeraudit.backends.limits import Limits
-from steeraudit.core.servers import FORM, Address
+from steeraudit.core.address import FORM, Address
 from steeraudit.core.settings import Settings
 from steeraudit.engine.loading import load_model
 from steeraudit.engine.model import Model

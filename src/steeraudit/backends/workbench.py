@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from steeraudit.core.servers import ON_SERVER
+from steeraudit.core.address import ON_SERVER
 from steeraudit.core.settings import Settings
 from steeraudit.runs.store import Store
 

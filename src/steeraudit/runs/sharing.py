@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from steeraudit.core.address import ON_SERVER, shareable_address
 from steeraudit.core.command import with_commands
 from steeraudit.core.command_settings import facts
 from steeraudit.core.option_values import IN_MEMORY, names_file, withheld
-from steeraudit.core.servers import ON_SERVER, shareable_address
 from steeraudit.registry import FOLLOW_UPS
 from steeraudit.summary.notes import Public
 

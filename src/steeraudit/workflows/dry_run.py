@@ -14,10 +14,10 @@ import numpy as np
 from steeraudit.backends.limits import within
 from steeraudit.backends.progress import Progress, Round
 from steeraudit.backends.rounds import drive
+from steeraudit.core.address import Address
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import Plan, Study
 from steeraudit.core.prompter import Prompter, Rendered
-from steeraudit.core.servers import Address
 from steeraudit.core.significance import FIRST_INTERIM
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Item, Wording, fill

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steeraudit.core.address import Address
 from steeraudit.core.command_settings import SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import UNSTEERED, Fixed, Plan, ReplyPlan, Search, Several
 from steeraudit.core.prompter import Prompter
-from steeraudit.core.servers import Address
 from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.data import (
     Contrast,

@@ -15,9 +15,9 @@ from steeraudit.backends.progress import Progress
 from steeraudit.backends.rechecking import Recheck
 from steeraudit.backends.rounds import Worker, answer, drive
 from steeraudit.backends.workbench import RunWorkbench
+from steeraudit.core.address import ON_SERVER, shareable_address
 from steeraudit.core.command_settings import facts
 from steeraudit.core.plan import Plan, Workbench
-from steeraudit.core.servers import ON_SERVER, shareable_address
 from steeraudit.core.settings import STEER
 from steeraudit.core.steps import Ask, Step, watching
 from steeraudit.data import read_prompts

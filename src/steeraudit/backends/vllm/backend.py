@@ -13,7 +13,7 @@ from steeraudit.backends.limits import Limits
 from steeraudit.backends.vllm import answers, checks
 from steeraudit.backends.vllm.client import Client, CompletionCall
 from steeraudit.backends.vllm.confirming import complete_confirmed
-from steeraudit.core.servers import Address
+from steeraudit.core.address import Address
 from steeraudit.core.settings import Settings, flag
 from steeraudit.data.text import quote
 from steeraudit.engine.loading import load_description

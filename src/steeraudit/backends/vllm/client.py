@@ -14,7 +14,8 @@ from threading import Lock
 from typing import Any, Literal, TypeVar
 
 from steeraudit.backends.vllm import hooks
-from steeraudit.core.servers import Address, Connection, ServerFault
+from steeraudit.core.address import Address
+from steeraudit.core.connection import Connection, ServerFault
 from steeraudit.errors import InputError
 from steeraudit.vectors.formats.vllm import steering_fields
 from steeraudit.vectors.steer import Steer

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from steeraudit.core.address import ON_SERVER
 from steeraudit.core.option_values import method_file
-from steeraudit.core.servers import ON_SERVER
 from steeraudit.errors import InputError
 from steeraudit.features.compare.summary import ASKING
 from steeraudit.methods.training import function_name

@@ -1,16 +1,13 @@
-"""The options of `repair`, and the repair that an audit suggests."""
+"""The options of `repair`."""
 
 from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from steeraudit.core.command import Command, FollowUp
 from steeraudit.core.command_settings import MIN_MASS, MIN_SEPARATION, SEARCH
-from steeraudit.core.servers import ON_SERVER
 from steeraudit.core.settings import SIZE, Settings, flag, option
 from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
 from steeraudit.errors import InputError
-from steeraudit.summary.run import Summary
 
 
 class RepairSettings(Settings):
@@ -74,19 +71,3 @@ class RepairSettings(Settings):
         if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row", "transfer"}):
             raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
         return self
-
-
-def _repair_for(summary: Summary) -> Command | None:
-    """The command that searches for a better vector on an audit's data, model and contrasts."""
-    audit = Command.of(summary)
-    if audit.name != "audit" or "data" not in audit.options:
-        return None
-    served = ON_SERVER.fullmatch(audit.options["model"])  # a repair needs the weights
-    # Items with their own options have one contrast, with no real name.
-    contrasts = None if summary["data"]["own_options"] else list(summary["data"]["pairs"])
-    return audit.related("repair", ()).but(
-        model=served["model"] if served else audit.options["model"], contrast=contrasts
-    )
-
-
-FOLLOW_UP = FollowUp(_repair_for, ("identifier", "mixed"), "To search for a vector that follows meaning, run:")

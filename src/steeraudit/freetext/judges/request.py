@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
-from steeraudit.core.servers import FORM, LOOKS_LIKE_KEY, Address
+from steeraudit.core.address import FORM, LOOKS_LIKE_KEY, Address
 from steeraudit.data.text import short_hash
 from steeraudit.engine.requests import Prompt, Request
 from steeraudit.errors import InputError

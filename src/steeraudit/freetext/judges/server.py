@@ -4,7 +4,7 @@ Every run first puts one trial question. A setting that the server rejects there
 token limit) is dropped, with a warning if it is the temperature. A judge that gives no one whole score is asked once
 more, and one that is cut off is asked once more with thinking off. A reply that moderation blocks is a failed
 judgement. Servers word their failures in many ways, so the trial question is put again to tell whether one is about a
-single reply or about them all. core/servers.py has the retries and the waits for a rate limit.
+single reply or about them all. core/connection.py has the retries and the waits for a rate limit.
 """
 
 import logging
@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
-from steeraudit.core.servers import Connection, Rejected, ServerFault, not_a_completion
+from steeraudit.core.connection import Connection, Rejected, ServerFault, not_a_completion
 from steeraudit.errors import InputError
 from steeraudit.freetext.judges.answers import NoJudgement, is_json_object, read_judgement
 from steeraudit.freetext.judges.request import TRIAL_CASE, Judgement, JudgeSpec, reply_in
