@@ -31,23 +31,35 @@ def accepted(kind, name):
     return written if written == "Any" else f"{written} | None"
 
 
-def declared(kind):
-    lines = [f"class {kind.COMMAND.title()}Options(TypedDict, total=False):", "    config: str | Path | None"]
-    lines += [f"    {name}: {accepted(kind, name)}" for name in kind.model_fields if name not in kind.NOT_TAKEN]
+def keywords_of(kind):
+    taken = {name: accepted(kind, name) for name in kind.model_fields if name not in kind.NOT_TAKEN}
+    return {"config": "str | Path | None", **taken}
+
+
+def declared(name, base, keywords):
+    lines = [f"class {name}({base}, total=False):", *(f"    {key}: {kind}" for key, kind in keywords.items())]
     return "\n\n" + "\n".join(lines) + "\n"
 
 
+def file_of(kind):
+    return Path(steeraudit.__file__).parents[1].joinpath(*kind.__module__.split(".")[:-1], "keywords.py")
+
+
 def current():
-    """By file, its text."""
-    texts = {}
-    for kind in COMMANDS.values():
-        file = Path(steeraudit.__file__).parents[1].joinpath(*kind.__module__.split(".")[:-1], "keywords.py")
-        texts[file] = texts.get(file, HEAD) + declared(kind)
+    """By file, its text. The keywords that every command takes alike stand once, beside an audit's."""
+    every = {kind: keywords_of(kind) for kind in COMMANDS.values()}
+    audit = COMMANDS["audit"]
+    common = {key: kind for key, kind in every[audit].items() if all(each.get(key) == kind for each in every.values())}
+    texts = {file_of(audit): HEAD + declared("CommonOptions", "TypedDict", common)}
+    for kind, keywords in every.items():
+        own = {key: value for key, value in keywords.items() if key not in common}
+        start = texts.get(file_of(kind), HEAD + "from steeraudit.core.keywords import CommonOptions\n")
+        texts[file_of(kind)] = start + declared(f"{kind.COMMAND.title()}Options", "CommonOptions", own)
     return {file: tidied(text) for file, text in texts.items()}
 
 
 def tidied(text):
-    for words in (["check", "--fix", "--select", "F401", "--quiet"], ["format"]):
+    for words in (["check", "--fix", "--select", "F401,I", "--quiet"], ["format"]):
         ruff = [sys.executable, "-m", "ruff", *words, "--line-length", "120", "--stdin-filename", "keywords.py"]
         text = subprocess.run(ruff, input=text, capture_output=True, text=True, check=True).stdout
     return text

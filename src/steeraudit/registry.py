@@ -5,7 +5,7 @@ used, so that a command waits only for what it needs.
 """
 
 from collections.abc import Iterator, MutableMapping
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -28,10 +28,8 @@ class Registry(MutableMapping[str, T]):
         self._pieces = pieces
 
     def __getitem__(self, name: str) -> T:
-        if isinstance(piece := self._pieces[name], str):
-            module, _, attribute = piece.partition(":")
-            piece = getattr(import_module(f"steeraudit.{module}"), attribute)
-        return piece
+        piece = self._pieces[name]
+        return resolve_name(f"steeraudit.{piece}") if isinstance(piece, str) else piece
 
     def __setitem__(self, name: str, piece: T) -> None:
         self._pieces[name] = piece

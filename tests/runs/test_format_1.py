@@ -2,20 +2,18 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from planted import Planted, sentences
 from planted_models import command
 from runs.format_1.make import audit
+from runs.stores import asked_keys, stored_keys
 from typer.testing import CliRunner
 
 import steeraudit as sa
 from steeraudit.cli import app
 from steeraudit.data import load_dataset
-from steeraudit.engine.requests import variant_key
 from steeraudit.runs.tables import read_effects
 from steeraudit.vectors.formats import load_vector
 
@@ -46,15 +44,13 @@ def test_run_folder_resumes_from_its_store(model):
 
 @pytest.mark.usefixtures("trusting")
 def test_rerunning_asks_the_model_for_nothing_that_the_store_holds(model, monkeypatch):
-    with closing(sqlite3.connect("run/results.sqlite")) as store:
-        rows = store.execute("SELECT subject, variants FROM results").fetchall()
-    stored = {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    stored = stored_keys("run")
     before = sa.load_run("run").scores
     # A row that was computed again under a new key would show in the scores, since this model gives others.
     changed = Planted(model, noise=1.0, skill=1.0)
     monkeypatch.setattr("planted.Planted", lambda _: changed)
     after = audit(model).scores
-    asked = {(request.subject(), variant_key(variant)) for request in changed.asked for variant in request.variants}
+    asked = asked_keys(changed)
     assert stored and not asked & stored
     same_row = ["study", "pair", "item", "encoding", "wording", "steer", "candidate"]
     both = before.merge(after, on=same_row, suffixes=("_before", "_after"))

@@ -2,17 +2,15 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from planted_models import command
 from runs.children import leaves
 from runs.format_1_later.make import COMMANDS, Named, run
+from runs.stores import asked_keys, stored_keys
 
 import steeraudit as sa
-from steeraudit.engine.requests import variant_key
 
 CONCLUDED = {"format", "claims", "claim_reasons", "warnings", "supported", "reason", "verdict", "free_text_verdict"}
 FEW = 6  # stored results that a resumed run computes again, to see that the model is the same
@@ -50,16 +48,12 @@ def test_free_text_gates():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_it_resumes_and_computes_again_only_a_few_results(name, model):
-    stored = set()
-    for path in Path(name).rglob("results.sqlite"):
-        with closing(sqlite3.connect(path)) as store:
-            rows = store.execute("SELECT subject, variants FROM results").fetchall()
-        stored |= {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    stored = stored_keys(name)
     Path(name, "vectors").mkdir(exist_ok=True)
     mine = shutil.copy("repair/vectors/caa-negative-positive.safetensors", f"{name}/vectors/caa-my-best.safetensors")
     backend = Named(model)
     summary = run(name, model, backend).summary
-    asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
+    asked = asked_keys(backend)
     assert summary["format"] == 3 and 0 < len(asked & stored) <= FEW
     assert Path(mine).exists()
 

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -11,9 +9,9 @@ import pytest
 from planted_models import command
 from runs.children import leaves
 from runs.format_2.make import COMMANDS, run
+from runs.stores import asked_keys, stored_keys
 
 import steeraudit as sa
-from steeraudit.engine.requests import variant_key
 from steeraudit.runs.tables import EFFECTS, read_effects
 
 CONCLUDED = {"format", "checksum", "claims", "claim_reasons", "supported", "reason", "finding", "outcome", "why"}
@@ -74,14 +72,10 @@ def test_its_config_passes_only_while_it_names_the_files_that_were_read():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_it_resumes_and_computes_again_only_a_few_results(name, model):
-    stored = set()
-    for path in Path(name).rglob("results.sqlite"):
-        with closing(sqlite3.connect(path)) as store:
-            rows = store.execute("SELECT subject, variants FROM results").fetchall()
-        stored |= {(subject, variant) for subject, variants in rows for variant in json.loads(variants)}
+    stored = stored_keys(name)
     backend = COMMANDS[name][1](model)
     summary = run(name, model, backend).summary
-    asked = {(request.subject(), variant_key(variant)) for request in backend.asked for variant in request.variants}
+    asked = asked_keys(backend)
     assert summary["format"] == 3 and 0 < len(asked & stored) <= FEW
 
 

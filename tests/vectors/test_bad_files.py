@@ -31,10 +31,10 @@ def folder(tmp_path_factory):
     return folder
 
 
-def assert_read_or_refused(source, layer=None, blocks=None, **options):
+def assert_read_or_refused(source, **options):
     try:
-        json.dumps(describe_vector(source, layers=layer, n_blocks=blocks, **options), allow_nan=False)
-        assert np.isfinite(load_vector(source, layer=layer, blocks=blocks, **options).norm)
+        json.dumps(describe_vector(source, **options), allow_nan=False)
+        assert np.isfinite(load_vector(source, **options).norm)
     except InputError as error:
         assert str(error).isprintable()
 

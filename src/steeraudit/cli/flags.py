@@ -1,7 +1,6 @@
 """A command's flags, generated from its settings, so that a flag, a keyword and a config key cannot drift apart."""
 
 from collections.abc import Callable, Collection
-from functools import cache
 from inspect import Parameter, signature
 from typing import Annotated, Any, TypeVar
 
@@ -10,7 +9,6 @@ import typer
 from steeraudit.core.settings import Settings, field_facts, flag
 
 CommandFunction = TypeVar("CommandFunction", bound=Callable[..., None])
-_facts = cache(field_facts)
 
 
 def with_flags(
@@ -35,7 +33,7 @@ def with_flags(
 
 
 def _flag(kind: type[Settings], name: str, hidden: bool) -> Parameter:
-    field, known = kind.model_fields[name], _facts(kind)[name]
+    field, known = kind.model_fields[name], field_facts(kind)[name]
     repeats = known.repeats or (kind.TAKES_SEVERAL and known.has_entries)
     default = {True: "yes", False: "no"}[field.default] if isinstance(field.default, bool) else field.default
     help = kind.HELP.get(name, field.description or "") + (" Repeatable." if repeats else "")

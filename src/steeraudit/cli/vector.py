@@ -41,10 +41,9 @@ def show(
     vector_format: VectorFormat = None,
 ) -> None:
     """Print which layers and tokens a vector steers, and its size at each."""
-    from steeraudit.vectors.formats import describe_vector, parse_layers
+    from steeraudit.vectors.formats import describe_vector
 
-    layers = None if layer is None else parse_layers(layer)
-    summary = describe_vector(file, layers=layers, n_blocks=blocks, format=vector_format, row=row)
+    summary = describe_vector(file, layer=layer, blocks=blocks, format=vector_format, row=row)
     if as_json:
         typer.echo(json.dumps(summary, indent=2))
     else:

@@ -10,6 +10,7 @@ from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.core.settings import DATA_OPTIONS, flag
 from steeraudit.registry import COLLECTIONS, COMMANDS, FOLLOW_UPS
 from steeraudit.summary.run import Summary
+from steeraudit.vectors.formats import format_layers
 
 # What decides the questions and the model that answers them, whatever the steer.
 SET_UP = ("data", "model", *DATA_OPTIONS, "contrast", "seed", "chat", "system", "space", "device", "dtype", "revision")
@@ -79,8 +80,6 @@ def _words(option: str, value: Any) -> Iterator[str]:
     elif isinstance(value, bool):
         yield flag(option if value else f"no_{option}")
     elif option == "layer":
-        from steeraudit.vectors.formats import format_layers  # --help does not wait for NumPy
-
         yield from (flag(option), value if isinstance(value, str) else format_layers(value))
     elif isinstance(value, list) and facts(option).repeats:
         yield from (word for each in value for word in (flag(option), each))

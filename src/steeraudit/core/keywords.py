@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from steeraudit.core.option_values import ScorerOption
 
 
-class BuildOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     config: str | Path | None
     task: str | Path | None
     text: str | int | None
@@ -18,29 +18,16 @@ class BuildOptions(TypedDict, total=False):
     train_pairs: int | None
     test_pairs: int | None
     validation_pairs: int | None
-    seed: int | None
-    method: str | Callable[[Any], Any] | None
-    trait: str | Path | None
-    opposite: str | None
-    prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
-    against: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     fitted_on: Any
     layer: int | str | Iterable[int] | None
     at: Literal["answer", "response", "all", "scenario"] | None
     intervention_controls: Sequence[Callable[[Any], Any]] | None
     instruction: str | None
-    studies: str | Sequence[str] | None
     controls: int | None
     shuffled_controls: int | None
     chat: bool | None
     system: str | Path | None
-    thinking: bool | None
-    doses: float | str | Sequence[float] | None
     neutral_text: str | Path | None
-    capability: str | Path | None
-    check_set: str | Sequence[str] | None
-    exempt: str | Sequence[str] | None
-    max_loss: float | None
     scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
     rubric: str | Path | None
@@ -55,22 +42,28 @@ class BuildOptions(TypedDict, total=False):
     workers: int | None
     gpus_per_worker: int | None
     ray: str | None
+
+
+class BuildOptions(CommonOptions, total=False):
+    seed: int | None
+    method: str | Callable[[Any], Any] | None
+    trait: str | Path | None
+    opposite: str | None
+    prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
+    against: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
+    studies: str | Sequence[str] | None
+    thinking: bool | None
+    doses: float | str | Sequence[float] | None
+    capability: str | Path | None
+    check_set: str | Sequence[str] | None
+    exempt: str | Sequence[str] | None
+    max_loss: float | None
     require: str | Sequence[str] | None
     max_kl: float | None
 
 
-class AuditOptions(TypedDict, total=False):
-    config: str | Path | None
-    task: str | Path | None
-    text: str | int | None
-    label: str | int | None
-    group: str | int | None
+class AuditOptions(CommonOptions, total=False):
     question: str | None
-    against_rest: str | None
-    contrast: str | Sequence[str | tuple[str, str]] | None
-    train_pairs: int | None
-    test_pairs: int | None
-    validation_pairs: int | None
     seed: int | None
     method: str | Callable[[Any], Any] | None
     trait: str | Path | None
@@ -78,29 +71,20 @@ class AuditOptions(TypedDict, total=False):
     prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     against: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     fit_seeds: int | None
-    fitted_on: Any
     iti_scaling: Literal["unit", "std", "std-all"] | None
     vector: Any
     vector_format: str | None
     transfer: bool | None
     row: int | None
     extracted_under: str | Sequence[str] | None
-    layer: int | str | Iterable[int] | None
     alpha: float | None
-    at: Literal["answer", "response", "all", "scenario"] | None
     op: str | None
     interventions: Mapping[str, Callable[..., Any]] | None
-    intervention_controls: Sequence[Callable[[Any], Any]] | None
     adapter: str | Path | None
     compare: str | Sequence[str] | None
-    instruction: str | None
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
-    controls: int | None
-    shuffled_controls: int | None
     wordings: int | None
-    chat: bool | None
-    system: str | Path | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None
@@ -113,42 +97,17 @@ class AuditOptions(TypedDict, total=False):
     comprehension: float | None
     localising_pairs: int | None
     doses: float | str | Sequence[float] | None
-    neutral_text: str | Path | None
     capability: str | Path | None
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: ScorerOption | Sequence[ScorerOption] | None
-    judge: str | Sequence[str] | None
-    rubric: str | Path | None
-    open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
-    open_items: int | None
     multipliers: float | str | Sequence[float] | None
-    direction: Literal["increase", "decrease"] | None
-    max_new_tokens: int | None
-    temperature: float | None
-    device: str | None
-    dtype: str | None
-    revision: str | None
-    workers: int | None
-    gpus_per_worker: int | None
-    ray: str | None
     dry_run: bool | None
     require: str | Sequence[str] | None
 
 
-class SweepOptions(TypedDict, total=False):
-    config: str | Path | None
-    task: str | Path | None
-    text: str | int | None
-    label: str | int | None
-    group: str | int | None
+class SweepOptions(CommonOptions, total=False):
     question: str | None
-    against_rest: str | None
-    contrast: str | Sequence[str | tuple[str, str]] | None
-    train_pairs: int | None
-    test_pairs: int | None
-    validation_pairs: int | None
     seed: int | None
     method: str | Callable[[Any], Any] | None
     trait: str | Path | None
@@ -156,25 +115,16 @@ class SweepOptions(TypedDict, total=False):
     prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     against: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     fit_seeds: int | None
-    fitted_on: Any
     vector: Any
     vector_format: str | None
     transfer: bool | None
     row: int | None
     extracted_under: str | Sequence[str] | None
-    layer: int | str | Iterable[int] | None
-    at: Literal["answer", "response", "all", "scenario"] | None
     op: str | None
-    intervention_controls: Sequence[Callable[[Any], Any]] | None
     compare: str | Sequence[str] | None
-    instruction: str | None
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
-    controls: int | None
-    shuffled_controls: int | None
     wordings: int | None
-    chat: bool | None
-    system: str | Path | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None
@@ -187,25 +137,10 @@ class SweepOptions(TypedDict, total=False):
     comprehension: float | None
     localising_pairs: int | None
     doses: float | str | Sequence[float] | None
-    neutral_text: str | Path | None
     capability: str | Path | None
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: ScorerOption | Sequence[ScorerOption] | None
-    judge: str | Sequence[str] | None
-    rubric: str | Path | None
-    open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
-    open_items: int | None
-    direction: Literal["increase", "decrease"] | None
-    max_new_tokens: int | None
-    temperature: float | None
-    device: str | None
-    dtype: str | None
-    revision: str | None
-    workers: int | None
-    gpus_per_worker: int | None
-    ray: str | None
     require: str | Sequence[str] | None
     max_kl: float | None
     min_mass: float | None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
@@ -70,7 +71,8 @@ def option(
     return Field(default, description=help, json_schema_extra=known._asdict(), **rules)
 
 
-def field_facts(kind: type[BaseModel]) -> dict[str, Facts]:
+@cache
+def field_facts(kind: type[BaseModel]) -> Mapping[str, Facts]:
     extras = {name: field.json_schema_extra for name, field in kind.model_fields.items()}
     return {name: Facts(**cast(Any, extra)) for name, extra in extras.items() if extra}
 

@@ -1,24 +1,14 @@
 """Keywords, for editors and type checkers. `make reference` writes this file from the settings beside it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
-from steeraudit.core.option_values import ScorerOption
+from steeraudit.core.keywords import CommonOptions
 
 
-class CompareOptions(TypedDict, total=False):
-    config: str | Path | None
-    task: str | Path | None
-    text: str | int | None
-    label: str | int | None
-    group: str | int | None
+class CompareOptions(CommonOptions, total=False):
     question: str | None
-    against_rest: str | None
-    contrast: str | Sequence[str | tuple[str, str]] | None
-    train_pairs: int | None
-    test_pairs: int | None
-    validation_pairs: int | None
     seed: int | str | Sequence[int] | None
     method: Any
     trait: str | Path | None
@@ -26,28 +16,19 @@ class CompareOptions(TypedDict, total=False):
     prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     against: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     fit_seeds: int | None
-    fitted_on: Any
     iti_scaling: Literal["unit", "std", "std-all"] | None
     vector: Any
     vector_format: str | None
     transfer: bool | None
     row: int | None
     extracted_under: str | Sequence[str] | None
-    layer: int | str | Iterable[int] | None
     alpha: float | None
-    at: Literal["answer", "response", "all", "scenario"] | None
     op: str | None
-    intervention_controls: Sequence[Callable[[Any], Any]] | None
     adapter: Any
     compare: str | Sequence[str] | None
-    instruction: str | None
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
-    controls: int | None
-    shuffled_controls: int | None
     wordings: int | None
-    chat: bool | None
-    system: str | Path | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None
@@ -60,26 +41,11 @@ class CompareOptions(TypedDict, total=False):
     comprehension: float | None
     localising_pairs: int | None
     doses: float | str | Sequence[float] | None
-    neutral_text: str | Path | None
     capability: str | Path | None
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
-    scorer: ScorerOption | Sequence[ScorerOption] | None
-    judge: str | Sequence[str] | None
-    rubric: str | Path | None
-    open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
-    open_items: int | None
     multipliers: float | str | Sequence[float] | None
-    direction: Literal["increase", "decrease"] | None
-    max_new_tokens: int | None
-    temperature: float | None
-    device: str | None
-    dtype: str | None
-    revision: str | None
-    workers: int | None
-    gpus_per_worker: int | None
-    ray: str | None
     focus: str | None
     columns: str | Sequence[str] | None
     match: Literal["norm", "kl", "best", "none"] | None

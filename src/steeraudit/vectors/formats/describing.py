@@ -1,14 +1,15 @@
 """What a vector file holds, as far as the file says, with the questions that it leaves open."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from steeraudit.vectors.formats.loading import (
-    Layers,
     OptionNeeded,
     act_everywhere,
+    as_layers,
     choose_tokens,
     layers_from_start,
     naming,
@@ -20,8 +21,8 @@ from steeraudit.vectors.formats.loading import (
 def describe_vector(
     source: Any,
     *,
-    layers: Layers | None = None,
-    n_blocks: int | None = None,
+    layer: int | str | Iterable[int] | None = None,
+    blocks: int | None = None,
     format: str | None = None,
     row: int | None = None,
 ) -> dict[str, Any]:
@@ -30,25 +31,25 @@ def describe_vector(
     `layers` is keyed by the layer whose output is steered; vectors with no known layer are under `unplaced`.
     `needs` says what `load_vector` would ask for.
     """
-    reader, contents = read_contents(source, n_blocks, format, row)
+    reader, contents = read_contents(source, blocks, format, row)
     with naming(source):
-        contents, blocks = act_everywhere(contents, layers, None)
+        contents, layers = act_everywhere(contents, as_layers(layer), None)
     notes, needs = list(contents.notes), [contents.row_question] if contents.row_question else []
     placed: dict[int, np.ndarray] = {}
     unplaced: list[np.ndarray] = []
     at = None
     with naming(source):
         try:
-            placed, layer_notes = place_layers(contents, blocks, n_blocks)
+            placed, layer_notes = place_layers(contents, layers, blocks)
             notes += layer_notes
         except OptionNeeded as question:
             needs.append(str(question))
             if contents.rows is not None:
                 unplaced = list(contents.rows)
-            elif n_blocks is None and min(contents.layers) < 0:
+            elif blocks is None and min(contents.layers) < 0:
                 unplaced = list(contents.layers.values())
             else:
-                placed = layers_from_start(contents, n_blocks)
+                placed = layers_from_start(contents, blocks)
         try:
             at, token_notes = choose_tokens(reader, contents, None)
             notes += token_notes

@@ -49,7 +49,7 @@ def load_vector(
     The steer keeps what the file says it was fitted on, so auditing it is the same as auditing the file. How the file
     was understood is kept as the steer's `reading`, and logged unless `quiet`.
     """
-    layers: Any = [layer] if isinstance(layer, Integral) else parse_layers(layer) if isinstance(layer, str) else layer
+    layers = as_layers(layer)
     reader, contents = read_contents(source, blocks, format, row)
     with naming(source):
         if contents.row_question:
@@ -75,6 +75,13 @@ def load_vector(
     for note in () if quiet else notes:
         log.warning("%s", note)
     return steer.replace(reading=FileReading(reader.name, notes, tuple(layer_notes)))
+
+
+def as_layers(layer: Any) -> Any:
+    """One layer, or text as --layer takes it, as the layers that it names. A list or None stays as it is."""
+    if isinstance(layer, str):
+        return parse_layers(layer)
+    return [layer] if isinstance(layer, Integral) else layer
 
 
 def read_contents(source: Any, n_blocks: int | None, format: str | None, row: int | None) -> tuple[Format, Contents]:
