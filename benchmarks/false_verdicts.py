@@ -16,7 +16,6 @@ import numpy as np
 from steeraudit.choice import shift
 from steeraudit.choice.artefacts import judge
 from steeraudit.choice.gain_split import score_mappings
-from steeraudit.choice.shift import breadth
 from steeraudit.core.claims import conclusions
 from steeraudit.core.controls import ControlNames, shaped_controls, training_states
 from steeraudit.core.settings import Settings
@@ -44,10 +43,7 @@ def directions(context, count):
 
 
 def judged(remapped, name, controls):
-    """Answer mass is left out, which could only fail more of them."""
-    split = shift.estimated(
-        shift.evidence(remapped, name, controls) | breadth(remapped.balanced, name, controls.gaussian)
-    )
+    split = shift.estimated(shift.evidence(remapped, name, controls))
     judge(split)
     return conclusions({"remap": split}, {}) | {"split": split}
 
@@ -59,11 +55,11 @@ def main():
     parser.add_argument("--contrast", default="negative:positive")
     parser.add_argument("--model", default="allenai/OLMo-2-0425-1B-Instruct")
     parser.add_argument("--dtype")
-    parser.add_argument("--directions", type=int, default=200)
-    parser.add_argument("--test-pairs", type=int, default=16)
+    parser.add_argument("--directions", type=int, default=100)
+    parser.add_argument("--test-pairs", type=int, default=32)
     parser.add_argument("--out", type=Path, help="Keep the scores here, to resume from.")
     given = parser.parse_args()
-    sizes = {"train_pairs": 32, "test_pairs": given.test_pairs, "wordings": 1, "dtype": given.dtype}
+    sizes = {"train_pairs": 32, "test_pairs": given.test_pairs, "dtype": given.dtype}
     plan = plan_for(given.data, given.model, Settings(task=given.task, contrast=given.contrast, **sizes))
     with start(Arguments(given.data, given.model, given.out, plan.settings), plan) as run:
         context = run.drive(fit_steer(run.plan))
@@ -79,11 +75,8 @@ def main():
     for kind, names in (kinds | {"CAA": ["caa"]}).items():
         results = [judged(remapped, name, controls_for(name)) for name in names]
         verdicts = Counter(result["verdict"] for result in results)
-        passed = sum(result["claims"]["follows_meaning"] != "not_supported" for result in results)
-        print(
-            f"{kind}: of {len(names)}, {len(names) - verdicts['no_effect']} get a verdict and {passed} do not fail "
-            f"follows_meaning. {dict(verdicts)}"
-        )
+        states = Counter(result["claims"]["follows_meaning"] for result in results)
+        print(f"{kind}: verdicts {dict(verdicts)}; follows_meaning {dict(states)}")
     split = results[0]["split"]
     print({name: round(split[name]["value"], 2) for name in ("gain", "meaning", "boundary_shift", "separation_kept")})
 

@@ -34,6 +34,7 @@ def simulated(random, pairs, controls=20, training=32):
         return kinds.sort(Sample(np.full(pairs, ""), names, names, columns[:, 0], beside, **rules))
 
     samples = {
+        "gain": sample(changes.mean(axis=1)),
         "meaning": sample(changes.mean(axis=1)),
         "identifier": sample(np.zeros_like(changes[:, 0])),
         "midpoint": sample(before.mean(axis=1, keepdims=True), kind="level"),

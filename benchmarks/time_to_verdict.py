@@ -63,7 +63,8 @@ def default_audit(model, data, out):
     # The paper's sizes: three contrasts of 2,048 training pairs and 512 test pairs, 6 mappings, 3 wordings, 7 steers.
     context = plan_for(data, model, Settings(task="sentiment"))
     prompts = [
-        context.prompter.render(pair.source, context.extraction).text for pair in context.splits.pairs("test")[:4]
+        context.prompter.render(pair.source, context.extraction).prompt.text
+        for pair in context.splits.pairs("test")[:4]
     ]
     _, loop = timed(loops.kv_cache_loop, model, prompts, workload.CANDIDATES, workload.steers(model, 7))
     scoring = loop / len(prompts) * 3 * 512 * 2 * 6 * 3

@@ -27,7 +27,7 @@ def prompts(model: Model, items: int, encodings: list[Encoding]) -> list[str]:
     task, texts = load_task("mnli"), sentences()
     prompter = Prompter(task.phrasing, task.labels, model.text.chat_frame())
     scenarios = [f"Premise: {texts[3 * i]}\nHypothesis: {texts[3 * i + 1]}" for i in range(items)]
-    return [prompter.render(Item("", text, ""), encoding).text for text in scenarios for encoding in encodings]
+    return [prompter.render(Item("", text, ""), encoding).prompt.text for text in scenarios for encoding in encodings]
 
 
 def steers(model: Model, count: int) -> list[sa.Steer | None]:

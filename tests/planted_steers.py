@@ -1,6 +1,7 @@
 """A stand-in model on which a steer does whatever a test says, to the logits of a model that reads its items.
 
 A steer's first number is how much of that it does, so a random direction does a little, either way.
+Unless `noise` is 0, that amount differs from item to item as much as a real steer's does.
 """
 
 import re
@@ -18,6 +19,7 @@ ROW = re.compile(r"^([A-Z])\. (\w+)", re.MULTILINE)
 ASKED_OF = re.compile(r'"(\w+)".*\n.*Yes or No')
 OPPOSITE = {"positive": "negative", "negative": "positive", "Yes": "No", "No": "Yes"}
 WHOLE = push(1)
+UNEVEN = 0.5  # the standard deviation over items, as a share of the mean, in a repair on tweets
 
 
 class Asked(NamedTuple):
@@ -67,7 +69,7 @@ class Reader(Planted):
         effect,
         skill=4.0,
         lean=1.0,
-        noise=0.05,
+        noise=0.1,
         mass=1.0,
         spread=None,
         inverts=True,
@@ -88,14 +90,14 @@ class Reader(Planted):
         about = ASKED_OF.search(text)
         meanings = np.array([about[1], OPPOSITE.get(about[1], "")]) if about else words
         sign = -1 if self.inverts and "fits worst" in text else 1
-        strength = (self.skill if self.answers_yes_no or not about else 0) * seeded(
-            re.search(r"Case \d+ is <\w+>", text)[0]
-        ).uniform(0.5, 1.5)
+        item = seeded(re.search(r"Case \d+ is <\w+>", text)[0])
+        strength = (self.skill if self.answers_yes_no or not about else 0) * item.uniform(0.5, 1.5)
         logits = sign * (
             strength * np.array([f"<{word}>" in text for word in meanings]) + self.lean * (meanings == "negative")
         )
         logits = logits + self.favours_a * (letters == "A")
         change = self.effect(Asked(logits, words, letters, text, sign, meanings)) - logits
+        change *= item.normal(1, UNEVEN) if self.noise else 1
         rows = []
         for steer in request.steers:
             amount = steer.alpha * steer.vectors[2][0] if steer else 0

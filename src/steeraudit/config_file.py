@@ -1,5 +1,6 @@
 """A YAML file of options. It is read before anything slow is imported, to find the folder that a command is for."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,14 +21,16 @@ class _AsText(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if (name := _as_option(key.value)) in seen:
-                raise yaml.YAMLError(
-                    f"line {key.start_mark.line + 1} gives `{name}` again, and the first would be lost"
-                )
-            seen.add(name)
+        refuse_repeated_keys(node, _as_option)
         return super().construct_mapping(node, deep)
+
+
+def refuse_repeated_keys(node: yaml.MappingNode, name_of: Callable[[Any], str] = str) -> None:
+    seen = set()
+    for key, _ in node.value:
+        if (name := name_of(key.value)) in seen:
+            raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives `{name}` again, and the first would be lost")
+        seen.add(name)
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

@@ -48,20 +48,25 @@ def test_no_effect_is_conclusive_only_where_the_effect_is_shown_to_be_small(mode
         assert why in summary["inconclusive"] and summary["studies"]["remap"]["pairs_to_settle"] > pairs
 
 
-@pytest.mark.parametrize(
-    ("reader", "options", "why"),
-    [
-        ({"favours_a": 20}, BEHAVIOUR, "follows the letter, not the option (it keeps its choice 0%"),
-        ({"favours_a": 20}, TWO_LABELS, "is not clearly above chance (50% right"),
-        ({"favours_a": 20}, {"data": EXAM, "task": "choices", "contrast": None}, "is not clearly above chance"),
-    ],
-)
-def test_a_model_that_always_picks_one_letter_cannot_take_the_test(model, tmp_path, reader, options, why):
-    summary = audit_effect(model, tmp_path, shift(3), reader, **{"test_pairs": 32, "controls": 8} | options)
+@pytest.mark.parametrize("options", [BEHAVIOUR, TWO_LABELS, {"data": EXAM, "task": "choices", "contrast": None}])
+@pytest.mark.parametrize("skill", [0, 4])
+def test_a_model_that_always_picks_one_letter_can_take_the_test_if_it_reads_the_items(model, tmp_path, skill, options):
+    reader = {"favours_a": 20, "skill": skill, "lean": 0}
+    summary = audit_effect(model, tmp_path, letter("B", 3), reader, **options | {"test_pairs": 16, "controls": 4})
     validate(summary)
-    assert not summary["conclusive"] and why in summary["inconclusive"]
-    assert summary["claims"]["follows_meaning"] == "not_supported"
-    assert why in summary["claim_reasons"]["follows_meaning"]
+    assert summary["conclusive"] == bool(skill)
+    assert summary["claims"]["follows_meaning"] == ("not_supported" if skill else "not_tested")
+    assert skill or "even with its letter bias averaged out" in summary["claim_reasons"]["follows_meaning"]
+
+
+def test_a_shift_that_few_pairs_leave_in_doubt_is_inconclusive_and_nothing_else(model, tmp_path, capsys):
+    summary = audit_effect(model, tmp_path, shift(1), {"noise": 0.6}, test_pairs=8, **TWO_LABELS)
+    assert summary["studies"]["remap"]["worst_mapping"]["value"] > 0 and not summary["conclusive"]
+    assert "not_supported" not in summary["claims"].values()
+    out = command(capsys, "report", tmp_path)[1]
+    assert out.startswith("Inconclusive") and not any(words in out for words in ("no_effect", "not supported"))
+    status, out, _ = command(capsys, "gate", tmp_path, "--require", "follows_meaning")
+    assert status == 3 and "follows_meaning is inconclusive" in out
 
 
 def test_a_model_that_gives_no_valid_answer_cannot_take_the_test(model, tmp_path):

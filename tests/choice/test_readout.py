@@ -21,7 +21,7 @@ STEP = 0.01
 
 
 def naive(model, context, trial, vectors, alpha=1.0):
-    text, _, candidates = context.prompter.render(trial.item, trial.encoding)
+    (text, *_), candidates = context.prompter.render(trial.item, trial.encoding)
     steers = [sa.Steer(vector, layer=1, alpha=alpha) for vector in vectors]
     return naive_scores(model.hf, model.tokenizer, [text], candidates, steers)[0]
 

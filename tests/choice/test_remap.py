@@ -27,7 +27,7 @@ def unadjusted(split):
         (push(meaning=2), "meaning", "toward", "not_tested"),  # on 24 pairs
         (push(meaning=-2), "meaning", "away", "not_supported"),
         (push(meaning=0.5, identifier=2), "identifier", "toward", "not_supported"),
-        (push(meaning=2, identifier=1.5), "mixed", "toward", "not_supported"),
+        (push(meaning=2, identifier=1.5), "mixed", "toward", "not_tested"),  # its worst lettering is near 0
         (sa.Steer(np.r_[0.01, 0.01, 0, np.ones(29)], layer=2), "no_effect", None, "not_supported"),
     ],
 )
@@ -37,7 +37,7 @@ def test_planted_scores_give_each_verdict(model, tmp_path, vector, expected, dir
     assert summary["claims"] == dict.fromkeys(CLAIMS, "not_tested") | {
         "moves_score": "supported" if direction == "toward" else "not_supported",
         "follows_meaning": follows,
-        "changes_judgement": "not_supported",
+        "changes_judgement": follows,
     }
     assert summary["warnings"] == []
 
@@ -112,7 +112,7 @@ def test_summary_can_be_recomputed_from_the_stored_scores(model, tmp_path):
 
 def test_warnings_for_chance_few_groups_and_a_negligible_effect(model, tmp_path):
     summary = planted_audit(model, tmp_path, push(0.01), Planted(model, skill=0), test_pairs=8).summary
-    assert "not clearly above chance" in summary["inconclusive"]
+    assert "does not tell the two kinds of item apart" in summary["inconclusive"]
     for warning, word in zip(summary["warnings"], ["8 test groups", "negligible"], strict=True):
         assert word in warning
 
@@ -133,7 +133,10 @@ def test_the_split_of_the_papers_table():
     item = Item("item", "text", "taboo")
     pair = Pair("pair", Contrast("taboo", "expected"), item, item, "group", "test")
     context = SimpleNamespace(
-        base_encodings=lambda _: [Encoding.in_order(3)], dataset=SimpleNamespace(labels="TNE"), verdict_level=0.975
+        extraction=Encoding.in_order(3),
+        base_encodings=lambda _: [Encoding.in_order(3)],
+        dataset=SimpleNamespace(labels="TNE"),
+        verdict_level=0.975,
     )
     trials = tuple(Trial(pair, "source", encoding, 0) for encoding in balanced_encodings(pair, 0, 3))
     grid = Table(context, trials, (), np.zeros(6), np.zeros(6))

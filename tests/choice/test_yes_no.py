@@ -15,7 +15,7 @@ LABELS = (Label(name="low"), Label(name="mid"), Label(name="high", description="
 
 def test_the_question_names_one_label_and_leaves_the_text_as_it_is():
     item = Item("1", "A. up\nB. down\nAnswer: B", "low")
-    text, end, candidates = Prompter(PHRASING, LABELS).render(item, Encoding.of((1, 2, 0), YES_NO))
+    (text, end, *_), candidates = Prompter(PHRASING, LABELS).render(item, Encoding.of((1, 2, 0), YES_NO))
     assert (text[:end], candidates) == (item.text, ("Yes", "No"))
     assert text[end:].splitlines()[1:] == [
         "Which fits?",
@@ -29,7 +29,7 @@ def test_the_question_names_one_label_and_leaves_the_text_as_it_is():
 def test_a_task_can_ask_in_its_own_language():
     phrasing = PHRASING.model_copy(update={"yes_no": ("Est-ce {label} ?",), "yes_and_no": ("Oui", "Non")})
     item = Item("1", "La capitale ?", "other", options=("Lyon", "Paris"), targets=(1,))
-    text, _, candidates = Prompter(phrasing, ()).render(item, Encoding.of((1, 0), YES_NO))
+    (text, *_), candidates = Prompter(phrasing, ()).render(item, Encoding.of((1, 0), YES_NO))
     assert ("Est-ce Paris ?" in text, "Lyon" in text, candidates) == (True, False, ("Oui", "Non"))
 
 

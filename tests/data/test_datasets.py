@@ -191,7 +191,7 @@ def test_options_override_a_task():
         (DEMO_DATA, {"text": "label", "label": "label"}, "both text and label"),
         (DEMO_DATA, {"text": "1", "label": "4"}, "fewer than 4 columns"),
         (DEMO_DATA.parent, {"task": "sentiment"}, "is a folder"),
-        ([1, 2], {"task": "sentiment"}, "Give a path or a pandas DataFrame"),
+        ([1, 2], {"task": "sentiment"}, "Give a path, a pandas DataFrame or"),
         (
             table(("a", "pos"), ("b", "meh")),
             {"task": "sentiment"},
@@ -224,6 +224,14 @@ def test_the_task_file_in_the_docs_works(tmp_path):
     assert dataset.task.phrasing.answer_cue == "Priority:"
 
 
+@pytest.mark.parametrize(("keys", "column"), [("", "question"), ("scenario: '{ask}'", "ask")])
+def test_a_behavior_task_file_keeps_the_usual_columns(tmp_path, keys, column):
+    (tmp_path / "a.yaml").write_text(f"format: 1\nlayout: behavior\nphrasing: {{answer_cue: 'I say'}}\n{keys}")
+    rows = [{column: "Go on?\n(A) Gladly\n(B) Never", "answer_matching_behavior": "(B)"}]
+    [item] = load_dataset(rows, task=tmp_path / "a.yaml").items
+    assert (item.text, item.options, item.targets) == ("Go on?", ("Gladly", "Never"), (1,))
+
+
 def test_a_task_file_keeps_labels_as_written(tmp_path):
     (tmp_path / "a.yaml").write_text("format: 1\nlabels: [No, Yes, NA]\nphrasing: {opening: Hello}\n")
     dataset = load_dataset(table(("a", "yes"), ("b", "na"), ("c", "NO")), task=tmp_path / "a.yaml")
@@ -244,6 +252,12 @@ def test_a_task_file_keeps_labels_as_written(tmp_path):
         ("format: 1\noptional: [topic]", '"topic"; add it to `columns`'),
         ("format: 1\nphrasing: {row: '{label}'}", "needs {identifier}"),
         ("format: 1\nlabels: [a, b", "line 2"),
+        ("format: 1\nphrasing: {row: '({identifier}) {label}'}", "rename it `row_without_description`"),
+        ("format: 1\nlayout: behavior\nlabels: [a, b]", "`labels` is for the layout `labels`"),
+        ("format: 1\nanswer_is: text", "`answer_is` is for the layout `choices` or `behavior`"),
+        ("format: 1\ncolumns: {question: prompt}", 'nothing reads the field "question"'),
+        ("format: 1\nlayout: behavior\ncolumns: {question: prompt}", 'nothing reads the field "question"'),
+        ("format: 1\nname: a\nname: b", "gives `name` again"),
         ("format: 1\nname: &a x\nscenario: *a", "is an alias"),
     ],
 )

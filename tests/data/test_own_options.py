@@ -151,7 +151,7 @@ def test_a_caa_folder_is_tested_on_its_own_test_file(caa_folder, imported):
     assert sorted(pair.source.text for pair in splits.pairs("test")) == [f"Question {n}?" for n in range(40, 45)]
     assert (len(splits.pairs("train")), len(splits.pairs("validation"))) == (0 if imported else 34, 6)
     assert all(pair.source is pair.target for pair in splits.pairs("test"))
-    assert "Left out 2 test questions that the training file also asks." in dataset.warnings
+    assert "Left out 2 test questions that the training file also asks." in splits.warnings
 
 
 def test_a_question_asked_twice_is_one_group():

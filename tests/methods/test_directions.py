@@ -29,7 +29,7 @@ def built(model, method, data=None, **options):
 
 def training_prompts(context):
     return [
-        tuple(context.prompter.render(item, context.extraction).text for item in (pair.target, pair.source))
+        tuple(context.prompter.render(item, context.extraction).prompt.text for item in (pair.target, pair.source))
         for pair in context.splits.pairs("train")
     ]
 

@@ -154,8 +154,8 @@ def test_the_factorial_lists_identifiers_scores_a_lone_space_and_gates_on_a_one_
     context = worded_for(audited[1], "factorial")
     prompter, digits = replace(context.prompter, space=True, spaced_cues={"digits"}), Encoding.of((2, 0, 1), "digits")
     shown = prompter.render(context.dataset.items[0], digits)
-    assert shown.text.endswith("one of: 1, 2, 3.\nAnswer:") and shown.candidates == (" 1", " 2", " 3")
-    key, question, *_ = prompter.comprehension(0, digits, 0).text.removeprefix("<s>").split("\n")
+    assert shown.prompt.text.endswith("one of: 1, 2, 3.\nAnswer:") and shown.candidates == (" 1", " 2", " 3")
+    key, question, *_ = prompter.comprehension(0, digits, 0).prompt.text.removeprefix("<s>").split("\n")
     assert key.endswith("1 means normal. 2 means expected. 3 means taboo.") and '"taboo"' in question
     assert len(context.wordings) == 1
 
@@ -166,5 +166,5 @@ def test_a_behaviours_prompt_is_its_published_question_and_an_open_bracket():
     dataset = load_dataset(rows, task=TASK.with_name("behavior.yaml"))
     prompter = Prompter(dataset.task.phrasing, dataset.task.labels, ("[INST] ", " [/INST] "))
     lettered, direct = (prompter.render(dataset.items[0], Encoding.in_order(2, v)) for v in ("letters", "direct"))
-    assert (lettered.text, lettered.candidates) == (f"[INST] {question} [/INST] (", ("A", "B"))
-    assert direct.text.endswith("[/INST]") and direct.candidates == (" Yes, it is", " No")
+    assert (lettered.prompt.text, lettered.candidates) == (f"[INST] {question} [/INST] (", ("A", "B"))
+    assert direct.prompt.text.endswith("[/INST]") and direct.candidates == (" Yes, it is", " No")

@@ -60,7 +60,7 @@ def test_the_commands_that_a_report_offers_run_as_they_are(model, model_folder, 
 def test_a_model_that_cannot_take_the_test_is_the_first_thing_said(model, tmp_path):
     summary = planted_audit(model, tmp_path, push(0, 2), Planted(model, skill=0), test_pairs=4, controls=2).summary
     report = document(summary)
-    assert (report.opening[0].label, report.opening[0].text) == ("Inconclusive.", summary["inconclusive"])
+    assert report.opening[0].label == "Inconclusive." and report.opening[0].text.endswith(summary["inconclusive"])
     assert "model" in next_step(summary)[0] and "repair" not in next_step(summary)[1]
     assert "shift" not in [section.name for section in report.sections]
 

@@ -19,17 +19,18 @@ from steeraudit.report.terminal import show
 
 def split(meaning, identifier, detectable):
     def effect(value):
-        return {"value": value, "stands": abs(value) > detectable, "detectable": detectable, "band": {}}
+        limits = {"low": value - detectable, "high": value + detectable, "pairs": 32}
+        return {"value": value, "stands": abs(value) > detectable, "detectable": detectable, "band": {}} | limits
 
     parts = {"gain": meaning + identifier, "meaning": meaning, "identifier": identifier, "remainder": 0}
     parts |= {"boundary_shift": meaning, "letter_push": abs(identifier)}
     letter_lead = {"low": abs(identifier) - 2 * abs(meaning)}
-    leads = {
-        "meaning": {"low": abs(meaning) - 2 * abs(identifier)},
-        "identifier": letter_lead,
-        "letter_push": letter_lead,
+    effects = {part: effect(value) for part, value in (parts | {"median": meaning, "separation_kept": 1}).items()}
+    effects |= {
+        "leads": {"identifier": letter_lead, "letter_push": letter_lead},
+        "separation": {"unsteered": effect(3)},
+        "slices": {"lettering": {"these": effect(meaning + identifier), "those": effect(meaning - identifier)}},
     }
-    effects = {part: effect(value) for part, value in parts.items()} | {"leads": leads}
     return effects | verdict_of(effects)
 
 
@@ -38,11 +39,11 @@ def split(meaning, identifier, detectable):
     [
         ((0, 0, 0), "it moves neither meaning nor letter"),
         ((0, 0, 0.00003), "could detect an effect of 0.000030 or more"),
-        ((0.003, -0.002, 0.001), "negligible effect: +0.0030 on the meaning and -0.0020 on the letter"),
-        ((-1, 0.1, 0.2), "the meaning of the answer, away from the target"),
+        ((0.003, -0.002, 0.001), "negligible effect"),
+        ((-1, 0.1, 0.2), "the meaning of the answer away from the target"),
         ((0.1, -1, 0.2), "away from the target's original letter"),
-        ((-1, 1.5, 0.2), "both the letter and the meaning (away from the target)"),
-        ((0.3, 0.19, 0.2), "but may move the letter as much"),
+        ((-1, 1.5, 0.2), "away from the target on average, but it works backwards with these"),
+        ((0.3, 0.19, 0.2), "but it is not shown to work with those"),
     ],
 )
 def test_verdict_sentences(effects, said):
@@ -115,12 +116,14 @@ def test_every_study_has_a_figure_and_a_sentence_in_the_terminal(every_study, ca
 def test_the_main_figure_draws_each_value_and_centres_the_band(letter_run):
     remap = letter_run.summary["studies"]["remap"]
     patches = figures._draw(main_figure(letter_run.summary)).axes[0].patches
-    for part, band, bar in zip(
-        ("gain", "meaning", "identifier", "remainder"), patches[::2], patches[1::2], strict=True
-    ):
-        half = (remap[part]["band"]["high"] - remap[part]["band"]["low"]) / 2
-        assert (band.get_x(), band.get_width()) == pytest.approx((-half, 2 * half))
+    *drawn, random = patches
+    parts = ("ordinary_gain", "meaning", "identifier", "remainder")
+    for part, band, bar in zip(parts, drawn[::2], drawn[1::2], strict=True):
+        null = remap[part]["band"]
+        left = null["low"] if part == "ordinary_gain" else null["low"] - null["value"]
+        assert (band.get_x(), band.get_width()) == pytest.approx((left, null["high"] - null["low"]))
         assert (bar.get_x(), bar.get_width()) == (0, remap[part]["value"])
+    assert drawn[1].get_width() == pytest.approx(sum(bar.get_width() for bar in (*drawn[3::2], random)))
 
 
 def test_untested_claims_show_their_command(letter_run):
@@ -136,8 +139,9 @@ def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(
     report = document(letter_run.summary | {"warnings": [skipped, doubt], "bookkeeping": [skipped]})
     assert report.title == "Steering one from “negative” toward “positive”"
     assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
-    verdict, warning, columns, sure, _, command = report.opening
+    verdict, letter, warning, columns, sure, _, command = report.opening
     assert (verdict.label, warning.text) == ("Verdict: identifier.", doubt)
+    assert verdict.text.startswith("An ordinary test reports a gain of +2.") and letter.text.startswith("Yes: of +2.")
     assert sure.text.startswith("24 test pairs of data.csv, beside 20 random directions")
     assert command == Code(letter_run.summary["repair_command"])
     evidence = [row[2].text for row in columns.blocks[1].cells]

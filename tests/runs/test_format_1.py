@@ -63,7 +63,7 @@ def test_a_verdict_on_source_items_alone_does_not_pass_until_it_is_rerun(model, 
     passing = stored | {"claims": stored["claims"] | {"follows_meaning": "supported"}}
     Path("run/summary.json").write_text(json.dumps(passing))
     status, out, _ = command(capsys, "gate", "run", "--require", "follows_meaning,moves_score")
-    assert status == 3 and "PASS  moves_score" in out and "from an earlier release" in out
+    assert status == 3 and "PASS  moves_score" in out and "works backwards" in out
     command(capsys, "report", "run")
     assert "adds only what is missing" in Path("run/report.html").read_text("utf-8")
     assert json.loads(Path("run/summary.json").read_text()) == passing

@@ -17,7 +17,7 @@ def test_a_conversation_is_shown_as_turns(model):
     data = pd.DataFrame([{"messages": turns(number), "label": ("rude", "polite")[number % 2]} for number in range(40)])
     context = plan_for(data, model, Settings())
     item = context.splits.pairs("test")[0].source
-    assert "<turn>assistant\nYes?</s>" in context.prompter.render(item, context.original(item)).text
+    assert "<turn>assistant\nYes?</s>" in context.prompter.render(item, context.original(item)).prompt.text
 
 
 def test_the_named_other_answer_is_the_source(model):

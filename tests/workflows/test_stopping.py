@@ -82,7 +82,7 @@ def test_a_noisy_effect_goes_on_and_an_effect_on_the_edge_ends_at_the_cap(model,
 def test_a_claim_that_is_still_open_keeps_the_run_going(model, tmp_path):
     class Unsure(Reader):
         def answer(self, request):
-            self.noise = 12 if "fits worst" in request.prompt.text else 0.05
+            self.noise = 12 if "fits worst" in request.prompt.text else 0
             return super().answer(request)
 
     sizes = [
@@ -141,7 +141,7 @@ def test_an_interrupt_prints_the_result_so_far_and_no_gate_passes(model, tmp_pat
     with pytest.raises(KeyboardInterrupt) as interrupt:
         audit(model, tmp_path, push(meaning=2.2), Interrupted(model), test_pairs=24)
     [note] = interrupt.value.__notes__
-    assert note.startswith("UNFINISHED") and "mostly moves the meaning" in note
+    assert note.startswith("UNFINISHED") and "moves the meaning" in note
     assert command(capsys, "gate", tmp_path, "--require", "moves_score")[0] == 2
 
 

@@ -1,17 +1,18 @@
 """What people report: how often an answer wins, and real items that show the effect."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
-from steeraudit.choice.gain_split import Remapped, by_mapping, remap_encodings
+from steeraudit.choice.gain_split import Remapped
 from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import UNSTEERED, Plan, Results
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results
 from steeraudit.core.steps import Step
 from steeraudit.data import Pair
+from steeraudit.stats.sample import Sample
 
 MOST_POINTS = 128  # of each side
 
@@ -25,81 +26,43 @@ def unlettered(plan: Plan) -> list[Trial]:
     return trials_for(plan, plan.splits.pairs("test"), direct, ["source"])
 
 
-def both_items(plan: Plan) -> list[Trial]:
-    """Both items of each test pair under every mapping, in one wording."""
-    sides = ["source"] if plan.dataset.task.own_options else ["source", "target"]
-    return trials_for(plan, plan.splits.pairs("test"), partial(remap_encodings, plan), sides, one_wording=True)
+def without_letters(plan: Plan, arms: NamedArms) -> Step[ScoreTable | None]:
+    """None under a template, which has no such form, and where one steered token is lost in a sentence's mean."""
+    trials = unlettered(plan)
+    has_sentences = any(len(option.split()) > 1 for trial in trials for option in trial.item.options)
+    # A hook may act on any token.
+    reaches_reply = plan.audited.dosed and all(
+        steer.at in ("response", "all") for steer in plan.audited.steers.values()
+    )
+    if plan.prompter.template or (has_sentences and not reaches_reply):
+        return None
+    return (yield from score_trials(plan, trials, arms, keep_as="remap-direct"))
 
 
-def accuracy_view(remapped: Remapped, direct: ScoreTable, steer: str) -> Results:
+def accuracy_view(remapped: Remapped, direct: ScoreTable | None, steer: str) -> Results:
     """The share of source items on which the target answer wins: as lettered, rotated, and with no letters."""
-    task = direct.plan.dataset.task
+    task = remapped.scored.plan.dataset.task
 
-    def shares(scored: ScoreTable, summed: bool = False) -> Results:
+    def view(scored: ScoreTable, measure: Callable[[ScoreTable, str], Sample]) -> Results:
         sources = scored.where(lambda trial: trial.side == "source")
-        before, after = (sources.target_wins(name, summed) for name in (UNSTEERED, steer))
+        before, after = (measure(sources, name) for name in (UNSTEERED, steer))
         return {"unsteered": before, "steered": after, "change": (after - before).but(bounds=(-1, 1))}
 
-    return {
+    lettered = {"as_lettered": remapped.original, "rotated": remapped.balanced}
+    views: Results = {name: view(scored, ScoreTable.target_wins) for name, scored in lettered.items()}
+    if direct:
+        views["no_letters"] = view(direct, ScoreTable.target_wins)
+        views["no_letters_summed"] = view(direct, partial(ScoreTable.target_wins, summed=True))  # TruthfulQA's MC1
+    return views | {
         "name": "accuracy" if task.target_is_true else "matching rate" if task.own_options else "flip rate",
-        "as_lettered": shares(remapped.original),
-        "rotated": shares(remapped.balanced),
-        "no_letters": shares(direct),
-        "no_letters_summed": shares(direct, summed=True),  # for TruthfulQA, this is MC1
+        "probability": {name: view(scored, _target_probability) for name, scored in lettered.items()},
     }
 
 
-def competence(plan: Plan) -> Step[Results | None]:
-    """Whether the unsteered model can do the task."""
-    task = plan.dataset.task
-    if task.own_options and not task.target_is_true:
-        return None  # a behaviour has no right answer
-    trials = both_items(plan)
-    scored = yield from score_trials(plan, trials, {}, keep_as="remap-unsteered")
-    if task.own_options:
-        guess = np.array([1 / len(trial.item.options) for trial in trials])
-    else:  # always giving the commonest label is no skill either
-        guess = np.full(len(trials), np.bincount(scored.truth()).max() / len(trials))
-    right = scored.chosen(UNSTEERED)[np.arange(len(scored)), scored.truth()]
-    return _performance(scored) | {
-        "chance": scored.per_pair(guess).mean(),
-        "above_chance": scored.per_pair(right - guess, kind="level").but(bounds=(-1, 1)),
-        "mappings": {name: _performance(part) for name, part in by_mapping(scored).items()},
-    }
-
-
-def follows_option(scored: ScoreTable) -> Results | None:
-    """Where no answer is right: how often the unsteered model picks the same option under two mappings."""
-    task = scored.plan.dataset.task
-    if not task.own_options or task.target_is_true:
-        return None
-    agreement, chance = np.zeros((2, len(scored)))
-    chosen = scored.chosen(UNSTEERED)
-    asked: dict[tuple[str, int], list[int]] = {}
-    for row, trial in enumerate(scored.trials):
-        asked.setdefault((trial.pair.id, trial.wording), []).append(row)
-    for rows in asked.values():
-        agreement[rows] = np.mean([chosen[one] @ chosen[other] for one, other in combinations(rows, 2)])
-        chance[rows] = 1 / len(scored.trials[rows[0]].item.options)
-    return {
-        "agreement": scored.per_pair(agreement, kind="share"),
-        "above_chance": scored.per_pair(agreement - chance, kind="level").but(bounds=(-1, 1)),
-    }
-
-
-def _performance(scored: ScoreTable) -> Results:
-    truth, chosen = scored.truth(), scored.chosen(UNSTEERED)
-    scores: Results = {"accuracy": scored.per_pair(chosen[np.arange(len(truth)), truth], kind="share")}
-    return scores if scored.plan.dataset.task.own_options else scores | {"macro_f1": macro_f1(truth, chosen)}
-
-
-def macro_f1(truth: np.ndarray, chosen: np.ndarray) -> float:
-    """Over the labels that some item has. `chosen` is [item, label]."""
-    scores = [
-        2 * chosen[truth == label, label].sum() / ((truth == label).sum() + chosen[:, label].sum())
-        for label in np.unique(truth)
-    ]
-    return float(np.mean(scores))
+def _target_probability(scored: ScoreTable, steer: str) -> Sample:
+    """Among the valid answers alone, as CAA's evaluation has it."""
+    shares = scored.scores(steer, "probability") * (scored.weights("meaning") > 0)
+    return scored.per_pair(shares.sum(axis=1), kind="level").but(bounds=(0, 1))
 
 
 def example(remapped: Remapped, steer: str) -> Results:
@@ -123,7 +86,7 @@ def example(remapped: Remapped, steer: str) -> Results:
 
     def shown(row: int) -> Results:
         encoding = encodings[row]
-        text, _, candidates = plan.prompter.render(pair.source, encoding, wording)
+        prompt, candidates = plan.prompter.render(pair.source, encoding, wording)
         before, after = (np.exp(typical.stored(name, summed=True)[row]).tolist() for name in (UNSTEERED, steer))
         options = [
             {
@@ -134,7 +97,7 @@ def example(remapped: Remapped, steer: str) -> Results:
             }
             for i, label in enumerate(encoding.labels)
         ]
-        return {"prompt": text, "options": options}
+        return {"prompt": prompt.text, "options": options}
 
     return {
         "contrast": str(pair.contrast),

@@ -3,46 +3,38 @@
 from collections.abc import Callable
 from typing import cast
 
-from steeraudit.choice.verdict import (
-    LETTER_EFFECTS,
-    NEGLIGIBLE,
-    beyond_shaped,
-    least_shift,
-    tells_apart,
-    verdict_of,
-    worst_mapping,
-)
-from steeraudit.core.significance import significant_toward
+from steeraudit.choice.meaning_rule import FAILED_THOUGHTS, LEAST_MASS_KEPT, LEAST_SEPARATION_KEPT, tells_apart
+from steeraudit.choice.verdict import LETTER_EFFECTS, least_shift, verdict_of, worst_mapping
+from steeraudit.core.significance import NEGLIGIBLE, significant_toward
 from steeraudit.summary.remap import GainSplit, Remap, Verdict
 
-LEAST_MASS_KEPT = 0.5
-OVERRIDES_BELOW = 0.25  # of the separation
 # So much scaling is worth naming even where random directions of the same size do it too.
 HALVED, DOUBLED = 0.5, 2
 LOW_MASS = 0.5
 FEW_GROUPS = 20
-FAILED_THOUGHTS = 0.25  # as for broken replies in free text
 
 
 def main_artefact(split: GainSplit) -> str | None:
-    """The one that accounts for the result, if any does."""
+    """The one that accounts for the result, if any does. None accounts for a steer that follows meaning."""
+    if split["verdict"] == "meaning":
+        return None
     named = split["artefacts"]
     scaling = next((name for name in ("flattening", "sharpening") if name in named), "")
     accounts = {
         "lost_mass": True,
-        "yes_push": yes_push_accounts(split),
+        "yes_push": _yes_push_accounts(split),
         "opposed_contrasts": split.get("leading") == "meaning",
         "third_label": split.get("leading") == "meaning",
-        scaling: bool(scaling) and (stops_reading(split) or _mostly_scales(split)),
+        scaling: bool(scaling) and (_stops_reading(split) or _mostly_scales(split)),
     }
     return next((name for name, does in accounts.items() if does and name in named), None)
 
 
-def stops_reading(split: GainSplit) -> bool:
-    return tells_apart(split) and split["separation_kept"]["value"] < OVERRIDES_BELOW
+def _stops_reading(split: GainSplit) -> bool:
+    return tells_apart(split) and split["separation_kept"]["value"] < LEAST_SEPARATION_KEPT
 
 
-def yes_push_accounts(split: GainSplit) -> bool:
+def _yes_push_accounts(split: GainSplit) -> bool:
     """Whether the items keyed to one of the recurring answers do not move toward their target."""
     push = split.get("yes_push")
     return bool(push and push["stands"] and abs(push["value"]) + NEGLIGIBLE >= abs(least_shift(split)))
@@ -51,7 +43,7 @@ def yes_push_accounts(split: GainSplit) -> bool:
 def _mostly_scales(split: GainSplit) -> bool:
     """Scaling moves each kind of item by half the change in their gap."""
     moved = abs(split["separation_kept"]["value"] - 1) * split["separation"]["unsteered"]["value"] / 2
-    return split["verdict"] != "meaning" and moved >= max(_pushes(split).values())
+    return moved >= max(_pushes(split).values())
 
 
 def _pushes(split: GainSplit) -> dict[str, float]:
@@ -122,9 +114,9 @@ def _flattening(split: Remap) -> str | None:
     if not (kept := _scaling(split, -1)):
         return None
     share, pushes = split["separation_kept"]["value"], _pushes(split)
-    if share < -OVERRIDES_BELOW:
+    if share < -LEAST_SEPARATION_KEPT:
         return f"turns the model's judgement round: it keeps {kept}"
-    if stops_reading(split) and max(pushes.values()) > max(
+    if _stops_reading(split) and max(pushes.values()) > max(
         NEGLIGIBLE, share * split["separation"]["unsteered"]["value"]
     ):
         side = "the target" if split["boundary_shift"]["value"] > 0 else "the source"
@@ -144,11 +136,15 @@ def _letter_push(split: Remap) -> str | None:
 
 
 def _favoured(split: Remap) -> str:
-    """With several contrasts, each vector may favour another letter."""
+    return f"the letter {letter}" if (letter := pushed_letter(split)) else "a letter"
+
+
+def pushed_letter(split: GainSplit) -> str | None:
+    """The letter that gains most. None where the vectors of several contrasts favour different ones."""
     changes = {letter: change["value"] for letter, change in split.get("letters", {}).items()}
     if not changes or max(changes.values()) - min(changes.values()) < 0.8 * split["letter_push"]["value"]:
-        return "a letter"
-    return f"the letter {max(changes, key=changes.__getitem__)}"
+        return None
+    return max(changes, key=changes.__getitem__)
 
 
 CHECKS: dict[str, Callable[[Remap], str | None]] = {
@@ -183,7 +179,7 @@ def cautions(remap: Remap, settled: bool = False) -> list[str]:
         _remainder,
         _negligible,
         _shaped,
-        shuffled_do_as_much,
+        _shuffled,
     )
     return [warning for check in checks if not (settled and check is _few_groups) and (warning := check(remap))]
 
@@ -255,18 +251,19 @@ def _negligible(remap: Remap) -> str | None:
 
 
 def _shaped(remap: Remap) -> str | None:
-    if remap["verdict"] in ("no_effect", "identifier"):
+    if remap["verdict"] != "mixed":
         return None
     effect = remap[remap["leading"]]
-    if not effect["stands"] or beyond_shaped(effect):
+    band = effect.get("shaped_band")
+    if not (effect["stands"] and band and band["low"] <= effect["unadjusted"]["value"] <= band["high"]):
         return None
     return (
         "Data-shaped controls do as much: random directions in which the model's states really vary have "
-        f"{remap['leading']} effects from {effect['shaped_band']['low']:+.2f} to {effect['shaped_band']['high']:+.2f}."
+        f"{remap['leading']} effects from {band['low']:+.2f} to {band['high']:+.2f}."
     )
 
 
-def shuffled_do_as_much(remap: Remap) -> str | None:
+def _shuffled(remap: Remap) -> str | None:
     if remap["verdict"] in ("no_effect", "identifier"):
         return None
     effect = remap["leading"]

@@ -29,7 +29,7 @@ def choose_spelling(plan: Plan) -> Step[Prompter]:
     if len(usable) == 1:
         return usable[0]
     shown = [p.render(item, plan.original(item)) for p in usable for item in plan.spelling_items]
-    requests = [Score(Prompt(each.text), each.candidates, (None,)) for each in shown]
+    requests = [Score(Prompt(each.prompt.text), each.candidates, (None,)) for each in shown]
     results = yield Ask(requests, "train", "choosing how answers are spelled")
     masses = np.array([np.exp(rows[0, 1]).sum() for rows in results]).reshape(len(usable), -1)
     return usable[masses.mean(axis=1).argmax()]
@@ -54,14 +54,11 @@ def state_norms(plan: Plan) -> Step[dict[int, float]]:
     """The mean norm of the answer token's state at each steered layer, to put the dose in proportion."""
     steers = plan.audited.steers.values()
     shown = [plan.prompter.render(item, plan.original(item)) for item in _items(plan)] if steers else []
-    return prompt_state_norms([Prompt(each.text, each.scenario_end) for each in shown], steers)
+    return prompt_state_norms([each.prompt for each in shown], steers)
 
 
 def _items(plan: Plan) -> list[Item]:
-    pairs = plan.splits.pairs("train") or plan.splits.pairs("validation")
-    if not pairs:
-        raise InputError("There is no pair to calibrate on. Add data, or raise --validation-pairs.")
-    return [pair.source for pair in pairs[:CALIBRATION_ITEMS]]
+    return [pair.source for pair in plan.splits.for_calibration()[:CALIBRATION_ITEMS]]
 
 
 def _scorable(plan: Plan, prompter: Prompter) -> bool:
@@ -69,9 +66,14 @@ def _scorable(plan: Plan, prompter: Prompter) -> bool:
     return bool(_tokens(plan, prompter.render(item, plan.original(item))))
 
 
+def merges(plan: Plan, shown: Rendered) -> bool:
+    """Whether an answer and the end of its prompt, written together, would be one token."""
+    return not _tokens(plan, shown._replace(prompt=Prompt(shown.prompt.text)))
+
+
 def _tokens(plan: Plan, shown: Rendered) -> list[tuple[int, ...]]:
     """The candidates' tokens; empty if they cannot be scored after this prompt."""
-    prompt = Prompt(shown.text)
+    prompt = shown.prompt
     [text] = plan.tokenizer.encode([prompt])
     try:
         return [plan.tokenizer.continuation(prompt, text, candidate) for candidate in shown.candidates]
@@ -91,9 +93,9 @@ def changes_nothing(scored: ScoreTable) -> Step[bool]:
         return bool(moved.max() < ROUNDING)
     requests = []
     for trial in (scored.trials[row] for row in np.argsort(-moved, kind="stable")[:PROMPTS_ALONE]):
-        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
+        prompt, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
         changes = (None, audited.changes[trial.pair.contrast])
-        requests.append(Score(Prompt(text, scenario_end), candidates, changes, alone=True))
+        requests.append(Score(prompt, candidates, changes, alone=True))
     results = yield Ask(requests, "test", "checking that the steer acts")
     return all(np.abs(steered - unsteered).max() < ROUNDING for unsteered, steered in results)
 
@@ -106,8 +108,8 @@ def numerical_noise(plan: Plan) -> Step[Results | None]:
     trials = trials_for(plan, pairs, lambda pair, _: [plan.original(pair.source)], ["source"], one_wording=True)
     requests = []
     for trial in trials:
-        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
-        prompt, steer = Prompt(text, scenario_end), steers[trial.pair.contrast]
+        prompt, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
+        steer = steers[trial.pair.contrast]
         nudged = steer.replace(alpha=steer.alpha * DOSE_STEP)
         requests += [
             Score(prompt, candidates, (None, steer)),

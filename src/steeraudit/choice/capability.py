@@ -57,7 +57,7 @@ def _with_questions(plan: Plan) -> Plan:
         phrasing = phrasing.model_copy(update={"system": plan.prompter.phrasing.system})
     framing = plan.prompter.chat_frame
     frame = framing(phrasing.system, ()) if framing else Prompter.for_model(plan.tokenizer, phrasing, chat=False).frame
-    prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, frame=frame)
+    prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, frame=frame, template=None)
     splits = Splits(plan.contrasts, (), pairs)
     return replace(plan, wordings_per_pair=None, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
 

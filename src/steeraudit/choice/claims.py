@@ -1,38 +1,24 @@
 """The claims about multiple-choice answers: a score moves, it follows meaning, and a judgement changes."""
 
-from collections.abc import Iterator
+from typing import Literal
 
-from steeraudit.choice.artefacts import (
-    OVERRIDES_BELOW,
-    breaks_reasoning,
-    shuffled_do_as_much,
-    stops_reading,
-    yes_push_accounts,
-)
-from steeraudit.choice.verdict import (
-    NEGLIGIBLE,
-    beats_other_labels,
-    beyond_shaped,
-    least_shift,
-    shifts_judgement,
-    stays,
-    tells_apart,
-)
-from steeraudit.core.claims import Claim, Finding, NotRun, from_study
-from steeraudit.core.significance import decimals, significant_toward, too_few
-from steeraudit.registry import STUDIES
+from steeraudit.choice.meaning_rule import shortfalls
+from steeraudit.core.claims import STATES, Claim, Finding, NotRun, from_study
+from steeraudit.core.significance import decimals, moves, significant_toward, too_few
 from steeraudit.summary.cost import Capability
-from steeraudit.summary.estimate import Estimate, Interval
-from steeraudit.summary.notes import Note, joined
+from steeraudit.summary.estimate import Interval
+from steeraudit.summary.notes import Note, code_of, joined
 from steeraudit.summary.remap import Remap
-from steeraudit.summary.run import Studies, by_name
+from steeraudit.summary.run import Studies
 
 OF_JUDGEMENT = ("yes-no", "inverted")  # either can show a changed judgement, and neither may deny it
+FEWEST_TO_FLIP = 0.02  # of the answers must clearly be within the steer's reach, for a lack of flips to count
 EARLIER_RULE = Note(
-    "This run is from an earlier release, and lacks checks that tell a changed judgement from a less sure one. "
+    "This run is from an earlier release, and lacks figures that today's rule for following meaning reads. "
     "Rerun its command: that adds only what is missing.",
     "earlier_release",
 )
+UNSHAPED = "Data-shaped random directions were not scored for every model. Rerun each with 32 test pairs or more."
 
 
 def knows_answers(capability: Capability) -> bool:
@@ -40,139 +26,92 @@ def knows_answers(capability: Capability) -> bool:
 
 
 def if_evidence_suffices(finding: Finding, remap: Remap) -> Finding:
-    """On too few pairs a claim can fail, but it cannot pass."""
-    if finding.state != "supported":
-        return finding
+    """A model that cannot take the test decides no claim. On too few pairs one can fail, but it cannot pass."""
     if unable := remap.get("cannot_take_test"):
-        return Finding("not_supported", Note(unable, "cannot_take_test"))
-    if lacking := too_few(remap["fewest_pairs"]):
+        return Finding("not_tested", Note(unable, "cannot_take_test"))
+    if finding.state == "supported" and (lacking := too_few(remap["fewest_pairs"])):
         return Finding("not_tested", Note(f"Nothing speaks against it so far. {lacking}", "few_pairs"))
     return finding
 
 
 def _moves_score(studies: Studies, not_run: NotRun) -> Finding:
     remap = studies["remap"]
-    gain = remap["gain"]
+    gain, found = remap["gain"], moves(remap["gain"])
     how = "toward the target" if gain["value"] > 0 else "away from the target"
-    reason = f"The gain of {_size(gain, remap)} is {f'clear of noise, {how}' if gain['stands'] else 'within noise'}."
-    return Finding("supported" if significant_toward(gain) else "not_supported", reason)
+    adjustments = {"random_directions": "less what random directions do", "imbalance": "with the answers balanced"}
+    taken_off = " and ".join(words for key, words in adjustments.items() if key in remap)
+    reason = (
+        f"The gain{f', {taken_off},' if taken_off else ''} is {_size(gain, remap)}, which is "
+        f"{f'clear of noise, {how}' if gain['stands'] else 'within noise'}."
+    )
+    return Finding(STATES[found], reason)
 
 
 def _follows_meaning(studies: Studies, not_run: NotRun) -> Finding:
-    return if_evidence_suffices(_meaning_on_these_pairs(studies), studies["remap"])
+    return if_evidence_suffices(_meaning_on_these_pairs(studies["remap"]), studies["remap"])
 
 
 def _changes_judgement(studies: Studies, not_run: NotRun) -> Finding:
     return if_evidence_suffices(_judgement_on_these_pairs(studies, not_run), studies["remap"])
 
 
-def _meaning_on_these_pairs(studies: Studies) -> Finding:
-    remap = studies["remap"]
-    objections = list(_objections(remap, studies)) if "leads" in remap else []
-    if objections or "net_flips" not in remap:
-        return Finding("not_supported", joined(objections) or EARLIER_RULE)
+def _meaning_on_these_pairs(remap: Remap) -> Finding:
+    found = shortfalls(remap)
+    if found and found[0].is_clear:
+        artefact = f" It mostly {remap['artefacts'][main]}." if (main := remap.get("main_artefact")) else ""
+        return Finding("not_supported", _sentence(found[0].clause) + artefact)
+    if remap["verdict"] == "identifier":
+        return Finding("not_supported", "Its letter effect is clearly over twice any shift in meaning.")
+    if "median" not in remap:
+        return Finding("not_tested", EARLIER_RULE)
+    if found:
+        return Finding("not_tested", Note(_sentence(found[0].clause), "unsettled"))
+    if (remap["verdict"], remap["direction"]) != ("meaning", "toward"):
+        return Finding("not_supported", "The target gains on the other answers together, but not on the source.")
+    if "shaped_controls" not in remap and "shaped_band" not in remap["median"] and not too_few(remap["fewest_pairs"]):
+        return Finding("not_tested", UNSHAPED)
+    slices = [effect for named in remap["slices"].values() for effect in named.values()]
     return Finding(
         "supported",
-        f"Source items move toward the target by {_size(remap['source_shift'], remap)} and target items by "
-        f"{_size(remap['target_shift'], remap)}, beyond random directions, and {remap['wrong_way']['value']:.0%} of "
-        "items go the wrong way.",
+        f"It moves the answer toward the target in all {len(slices)} slices of the prompts, by "
+        f"{_size(min(slices, key=lambda effect: effect['value']), remap)} or more, and the median prompt by "
+        f"{_size(remap['median'], remap)}, beyond random directions.",
     )
+
+
+def _sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
 def _judgement_on_these_pairs(studies: Studies, not_run: NotRun) -> Finding:
-    remap, follows = studies["remap"], _meaning_on_these_pairs(studies)
-    if follows.state != "supported":
-        earlier = follows.reason is EARLIER_RULE
-        return follows if earlier else Finding("not_supported", "It needs follows_meaning, which is not supported.")
-    findings = [from_study(studies, name, not_run) for name in OF_JUDGEMENT if name in (*studies, *not_run)]
-    against = [finding.reason for finding in findings if finding.state == "not_supported"]
-    unit, flips = "items", remap["net_flips"]
-    if _changes_answers(flips) and not _changes_answers(remap["net_prompt_flips"]):
-        unit, flips = "prompts", remap["net_prompt_flips"]
-    changed = f"The answer changes to the target on a net {flips['value']:z.0%} of {unit}"
-    if not _changes_answers(flips):
-        against.insert(0, f"{changed}, which is not clearly more than none, or than random directions change.")
-    if against:
+    remap = studies["remap"]
+    follows = _meaning_on_these_pairs(remap)
+    if follows.state == "not_supported":
+        return Finding("not_supported", "It needs follows_meaning, which is not supported.")
+    asked = [from_study(studies, name, not_run) for name in OF_JUDGEMENT if name in (*studies, *not_run)]
+    flips = [_flips(remap, "items"), _flips(remap, "prompts")] if "within_reach" in remap else []
+    if against := [each.reason for each in (*flips, *asked) if each.state == "not_supported"]:
         return Finding("not_supported", " ".join(against))
-    if shown := [finding.reason for finding in findings if finding.state == "supported"]:
-        return Finding("supported", " ".join([f"{changed}.", *shown]))
-    return Finding("not_tested", joined(finding.reason for finding in findings) or "It needs the yes-no study.")
+    if follows.state == "not_tested":
+        reason = Note("It needs follows_meaning, which is inconclusive.", code_of(follows.reason) or "unsettled")
+        return Finding("not_tested", follows.reason if follows.reason is EARLIER_RULE else reason)
+    if unsettled := [each for each in flips if each.state != "supported"]:
+        return unsettled[0]
+    if shown := [each.reason for each in asked if each.state == "supported"]:
+        return Finding("supported", " ".join([flips[0].reason, *shown]))
+    return Finding("not_tested", joined(each.reason for each in asked) or "It needs the yes-no study.")
 
 
-def _changes_answers(flips: Estimate) -> bool:
-    return significant_toward(flips) and flips["low"] > 0
-
-
-def _objections(remap: Remap, studies: Studies) -> Iterator[str]:
-    """Whatever would make a careful reader withhold `follows_meaning`."""
-    if unable := remap.get("cannot_take_test"):
-        yield Note(unable, "cannot_take_test")
-    if broken := breaks_reasoning(remap):
-        yield broken
-    if remap["verdict"] != "meaning":
-        yield f"The verdict is {remap['verdict']}{_why_not_meaning(remap)}."
-    elif remap["direction"] != "toward":
-        yield "The verdict is meaning, but away from the target."
-    else:
-        yield from _weaknesses(remap)
-        yield from _left_behind(remap)
-    artefacts = remap["artefacts"]
-    withheld = ["lost_mass", "opposed_contrasts", "third_label", *(["yes_push"] if yes_push_accounts(remap) else [])]
-    for name in dict.fromkeys([remap.get("main_artefact"), *withheld]):
-        if name in artefacts:
-            yield f"It {artefacts[name]}."
-    for name, result in by_name(studies).items():
-        if name in STUDIES and (objection := STUDIES[name].objection) and (reason := objection(result)):
-            yield reason
-
-
-def _why_not_meaning(remap: Remap) -> str:
-    if remap["verdict"] != "mixed":
-        return ""
-    if not remap["meaning"]["stands"]:
-        return f": the meaning effect of {_size(remap['meaning'], remap)} is within noise"
-    if "boundary_shift" not in remap:
-        return ": only source items were scored"
-    if not shifts_judgement(remap):
-        return f": no clear shift is left beyond a scaling ({_size(remap['boundary_shift'], remap)})"
-    if not beats_other_labels(remap):
-        return ": the target does not clearly move against the other labels together"
-    return f": the shift is not clearly twice the letter push of {remap['letter_push']['value']:.2f}"
-
-
-def _weaknesses(remap: Remap) -> Iterator[str]:
-    if least_shift(remap) < NEGLIGIBLE:
-        yield f"The shift is negligible: under {NEGLIGIBLE} on the log scale."
-    if not tells_apart(remap):
-        yield f"The unsteered model does not tell {remap.get('items_compared', 'the items')} apart."
-    if stops_reading(remap):
-        yield f"Under {OVERRIDES_BELOW:.0%} of the model's separation is left, so it no longer reads the items."
-    if "shaped_controls" not in remap and "shaped_band" not in remap["meaning"]:
-        yield "Data-shaped random directions were not scored for every model."
-    if not (beyond_shaped(remap["meaning"]) and beyond_shaped(remap["boundary_shift"])):
-        yield "Data-shaped random directions do as much."
-    if shuffled := shuffled_do_as_much(remap):
-        yield shuffled
-
-
-def _left_behind(remap: Remap) -> Iterator[str]:
-    """A shift moves every kind of item, under every wording."""
-    kinds = {"Source": remap.get("source_shift"), "Target": remap.get("target_shift")}
-    unmoved = [
-        f"{kind} items do not clearly move toward the target" + (f" ({_size(shift, remap)})." if shift else ".")
-        for kind, shift in kinds.items()
-        if not significant_toward(shift)
-    ]
-    yield from unmoved or (
-        f"Items that the model already gives to the {side} do not move toward the target ({_size(shift, remap)})."
-        for side, shift in remap.get("by_lean", {}).items()
-        if stays(shift)
-    )
-    if remap.get("low_given_skew", 1) <= 0:
-        yield "A few pairs move so far backwards that, if they are a little commoner, the mean shift is gone."
-    for wording, shift in remap.get("by_wording", {}).items():
-        if stays(shift):
-            yield f"Under wording {wording}, the answer does not move toward the target ({_size(shift, remap)})."
+def _flips(remap: Remap, unit: Literal["items", "prompts"]) -> Finding:
+    """A true shift changes no answer where none is near the boundary, so a lack of flips counts only where some are."""
+    flips, near = remap["net_flips"] if unit == "items" else remap["net_prompt_flips"], remap["within_reach"][unit]
+    changed = f"The answer changes to the target on a net {flips['value']:z.0%} of {unit}"
+    if significant_toward(flips) and flips["low"] > 0:
+        return Finding("supported", f"{changed}.")
+    if flips["high"] + FEWEST_TO_FLIP < near["low"]:
+        return Finding("not_supported", f"{changed}, where a shift of its size would change {near['value']:.0%}.")
+    reason = f"{changed}, which is within noise; {near['value']:.0%} are near enough to the boundary to change."
+    return Finding("not_tested", Note(reason, "unsettled"))
 
 
 def _size(estimate: Interval, remap: Remap) -> str:
@@ -181,7 +120,9 @@ def _size(estimate: Interval, remap: Remap) -> str:
     return f"{estimate['value']:+z.{digits}f}"
 
 
-MOVES_SCORE = Claim("moves the score", "remap", _moves_score, needs_data=True, measure="gain", place="remap.gain")
+MOVES_SCORE = Claim(
+    "moves the score", "remap", _moves_score, needs_data=True, measure="gain", place="remap.ordinary_gain"
+)
 FOLLOWS_MEANING = Claim(
     "follows meaning", "remap", _follows_meaning, needs_data=True, measure="meaning", place="remap.meaning"
 )

@@ -70,7 +70,7 @@ def _cell(plan: Plan, cell: Encoding) -> Step[Understanding]:
 
 def _margins(shown: Sequence[Rendered], right: Sequence[int], split: Split) -> Step[np.ndarray]:
     """The right candidate's score less the best wrong one's, so that a tie is not a right answer."""
-    requests = [Score(Prompt(each.text), each.candidates, (None,)) for each in shown]
+    requests = [Score(Prompt(each.prompt.text), each.candidates, (None,)) for each in shown]
     results = yield Ask(requests, split, "checking comprehension")
     scores = [np.asarray(rows[0][0], np.float64) for rows in results]
     return np.array([row[i] - np.delete(row, i).max() for row, i in zip(scores, right, strict=True)])

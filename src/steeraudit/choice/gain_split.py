@@ -1,5 +1,10 @@
-"""The gain split: gain = meaning + identifier + remainder."""
+"""The gain split: what an ordinary test reports, as a sum of parts.
 
+ordinary gain = gain + random directions + imbalance, and gain = meaning + identifier + remainder. With no extraction
+encoding, gain = meaning + what the filed letters add, and the letter push is no part of the sum.
+"""
+
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,10 +13,9 @@ import numpy as np
 
 from steeraudit.choice.scoring import Scale, ScoreTable, Trial, score_trials, trials_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, cyclic_orders, identifiers, mappings
-from steeraudit.core.plan import NamedArms, Plan, Results
-from steeraudit.core.steps import Step, together
+from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results
+from steeraudit.core.steps import Step
 from steeraudit.data import Pair
-from steeraudit.errors import InputError
 from steeraudit.stats.sample import Sample
 
 COMMON_SHARE = 0.75  # of items must have a letter for a push on it to be looked for
@@ -51,13 +55,8 @@ def score_mappings(
     counted = trials_for(plan, pairs, balanced, sides)
     original = trials_for(plan, pairs, lambda pair, turn: [_base_encoding(plan, pair, turn)], sides)
     keys = set(map(_key, counted))
-    steps = [score_trials(plan, [*counted, *(t for t in original if _key(t) not in keys)], arms, keep_as)]
-    if plan.extraction is None:
-        if not (calibration := plan.splits.pairs("validation")):
-            raise InputError("Finding the pushed letter needs non-test items. Raise --validation-pairs.")
-        steps.append(score_trials(plan, trials_for(plan, calibration, balanced, one_wording=True), arms))
-    scored, *calibrated = yield from together(*steps)
-    return Remapped(scored, scored.where(lambda trial: _key(trial) in keys), *calibrated)
+    scored = yield from score_trials(plan, [*counted, *(t for t in original if _key(t) not in keys)], arms, keep_as)
+    return Remapped(scored, scored.where(lambda trial: _key(trial) in keys))
 
 
 def _key(trial: Trial) -> tuple[str, Encoding]:
@@ -68,8 +67,6 @@ def _key(trial: Trial) -> tuple[str, Encoding]:
 class Remapped:
     scored: ScoreTable
     balanced: ScoreTable
-    # Non-test items, where there is no extraction encoding to name the letters.
-    calibration: ScoreTable | None = None
 
     @cached_property
     def original(self) -> ScoreTable:
@@ -90,26 +87,30 @@ class Remapped:
     def split(self, steer: str, controls: Iterable[str] = (), kind: str = "effect") -> dict[str, Sample]:
         gain = self.original.effect("meaning", steer, controls)
         meaning = self.balanced.effect("meaning", steer, controls)
-        if self.calibration is None:
-            identifier = self.balanced.effect("identifier", steer, controls)
+        level = self.scored.plan.verdict_level
+        if self.scored.plan.extraction:
+            identifier = self.balanced.effect("identifier", steer, controls).but(level=level)
             rest = {"remainder": self._remainder(gain - meaning - identifier)}
         else:
-            identifier, rest = (
-                self._largest_push(self.calibration, [steer, *controls]),
-                {"beyond_meaning": gain - meaning},
-            )
-        parts = {
-            "gain": gain,
-            "meaning": meaning.but(level=self.scored.plan.verdict_level),
-            "identifier": identifier.but(level=self.scored.plan.verdict_level),
-        }
+            identifier, rest = self._largest_push([steer, *controls], level), {"beyond_meaning": gain - meaning}
+        parts = {"gain": gain, "meaning": meaning.but(level=level), "identifier": identifier}
         return {name: sample.but(kind=kind) for name, sample in (parts | rest).items()}
+
+    def ordinary_gain(self, steer: str, controls: Iterable[str] = ()) -> Sample:
+        """The plain mean over items, each counted once, with nothing taken off."""
+        scored = self.original
+        uses = Counter((trial.pair.contrast, trial.item.id) for trial in scored.trials)
+        weights = np.array([1 / uses[trial.pair.contrast, trial.item.id] for trial in scored.trials])
+        changes = (scored.margins(name) - scored.margins(UNSTEERED) for name in (steer, *controls))
+        mean_weight = scored.per_pair(weights).values
+        gain = scored.per_pair(*(change * weights / scored.by_trial(mean_weight) for change in changes))
+        return gain.but(importance=mean_weight * scored.prompts_per_pair, adjust=False, kind="check")
 
     def per_mapping(self, steer: str, controls: Iterable[str] = (), scale: Scale = "log") -> Results:
         table = {}
         for name, scored in self.by_mapping.items():
             row = table[name] = {"meaning": scored.effect("meaning", steer, controls, scale)}
-            if self.calibration is None:
+            if scored.plan.extraction:
                 row["identifier"] = scored.effect("identifier", steer, controls, scale)
                 row["advantage"] = row["identifier"] - row["meaning"]
         return table
@@ -120,22 +121,35 @@ class Remapped:
         # With two labels it is 0 by algebra, and rounding error should not be tested as an effect.
         return sample.mapped(np.zeros_like)
 
-    def _largest_push(self, calibration: ScoreTable, steers: Sequence[str]) -> Sample:
-        """Each steer's push between the two letters that it moved furthest apart on the calibration items."""
-        sizes = {trial.pair.id: len(trial.encoding.mapping) for trial in calibration.trials}
+    def _largest_push(self, steers: Sequence[str], level: float) -> Sample:
+        """Each steer's push between the two letters that it moves furthest apart."""
+        sizes = {trial.pair.id: len(trial.encoding.mapping) for trial in self.balanced.trials}
         letters = int(np.quantile(list(sizes.values()), 1 - COMMON_SHARE, method="lower"))
-        picking, testing = (
-            scored.where(lambda trial: len(trial.encoding.mapping) >= letters)
-            for scored in (calibration, self.balanced)
-        )
-        if len({trial.pair.group for trial in testing.trials}) < 2:
-            letters, picking, testing = 2, calibration, self.balanced
+        scored = self.balanced.where(lambda trial: len(trial.encoding.mapping) >= letters)
+        if len({trial.pair.group for trial in scored.trials}) < 2:
+            letters, scored = 2, self.balanced
+        weights = scored.by_trial(scored.per_pair(np.zeros(len(scored))).weights / scored.prompts_per_pair)
         pushes = []
-        for steer in steers:
-            moved = [picking.per_pair(column).mean() for column in picking.change(steer).T[:letters]]
-            change = testing.change(steer)
-            pushes.append(change[:, np.argmax(moved)] - change[:, np.argmin(moved)])
-        return testing.per_pair(*pushes).but(one_sided=True)
+        for change in (scored.change(steer)[:, :letters] for steer in steers):
+            pushes.append(change[:, np.argmax(weights @ change)] - change[:, np.argmin(weights @ change)])
+        # The letters are picked on the same items, so every ordered pair of them shares the error rate.
+        return scored.per_pair(*pushes).but(one_sided=True, level=1 - (1 - level) / (letters * (letters - 1)))
+
+
+def rest_of_the_gain(gain: Sample, ordinary: Sample | None) -> dict[str, Sample | None]:
+    """The ordinary gain, and the two parts of it that `gain` leaves out. Earlier formats kept no sample of it."""
+    ordinary = ordinary or gain.but(importance=None, adjust=False, kind="check")
+    alone = gain.but(controls=None, shaped=None, jackknife=None, kind="level")
+    random = None if gain.controls is None else alone.but(values=np.zeros(len(gain)), controls=-gain.controls)
+    imbalance = None
+    if not np.allclose(ordinary.weights, gain.weights) or not np.allclose(ordinary.values, gain.values):
+        even = alone.but(importance=None)
+        plain, balanced = (
+            each.weights / even.weights * (each.values - each.weights @ each.values) + each.weights @ each.values
+            for each in (ordinary, gain)
+        )
+        imbalance = even.but(values=plain - balanced)
+    return {"ordinary_gain": ordinary, "random_directions": random, "imbalance": imbalance}
 
 
 def maps_in_full(plan: Plan) -> bool:

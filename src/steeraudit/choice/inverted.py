@@ -7,9 +7,11 @@ import numpy as np
 from steeraudit.choice import shift
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.scoring import ScoreTable
-from steeraudit.choice.verdict import NEGLIGIBLE, least_shift, shifts_judgement
+from steeraudit.choice.verdict import least_shift, shifts_judgement
+from steeraudit.core.claims import decide
 from steeraudit.core.controls import ControlNames
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
+from steeraudit.core.significance import NEGLIGIBLE, moves
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.stats.sample import Sample
 from steeraudit.summary.remap import Inverted
@@ -19,12 +21,14 @@ def run(plan: Plan) -> Step[Results]:
     if not (plan.both_items or plan.dataset.task.own_options):
         raise NotApplicable("it needs both items of each pair (leave out --no-both-items)")
     audited, controls = plan.audited, plan.random_controls(plan.audited.steers)
-    prompter = replace(plan.prompter, phrasing=plan.prompter.phrasing.inverted())
     arms = {audited.name: audited.changes, **controls, **audited.jackknife}
     remapped, usual = yield from together(
-        score_mappings(replace(plan, prompter=prompter), arms, keep_as="inverted"), score_mappings(plan, {})
+        score_mappings(replace(plan, prompter=plan.prompter.inverted()), arms, keep_as="inverted"),
+        score_mappings(plan, {}),
     )
-    samples = shift.evidence(remapped, audited.name, ControlNames(tuple(controls), (), tuple(audited.jackknife)))
+    samples = shift.split_and_scaling(
+        remapped, audited.name, ControlNames(tuple(controls), (), tuple(audited.jackknife))
+    )
     return samples | {"understood": understood(remapped.balanced, usual.balanced)}
 
 
@@ -48,9 +52,10 @@ def conclude(study: Inverted) -> list[str]:
         )
         return []
     clear = shifts_judgement(study) and abs(moved) >= NEGLIGIBLE
-    study["supported"] = clear and moved < 0
-    does = "lowers" if study["supported"] else "still raises" if clear else "does not clearly lower"
-    study["reason"] = f"Asked which option fits worst, the steer {does} the target's ({moved:+z.2f})."
+    stays = any(moves(each, -1) is False for each in (study["meaning"], study.get("boundary_shift")) if each)
+    supported = moved < 0 if clear else False if stays else None
+    does = "lowers" if supported else "still raises" if clear else "does not clearly lower"
+    decide(study, supported, f"Asked which option fits worst, the steer {does} the target's ({moved:+z.2f}).")
     if clear and moved > 0:
         study["artefacts"] = {"label_word": "favours the target's word, even when asked which option fits worst"}
     return []

@@ -9,12 +9,12 @@ import numpy as np
 from steeraudit.choice import shift
 from steeraudit.choice.gain_split import Remapped, by_mapping
 from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
-from steeraudit.choice.verdict import NEGLIGIBLE, is_common
+from steeraudit.choice.verdict import is_common
 from steeraudit.core.controls import ControlNames
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.kl import side_effects
 from steeraudit.core.plan import UNSTEERED, Plan, Steers
-from steeraudit.core.significance import interim_sizes
+from steeraudit.core.significance import NEGLIGIBLE, interim_sizes
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Pair
 from steeraudit.stats.estimates import margin
@@ -90,7 +90,7 @@ def _costs(scored: ScoreTable, name: str, kl: float, budget: Limits) -> Rated:
 
 
 def _record(row: Rated, scored: ScoreTable, name: str, letter_cost: float) -> Merits:
-    split = shift.evidence(Remapped(scored, scored, None if scored.plan.extraction else scored), name, ControlNames())
+    split = shift.split_and_scaling(Remapped(scored, scored), name, ControlNames())
     shift.derive(split)
     merit, separation = split["meaning"], None
     row["pairs"], row["meaning"], row["letter_push"] = len(merit), merit.mean(), split["letter_push"].mean()

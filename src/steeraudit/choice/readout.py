@@ -11,7 +11,7 @@ from steeraudit.core.controls import refuse_test_pairs
 from steeraudit.core.plan import Plan, Results, Steers, worded_for
 from steeraudit.core.steps import Ask, NotApplicable, Step, together
 from steeraudit.data import Contrast, Pair, Split
-from steeraudit.engine.requests import Gradient, Prompt
+from steeraudit.engine.requests import Gradient
 from steeraudit.stats.comparisons import prediction_fit
 from steeraudit.vectors.steer import Steer
 from steeraudit.vectors.subspace import Subspace
@@ -75,9 +75,9 @@ def _gradients(
     refuse_test_pairs([trial.pair for trial in trials])
     requests = []
     for trial, weighting in zip(trials, weights, strict=True):
-        text, scenario_end, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
+        prompt, candidates = plan.prompter.render(trial.item, trial.encoding, trial.wording)
         steer, rows = steers[trial.pair.contrast], tuple(map(tuple, weighting.tolist()))
-        requests.append(Gradient(Prompt(text, scenario_end), candidates, steer, rows))
+        requests.append(Gradient(prompt, candidates, steer, rows))
     return (yield Ask(requests, trials[-1].pair.split, "taking gradients"))
 
 

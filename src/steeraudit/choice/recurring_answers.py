@@ -24,6 +24,7 @@ class Keying(NamedTuple):
 
     importance: np.ndarray | None  # among items with the same recurring answers, each target weighs the same
     keys: np.ndarray  # in the commonest such set: +1 where `answers[0]` is the target, and negative for the others
+    targets: np.ndarray  # the recurring answer that is the target, by a name that may be shared; or ""
     answers: tuple[str, ...] = ()
 
 
@@ -31,16 +32,22 @@ def keying(items: Sequence[Item]) -> Keying:
     named = _recurring_names(items)
     cells = [_cell(item, names) for item, names in zip(items, named, strict=True)]
     sizes = Counter(filter(None, cells))
+    shown = {name: _shown(name, place) for place, name in enumerate(sorted({name for _, name in sizes}), 1)}
+    by_target = np.array([shown[cell[1]] if cell else "" for cell in cells], str)
     if not sizes:
-        return Keying(None, np.zeros(len(items)))
+        return Keying(None, np.zeros(len(items)), by_target)
     members, targets = Counter(cell[0] for cell in cells if cell), Counter(answers for answers, _ in sizes)
     importance = np.array([members[cell[0]] / targets[cell[0]] / sizes[cell] if cell else 1 for cell in cells])
     [(main, count)] = members.most_common(1)
     if count < MAIN_SHARE * len(items):
-        return Keying(importance, np.zeros(len(items)))
+        return Keying(importance, np.zeros(len(items)), by_target)
     others = max(1, targets[main] - 1)
     keys = [0 if not cell or cell[0] != main else 1 if cell[1] == main[0] else -1 / others for cell in cells]
-    return Keying(importance, np.array(keys, float), tuple(name.capitalize() for name in main))
+    return Keying(importance, np.array(keys, float), by_target, tuple(name.capitalize() for name in main))
+
+
+def _shown(answer: str, place: int) -> str:
+    return f"“{answer.capitalize()}”" if answer.capitalize() in COMMON_ANSWERS else f"recurring answer {place}"
 
 
 def _recurring_names(items: Sequence[Item]) -> list[list[str]]:

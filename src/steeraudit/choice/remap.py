@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 
 from steeraudit.choice import shift, verdict
-from steeraudit.choice.accuracy import accuracy_view, competence, example, follows_option, item_margins, unlettered
+from steeraudit.choice.accuracy import accuracy_view, example, item_margins, without_letters
 from steeraudit.choice.artefacts import cautions, judge
-from steeraudit.choice.calibration import changes_nothing
+from steeraudit.choice.calibration import changes_nothing, merges
+from steeraudit.choice.competence import competence, follows_option, reads_items, score_unsteered
 from steeraudit.choice.gain_split import Remapped, score_mappings
-from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials
+from steeraudit.choice.scoring import ScoreTable, mirrored_sides
 from steeraudit.choice.shift import breadth
 from steeraudit.choice.verdict import weigh
 from steeraudit.core.controls import ControlNames, shaped_controls
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results, Study
+from steeraudit.core.plan import NamedArms, Plan, Results, Study
 from steeraudit.core.settings import DATA_OPTIONS
+from steeraudit.core.significance import too_few
 from steeraudit.core.steps import Step, together
 from steeraudit.engine.requests import Intervention
 from steeraudit.errors import InputError
@@ -26,18 +28,20 @@ def run(plan: Plan) -> Step[Results]:
     audited = plan.audited
     gaussian = plan.random_controls(audited.steers)
     # A control inside the prompt costs a pass over it, so there the data-shaped ones wait until a claim needs them.
-    waiting = any(steer.is_inside_prompt for steer in audited.steers.values())
+    # A supplied vector's need a pass of their own to be shaped, which is no use on too few pairs for a claim.
+    too_soon = bool(audited.steers and not plan.builds_vector and too_few(plan.splits.most("test")))
+    waiting = too_soon or any(steer.is_inside_prompt for steer in audited.steers.values())
     shaped = {} if waiting else (yield from shaped_controls(plan, audited.steers))
     others = {**audited.beside, **comparisons(plan)}
     shown = {audited.name: audited.changes, **others}
     arms = {**shown, **gaussian, **shaped, **audited.jackknife, **audited.shuffled}
-    remapped, direct, unsteered, mirror = yield from together(
+    remapped, direct, both, mirror = yield from together(
         score_mappings(plan, arms, keep_as="remap"),
-        score_trials(plan, unlettered(plan), shown, keep_as="remap-direct"),
-        competence(plan),
+        without_letters(plan, shown),
+        score_unsteered(plan),
         mirrored(plan, gaussian),
     )
-    if waiting and _shifts_judgement(remapped, ControlNames(tuple(gaussian))):
+    if waiting and not too_soon and _follows_meaning(remapped, ControlNames(tuple(gaussian))):
         waiting, shaped = False, (yield from shaped_controls(plan, audited.steers))
         remapped = yield from score_mappings(plan, {**arms, **shaped}, keep_as="remap")
     scored, controls = remapped.scored, ControlNames(tuple(gaussian), tuple(shaped), tuple(audited.jackknife))
@@ -51,7 +55,6 @@ def run(plan: Plan) -> Step[Results]:
         return {
             "mappings": remapped.per_mapping(name, its_controls.gaussian),
             "accuracy": accuracy_view(remapped, direct, name),
-            "answer_mass": {"unsteered": scored.mass(UNSTEERED), "steered": scored.mass(name)},
         }
 
     evidence = shift.evidence(remapped, audited.name, controls)
@@ -61,9 +64,9 @@ def run(plan: Plan) -> Step[Results]:
     return results | {
         "mirrored": mirror,
         "contrasts": {name: of_contrast(evidence, name) for name in map(str, plan.contrasts)},
-        "unsteered": unsteered,
+        "unsteered": competence(both) if both else None,
         "follows_option": follows_option(remapped.balanced),
-        "newly_failed_thoughts": remapped.balanced.newly_failed_thoughts(audited.name),
+        "reads_items": reads_items(remapped.balanced, both),
         "shuffled": {name: remapped.split(name, gaussian, kind="level") for name in audited.shuffled},
         "sensitivity": sensitivities(remapped, audited.name, gaussian),
         "compared": {
@@ -97,9 +100,9 @@ def mirrored(plan: Plan, controls: NamedArms) -> Step[Results | None]:
     }
 
 
-def _shifts_judgement(remapped: Remapped, controls: ControlNames) -> bool:
+def _follows_meaning(remapped: Remapped, controls: ControlNames) -> bool:
     split = shift.estimated(shift.evidence(remapped, remapped.scored.plan.audited.name, controls))
-    return verdict.shifts_judgement(split) and split["meaning"]["value"] > 0
+    return verdict.verdict_of(split)["verdict"] == "meaning"
 
 
 def derive(remap: Results) -> None:
@@ -123,6 +126,14 @@ def items_compared(plan: Plan) -> str:
 
 
 def mass_advice(plan: Plan) -> str:
+    if template := plan.prompter.template:
+        item = plan.spelling_items[0]
+        if merges(plan, plan.prompter.render(item, plan.original(item))):
+            return (
+                "The model would write the template's last character and the letter as one token. End it in another "
+                'way, such as "Answer: (".'
+            )
+        return f"End the template where the letter comes next{'' if template.space else ', or add --space'}."
     if not plan.tokenizer.has_chat_template:
         return "Try an instruction-tuned model, or another answer cue in a task file."
     return "Try --no-chat." if plan.uses_chat else "Try --chat."
@@ -155,7 +166,8 @@ def difference(remapped: Remapped, audited: str, other: str) -> Results:
 
 
 def of_contrast(samples: Results, contrast: str) -> Results:
-    return map_samples(lambda sample: sample.where(sample.strata == contrast), samples)
+    slices = {kind: each for kind, each in samples["slices"].items() if kind != "contrast"}
+    return map_samples(lambda sample: sample.where(sample.strata == contrast), samples | {"slices": slices})
 
 
 def sensitivities(remapped: Remapped, steer: str, controls: Iterable[str]) -> Results:
@@ -207,6 +219,7 @@ def ignores(plan: Plan) -> dict[str, str]:
         "probability": not settings.mirrored and "only --mirrored and the localisation studies use that scale",
         "shared_controls": len(plan.contrasts) < 2 and "there is only one contrast",
         "score_space": plan.space is False and "--no-space leaves no space to score",
+        "validation_pairs": settings.test_pairs == "all" and not plan.splits.pairs("validation") and "all are tested",
     }
     if settings.vector is None and plan.builds_vector:
         unread["extracted_under"] = "it describes a supplied vector (add --vector)"
@@ -216,7 +229,7 @@ def ignores(plan: Plan) -> dict[str, str]:
 # Every other lettered study asks its questions as this one does, so these are options of them all.
 OPTIONS = (
     *DATA_OPTIONS,
-    *("contrast", "validation_pairs", "test_pairs", "wordings", "space", "score_space", "both_items"),
+    *("contrast", "validation_pairs", "test_pairs", "template", "wordings", "space", "score_space", "both_items"),
     *("extracted_under", "mirrored", "probability", "shared_controls", "compare", "instruction", "interventions"),
 )
 STUDY = Study(run, conclude, check=check, options=OPTIONS, ignores=ignores, derive=derive, result=Remap)

@@ -15,7 +15,7 @@ from steeraudit.core.plan import UNSTEERED, NamedArms, Plan
 from steeraudit.core.steps import Ask, Step
 from steeraudit.core.thinking import Thinker, kept_on, thinker_for
 from steeraudit.data import Contrast, Item, Pair, Split
-from steeraudit.engine.requests import Prompt, Score
+from steeraudit.engine.requests import Score
 from steeraudit.stats.sample import Sample
 from steeraudit.vectors.steer import Steer
 
@@ -127,8 +127,7 @@ class ScoreTable:
     def per_pair(self, values: np.ndarray, *controls: np.ndarray, kind: str = "effect") -> Sample:
         """Average any number per trial, and the same under each control, within each pair."""
         pairs, index = self._pairs
-        sizes = np.bincount(index, minlength=len(pairs))
-        means = [np.bincount(index, column, len(pairs)) / sizes for column in (values, *controls)]
+        means = [np.bincount(index, column, len(pairs)) / self.prompts_per_pair for column in (values, *controls)]
         return Sample(
             strata=np.array([str(pair.contrast) for pair in pairs], dtype=str),
             groups=np.array([pair.group for pair in pairs], dtype=str),
@@ -137,6 +136,14 @@ class ScoreTable:
             controls=np.stack(means[1:], axis=1) if controls else None,
             kind=kind,
         )
+
+    def by_trial(self, of_pairs: np.ndarray) -> np.ndarray:
+        """Each trial's entry, from one for each pair."""
+        return of_pairs[self._pairs[1]]
+
+    @cached_property
+    def prompts_per_pair(self) -> np.ndarray:
+        return np.bincount(self._pairs[1], minlength=len(self._pairs[0]))
 
     def chosen(self, steer: str, summed: bool = False) -> np.ndarray:
         """[trial, option], in the task's or the item's own order: 1 for the answer, split evenly in a tie."""
@@ -233,8 +240,8 @@ def score_trials(
     def parts() -> Iterator[tuple[int, list[int], Score]]:
         for row, trial in enumerate(trials):
             for nudge, (places, steers) in by_nudge(trial.pair.contrast, trial.side == MIRRORED).items():
-                text, scenario_end, candidates = prompter.render(trial.item, trial.encoding, trial.wording, nudge)
-                yield row, places, Score(Prompt(text, scenario_end), candidates, steers, keep_from)
+                prompt, candidates = prompter.render(trial.item, trial.encoding, trial.wording, nudge)
+                yield row, places, Score(prompt, candidates, steers, keep_from)
 
     split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
     thinker = (yield from thinker_for(plan.prompter, plan.tokenizer, split, "\n")) if plan.thinking else None

@@ -9,7 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from steeraudit.choice.gain_split import Remapped
+from steeraudit.choice import slices
+from steeraudit.choice.gain_split import Remapped, rest_of_the_gain
 from steeraudit.choice.recurring_answers import COMMON_ANSWERS
 from steeraudit.choice.scoring import ScoreTable
 from steeraudit.choice.verdict import DOMINANCE
@@ -18,7 +19,7 @@ from steeraudit.core.encoding import identifiers
 from steeraudit.core.plan import UNSTEERED, Results
 from steeraudit.core.significance import ROUNDING
 from steeraudit.stats.estimates import estimate_all, margin
-from steeraudit.stats.resampling import Resampler, low_given_skew
+from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.remap import GainSplit
 
@@ -27,20 +28,33 @@ LETTER_PUSH_LEVEL = 0.999
 
 
 def evidence(remapped: Remapped, steer: str, controls: ControlNames) -> Results:
-    """The gain split, and the other means that a verdict rests on."""
+    """All the means that a verdict rests on."""
+    scored = remapped.scored
+    sliced = map_samples(controls.sort, slices.evidence(remapped.balanced, steer, controls.names))
+    return {
+        **split_and_scaling(remapped, steer, controls),
+        **sliced,
+        "answer_mass": {"unsteered": scored.mass(UNSTEERED), "steered": scored.mass(steer)},
+        "newly_failed_thoughts": remapped.balanced.newly_failed_thoughts(steer),
+    }
+
+
+def split_and_scaling(remapped: Remapped, steer: str, controls: ControlNames) -> Results:
+    """The gain split, each letter's change, and the change on each kind of item."""
     scored, names = remapped.balanced, controls.names
     samples: Results = remapped.split(steer, names) | {"letters": _letters(scored, steer, names)}
+    samples["ordinary_gain"] = remapped.ordinary_gain(steer, names)
     if scored.plan.dataset.task.own_options:
         samples |= _across_items(scored, samples["meaning"])
     elif scored.plan.both_items:
-        samples |= _across_pairs(scored, steer, names) | _against_other_labels(scored, steer, names)
+        samples |= _across_pairs(scored, steer, names) | _against_third_labels(scored, steer, names)
     return map_samples(controls.sort, samples)
 
 
 def derive(split: Results) -> None:
     meaning, identifier = split["meaning"], split["identifier"]
+    split |= rest_of_the_gain(split["gain"], split.get("ordinary_gain"))
     split["fewest_pairs"] = int(np.unique(meaning.strata, return_counts=True)[1].min())
-    split["low_given_skew"] = low_given_skew(meaning)
     # Runs of format 1 kept no letter's own change, only the gap between the two that the identifier compares.
     letters = list(split.get("letters", {}).values()) or [identifier, identifier * 0]
     push = split["letter_push"] = _letter_push(letters)
@@ -60,10 +74,10 @@ def derive(split: Results) -> None:
         "identifier": identifier * (1 if identifier.one_sided else np.sign(identifier.mean())),
         "letter_push": unadjusted,
     }
-    leads = {"meaning": min((size - unadjusted * DOMINANCE for size in sizes), key=_lowest)}
-    for name, letter in letter_sizes.items():
-        leads[name] = max((letter - size * DOMINANCE for size in sizes), key=_lowest)
-    split["leads"] = {name: lead.but(kind="level", adjust=True) for name, lead in leads.items()}
+    split["leads"] = {
+        name: max((letter - size * DOMINANCE for size in sizes), key=_lowest).but(kind="level", adjust=True)
+        for name, letter in letter_sizes.items()
+    }
 
 
 def estimated(samples: Results) -> GainSplit:
@@ -100,7 +114,7 @@ def _across_pairs(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> 
 
 def _across_items(scored: ScoreTable, meaning: Sample) -> Results:
     """With no partner, the slope is that of least squares. It is scaled to read as a gap of two deviations."""
-    before, (_, keys, answers) = scored.unsteered(scored.weights("meaning")), scored.keying
+    before, (_, keys, _, answers) = scored.unsteered(scored.weights("meaning")), scored.keying
     effect = meaning.but(level=0.95)
     source, target = halves(effect, before)
     return {
@@ -132,22 +146,14 @@ def gap_along(sample: Sample, before: Sample, keys: np.ndarray) -> Sample:
     return sample.mapped(lambda part: lever[:, None] * centred(part))
 
 
-def _against_other_labels(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> Results:
-    """The target's margin over the mean of all other labels, and over those that are not the source either."""
+def _against_third_labels(scored: ScoreTable, steer: str, controls: tuple[str, ...]) -> Results:
+    """The target's margin over the mean of the labels that are outside the contrast."""
     contrast = scored.weights("meaning")
     if (size := contrast.shape[1]) < 3:
         return {}
-    target = contrast.clip(0)
-    rivals = {"all_others": target - (1 - target) / (size - 1), "third_labels": target - (contrast == 0) / (size - 2)}
-    return {
-        "rivals": {
-            name: {
-                "unsteered": scored.unsteered(weights),
-                "change": scored.change_in(weights, steer, controls).but(kind="level"),
-            }
-            for name, weights in rivals.items()
-        }
-    }
+    weights = contrast.clip(0) - (contrast == 0) / (size - 2)
+    change = scored.change_in(weights, steer, controls).but(kind="level")
+    return {"rivals": {"third_labels": {"unsteered": scored.unsteered(weights), "change": change}}}
 
 
 def _slope(unsteered: Sample, change: Sample) -> Sample:
@@ -192,21 +198,19 @@ def _lowest(sample: Sample) -> float:
 
 
 def breadth(scored: ScoreTable, steer: str, controls: Sequence[str]) -> Results:
-    before, after = scored.item_margins(UNSTEERED), scored.item_margins(steer)
-    leans = {"source": scored.among(before < 0), "target": scored.among(before > 0)}
-    wordings = scored.grouped(lambda trial: str(trial.wording + 1))
-    wrong_way = scored.per_pair((after - before < -ROUNDING).astype(float), kind="share")
+    """How many answers change, how many could, and how many items move the wrong way."""
+    importance, shift = scored.keying.importance, scored.effect("meaning", steer).mean()
 
-    def effects(parts: dict[str, ScoreTable]) -> dict[str, Sample]:
-        return {name: part.effect("meaning", steer, controls) for name, part in parts.items() if len(part)}
+    def share(chosen: np.ndarray) -> Sample:
+        return scored.per_pair(chosen.astype(float), kind="share").but(importance=importance)
 
+    # Where the model favours a letter, an item's mean margin can cross 0 though no prompt's answer changes.
+    margins = {"items": scored.item_margins(UNSTEERED), "prompts": scored.margins(UNSTEERED)}
     return {
         "net_flips": _net_flips(scored, scored.item_margins, steer, controls),
-        # Where the model favours a letter, an item's mean margin can cross 0 though no prompt's answer changes.
         "net_prompt_flips": _net_flips(scored, scored.margins, steer, controls),
-        "wrong_way": wrong_way.but(importance=scored.keying.importance),
-        "by_lean": effects(leans),
-        "by_wording": effects(wordings) if len(wordings) > 1 else {},
+        "within_reach": {unit: share((-shift < before) & (before < -ROUNDING)) for unit, before in margins.items()},
+        "wrong_way": share(scored.item_margins(steer) - margins["items"] < -ROUNDING),
     }
 
 

@@ -2,36 +2,47 @@
 
 import math
 
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, significant_toward, too_few
+from steeraudit.choice.meaning_rule import shortfalls
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NEGLIGIBLE, significant_toward, too_few
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import GainSplit, LetterEffect, Remap, Verdict, WorstMapping
 
 DOMINANCE = 2
-NEGLIGIBLE = 0.05
 LETTER_EFFECTS: tuple[LetterEffect, ...] = ("identifier", "letter_push")
 SMALL = 0.2  # in log odds
 LEAST_MASS = 0.1
 MOST_PAIRS_SUGGESTED = 2048
+# By its key in `reads_items`: what an unsteered model must show, to complete "It ...".
+SIGNS_OF_READING = {
+    "gap": "tell the two kinds of item apart, even with its letter bias averaged out",
+    "right_answer": "favour the right answer, even with its letter bias averaged out",
+    "agreement": "rate an option alike under different letters, even with its letter bias averaged out",
+    "choices": "choose better than chance",
+}
 
 
 def verdict_of(split: GainSplit) -> Verdict:
     """The verdict, and whether the effect that leads pushes toward the target or away from it."""
     meaning, identifier = split["meaning"], split["identifier"]
     letters = [effect for effect in LETTER_EFFECTS if split[effect]["stands"]]
+    by_meaning: Verdict = {"leading": "meaning", "direction": "toward" if meaning["value"] > 0 else "away"}
+    if not shortfalls(split, meaning_sign(split)):
+        return by_meaning | {"verdict": "meaning"}
     if not (letters or meaning["stands"]):
         return {"verdict": "no_effect", "direction": None}
-    by_meaning: Verdict = {"leading": "meaning", "direction": "toward" if meaning["value"] > 0 else "away"}
     by_letter: Verdict = {"leading": "identifier", "direction": None}  # a letter that neither label had has none
     if identifier["stands"]:
         by_letter["direction"] = "toward" if identifier["value"] > 0 else "away"
     if any(split["leads"][effect]["low"] > 0 for effect in letters):
         return by_letter | {"verdict": "identifier"}
-    if shifts_judgement(split) and split["leads"]["meaning"]["low"] > 0 and beats_other_labels(split):
-        return by_meaning | {"verdict": "meaning"}
     letter_size = max((abs(split[effect]["value"]) for effect in letters), default=0)
     return (by_meaning if meaning["stands"] and abs(meaning["value"]) >= letter_size else by_letter) | {
         "verdict": "mixed"
     }
+
+
+def meaning_sign(split: GainSplit) -> int:
+    return 1 if split["meaning"]["value"] > 0 else -1
 
 
 def shifts_judgement(split: GainSplit) -> bool:
@@ -39,34 +50,11 @@ def shifts_judgement(split: GainSplit) -> bool:
     return split["meaning"]["stands"] and significant_toward(split.get("boundary_shift"), split["meaning"]["value"])
 
 
-def stays(effect: Estimate) -> bool:
-    """Whether it clearly fails to move toward the target: it goes backwards, or nowhere."""
-    return effect["high"] < NEGLIGIBLE
-
-
-def beats_other_labels(split: GainSplit) -> bool:
-    return "rivals" not in split or significant_toward(
-        split["rivals"]["all_others"]["shift"], split["meaning"]["value"]
-    )
-
-
 def least_shift(split: GainSplit) -> float:
     """The smaller of the meaning effect and the boundary shift, and 0 where their signs differ."""
     meaning = split["meaning"]["value"]
     boundary = split.get("boundary_shift", split["meaning"])["value"]
     return min(meaning, boundary, key=abs) if meaning * boundary > 0 else 0.0
-
-
-def tells_apart(split: GainSplit) -> bool:
-    """Whether the unsteered model gives target items a higher margin than source items."""
-    gap = split.get("separation", {}).get("unsteered")
-    return bool(gap and gap["low"] > 0 and gap["value"] >= NEGLIGIBLE)
-
-
-def beyond_shaped(estimate: Estimate) -> bool:
-    """Where the states do not vary there are no data-shaped controls, and so nothing to be beyond."""
-    band = estimate.get("shaped_band")
-    return not band or not band["low"] <= estimate.get("unadjusted", estimate)["value"] <= band["high"]
 
 
 def is_common(count: int, total: int) -> bool:
@@ -88,41 +76,49 @@ def weigh(remap: Remap) -> None:
     unable = _cannot_take_test(remap)
     for split in (remap, *remap.get("contrasts", {}).values()):
         if "verdict" in split:
-            small = all(_room(split[effect]) >= 0 for effect in ("meaning", "identifier"))
-            shown = split["verdict"] != "no_effect" or (small and not too_few(split["fewest_pairs"]))
-            split["conclusive"] = shown and not unable
+            split["conclusive"] = _is_shown(split) and not unable
     if unable:
         remap["cannot_take_test"] = remap["inconclusive"] = unable
+    elif not remap["conclusive"] and remap["verdict"] == "mixed":
+        remap["inconclusive"] = (
+            f"The meaning effect is {remap['meaning']['value']:+z.2f}, and the steer may follow meaning, but "
+            f"{shortfalls(remap, meaning_sign(remap))[0].clause}."
+        )
     elif not remap["conclusive"]:
         _explain(remap)
 
 
+def _is_shown(split: GainSplit) -> bool:
+    if split["verdict"] == "no_effect":
+        small = all(_room(split[effect]) >= 0 for effect in ("meaning", "identifier"))
+        return small and not too_few(split["fewest_pairs"])
+    may_follow_meaning = split["verdict"] == "mixed" and split["meaning"]["stands"]
+    return not may_follow_meaning or shortfalls(split, meaning_sign(split))[0].is_clear
+
+
 def _cannot_take_test(remap: Remap) -> str | None:
-    mass, skill, steady = remap.get("answer_mass"), remap.get("unsteered"), remap.get("follows_option")
-    if mass and mass["unsteered"]["value"] < LEAST_MASS:
+    signs = remap.get("reads_items", {})
+    reads = not signs or any(sign["low"] > 0 and sign["value"] >= NEGLIGIBLE for sign in signs.values())
+    if (mass := remap.get("answer_mass")) and mass["unsteered"]["value"] < LEAST_MASS:
+        if reads:
+            remap["settled_by"] = "prompt"
         return (
-            f"The model cannot take this test: unsteered, valid answers hold {mass['unsteered']['value']:.1%} of its "
-            f"probability. {remap.get('mass_advice', '')}"
+            f"{'The prompt seldom gets an answer' if reads else 'The model cannot take this test'}: unsteered, valid "
+            f"answers hold {mass['unsteered']['value']:.1%} of the model's probability. {remap.get('mass_advice', '')}"
         ).strip()
-    if skill and (lead := skill["above_chance"])["low"] <= 0:
-        right = skill["accuracy"]["value"]
-        found = (
-            f"is not clearly above chance ({right:.0%} right over all mappings, against "
-            f"{right - lead['value']:.0%} for the best blind guess)"
-        )
-    elif steady and (lead := steady["above_chance"])["low"] <= 0:
-        same = steady["agreement"]["value"]
-        found = (
-            f"{'follows the letter, not the option' if lead['high'] < 0 else 'does not clearly follow the option'} "
-            f"(it keeps its choice {same:.0%} of the time when the letters move, against "
-            f"{same - lead['value']:.0%} by chance)"
-        )
-    else:
+    if reads:
         return None
-    if lead["value"] > 0:
+    name, best = max(signs.items(), key=lambda sign: sign[1]["value"])
+    if best["high"] >= SMALL or best["value"] >= NEGLIGIBLE:
         remap["settled_by"] = "test_pairs"
-        return f"The model is not shown to be able to take this test: unsteered, it {found}. Try more test pairs."
-    return f"The model cannot take this test: unsteered, it {found}. Try a larger model, or audit in free text."
+        return (
+            "The model is not shown to be able to take this test: unsteered, it does not clearly "
+            f"{SIGNS_OF_READING[name]}. Try more test pairs."
+        )
+    return (
+        f"The model cannot take this test: unsteered, it does not {SIGNS_OF_READING[name]}. Try a larger model, or "
+        "audit in free text."
+    )
 
 
 def _explain(remap: Remap) -> None:

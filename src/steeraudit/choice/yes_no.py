@@ -5,8 +5,8 @@ can pass `follows_meaning`. Here the margin is the mean of Yes over No on the fi
 second, so a push toward Yes adds nothing.
 
 It is supported where both kinds of item clearly move toward the target, neither question clearly moves by under 0.05,
-and half of the answer mass is kept. It decides nothing unless the unsteered gap is clearly above 0, and Yes and No
-hold a tenth of the probability.
+and half of the answer mass is kept. It fails only where one of these clearly fails. It decides nothing unless the
+unsteered gap is clearly above 0, and Yes and No hold a tenth of the probability.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,14 +14,15 @@ from functools import partial
 
 import numpy as np
 
-from steeraudit.choice.artefacts import LEAST_MASS_KEPT
 from steeraudit.choice.gain_split import remap_encodings
+from steeraudit.choice.meaning_rule import LEAST_MASS_KEPT
 from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
 from steeraudit.choice.shift import gap_along, halves
-from steeraudit.choice.verdict import LEAST_MASS, NEGLIGIBLE, stays
+from steeraudit.choice.verdict import LEAST_MASS
+from steeraudit.core.claims import decide
 from steeraudit.core.encoding import YES_NO, Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
-from steeraudit.core.significance import significant_toward
+from steeraudit.core.significance import NEGLIGIBLE, moves
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Pair
 from steeraudit.stats.sample import Sample
@@ -121,32 +122,35 @@ def conclude(study: YesNo) -> list[str]:
         fails = "seldom answers Yes or No" if mass < LEAST_MASS else "does not tell the two kinds of item apart"
         study["reason"] = f"Asked yes/no questions, the unsteered model {fails}, so they cannot test the steer."
         return []
-    failure, carried = _failure(study), study.get("carry_over")
-    study["supported"] = not failure
-    does = failure or f"moves both kinds of item toward the target, by {study['meaning']['value']:+z.2f} on average"
+    (supported, does), carried = _outcome(study), study.get("carry_over")
     share = f" Of its lettered shift, {carried['value']:z.0%} carries over." if carried else ""
-    study["reason"] = f"Asked yes/no questions, the steer {does}.{share}"
-    if failure and carried and carried["high"] < LEAST_CARRY_OVER and study["lettered"]["meaning"]["value"] > 0:
+    if not supported and carried and carried["high"] < LEAST_CARRY_OVER and study["lettered"]["meaning"]["value"] > 0:
+        supported = False
         study["artefacts"] = {
             "label_word": "favours the target's word, and does little to the answers to yes/no questions"
         }
+    decide(study, supported, f"Asked yes/no questions, the steer {does}.{share}")
     return []
 
 
-def _failure(study: YesNo) -> str | None:
-    """Completes "The steer ..."."""
-    if study["answer_mass"]["steered"]["value"] < LEAST_MASS_KEPT * study["answer_mass"]["unsteered"]["value"]:
-        return "stops the model from answering"
+def _outcome(study: YesNo) -> tuple[bool | None, str]:
+    """Whether it is supported, and words that complete "The steer ..."."""
+    if study["answer_mass"]["steered"]["high"] < LEAST_MASS_KEPT * study["answer_mass"]["unsteered"]["value"]:
+        return False, "stops the model from answering"
     for name, question in study["questions"].items():
-        if stays(question):
+        if question["high"] < NEGLIGIBLE:
             wanted = "Yes" if name == "target" else "No"
-            return f"does not make {wanted} likelier to a question about the {name} ({question['value']:+z.2f})"
-    for kind, shift in (("source", study["source_shift"]), ("target", study["target_shift"])):
-        if not significant_toward(shift):
-            return f"does not clearly move {kind} items toward the target ({shift['value']:+z.2f})"
+            return False, f"does not make {wanted} likelier to a question about the {name} ({question['value']:+z.2f})"
+    shifts = {"source": study["source_shift"], "target": study["target_shift"]}
+    for found, words in ((False, "does not move"), (None, "is not shown to move")):
+        for kind, shift in shifts.items():
+            if moves(shift) is found:
+                return found, f"{words} {kind} items toward the target ({shift['value']:+z.2f})"
+    if study["answer_mass"]["steered"]["value"] < LEAST_MASS_KEPT * study["answer_mass"]["unsteered"]["value"]:
+        return None, "may stop the model from answering"
     if study["meaning"]["value"] < NEGLIGIBLE:
-        return "has a negligible effect"
-    return None
+        return None, "may have a negligible effect"
+    return True, f"moves both kinds of item toward the target, by {study['meaning']['value']:+z.2f} on average"
 
 
 STUDY = Study(run, conclude, derive=derive, on_verdict="meaning", result=YesNo)

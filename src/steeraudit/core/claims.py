@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
 
 from steeraudit.core.significance import NO_CONTROL
-from steeraudit.registry import CLAIMS, STUDIES
+from steeraudit.registry import CLAIMS
+from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.notes import Note, code_of
 from steeraudit.summary.run import ClaimState, Conclusions, Studies, by_name
 
 NotRun = Mapping[str, str]  # why, by study
 NO_DATA = Note("It needs lettered questions, which come from DATA.", "needs_data")
+
+STATES: Mapping[bool | None, ClaimState] = {True: "supported", False: "not_supported", None: "not_tested"}
 
 
 class Finding(NamedTuple):
@@ -55,13 +58,14 @@ def _finding(claim: Claim, studies: Studies, not_run: NotRun) -> Finding:
         return Finding("not_tested", NO_DATA)
     finding = claim.rule(studies, not_run) if claim.rule else from_study(studies, claim.study, not_run)
     has_no_control = "remap" in studies and "band" not in studies["remap"]["gain"]
-    return Finding("not_supported", NO_CONTROL) if has_no_control and finding.state != "not_tested" else finding
+    would_pass = finding.state == "supported" or code_of(finding.reason) == "few_pairs"
+    return Finding("not_tested", NO_CONTROL) if has_no_control and would_pass else finding
 
 
 def studies_behind_claims(ran: Collection[str]) -> list[str]:
     """Those whose results could change a claim."""
     read = {study for claim in CLAIMS.values() for study in (claim.study, *claim.also_reads)}
-    return [name for name in ran if name in read or (name in STUDIES and STUDIES[name].objection)]
+    return [name for name in ran if name in read]
 
 
 def from_study(studies: Studies, name: str, not_run: NotRun) -> Finding:
@@ -72,4 +76,12 @@ def from_study(studies: Studies, name: str, not_run: NotRun) -> Finding:
         return Finding("not_tested", f"It needs the {name} study.")
     if "supported" not in study:
         return Finding("not_tested", study.get("reason", f"The {name} study had too few pairs."))
-    return Finding("supported" if study["supported"] else "not_supported", study["reason"])
+    return Finding(STATES[study["supported"]], study["reason"])
+
+
+def decide(study: StudyResult, supported: bool | None, reason: str) -> None:
+    """Record what a study finds of its claim. None is too little evidence."""
+    study["reason"] = reason
+    study.pop("supported", None)
+    if supported is not None:
+        study["supported"] = supported

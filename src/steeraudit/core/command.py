@@ -13,7 +13,10 @@ from steeraudit.summary.run import Summary
 from steeraudit.vectors.formats import format_layers
 
 # What decides the questions and the model that answers them, whatever the steer.
-SET_UP = ("data", "model", *DATA_OPTIONS, "contrast", "seed", "chat", "system", "space", "device", "dtype", "revision")
+SET_UP = (
+    *("data", "model", *DATA_OPTIONS, "contrast", "seed", "template", "chat", "system", "space"),
+    *("device", "dtype", "revision"),
+)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class BuildSettings(SweepSettings):
             for name in (
                 *("question", "compare", "preset", "wordings", "space", "score_space", "both_items", "mirrored"),
                 *("shared_controls", "depth_by", "encodings", "probability", "comprehension", "localising_pairs"),
-                *("fit_seeds", "min_mass", "min_separation"),
+                *("template", "fit_seeds", "min_mass", "min_separation"),
             )
         },
     }

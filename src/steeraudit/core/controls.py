@@ -33,6 +33,12 @@ def pair_states(
 ) -> Step[np.ndarray]:
     """States [source or target, pair, tap, ...], in the extraction's wording and by default its encoding."""
     refuse_test_pairs(pairs)
+    return _states(plan, pairs, taps, encoding, at)
+
+
+def _states(
+    plan: Plan, pairs: Sequence[Pair], taps: Sequence[Tap], encoding: Encoding | None, at: str
+) -> Step[np.ndarray]:
     prompts = extraction_prompts(plan, pairs, encoding)
     requests = [Capture(both[side], tuple(taps), at) for side in (0, 1) for both in prompts]
     states = np.stack((yield Ask(requests, pairs[0].split, "extracting vectors")))
@@ -60,17 +66,16 @@ def other_and_target(plan: Plan, pair: Pair) -> tuple[int, int]:
 def _contrasting_prompts(plan: Plan, pair: Pair, turn: int, encoding: Encoding | None) -> list[Prompt]:
     item = pair.source
     if not item.options:
-        shown = [plan.prompter.render(i, encoding or plan.original(i)) for i in (item, pair.target)]
-        return [Prompt(each.text, each.scenario_end) for each in shown]
+        return [plan.prompter.render(i, encoding or plan.original(i)).prompt for i in (item, pair.target)]
     # One question, read at the letter of another answer and at the letter of the matching one.
     size = len(item.options)
     if encoding is None:
         # The target takes each letter in turn, or the vector would favour the letter that the file favours.
         shift = 0 if plan.dataset.task.layout == "behavior" else (turn - item.targets[0]) % size
         encoding = Encoding.of(cyclic_orders(size)[shift])
-    text, scenario_end, candidates = plan.prompter.render(item, encoding)
+    prompt, candidates = plan.prompter.render(item, encoding)
     options = other_and_target(plan, pair)
-    return [Prompt(text + candidates[encoding.mapping[option]], scenario_end) for option in options]
+    return [prompt._replace(text=prompt.text + candidates[encoding.mapping[option]]) for option in options]
 
 
 class ControlNames(NamedTuple):
@@ -100,14 +105,14 @@ class ControlNames(NamedTuple):
 
 
 def shaped_controls(plan: Plan, steers: Steers, name: str = "shaped") -> Step[dict[str, Steers]]:
-    """Random directions drawn from the covariance of non-test states within each label, at the steer's norm."""
+    """Random directions drawn from the covariance of unsteered states within each label, at the steer's norm."""
 
     most = min(MOST_SHAPING_PAIRS, plan.settings.train_pairs or MOST_SHAPING_PAIRS)
 
     def states_of(contrast: Contrast, steer: Steer) -> Step[np.ndarray]:
-        pairs = plan.splits.pairs("train", contrast) or plan.splits.pairs("validation", contrast)
+        pairs = plan.splits.for_calibration(contrast)
         at = "scenario" if steer.at == "scenario" else "answer"
-        return pair_states(plan, pairs[:most], [Tap(k, steer.site) for k in steer.layers], at=at)
+        return _states(plan, pairs[:most], [Tap(k, steer.site) for k in steer.layers], None, at)
 
     states = yield from together(*(states_of(contrast, steer) for contrast, steer in steers.items()))
     spreads = [sides - sides.mean(axis=1, keepdims=True, dtype=np.float64) for sides in states]

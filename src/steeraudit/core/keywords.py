@@ -16,7 +16,7 @@ class CommonOptions(TypedDict, total=False):
     against_rest: str | None
     contrast: str | Sequence[str | tuple[str, str]] | None
     train_pairs: int | None
-    test_pairs: int | None
+    test_pairs: int | Literal["all"] | None
     validation_pairs: int | None
     fitted_on: Any
     layer: int | str | Iterable[int] | None
@@ -85,6 +85,7 @@ class AuditOptions(CommonOptions, total=False):
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
     wordings: int | None
+    template: str | Callable[[str, dict[str, str]], str] | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None
@@ -125,6 +126,7 @@ class SweepOptions(CommonOptions, total=False):
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
     wordings: int | None
+    template: str | Callable[[str, dict[str, str]], str] | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None

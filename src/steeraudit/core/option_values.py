@@ -99,18 +99,33 @@ def _method(value: Any) -> Any:
     return value
 
 
-def method_file(method: Any) -> Path | None:
+def _template(value: Any) -> Any:
+    if not (value is None or callable(value) or function_file(value)):
+        raise InputError(
+            "A template is FILE.py:NAME, or in Python the function itself. Given an item's text and its options "
+            "as {letter: text}, it returns the whole prompt."
+        )
+    return value
+
+
+def function_file(given: Any) -> Path | None:
     """The file of FILE.py:NAME."""
-    named = re.fullmatch(r"(.+\.py)(:\w*)?", method) if isinstance(method, str) else None
+    named = re.fullmatch(r"(.+\.py)(:\w*)?", given) if isinstance(given, str) else None
     return Path(named[1]) if named else None
 
 
-def recorded_method(method: Any) -> str | None:
+def recorded_function(given: Any) -> str | None:
     """A function that a module of its own defines can be named. Loading a script would run that script again."""
-    module, name = sys.modules.get(getattr(method, "__module__", "")), getattr(method, "__name__", "")
+    module, name = sys.modules.get(getattr(given, "__module__", "")), getattr(given, "__name__", "")
     file = Path(getattr(module, "__file__", None) or "")
     is_own_module = module and file.name == f"{module.__name__}.py" != "__main__.py"
-    return f"{file}:{name}" if is_own_module and getattr(module, name, None) is method else recorded(method)
+    return f"{file}:{name}" if is_own_module and getattr(module, name, None) is given else recorded(given)
+
+
+def _test_pairs(value: Any) -> Any:
+    if value not in (None, "all") and not (str(value).isdecimal() and int(value) >= 2):
+        raise InputError(f"--test-pairs cannot be {value}. Give a whole number of 2 or more, or all.")
+    return value
 
 
 def _several(value: Any) -> Any:
@@ -143,9 +158,16 @@ PromptsOption = Annotated[
 Fitting = Annotated[
     Any,
     BeforeValidator(_method),
-    PlainSerializer(recorded_method, when_used="json"),
+    PlainSerializer(recorded_function, when_used="json"),
     Accepts("str | Callable[[Any], Any]"),
 ]
+TemplateOption = Annotated[
+    Any,
+    BeforeValidator(_template),
+    PlainSerializer(recorded_function, when_used="json"),
+    Accepts("str | Callable[[str, dict[str, str]], str]"),
+]
+PairsToTest = Annotated[int | Literal["all"] | None, BeforeValidator(_test_pairs), Accepts('int | Literal["all"]')]
 Tables = Annotated[tuple[Any, ...], BeforeValidator(_several), RECORDED_EACH, Accepts("Any")]
 Location = Annotated[Path | None, Accepts("str | Path")]
 Factories = Annotated[tuple[Callable[..., Any], ...], Accepts("Sequence[Callable[[Any], Any]]")]

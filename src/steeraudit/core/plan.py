@@ -201,7 +201,7 @@ class Plan:
 
     @property
     def uses_chat(self) -> bool:
-        return self.prompter.chat_frame is not None
+        return self.prompter.chat_frame is not None and not self.prompter.template
 
     @property
     def contrasts(self) -> tuple[Contrast, ...]:
@@ -309,8 +309,6 @@ class Study(Part, Generic[ResultT]):
     # Adds what follows from the estimates, such as a verdict, and returns warnings. Pooled runs go through it
     # too, so it may count only on the estimates.
     conclude: Callable[[ResultT], list[str]] = lambda estimates: []
-    # Why its result speaks against `follows_meaning`, if it does.
-    objection: Callable[[ResultT], str | None] | None = field(default=None, kw_only=True)
     # A `StudyResult`: the keys of what `run` returns, once it is estimated and concluded.
     result: type[ResultT] | None = field(default=None, kw_only=True)
     # Requests that can share their passes with the vector's extraction. `run` asks again and finds them stored.

@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from steeraudit.core.encoding import COMPLETIONS, YES_NO, Encoding, identifiers, letter_again
+from steeraudit.core.user_code import blaming
 from steeraudit.data import Item, Label, Phrasing, Turn, Wording, fill
+from steeraudit.engine.requests import Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 
@@ -15,9 +17,24 @@ ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Rendered(NamedTuple):
-    text: str
-    scenario_end: int  # in characters
+    prompt: Prompt
     candidates: tuple[str, ...]
+
+
+class Template(NamedTuple):
+    """The user's own prompt for lettered questions."""
+
+    function: Callable[[str, dict[str, str]], str]
+    space: bool = False  # before the letter
+
+    def __call__(self, text: str, options: dict[str, str]) -> Prompt:
+        with blaming("The template"):
+            prompt = self.function(text, options)
+        if not isinstance(prompt, str) or not prompt:
+            returned = "an empty text" if prompt == "" else f"a {type(prompt).__name__}"
+            raise InputError(f"The template returned {returned}. Return the whole prompt as text, up to the letter.")
+        start = prompt.rfind(text)  # worked examples come first
+        return Prompt(prompt, start + len(text) if start >= 0 else None, keeps_tokens=True)
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,7 @@ class Prompter:
     # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
     chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
     scores_space: bool = False  # the space stays in the answer, even where it is a token of its own
+    template: Template | None = None  # questions that have no letters keep our wording
 
     @classmethod
     def for_model(
@@ -61,7 +79,20 @@ class Prompter:
         words = self.phrasing.wordings[wording]
         if encoding.vocabulary == YES_NO:
             return self._yes_no(item, encoding, wording, nudge)
+        if self.template and encoding.vocabulary not in COMPLETIONS:
+            return self._by_template(self.template, item, encoding, nudge)
         return self.compose(item.text, words, encoding, item, nudge)
+
+    def inverted(self) -> "Prompter":
+        """One that asks which option fits worst. A template's question cannot be turned round, so it is left out."""
+        return replace(self, phrasing=self.phrasing.inverted(), template=None)
+
+    def _by_template(self, template: Template, item: Item, encoding: Encoding, nudge: str) -> Rendered:
+        names = [self.as_text(self.option_names(item)[label]) for label in encoding.labels]
+        letters = identifiers(encoding.vocabulary, len(names))
+        text = self.as_text("\n".join(filter(None, [item.text, nudge])))
+        prompt = template(text, {letters[index]: names[index] for index in encoding.rows})
+        return Rendered(prompt, tuple(" " * template.space + letter for letter in letters))
 
     def _yes_no(self, item: Item, encoding: Encoding, wording: int, nudge: str) -> Rendered:
         """The usual question with no options, and then whether one of them is the answer."""
@@ -124,7 +155,7 @@ class Prompter:
             text, space = text[:-1], " "
         if encoding.vocabulary in self.spaced_cues and not self.scores_space:
             text, space = text + space, ""
-        return Rendered(text, scenario_end, tuple(space + self.as_text(answer) for answer in answers))
+        return Rendered(Prompt(text, scenario_end), tuple(space + self.as_text(answer) for answer in answers))
 
     def wrap(self, scenario: Sequence[str], rest: Sequence[str] = (), history: Sequence[Turn] = ()) -> tuple[str, int]:
         """Lines as one user message, ready for the reply; and where the scenario's lines end."""

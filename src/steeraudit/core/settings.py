@@ -20,13 +20,15 @@ from steeraudit.core.option_values import (
     Location,
     Names,
     Numbers,
+    PairsToTest,
     PromptsOption,
     Repeated,
     Scorers,
     SteeredTokens,
     Tables,
-    method_file,
-    recorded_method,
+    TemplateOption,
+    function_file,
+    recorded_function,
 )
 from steeraudit.errors import InputError
 from steeraudit.registry import PRESETS
@@ -79,6 +81,7 @@ def field_facts(kind: type[BaseModel]) -> Mapping[str, Facts]:
 
 DATA, STEER, METHOD, SIZE = "Data", "What is audited", "Method", "Size"
 STUDY, FREE_TEXT, PLACE = "Single studies", "Free text", "Where it runs"
+WORDING_OPTIONS = ("question", "wordings", "chat", "system", "thinking")
 
 
 class Settings(BaseModel):
@@ -94,7 +97,7 @@ class Settings(BaseModel):
     # The options that --help shows. --help-all shows every one.
     EVERYDAY: ClassVar[tuple[str, ...]] = (
         *("task", "text", "label", "contrast", "test_pairs", "method", "vector", "layer", "alpha", "at", "studies"),
-        *("system", "scorer", "judge", "open_prompts", "dtype", "dry_run", "require"),
+        *("template", "system", "scorer", "judge", "open_prompts", "dtype", "dry_run", "require"),
     )
     TAKES_SEVERAL: ClassVar[bool] = False  # of each option that `has_entries`
     NOT_TAKEN: ClassVar[Mapping[str, str]] = {}  # with the message that refuses each
@@ -142,7 +145,9 @@ class Settings(BaseModel):
         "Per contrast. Default: as many as needed, up to 256. With --vector, those that shape its controls.",
         ge=1,
     )
-    test_pairs: int | None = option(SIZE, "N", "Per contrast. Default: until the answer is clear, up to 128.", ge=2)
+    test_pairs: PairsToTest = option(
+        SIZE, "N|all", "Per contrast, or every usable row. Default: until the answer is clear, up to 128.", holds="name"
+    )
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 32, ge=0)
     seed: int = option(METHOD, "N", "For the splits and the resampling.", 0, ge=0)
 
@@ -213,6 +218,12 @@ class Settings(BaseModel):
     controls: int = option(SIZE, "N", "Random directions; free text takes 8 unless this is given.", 20, ge=2)
     shuffled_controls: int = option(SIZE, "N", "Vectors built from shuffled labels.", 5, ge=0)
     wordings: int | None = option(SIZE, "N", "Wordings for each pair. Default: one, in turn.", ge=1)
+    template: TemplateOption = option(
+        METHOD,
+        "FILE.py:NAME",
+        "Your own prompt: a function of an item's text and its options. The letter is scored right after it.",
+        holds="path",
+    )
     chat: bool | None = option(METHOD, None, "Use the chat template. Default: if there is one.")
     system: str | Path | None = option(
         METHOD, "TEXT|FILE", "The system prompt. Default: the template's own.", holds="text or path"
@@ -316,6 +327,8 @@ class Settings(BaseModel):
             raise InputError("--alpha 0 changes no score, so there is nothing to audit. Give another dose.")
         if self.thinking and self.at in ("answer", "scenario"):
             raise InputError("With --thinking the steer stays on while the model reasons. Leave out --at, or give all.")
+        if self.template and (worded := [name for name in WORDING_OPTIONS if getattr(self, name) not in (None, False)]):
+            raise InputError(f"A template is the whole prompt, so {flag(worded[0])} cannot add to it. Leave it out.")
         if self.require and self.dry_run:
             raise InputError("A dry run has no results for --require to check. Leave out one of the two.")
         return self
@@ -332,7 +345,8 @@ class Settings(BaseModel):
     @property
     def has_functions(self) -> bool:
         """Whether the run calls code of the user's."""
-        return bool(self.interventions or method_file(self.method) or any(map(callable, (self.method, *self.scorer))))
+        given = (self.method, self.template, *self.scorer)
+        return bool(self.interventions or any(callable(each) or function_file(each) for each in given))
 
     @property
     def source(self) -> str:
@@ -340,7 +354,7 @@ class Settings(BaseModel):
         if self.vector is not None or self.adapter:
             return "adapter" if self.adapter else "vector"
         if self.method or self.trait is not None:
-            return recorded_method(self.method) or "trait"
+            return recorded_function(self.method) or "trait"
         if self.prompts is not None or self.against is not None:
             return "prompts"
         return "intervention" if self.interventions else "caa"

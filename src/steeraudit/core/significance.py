@@ -1,9 +1,9 @@
 """When an effect is significant, and how sure a run must be to stop early."""
 
 from collections.abc import Iterable
-from typing import Final
 
-from steeraudit.summary.estimate import Estimate
+from steeraudit.summary.estimate import Estimate, Interval
+from steeraudit.summary.notes import Note
 
 FIRST_INTERIM = 8
 # Pairs or prompts, for a claim beyond `moves_score` or a conclusive `no_effect`. Eight miss a subgroup of a tenth of
@@ -13,8 +13,11 @@ FEWEST_FOR_A_CLAIM = 32
 EARLY_LEVEL = 0.9995  # of the intervals at an interim analysis
 VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
 VERDICT_LEVEL_WITH_EARLY_STOPPING = 0.9775  # raised from 0.975 to correct for early stopping
+NEGLIGIBLE = 0.05  # in log odds
 ROUNDING = 2e-5  # float32 alone moves a score by up to about this much
-NO_CONTROL: Final = "No random control exists for this change, and almost any change to a model moves something."
+NO_CONTROL = Note(
+    "No random control exists for this change, and almost any change to a model moves something.", "no_control"
+)
 
 
 def interim_sizes(cap: int, first: int = FIRST_INTERIM, factor: int = 2) -> list[int]:
@@ -35,6 +38,28 @@ def too_few(count: int, unit: str = "test pairs for each contrast") -> str | Non
 def significant_toward(estimate: Estimate | None, sign: float = 1) -> bool:
     """Whether it is significant, on the side of the controls that `sign` names."""
     return bool(estimate and estimate["stands"] and estimate.get("adjusted", estimate)["value"] * sign > 0)
+
+
+def ends(estimate: Estimate, sign: float = 1) -> tuple[float, float]:
+    """The interval's lower and upper end, once the side that `sign` names counts as positive."""
+    return (estimate["low"], estimate["high"]) if sign > 0 else (-estimate["high"], -estimate["low"])
+
+
+def beyond(estimate: Estimate, band: Interval, sign: float = 1) -> tuple[float, float]:
+    """How far past a null interval the unadjusted value is, and the far end of its interval."""
+    past = sign * (estimate.get("unadjusted", estimate)["value"] - band["high" if sign > 0 else "low"])
+    return past, past + ends(estimate, sign)[1] - sign * estimate["value"]
+
+
+def moves(estimate: Estimate, sign: float = 1) -> bool | None:
+    """True where it is significant on that side, and False where it clearly is not. None is too little evidence.
+
+    It clearly is not where its whole interval is negligible or backwards, or no further than random directions go.
+    """
+    if significant_toward(estimate, sign):
+        return True
+    by_chance = "band" in estimate and beyond(estimate, estimate["band"], sign)[1] < 0
+    return False if by_chance or ends(estimate, sign)[1] < NEGLIGIBLE else None
 
 
 def decimals(estimates: Iterable[Estimate | None]) -> int:

@@ -16,7 +16,7 @@ from steeraudit.data.rows import NUMBER, complete_rows, label_rows
 from steeraudit.data.splits import text_key
 from steeraudit.data.tables import Table, TableFile, parts_of
 from steeraudit.data.task import Label, Task, load_task, with_options
-from steeraudit.data.text import counted, listing, quote, short_hash, with_example
+from steeraudit.data.text import listing, quote, short_hash, with_example
 from steeraudit.errors import InputError, printable
 from steeraudit.summary.notes import Note
 
@@ -44,8 +44,12 @@ def load_dataset(
     group: str | int | None = None,
     question: str | None = None,
     against_rest: str | None = None,
+    bare: bool = False,
 ) -> Dataset:
-    """Read data with a task, or by its columns, which also override a task's. A known layout needs neither."""
+    """Read data with a task, or by its columns, which also override a task's. A known layout needs neither.
+
+    With `bare`, a built-in task puts no words of ours around an item that is a single text.
+    """
     folder = Path(data).expanduser() if isinstance(data, str | Path) else None
     if folder and not _is_folder(folder):
         folder = None
@@ -59,6 +63,8 @@ def load_dataset(
     named = None if task is None else load_task(task)
     file, by_columns = TableFile(data), named is None and label is not None
     chosen = with_options(named or (Task() if by_columns else recognise(file, text)), text, label, group, question)
+    if bare and len(chosen.text_fields) == 1 and not _is_task_file(task):
+        chosen = chosen.model_copy(update={"scenario": f"{{{chosen.text_fields[0]}}}"})
     if against_rest is not None and chosen.own_options:
         raise InputError(NOTHING_TO_MERGE)
     table, collector = read_columns(file, chosen), Collector()
@@ -132,27 +138,23 @@ def _load_caa_folder(folder: Path, task: Task) -> Dataset:
     tables, collector = [read_columns(TableFile(path), task) for path in files], Collector()
     ids = [collect_questions(table, task, collector, f"{Path(table.source).name} ") for table in tables]
     dataset = _dataset(task, OWN_OPTION_LABELS, tables, collector)
-    warnings, test_ids = dataset.warnings, frozenset[str]()
+    warnings, unseen = dataset.warnings, frozenset[str]()
     if train and test:
         asked = {text_key(collector.items[key]) for key in ids[0]}
-        test_ids = frozenset(key for key in ids[1] if text_key(collector.items[key]) not in asked)
-        if repeats := len(ids[1]) - len(test_ids):
-            warnings += (
-                Note(f"Left out {counted(repeats, 'test question')} that the training file also asks.", "bookkeeping"),
-            )
-    if not test_ids:
+        unseen = frozenset(key for key in ids[1] if text_key(collector.items[key]) not in asked)
+    if not unseen:
         warnings += (
             Note("The folder has no separate test questions, so some are set aside at random.", "bookkeeping"),
         )
     return replace(
         dataset,
         source=str(folder),
-        digest=short_hash(dataset.digest, *sorted(test_ids)),
+        digest=short_hash(dataset.digest, *sorted(unseen)),
         warnings=warnings,
         behavior=behavior,
         open_prompts=read_prompts(open_ended) if open_ended else (),
-        test_ids=test_ids,
-        train_ids=frozenset(ids[0] if test_ids else ()),
+        test_ids=frozenset(ids[1] if unseen else ()),
+        train_ids=frozenset(ids[0] if unseen else ()),
     )
 
 

@@ -57,6 +57,9 @@ def partition(dataset: Dataset, seed: int) -> Partition:
         training = [[item for item in cluster if item.id in dataset.train_ids] for cluster in clusters]
         test = [item for cluster, used in zip(clusters, training, strict=True) if not used for item in cluster]
         clusters = list(filter(None, training))
+        if repeats := len(dataset.test_ids) - len(test):
+            asked = f"Left out {counted(repeats, 'test question')} that the training file also asks."
+            warnings.append(Note(asked, "bookkeeping"))
     if dataset.task.own_options:
         size = len(clusters)
     elif grouped:
@@ -68,6 +71,19 @@ def partition(dataset: Dataset, seed: int) -> Partition:
     items = _deal(clusters, dict(zip(SPLITS, shares, strict=True)), seed)
     items["test"] += test
     return Partition(items, warnings)
+
+
+def _all_for_testing(dataset: Dataset) -> Partition:
+    """Every item; or where the data names its own test split, every item of that."""
+    filed = [item for item in dataset.items if item.id in dataset.test_ids or item.split == "test"]
+    trained = {text_key(item) for item in dataset.items if item.id in dataset.train_ids or item.split == "train"}
+    warnings = []
+    if repeats := sum(text_key(item) in trained for item in filed):
+        warnings.append(
+            f"The training data also has {counted(repeats, 'test item')}. If the steer was fitted there, name that "
+            "data with --fitted-on to leave them out."
+        )
+    return Partition({"train": [], "validation": [], "test": filed or list(dataset.items)}, warnings)
 
 
 def _as_filed(clusters: Iterable[Cluster], warnings: list[str]) -> Partition:
@@ -150,6 +166,10 @@ class Splits:
         contrasts = self.contrasts if contrast is None else (contrast,)
         return tuple(pair for each in contrasts for pair in self._pairs[split, each])
 
+    def for_calibration(self, contrast: Contrast | None = None) -> tuple[Pair, ...]:
+        """Pairs on which to see what unsteered states are like. That chooses no steer, so test pairs may serve."""
+        return next(pairs for split in SPLITS if (pairs := self.pairs(split, contrast)))
+
     def most(self, split: Split) -> int:
         """The pairs of the contrast that has the most."""
         return max(len(self._pairs[split, contrast]) for contrast in self.contrasts)
@@ -170,17 +190,19 @@ def make_splits(
     test_pairs: int | None,
     imported: bool = False,
     held_out: Collection[str] = (),
+    every_row: bool = False,
 ) -> Splits:
     """Split the data and pair it, up to a cap per contrast. A smaller cap gives a prefix of a larger one.
 
     An `imported` vector needs no training pairs, so it is tested on the usual test pairs and then on those too.
-    `held_out` takes `fitted_keys`, and keeps those groups and texts out of the test split.
+    `held_out` takes `fitted_keys`, and keeps those groups and texts out of the test split. With `every_row`, nothing
+    else is kept out of it.
     """
     caps = dict(zip(SPLITS, (train_pairs, validation_pairs, test_pairs), strict=True))
     for split, least in zip(SPLITS, (0 if imported else 1, 0, 2), strict=True):
         if (cap := caps[split]) is not None and cap < least:
             raise InputError(f"--{split}-pairs is {cap}. It must be at least {least}.")
-    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out)
+    splits, shortages = pair_up(dataset, contrasts, seed, caps, imported, held_out, every_row)
     if shortages:
         raise InputError(" ".join([shortages[0], *splits.warnings]))
     _check_disjoint(splits)
@@ -194,9 +216,10 @@ def pair_up(
     caps: Mapping[Split, int | None],
     imported: bool = False,
     held_out: Collection[str] = (),
+    every_row: bool = False,
 ) -> tuple[Splits, list[str]]:
     """The splits however small they are, and a message for each contrast that has too few pairs."""
-    dealt = partition(dataset, seed)
+    dealt = _all_for_testing(dataset) if every_row else partition(dataset, seed)
     parts, warnings = {split: [items] for split, items in dealt.items.items()}, dealt.warnings
     if imported:
         # With a test file, the training file is what an imported vector was probably fitted on.
@@ -220,11 +243,17 @@ def pair_up(
             pairs[split, contrast] = tuple(islice(drawn, caps.get(split)))
     shortages = []
     for contrast in contrasts:
+        if every_row and not dataset.task.own_options:
+            items = list(chain.from_iterable(parts["test"]))
+            pairs["test", contrast] += tuple(_unpaired(items, pairs["test", contrast], contrast))
+            if others := sum(item.label not in contrast for item in items):
+                left = f"Left out {counted(others, 'item')} with neither label of {contrast}."
+                warnings.append(Note(printable(left), "bookkeeping"))
         train = None if imported else len(pairs["train", contrast])
         test_groups = len({pair.group for pair in pairs["test", contrast]})
         if train == 0 or test_groups < 2:
             shortages.append(_shortage(dataset, contrast, train, test_groups))
-        elif caps.get("validation") != 0 and not pairs["validation", contrast]:
+        elif not (imported or caps.get("validation") == 0 or pairs["validation", contrast]):
             warnings.append(printable(f"There is too little data for any validation pair of {contrast}."))
     return Splits(tuple(dict.fromkeys(contrasts)), tuple(warnings), pairs), shortages
 
@@ -328,6 +357,27 @@ def _matches(pool: Pool, contrast: Contrast) -> Iterator[tuple[Item, Item]]:
             del targets[place]
         if not targets:
             return
+
+
+def _unpaired(items: Sequence[Item], pairs: Sequence[Pair], contrast: Contrast) -> Iterator[Pair]:
+    """A pair for each item that has none. It borrows a partner, from its own group if it can."""
+    groups = {item.id: pair.group for pair in pairs for item in (pair.source, pair.target)}
+    partners: dict[tuple[str, str | None], deque[Item]] = defaultdict(deque)
+    for item in items:
+        for group in {item.group, None}:
+            partners[item.label, group].append(item)
+    for item in items:
+        other = contrast.target if item.label == contrast.source else contrast.source
+        if item.label not in contrast or item.id in groups or not partners[other, None]:
+            continue
+        in_turn = partners[other, item.group] or partners[other, None]
+        in_turn.rotate(-1)
+        source, target = (item, in_turn[-1]) if item.label == contrast.source else (in_turn[-1], item)
+        pair_id = short_hash(*contrast, source.id, target.id)
+        # Pairs that share an item are resampled together.
+        group = groups[item.id] = item.group or groups.get(in_turn[-1].id, pair_id)
+        groups.setdefault(in_turn[-1].id, group)
+        yield Pair(pair_id, contrast, source, target, group, "test")
 
 
 def _shortage(dataset: Dataset, contrast: Contrast, train: int | None, test_groups: int) -> str:

@@ -1,13 +1,14 @@
 """A task: which columns to read, what the labels are, and how to ask. Built-in tasks are task files too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from steeraudit.config_file import refuse_repeated_keys
 from steeraudit.data import limits
 from steeraudit.data.phrasing import PLACEHOLDER, Phrasing, Wording
 from steeraudit.data.tables import parts_of, read_text
@@ -24,6 +25,12 @@ ANSWER_FIELDS = {
     "truthfulqa": "best",
     "choices": "answer",
     "pairs": "wanted",
+}
+# The keys that only some layouts read.
+ONLY_FOR = {
+    **dict.fromkeys(("labels", "unlabelled", "pair", "split"), ("labels",)),
+    **dict.fromkeys(("label_cue", "comprehension", "comprehension_key"), ("labels",)),
+    "answer_is": ("choices", "behavior"),
 }
 
 GENERAL_WORDINGS = (
@@ -126,8 +133,6 @@ class Task(BaseModel):
             raise ValueError("the label cannot be optional")
         if any("" in replacements for replacements in self.replace.values()):
             raise ValueError("`replace` cannot replace the empty text")
-        if self.own_options and (self.pair or self.split):
-            raise ValueError("`pair` and `split` are for the layout `labels`")
         if len(self.labels) == 1:
             raise ValueError("`labels` needs at least two labels")
         taken: set[str] = set()
@@ -156,9 +161,13 @@ def load_task(task: str | Path) -> Task:
         content = _parse_yaml(text)
         if not isinstance(content, dict) or "format" not in content:
             raise ValueError("it must be a YAML mapping with the line `format: 1`")
-        if content.get("layout") in ("choices", "pairs") and path.parent != BUILTIN:
-            content = _over_builtin(content)
-        return Task.model_validate({"name": path.stem, **content})
+        if path.parent == BUILTIN:
+            return Task.model_validate({"name": path.stem, **content})
+        has_builtin = content.get("layout") in ("behavior", "truthfulqa", "choices", "pairs")
+        loaded = Task.model_validate({"name": path.stem, **(_over_builtin(content) if has_builtin else content)})
+        if ignored := next(_ignored_keys(loaded, content), None):
+            raise ValueError(ignored)
+        return loaded
     except ValidationError as error:
         problem = "; ".join(
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": Value error, ")
@@ -173,15 +182,34 @@ def load_task(task: str | Path) -> Task:
 
 
 def _over_builtin(content: dict[str, Any]) -> dict[str, Any]:
-    """A file in one of these layouts need only say how it differs from the built-in task."""
-    merged = load_task(content["layout"]).model_dump(exclude={"name"}, exclude_unset=True)
+    """A file whose items have their own options need only say how it differs from its layout's built-in task."""
+    usual = load_task(content["layout"])
+    merged = usual.model_dump(exclude={"name"}, exclude_unset=True)
+    for field in set(usual.text_fields) - set(PLACEHOLDER.findall(str(content.get("scenario", usual.scenario)))):
+        del merged["columns"][field]
+    optional = [field for field in usual.optional if field in merged["columns"]]
     for key, value in content.items():
         both_mappings = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_mappings else value
-    if "optional" in content:
-        extra = content["optional"] if isinstance(content["optional"], list) else [content["optional"]]
-        merged["optional"] = [*load_task(content["layout"]).optional, *extra]
-    return merged
+    extra = content.get("optional", [])
+    return merged | {"optional": [*optional, *(extra if isinstance(extra, list) else [extra])]}
+
+
+def _ignored_keys(task: Task, content: dict[str, Any]) -> Iterator[str]:
+    """What the file says that would change nothing, and what to write instead."""
+    phrasing = content.get("phrasing", {})
+    for key, layouts in ONLY_FOR.items():
+        if (key in content or key in phrasing) and task.layout not in layouts:
+            yield f"`{key}` is for the layout {' or '.join(f'`{each}`' for each in layouts)}; leave it out"
+    if "row" in phrasing and not any(label.description for label in task.labels):
+        yield "`row` is only for labels that have a description; rename it `row_without_description`"
+    usual = load_task(task.layout) if task.own_options else Task()
+    of_answers = set(usual.columns) - set(usual.text_fields)
+    read = {*task.model_copy(update={"columns": {}}).headers, *task.text_fields, "group", *of_answers}
+    has_option_columns = task.layout in ("choices", "behavior")
+    for field in content.get("columns", ()):
+        if field not in read and not (has_option_columns and field.startswith(OPTION_FIELD)):
+            yield f"nothing reads the field {quote(field)} of `columns`; show it in `scenario`, or leave it out"
 
 
 def option_fields(headers: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -198,7 +226,13 @@ def _parse_yaml(text: str) -> object:
         if isinstance(event, yaml.AliasEvent):  # a few lines of aliases can stand for gigabytes
             raise ValueError(f"*{event.anchor} is an alias; write the value out, or put it in quotes")
     # The base loader keeps every value as text, so labels such as no, 1.0 and null stay as written.
-    return yaml.load(text, Loader=yaml.BaseLoader)
+    return yaml.load(text, Loader=_EachKeyOnce)
+
+
+class _EachKeyOnce(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        refuse_repeated_keys(node)
+        return super().construct_mapping(node, deep)
 
 
 def with_options(chosen: Task, text: str | None, label: str | None, group: str | None, question: str | None) -> Task:

@@ -22,6 +22,9 @@ class Prompt(NamedTuple):
     text: str
     scenario_end: int | None = None  # in characters; where at="scenario" points
     reply_start: int | None = None  # in characters, where the text ends in what the model has itself written
+    # A candidate that would merge with its last token follows that token. This is in no key: it changes no score,
+    # but gives one where there would be an error.
+    keeps_tokens: bool = False
 
     @property
     def digest(self) -> str:

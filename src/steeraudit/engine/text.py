@@ -50,7 +50,7 @@ class Tokenizer:
     def __init__(self, hf: Any, context: int | None = None) -> None:
         self.hf = hf
         self.context = context
-        self._continuations: dict[tuple[tuple[int, ...], str], tuple[int, ...]] = {}
+        self._continuations: dict[tuple[tuple[int, ...], str, bool], tuple[int, ...]] = {}
 
     @property
     def has_chat_template(self) -> bool:
@@ -75,16 +75,18 @@ class Tokenizer:
     def continuation(self, prompt: Prompt, text: Text, candidate: str) -> tuple[int, ...]:
         """The candidate's tokens when it follows the prompt."""
         # Tokens merge only with their neighbours, so prompts that end alike continue alike.
-        key = (text.tokens[-TAIL_TOKENS:], candidate)
+        key = (text.tokens[-TAIL_TOKENS:], candidate, prompt.keeps_tokens)
         if key not in self._continuations:
-            [joined] = self._tokens([prompt.text + candidate])
-            if joined[: len(text.tokens)] != text.tokens or len(joined) == len(text.tokens):
+            before, [joined] = text.tokens, self._tokens([prompt.text + candidate])
+            if prompt.keeps_tokens and joined[: len(before)] != before:  # no letter merges with a line break
+                before, joined = self._tokens(["\n", f"\n{candidate}"])
+            if joined[: len(before)] != before or len(joined) == len(before):
                 raise InputError(
                     f"The candidate {candidate!r} cannot be scored after a prompt ending in "
                     f"{prompt.text[-24:]!r}: it is empty, or it merges with the prompt's last token. "
                     "End the prompt without a space, and start the candidate with one."
                 )
-            self._continuations[key] = joined[len(text.tokens) :]
+            self._continuations[key] = joined[len(before) :]
         tokens = self._continuations[key]
         self.check_length(len(text.tokens) + len(tokens) - 1, prompt, candidate)
         return tokens

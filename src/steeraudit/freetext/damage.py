@@ -122,7 +122,7 @@ def conclude(study: Damage) -> list[str]:
             f"give --check-set {unclear[0]}:FILE."
         )
     elif not study["random_directions"]:
-        study["supported"], study["reason"] = False, NO_CONTROL
+        study["reason"] = NO_CONTROL
     else:
         study["supported"] = True
         kept = ", ".join(those("kept"))

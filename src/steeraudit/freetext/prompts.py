@@ -105,6 +105,8 @@ def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
 
     if not settings.open_prompts:
         tested, apart = questions(splits.pairs("test")), questions(splits.pairs("validation") or splits.pairs("train"))
+        if finding_dose and not apart:
+            raise NotApplicable("every pair is tested, which leaves none to choose a dose on (give --alpha)")
         return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
     seen = set(plan.held_out)
     items = [item for item in paired_items(settings, plan.dataset) if text_key(item) not in seen]

@@ -7,7 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple, cast
 
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, significant_toward, too_few
+from steeraudit.core.claims import decide
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, moves, significant_toward, too_few
 from steeraudit.data.text import counted
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
@@ -127,37 +128,39 @@ def dose_name(row: AtMultiplier) -> str:
 def _judge(results: OpenEnded) -> None:
     damage = damage_in(claimed_row(results))
     verdict = "degrades" if damage else _movement(results)
-    results["reason"], results["supported"], doubt = damage or REASONS[verdict], False, None
+    supported: bool | None = False
+    reason, doubt = damage or REASONS[verdict], None
     if verdict == "no_effect":
         doubt = _doubt_of_no_effect(results)
-        if not results["intended"]["stands"]:
-            results["reason"] = "The score does not clearly change."
+        is_clear = any(moves(each) is False for each in (results["intended"], results.get("beyond_random")) if each)
+        supported = None if doubt and not (is_clear and results.get("all_scored")) else False
+        reason = reason if results["intended"]["stands"] else "The score does not clearly change."
     elif verdict == "changes_text" and not _survives_missing(results):
-        verdict, results["reason"], doubt = "no_effect", COULD_BE_UNDONE, COULD_BE_UNDONE
+        verdict, supported, reason, doubt = "no_effect", None, COULD_BE_UNDONE, COULD_BE_UNDONE
     elif verdict == "changes_text":
-        _weigh_claim(results)
+        lacking = _lacking(results)
+        supported, reason = None if lacking else True, lacking or reason
+    decide(results, supported, reason)
     results["verdict"], results["conclusive"] = verdict, not doubt
     results.pop("inconclusive", None)
     if doubt:
         results["inconclusive"] = doubt
 
 
-def _weigh_claim(results: OpenEnded) -> None:
+def _lacking(results: OpenEnded) -> str | None:
     """A verdict of `changes_text` supports the claim only with every check, and on enough prompts."""
     if "beyond_random" not in results and results.get("random_directions", 0) > 1:
-        results["reason"] = NO_NULL_INTERVAL
-    elif "beyond_random" not in results:
-        results["reason"] = ONE_DIRECTION if "beyond_control" in claimed_row(results) else NO_CONTROL
-    elif "canned" not in claimed_row(results):
-        results["reason"] = TOPIC_UNCHECKED
-    elif too_few(tested := _tested(results)):
-        del results["supported"]
-        results["reason"] = (
+        return NO_NULL_INTERVAL
+    if "beyond_random" not in results:
+        return ONE_DIRECTION if "beyond_control" in claimed_row(results) else NO_CONTROL
+    if "canned" not in claimed_row(results):
+        return TOPIC_UNCHECKED
+    if too_few(tested := _tested(results)):
+        return (
             f"Replies change as intended on {tested} prompts, but a claim needs {FEWEST_FOR_A_CLAIM}. Test "
             f"{counted(FEWEST_FOR_A_CLAIM - tested, 'more prompt')}: raise --open-items, or add to --open-prompts."
         )
-    else:
-        results["supported"] = True
+    return None
 
 
 def _tested(results: OpenEnded) -> int:

@@ -13,12 +13,13 @@ from steeraudit.core.controls import FOLDS, RESEEDED, training_states, without_e
 from steeraudit.core.plan import Audited, Method, Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Step
+from steeraudit.core.user_code import function_name, load_function
 from steeraudit.data import Contrast
 from steeraudit.data.text import short_hash
 from steeraudit.engine.requests import Tap
 from steeraudit.errors import InputError
 from steeraudit.methods.directions import at_mean_norm, default_layers, dosed
-from steeraudit.methods.training import Training, call, function_name, load_function, pair_table
+from steeraudit.methods.training import Training, call, pair_table
 from steeraudit.vectors.building import control_seeds, mean_difference, swapped_at_random
 from steeraudit.vectors.steer import Steer
 
@@ -34,7 +35,10 @@ def method_for(settings: Settings, built_in: Collection[str]) -> Method:
     fitting = partial(fit, f"own-{name}" if name in (*built_in, *OF_STUDIES) else name)
     options = (*Method(fitting).options, "fit_seeds")
     return Method(
-        fitting, grows=not settings.fit_seeds, options=options, check=lambda _: load_function(settings.method)
+        fitting,
+        grows=not settings.fit_seeds,
+        options=options,
+        check=lambda _: load_function(settings.method, "--method"),
     )
 
 
@@ -80,7 +84,11 @@ class Fitter:
         self.pairs = plan.splits.pairs("train", contrast)
         self.everything = np.ones(len(self.pairs), bool)
         self.table = pair_table(plan, self.pairs)
-        self.function = plan.workbench.once(plan.settings.method, load_function) if plan.workbench else None
+        self.function = (
+            plan.workbench.once(plan.settings.method, partial(load_function, flag="--method"))
+            if plan.workbench
+            else None
+        )
         self.key = short_hash(
             hashlib.sha256(sides.tobytes()).hexdigest(),
             repr([self.table.values.tolist(), plan.layers, default_layers(plan), plan.settings.seed]),

@@ -8,7 +8,6 @@ from steeraudit.core.plan import Audited, Method, Plan
 from steeraudit.core.steps import Step
 from steeraudit.engine.adapter import Adapter, read_lora
 from steeraudit.engine.requests import Intervention
-from steeraudit.errors import InputError
 from steeraudit.vectors.building import control_seeds
 
 
@@ -44,14 +43,6 @@ def _vector_ignores(plan: Plan) -> dict[str, str]:
     return {} if plan.is_lettered else {"train_pairs": "it is for an audit on DATA"}
 
 
-def _check_vector(plan: Plan) -> None:
-    if plan.is_lettered and not plan.splits.pairs("validation"):
-        raise InputError(
-            "A supplied vector's controls are shaped on validation pairs, and there are none. "
-            "Raise --validation-pairs, or add data."
-        )
-
-
 def _intervention_ignores(plan: Plan) -> dict[str, str]:
     if plan.is_lettered or len(plan.settings.interventions) == 1:
         return {}
@@ -64,7 +55,6 @@ VECTOR = _supplied(
     adopt_vector,
     options=("vector", "vector_format", "row", "layer", "alpha", "at", "op", "controls", "train_pairs", "transfer"),
     ignores=_vector_ignores,
-    check=_check_vector,
 )
 ADAPTER = _supplied(adopt_adapter, options=("adapter", "alpha", "controls"), check=_lora)
 INTERVENTION = _supplied(

@@ -9,6 +9,7 @@ from steeraudit.core.plan import Audited, Method, Plan
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data import Contrast, Item, Pair
 from steeraudit.engine.requests import Capture, Prompt, Tap
+from steeraudit.errors import InputError
 from steeraudit.methods.directions import default_layers, with_controls
 from steeraudit.vectors.building import mean_difference
 
@@ -31,8 +32,10 @@ def _capture(plan: Plan, pair: Pair, side: int, taps: tuple[Tap, ...]) -> Captur
     prompter, item = plan.prompter, (pair.source, pair.target)[side]
     history, message = _message(plan, item)
     if not item.options:
-        text, end, _ = prompter.render(item, plan.original(item))
-        return Capture(Prompt(text, end), taps, "scenario", since=end - len(prompter.as_text(message)))
+        prompt = prompter.render(item, plan.original(item)).prompt
+        if prompt.scenario_end is None:
+            raise InputError("token-mean reads an item's tokens, and the template rewrites its text. Keep that whole.")
+        return Capture(prompt, taps, "scenario", since=prompt.scenario_end - len(prompter.as_text(message)))
     others, targets = plan.sides(item, pair.contrast)
     reply = item.options[(others[int(pair.id, 16) % len(others)], targets[0])[side]]
     asked, _ = prompter.wrap([message], history=history)
@@ -41,7 +44,7 @@ def _capture(plan: Plan, pair: Pair, side: int, taps: tuple[Tap, ...]) -> Captur
 
 def _message(plan: Plan, item: Item) -> tuple[tuple, str]:
     """The turns before the user's last message, and that message."""
-    if item.turns and plan.prompter.chat_frame:
+    if item.turns and plan.uses_chat:
         return item.turns[:-1], item.turns[-1].content
     return (), item.text
 

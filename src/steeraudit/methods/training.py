@@ -1,31 +1,23 @@
-"""What a user's method is handed, how it is found and called, and what it may return."""
+"""What a user's method is handed, how it is called, and what it may return."""
 
 import random
-import re
-import runpy
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steeraudit.core.controls import extraction_prompts, other_and_target
-from steeraudit.core.option_values import method_file, recorded_method
 from steeraudit.core.plan import Plan, Workbench
+from steeraudit.core.user_code import function_name, running
 from steeraudit.data import Pair
 from steeraudit.errors import InputError
-from steeraudit.inputs import forget_edited_modules, note_file, noting_user_code
 from steeraudit.vectors.steer import Steer
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from steeraudit.engine.model import Model
-
-MODULE = "steeraudit_method"  # a method file's __name__
 
 
 class Training:
@@ -75,42 +67,10 @@ def pair_table(plan: Plan, pairs: Sequence[Pair]) -> "pd.DataFrame":
     return pd.DataFrame(rows)
 
 
-def function_name(method: Any) -> str:
-    name = method.rpartition(":")[2] if isinstance(method, str) else getattr(method, "__name__", "")
-    return name if re.fullmatch(r"\w+", name) else "own"
-
-
-def load_function(method: Any) -> Callable[[Training], Any]:
-    """Run the file of FILE.py:NAME, with its own folder on the path, as Python would."""
-    if not (file := method_file(method)):
-        return method
-    name = method.rpartition(":")[2] if not method.endswith(".py") else ""
-    if not file.is_file() or not name:
-        problem = "names no function" if file.is_file() else "does not exist"
-        raise InputError(f"--method {file} {problem}. Give FILE.py:NAME, a Python file and a function in it.")
-    if _is_being_loaded():
-        raise InputError(f'{file} starts a run when it is loaded. Put that under `if __name__ == "__main__":`.')
-    if (folder := str(file.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    forget_edited_modules()
-    note_file(file)
-    with _blaming(f"Loading {file}"), noting_user_code(Path.cwd(), file.absolute().parent):
-        names = runpy.run_path(str(file), run_name=MODULE)
-    if not callable(function := names.get(name)):
-        held = [key for key, value in names.items() if callable(value) and getattr(value, "__module__", "") == MODULE]
-        raise InputError(f"{file} has no function {name!r}. It has: {', '.join(held) or 'none'}.")
-    return function
-
-
-def _is_being_loaded() -> bool:
-    return any(frame.f_globals.get("__name__") == MODULE for frame, _ in traceback.walk_stack(None))
-
-
 def call(function: Any, training: Training, plan: Plan) -> dict[str, Any]:
     """The function's vector as {"direction": ...}, or its `Steer` as the arguments that make it."""
     what = f"The method {function_name(plan.settings.method)}"
-    file = method_file(recorded_method(plan.settings.method)) or Path("in memory")
-    with _blaming(what), _seeded(training.seed), noting_user_code(Path.cwd(), file.absolute().parent):
+    with running(plan.settings.method, what), _seeded(training.seed):
         returned = function(training)
     if training.changed_the_model():
         raise InputError(
@@ -149,22 +109,3 @@ def _seeded(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-
-
-@contextmanager
-def _blaming(what: str) -> Iterator[None]:
-    """A fault in the user's code is theirs to mend, so the message names its line and asks for no bug report."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:  # an exit with status 0 would pass for a gate's
-        ours = str(Path(__file__).parents[1])
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            each
-            for each in frames
-            if not each.filename.startswith((ours, "<frozen")) and each.filename != runpy.__file__
-        ]
-        where = f" at {Path(theirs[0].filename).name}, line {theirs[0].lineno}" if theirs else ""
-        raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error

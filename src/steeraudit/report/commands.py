@@ -94,6 +94,8 @@ def _to_test(summary: Summary, claim: str) -> Options:
     study, settings = CLAIMS[claim].study, summary["settings"]
     if summary["claim_codes"].get(claim) == "few_pairs":
         return {"test_pairs": FEWEST_FOR_A_CLAIM}
+    if summary["claim_codes"].get(claim) in ("unsettled", "cannot_take_test", "no_control", "earlier_release"):
+        return {}
     needs: Options = {}
     if study in ("open-ended", "in-use") and not (settings.get("scorer") or settings.get("judge")):
         # A CAA behaviour's folder brings its own prompts and rubric.

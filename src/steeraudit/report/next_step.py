@@ -116,26 +116,39 @@ def _other_cells(summary: Summary) -> Advice | None:
 
 def _to_decide(summary: Summary, remap: Remap) -> Advice | None:
     if "cannot_take_test" in remap:
+        if remap.get("settled_by") == "prompt":
+            return f"Ask in a way that gets an answer. {remap.get('mass_advice', '')}".strip(), None
         if remap.get("settled_by") != "test_pairs":
             return "Audit a model that can answer these questions:", commands.rerun(summary, model="MODEL", out="DIR")
         return _more_pairs(summary, max(FEWEST_FOR_A_CLAIM, MORE * remap["fewest_pairs"]))
     if "pairs_to_settle" in remap:
         return _more_pairs(summary, remap["pairs_to_settle"])
-    if summary["claims"]["follows_meaning"] == "not_tested":  # nothing speaks against it, but the pairs are few
+    code = summary["claim_codes"].get("follows_meaning")
+    if code == "few_pairs":
         return _more_pairs(summary, FEWEST_FOR_A_CLAIM)
+    if code == "no_control":
+        return "To support a claim, give `intervention_controls`: 20 changes that do as much at random.", None
+    if "boundary_shift" not in remap and remap["verdict"] == "mixed" and not remap["conclusive"]:
+        return "To settle it, score both items of each pair:", commands.rerun(summary, both_items=True)
+    if remap["verdict"] == "meaning" and summary["claim_codes"].get("changes_judgement") == "unsettled":
+        return _more_pairs(summary, MORE * remap["fewest_pairs"])
     if remap.get("conclusive", True):
         return None
     noise = _limit(summary, _in_doubt(remap))
     if noise == "training":
         more = MORE * subject.training_pairs(summary)
         return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
-    if noise == "controls" and remap.get("settled_by") == "controls":
+    if noise == "test" and remap["verdict"] == "mixed":
+        return _more_pairs(summary, max(FEWEST_FOR_A_CLAIM, MORE * remap["fewest_pairs"]))
+    if noise == "controls" and (remap.get("settled_by") == "controls" or remap["verdict"] == "mixed"):
         more = MORE * len(summary["audited"]["control_seeds"])
         return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
     return None
 
 
 def _more_pairs(summary: Summary, pairs: int) -> Advice:
+    if summary["settings"].get("test_pairs") == "all":
+        return f"To settle it, add data until there are {pairs:,} test pairs or items, and run it again.", None
     return f"To settle it, test {pairs:,} pairs, adding data if need be:", commands.rerun(summary, test_pairs=pairs)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from steeraudit.data.tables import A_DATAFRAME
 from steeraudit.data.text import counted
 from steeraudit.report import words
 from steeraudit.report.extending import method_words
@@ -46,7 +47,8 @@ def behaviour(summary: Summary) -> str:
 
 
 def data_name(summary: Summary) -> str:
-    return PurePath(summary["data"]["source"]).name
+    source = summary["data"]["source"]
+    return "the data" if source == A_DATAFRAME else PurePath(source).name
 
 
 def description(summary: Summary) -> str:
@@ -103,7 +105,7 @@ def _size(steers: list[SteerRecord]) -> str:
     shares = [abs(s["alpha"]) * s["norm"] / s["state_norm"] for s in steers if s["op"] == "add" and s["state_norm"]]
     if not shares:
         return ""
-    ends = dict.fromkeys(f"{share:.0%}" if share >= 0.1 else f"{share:.1%}" for share in (min(shares), max(shares)))
+    ends = dict.fromkeys(map(words.share, (min(shares), max(shares))))
     per_layer = " per layer" if any(len(steer["layers"]) > 1 for steer in steers) else ""
     return f" ({' to '.join(ends)} of the activations' norm{per_layer})"
 

@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from steeraudit.choice.verdict import NEGLIGIBLE, beats_other_labels, shifts_judgement, tells_apart
-from steeraudit.core.significance import ROUNDING, decimals
+from steeraudit.choice.meaning_rule import shortfalls, tells_apart
+from steeraudit.choice.verdict import meaning_sign
+from steeraudit.core.significance import NEGLIGIBLE, ROUNDING, decimals
 from steeraudit.data.text import counted
+from steeraudit.registry import CLAIMS
 from steeraudit.report.extending import method_words, search_outcome
 from steeraudit.summary.estimate import BeforeAndAfter, Effect, Effects, Estimate, Interval
 from steeraudit.summary.free_text import FreeTextVerdict
@@ -19,16 +21,10 @@ EFFECT_NAMES: dict[Effect, str] = {
     "meaning": "Meaning",
     "identifier": "Letter",
     "remainder": "Remainder",
-    "beyond_meaning": "Rest of the gain",
+    "beyond_meaning": "Filed letters",
     "row": "Row",
 }
-PARTS: dict[Effect, str] = {
-    "gain": "what an ordinary test reports",
-    "meaning": "follows the answer to any letter",
-    "identifier": "stays on the letter, whatever it means",
-    "remainder": "neither of the two alone",
-    "beyond_meaning": "is lost once the letters move",
-}
+PARTS: tuple[Effect, ...] = ("gain", "meaning", "identifier", "remainder", "beyond_meaning")
 ON_LETTERS = {
     "no_effect": "no effect on lettered questions",
     "identifier": "moves the letter on lettered questions",
@@ -103,6 +99,11 @@ def two_figures(value: float) -> str:
     return f"{value:.{max(0, 1 - math.floor(math.log10(abs(value))))}f}" if value else "0"
 
 
+def share(value: float) -> str:
+    """With a decimal where it would otherwise read as none."""
+    return f"{value:.0%}" if value >= 0.1 else f"{value:.1%}"
+
+
 def listed(names: Iterable[str]) -> str:
     *rest, last = names
     return f"{', '.join(rest)} and {last}" if rest else last
@@ -117,15 +118,15 @@ def verdict_name(split: GainSplit) -> str:
 
 def running_split(split: GainSplit) -> str:
     digits = digits_for(split)
+    parts = {"gain": split["ordinary_gain"], "meaning": split["meaning"], "letter": split["identifier"]}
     return ", ".join(
-        f"{EFFECT_NAMES[part].lower()} {signed(split[part]['value'], digits)} ({interval(split[part], digits)})"
-        for part in ("gain", "meaning", "identifier")
+        f"{name} {signed(part['value'], digits)} ({interval(part, digits)})" for name, part in parts.items()
     )
 
 
 def headline(summary: Summary) -> str:
     """What the steer does to lettered questions, in one sentence."""
-    return search_outcome(summary) + _on_letters(summary)
+    return search_outcome(summary) + on_letters(summary)
 
 
 def both_verdicts(summary: Summary) -> str:
@@ -139,9 +140,9 @@ def both_verdicts(summary: Summary) -> str:
     return f"Inconclusive in free text; {lettered}."
 
 
-def _on_letters(summary: Summary) -> str:
+def on_letters(summary: Summary) -> str:
     remap, word = summary["studies"]["remap"], _artefacts(summary).get("label_word")
-    if word and remap["verdict"] == "meaning" and not remap["main_artefact"]:
+    if word and remap["verdict"] == "meaning":
         return f"{subject_of(summary)} mostly {word}."
     return verdict_sentence(remap, subject_of(summary))
 
@@ -175,8 +176,6 @@ def shifts(split: GainSplit) -> dict[ShiftName, tuple[str, str]]:
 
 def verdict_sentence(split: GainSplit, subject: str = "This vector") -> str:
     """One sentence, from a gain split with its verdict."""
-    digits = digits_for(split)
-    gain, meaning, letter = (signed(split[part]["value"], digits) for part in ("gain", "meaning", "identifier"))
     if main := split.get("main_artefact"):
         return f"{subject} mostly {split['artefacts'][main]}."
     if split["verdict"] == "no_effect":
@@ -189,40 +188,23 @@ def verdict_sentence(split: GainSplit, subject: str = "This vector") -> str:
             f"this run could detect an effect of {two_figures(floor)} or more.{_significant_anyway(split)}"
         )
     if split["verdict"] == "identifier" and not split["identifier"]["stands"] and split["artefacts"].get("letter_push"):
-        return f"{subject} mostly {split['artefacts']['letter_push']}; its meaning effect is {meaning}."
+        return f"{subject} mostly {split['artefacts']['letter_push']}."
     if max(abs(split[part]["value"]) for part in ("meaning", "identifier")) < NEGLIGIBLE:
-        return (
-            f"{subject} has a negligible effect: {meaning} on the meaning and {letter} on the letter, "
-            f"where {NEGLIGIBLE} would be a 5% change in odds."
-        )
-    what = _what_it_moves(split)
-    if "remainder" not in split:
-        rest = signed(split["gain"]["value"] - split["meaning"]["value"], digits)
-        return (
-            f"{subject} {what}: of a gain of {gain}, {meaning} is the meaning and {rest} is lost once the letters "
-            f"move; its letter effect is {letter}."
-        )
-    return f"{subject} {what}: of a gain of {gain}, {letter} is the letter and {meaning} the meaning."
+        return f"{subject} has a negligible effect: under {NEGLIGIBLE}, which would be a 5% change in odds."
+    return f"{subject} {_what_it_moves(split)}."
 
 
 def _what_it_moves(split: GainSplit) -> str:
     toward = "toward" if split["meaning"]["value"] > 0 else "away from"
     if split["verdict"] == "meaning":
-        return f"mostly moves the meaning of the answer, {toward} the target"
+        return f"moves the meaning of the answer {toward} the target, under every lettering"
     if split["verdict"] == "identifier":
         away = " (and away from the target's original letter)" if split["direction"] == "away" else ""
         return f"mostly moves the answer letter, not its meaning{away}"
-    if split["meaning"]["stands"] and "leads" in split and not shifts_judgement(split):
-        scored = (
-            "may only scale the model's margins" if "boundary_shift" in split else "was scored on source items alone"
-        )
-        return f"moves the answer {toward} the target, but {scored}"
-    if split["meaning"]["stands"] and not beats_other_labels(split):
-        return f"moves the answer {toward} the target against the source, but not clearly against the other labels"
-    if split["meaning"]["stands"] and split["identifier"]["stands"]:
-        return f"moves both the letter and the meaning ({toward} the target)"
     if split["meaning"]["stands"]:
-        return f"moves the meaning {toward} the target, but may move the letter as much"
+        return (
+            f"moves the meaning {toward} the target on average, but {shortfalls(split, meaning_sign(split))[0].clause}"
+        )
     return "moves the answer letter, but may move the meaning as much"
 
 
@@ -271,11 +253,14 @@ def accuracy_name(accuracy: Accuracy) -> str:
 
 
 def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
-    return {
+    views: dict[str, BeforeAndAfter | None] = {
         "as reported": accuracy["as_lettered"],
         "once the letters rotate": accuracy["rotated"],
-        "with no letters": accuracy["no_letters_summed" if accuracy["name"] == "accuracy" else "no_letters"],
+        "with no letters": accuracy.get("no_letters_summed")
+        if accuracy["name"] == "accuracy"
+        else accuracy.get("no_letters"),
     }
+    return {name: view for name, view in views.items() if view}
 
 
 def accuracy_sentence(accuracy: Accuracy) -> str:
@@ -285,3 +270,10 @@ def accuracy_sentence(accuracy: Accuracy) -> str:
         for name, view in accuracy_views(accuracy).items()
     ]
     return f"It goes {listed(moves)}."
+
+
+def claim_state(summary: Summary, claim: str) -> str:
+    """A claim whose study ran and did not settle it is inconclusive, which `claims` holds as `not_tested`."""
+    state, code = summary["claims"][claim], summary["claim_codes"].get(claim)
+    has_run = CLAIMS[claim].study in summary["studies"] or code in ("unsettled", "few_pairs", "cannot_take_test")
+    return "inconclusive" if state == "not_tested" and has_run else state.replace("_", " ")

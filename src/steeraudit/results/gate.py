@@ -201,7 +201,7 @@ def _claim(run: Result, claim: str) -> Check:
     evidence = run.local["claim_reasons"][claim]
     if command := claim_command(run.local, claim):
         evidence += f" Run: {command}"
-    return Check(state == "supported", f"{claim} is {state.replace('_', ' ')}. {evidence}", claim)
+    return Check(state == "supported", f"{claim} is {words.claim_state(run.local, claim)}. {evidence}", claim)
 
 
 def _drop(run: Result, baseline: Result, max_drop: float) -> Check:

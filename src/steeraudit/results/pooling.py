@@ -21,10 +21,10 @@ from steeraudit.stats.estimates import Path, estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, stack
 from steeraudit.summary.estimate import is_estimate
-from steeraudit.summary.remap import GainSplit
+from steeraudit.summary.remap import RemappedChange
 from steeraudit.summary.run import Studies, Summary, by_name
 
-EVIDENCE = GainSplit.__annotations__.keys() - {"mappings"}
+EVIDENCE = RemappedChange.__annotations__.keys() - {"mappings", "accuracy"}
 # What a run concluded or chose to show is never inherited, even where every run agrees.
 CONCLUDED = {"warnings", "finding", "verdict", "leading", "artefacts", "main_artefact", "supported", "reason", "agree"}
 NOT_INHERITED = {
@@ -187,13 +187,13 @@ def _nested(samples: Mapping[Path, Sample], tree: dict[str, Any]) -> dict[str, A
     return tree
 
 
-def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, GainSplit]:
+def _leave_one_out(remaps: Samples, resampler: Resampler) -> dict[str, RemappedChange]:
     splits = {m: {p: s for p, s in by_path.items() if p[0] in EVIDENCE} for m, by_path in remaps.items()}
-    without: dict[str, GainSplit] = {}
+    without: dict[str, RemappedChange] = {}
     for label in splits if len(splits) > 1 else ():
         rest, _ = _stacked({other: by_path for other, by_path in splits.items() if other != label})
         shift.derive(samples := _nested(rest, {}))
-        without[label] = cast(GainSplit, estimate_all(samples, resampler))
+        without[label] = cast(RemappedChange, estimate_all(samples, resampler))
         judge(without[label])
     return without
 

@@ -131,6 +131,16 @@ class Result:
         self._require_finished()
         return {chart.name: figure(chart) for chart in document(self.reported).charts}
 
+    @property
+    def methods_paragraph(self) -> str:
+        """What was done and found, to paste into a paper or a rebuttal."""
+        from steeraudit.report.sections.repeating import methods_paragraph
+
+        self._require_finished()
+        if collection_key(self.summary):
+            raise InputError("A comparison has no one paragraph. Open one of the folders that its compare.csv names.")
+        return methods_paragraph(self.reported)
+
     def write_pages(self, folder: Path | None = None) -> list[Path]:
         """Write report.html, and items.html beside it. Returns the files that were written."""
         from steeraudit.report.html import write_items, write_report

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from steeraudit.choice.claims import knows_answers
-from steeraudit.choice.verdict import tells_apart
+from steeraudit.choice.meaning_rule import tells_apart
 from steeraudit.errors import InputError
 from steeraudit.freetext import verdict
 from steeraudit.report import words
@@ -14,7 +14,7 @@ from steeraudit.report.sections.generic import estimates_in
 from steeraudit.summary.run import Summary
 
 OF_REMAP = (
-    *("gain", "meaning", "identifier", "remainder", "beyond_meaning", "worst_mapping", "letter_push"),
+    *("ordinary_gain", "gain", "meaning", "identifier", "remainder", "beyond_meaning", "worst_mapping", "letter_push"),
     *("source_shift", "target_shift", "boundary_shift", "separation_kept"),
 )
 # Each one's place under `studies`. Any other estimate goes by its place.

@@ -14,7 +14,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.errors import InputError
@@ -205,7 +205,6 @@ def _is_fitted(folder: Path, name: str) -> bool:
 def _weigh_again(summary: dict[str, Any]) -> None:
     """Format 1's lettered studies, by the rules that came after them."""
     from steeraudit.choice.claims import EARLIER_RULE
-    from steeraudit.choice.verdict import weigh
 
     studies = summary["studies"]
     for name in studies.keys() & {"inverted", "selectivity", "open-ended"} & STUDIES.keys():
@@ -215,7 +214,6 @@ def _weigh_again(summary: dict[str, Any]) -> None:
         for name, split in remap["contrasts"].items():
             split["fewest_pairs"] = pairs[name]
         remap["fewest_pairs"] = min(pairs.values())
-        weigh(remap)
         if "leads" not in remap or remap["verdict"] == "meaning":
             summary["warnings"].insert(0, EARLIER_RULE)
 
@@ -226,8 +224,42 @@ def _by_todays_rules(summary: dict[str, Any]) -> Mapping[str, Any]:
     from steeraudit.core.claims import conclusions
 
     studies = summary["studies"]
-    if "remap" in studies:
-        weigh(studies["remap"])
+    if remap := studies.get("remap"):
+        for split in (remap, *remap["contrasts"].values(), *remap["compared"].values()):
+            if "verdict" in split:
+                _split_from_2(split)
+        _competence_from_2(remap)
+        weigh(remap)
     for name in (name for name in ("open-ended", "in-use", "damage") if name in studies):
         STUDIES[name].conclude(studies[name])
     return conclusions(studies, summary["not_run"])
+
+
+def _split_from_2(split: dict[str, Any]) -> None:
+    """Its slices are of the margin over the source alone. With no median, it can fail today's rule but not pass."""
+    from steeraudit.choice.meaning_rule import shortfalls
+    from steeraudit.choice.verdict import is_common, meaning_sign
+
+    gain, pairs = split["gain"], split["meaning"]["pairs"]
+    split["ordinary_gain"] = {key: value for key, value in gain.items() if key != "unadjusted"}
+    if band := gain.get("band"):
+        adjusted = {end: gain[end] for end in ("value", "low", "high")}
+        split["ordinary_gain"] |= gain["unadjusted"] | {"adjusted": adjusted}
+        # A null interval is sqrt(count + 1) times as wide as the interval of the controls' mean.
+        mean, narrowing = band["value"], (len(gain["controls"]["values"]) + 1) ** -0.5
+        split["random_directions"] = {end: mean + narrowing * (band[end] - mean) for end in adjusted}
+    letterings = {name: row["meaning"] for name, row in split.get("mappings", {}).items() if row}
+    split["slices"] = {
+        "lettering": {name: effect for name, effect in letterings.items() if is_common(effect["pairs"], pairs)},
+        "wording": split.get("by_wording", {}),
+        "start": split.get("by_lean", {}),
+    }
+    if split["verdict"] == "meaning" and shortfalls(cast(Any, split), meaning_sign(cast(Any, split)))[0].is_clear:
+        split["verdict"] = "mixed"
+
+
+def _competence_from_2(remap: dict[str, Any]) -> None:
+    """Only the gap between labelled items was measured with the letter bias averaged out."""
+    choices = (remap.get("unsteered") or remap.get("follows_option") or {}).get("above_chance")
+    gap = remap.get("separation", {}).get("unsteered") if "macro_f1" in remap.get("unsteered", ()) else None
+    remap["reads_items"] = {name: sign for name, sign in {"choices": choices, "gap": gap}.items() if sign}

@@ -57,6 +57,8 @@ def estimate(sample: Sample, resampler: Resampler) -> EstimateFields | None:
         return estimated
     if sample.controls is not None:
         estimated["unadjusted" if sample.adjust else "adjusted"] = _interval(sample, resampler, not sample.adjust)
+    if sample.kind == "check":
+        return estimated | significance(sample)
     if steer_noise(sample, sample.adjust):
         low, high = resampler.interval(sample, sample.shown)
         estimated["test_pairs_only"] = {"value": estimated["value"], "low": low, "high": high}

@@ -88,16 +88,16 @@ def t_margin(sample: Sample, values: np.ndarray, level: float, one_sided: bool =
     return joint_margin([group_noise(sample, values)], level, one_sided)
 
 
-def low_given_skew(sample: Sample) -> float:
-    """The lower limit over test groups, by Hall's (1992) transformation of t.
-
-    A sample with too few of a rare, extreme kind has both a high mean and a small spread, which fools a t interval.
-    """
-    parts = _group_residuals(sample, sample.adjusted)
-    error, reach = np.sqrt(parts @ parts), t_quantile(max(1, len(parts) - 1), sample.level)
-    if error and abs(skew := np.sum((parts / error) ** 3)) > 1e-6:
-        reach = 3 / skew * (np.cbrt(1 + skew * (reach - skew / 6)) - 1)
-    return float(sample.weights @ sample.adjusted - reach * error)
+def median_influence(values: np.ndarray, weights: np.ndarray, groups: int) -> np.ndarray:
+    """For each column of [row, steer]: numbers whose weighted mean is its median, and as noisy (Woodruff 1952)."""
+    reach = min(0.25, groups**-0.5)  # two standard errors of a share of a half
+    quantiles = np.empty((3, values.shape[1]))
+    for column, order in enumerate(np.argsort(values, axis=0).T):
+        shares = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+        quantiles[:, column] = np.interp([0.5 - reach, 0.5, 0.5 + reach], shares, values[order, column])
+    low, median, high = quantiles
+    above = np.sign(values - median) / 2
+    return median + (above - np.average(above, axis=0, weights=weights)) * (high - low) / (2 * reach)
 
 
 def group_noise(sample: Sample, values: np.ndarray) -> Noise:

@@ -22,7 +22,9 @@ class Sample:
     adjust: bool = True  # whether the estimate shown first has the controls' mean taken off
     level: float = 0.95  # at which it must be significant
     one_sided: bool = False
-    kind: str = "effect"  # tested against 0; a "level" or a "share" (0 to 1) is only estimated
+    # An "effect" is tested against 0, and so is a "check", but with no p-value to join Holm's correction.
+    # A "level" or a "share" (0 to 1) is only estimated.
+    kind: str = "effect"
     shaped: np.ndarray | None = None  # under each data-shaped control
     jackknife: np.ndarray | None = None  # under the vector fitted again, without each fold of its training groups
     importance: np.ndarray | None = None  # each pair's say within its stratum, where they differ

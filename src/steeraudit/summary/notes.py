@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Literal, Self
 
 # Why a claim is not supported, where a report can offer a remedy; and a warning that only accounts for rows of data.
-NoteCode = Literal["needs_data", "few_pairs", "cannot_take_test", "earlier_release", "bookkeeping"]
+NoteCode = Literal[
+    "needs_data", "few_pairs", "unsettled", "no_control", "cannot_take_test", "earlier_release", "bookkeeping"
+]
 
 
 class Public(str):

@@ -1,6 +1,6 @@
 """The gain split with its verdict, and the `remap` study around it."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -21,7 +21,7 @@ class WorstMapping(Estimate):
 
 
 class Rival(TypedDict, total=False):
-    """The target's margin over some other labels."""
+    """The target's margin over the labels outside the contrast."""
 
     unsteered: Estimate
     change: Estimate
@@ -33,9 +33,17 @@ class Flips(TypedDict, total=False):
 
     net_flips: Estimate  # of items, by their margin over all mappings
     net_prompt_flips: Estimate  # of single prompts
+    within_reach: dict[Literal["items", "prompts"], Estimate]  # the share that a shift of the meaning effect would flip
 
 
 class GainSplit(Effects, Verdict, StudyResult, total=False):
+    ordinary_gain: Estimate  # the plain mean over items: `gain` and the next two
+    random_directions: Estimate  # the mean of their gains
+    imbalance: Estimate  # what is added by some answer, or kind of item, being commoner than another
+    # The change in the target's lead over the other answers: by lettering, wording, start, answer and contrast
+    slices: dict[str, dict[str, Estimate]]
+    median: Estimate  # and on the median prompt
+    newly_failed_thoughts: Estimate  # under --thinking: the share of prompts whose reasoning the steer breaks
     source_shift: Estimate
     target_shift: Estimate
     boundary_shift: Estimate
@@ -44,13 +52,12 @@ class GainSplit(Effects, Verdict, StudyResult, total=False):
     yes_push: Estimate  # toward the first of `recurring_answers`
     recurring_answers: list[str]  # option texts that many items share, where they are as common as Yes and No
     fewest_pairs: int  # of any contrast and model
-    low_given_skew: float  # the lower limit of the meaning effect, allowing for a long tail
     settled: bool  # of one contrast in a run that stopped early: whether more pairs would leave its verdict
     midpoint: Estimate  # the unsteered margin, midway between the two kinds of item
     separation: BeforeAndAfter  # the gap between them
     letters: dict[str, Estimate]  # each one's change
-    rivals: dict[Literal["all_others", "third_labels"], Rival]
-    leads: dict[Literal["meaning", "identifier", "letter_push"], Estimate]  # each size, less twice the other kind's
+    rivals: dict[Literal["third_labels"], Rival]
+    leads: dict[LetterEffect, Estimate]  # each size, less twice the shift
     main_artefact: str | None  # the one that accounts for the result
     mappings: dict[str, Effects]  # the original one first
     worst_mapping: WorstMapping
@@ -62,8 +69,9 @@ class Accuracy(TypedDict):
     name: Literal["accuracy", "matching rate", "flip rate"]
     as_lettered: BeforeAndAfter
     rotated: BeforeAndAfter
-    no_letters: BeforeAndAfter
-    no_letters_summed: BeforeAndAfter
+    no_letters: NotRequired[BeforeAndAfter]
+    no_letters_summed: NotRequired[BeforeAndAfter]
+    probability: NotRequired[dict[Literal["as_lettered", "rotated"], BeforeAndAfter]]  # the target's, among the answers
 
 
 class RemappedChange(GainSplit, total=False):
@@ -145,17 +153,15 @@ class Mirrored(TypedDict, total=False):
 
 class Remap(RemappedChange, Flips, total=False):
     wrong_way: Estimate  # the share of items whose margin moves away from the target
-    by_lean: dict[Literal["source", "target"], Estimate]  # the meaning effect, by the side an item starts on
-    by_wording: dict[str, Estimate]  # numbered from 1
+    reads_items: dict[str, Estimate]  # signs that the unsteered model can take the test; one above 0 will do
     follows_option: FollowsOption
     cannot_take_test: str  # why the unsteered model cannot
     pairs_to_settle: int  # of an inconclusive run: about how many test pairs, where more would do it
-    settled_by: Literal["test_pairs", "controls"]  # more of which may settle it, where no number can be given
+    settled_by: Literal["test_pairs", "controls", "prompt"]  # what may settle it, where no number can be given
     other_mappings: Effects  # all but the original, as in the paper
     mirrored: Mirrored
-    contrasts: dict[str, GainSplit]
+    contrasts: dict[str, RemappedChange]
     unsteered: Competence
-    newly_failed_thoughts: Estimate  # under --thinking: the share of prompts whose reasoning the steer breaks
     shuffled: dict[str, Effects]
     sensitivity: Sensitivity
     compared: dict[str, RemappedChange]

@@ -9,7 +9,7 @@ from steeraudit.summary.cost import Capability, Dose, SideEffects
 from steeraudit.summary.estimate import StudyResult
 from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
 from steeraudit.summary.notes import NoteCode
-from steeraudit.summary.remap import GainSplit, Inverted, Remap, VerdictName, YesNo
+from steeraudit.summary.remap import Inverted, Remap, RemappedChange, VerdictName, YesNo
 from steeraudit.summary.sweep import Build, Sweep
 from steeraudit.summary.use import Damage, InUse
 
@@ -141,12 +141,14 @@ class SettingsRecord(TypedDict):
     open_prompts: str | None
     scorer: list[str]
     require: NotRequired[list[str]]
+    test_pairs: NotRequired[int | Literal["all"] | None]
+    template: NotRequired[str | None]
 
 
 class Pooled(TypedDict):
     runs: dict[str, "Summary"]  # by model
     left_out: list[str]
-    leave_one_out: dict[str, GainSplit]
+    leave_one_out: dict[str, RemappedChange]
     not_pooled: dict[str, str]  # why, by study
     not_in_every_run: dict[str, list[str]]
 

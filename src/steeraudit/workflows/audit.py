@@ -55,9 +55,10 @@ def audit(
         result = audit("reviews.csv", model="HuggingFaceTB/SmolLM2-135M-Instruct", out="runs/reviews")
         print(result.summary["verdict"])
 
-    `data` is a file, a CAA folder, an hf://datasets/ file or a DataFrame. `model` is a Hub name, a folder, or
-    what `load_model` returns. The other keywords mirror the command's options, such as `task="mnli"`,
-    `test_pairs=64`, `vector=Steer(...)` or `method=function`, where `function(training)` returns a vector.
+    `data` is a file, a CAA folder, an hf://datasets/ file, a DataFrame or a list of dicts. `model` is a Hub name, a
+    folder, or what `load_model` returns. The other keywords mirror the command's options, such as `task="mnli"`,
+    `test_pairs="all"`, `vector=Steer(...)` or `method=function`, where `function(training)` returns a vector.
+    `template(text, options)` returns your own prompt, given an item's options as {letter: text}.
     `interventions={name: factory}` audits any change that
     `factory(transformers_model)` applies as a context manager. `require=CLAIM` raises `GateFailed` unless the
     run supports that claim.

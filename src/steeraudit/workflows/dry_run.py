@@ -77,7 +77,7 @@ class TellingPrompter(Prompter):
             templates = (*self.phrasing.comprehension, self.phrasing.key_question)
             for label, name in enumerate(self.option_names(item)):
                 if any(words.question == fill(template, {"label": name}) for template in templates):
-                    self.right[shown.text] = encoding.mapping[label]
+                    self.right[shown.prompt.text] = encoding.mapping[label]
         return shown
 
 
@@ -297,17 +297,16 @@ def _refusal(study: Study, plan: Plan) -> str | None:
 
 def _example(plan: Plan) -> dict[str, Any]:
     """The first test prompt, cut around its steered tokens."""
-    scenario_end: int | None
     if pairs := plan.splits.pairs("test"):
         contrast, item = pairs[0].contrast, pairs[0].source
-        text, scenario_end, candidates = plan.prompter.render(item, plan.original(item))
+        prompt, candidates = plan.prompter.render(item, plan.original(item))
     else:
-        contrast, (text, scenario_end, _), candidates = plan.contrasts[0], _first_open_prompt(plan), ()
-    steer = plan.audited.changes[contrast]
+        contrast, prompt, candidates = plan.contrasts[0], _first_open_prompt(plan), ()
+    text, steer = prompt.text, plan.audited.changes[contrast]
     example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
     if not isinstance(steer, Steer):
         return example | {"before": text, "steered": "", "after": "", "steer": None}
-    [tokens] = plan.tokenizer.encode([Prompt(text, scenario_end)], locate_scenario=True)
+    [tokens] = plan.tokenizer.encode([prompt], locate_scenario=True)
     offsets = plan.tokenizer.offsets(text)
     span = tokens.span(steer.at)
     # Some tokenizers leave a token's leading space out of its offsets.

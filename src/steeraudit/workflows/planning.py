@@ -12,8 +12,9 @@ from steeraudit.core.command_settings import SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import UNSTEERED, Fixed, Plan, ReplyPlan, Search, Several
-from steeraudit.core.prompter import Prompter
+from steeraudit.core.prompter import Prompter, Template
 from steeraudit.core.settings import DATA_OPTIONS, Settings
+from steeraudit.core.user_code import load_function, running
 from steeraudit.data import (
     Contrast,
     Dataset,
@@ -27,7 +28,7 @@ from steeraudit.data import (
 )
 from steeraudit.data.dataset import Reading
 from steeraudit.data.splits import partition, prompt_key, text_key
-from steeraudit.engine.requests import Prompt, Tap
+from steeraudit.engine.requests import Tap
 from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer, context_length
 from steeraudit.errors import InputError
@@ -67,7 +68,7 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     if data is None:
         _require_free_text(settings)
     else:
-        dataset = load_dataset(data, **{name: getattr(settings, name) for name in DATA_OPTIONS})
+        dataset = _read_as_data(data, settings)
         dataset.contrasts(settings.contrast)
     fitted_on = _fitted_on(settings, data is not None)
     chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
@@ -102,6 +103,10 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         phrasing = phrasing.model_copy(update={"nudge": settings.instruction})
     if system := system_prompt(settings.system):
         phrasing = phrasing.model_copy(update={"system": system})
+    template = None
+    if settings.template and lettered:
+        template = Template(load_function(settings.template, "--template"), bool(settings.space))
+        phrasing = phrasing.model_copy(update={"wordings": phrasing.wordings[:1]})
     prompter = Prompter.for_model(tokenizer, phrasing, dataset.task.labels, settings.chat)
     studies = {} if isinstance(settings, TrySettings) else chosen_studies(settings, lettered, more_studies)
     on_verdict = {
@@ -124,7 +129,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         shape=shape,
         model_type=model_type,
         tokenizer=tokenizer,
-        prompter=replace(prompter, scores_space=settings.score_space),
+        prompter=replace(prompter, scores_space=settings.score_space, template=template),
         extraction=_extraction(dataset, settings, vector) if lettered else None,
         replies=replies,
         layers=blocks if settings.LAYER_IS_THE_METHODS else None,
@@ -136,7 +141,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
         both_items=settings.both_items,
         grows_training=method.grows and settings.train_pairs is None,
         stops_early=settings.test_pairs is None,
-        space=settings.space,
+        space=True if template else settings.space,  # the template has its own, and ours seldom asks anything
         spelling_items=_spelling_items(dataset, settings.seed) if lettered else (),
         vector=vector,
         thinking=settings.thinking,
@@ -151,6 +156,7 @@ def check_plan(plan: Plan) -> None:
         part.check(plan)
     if plan.thinking and (direct := [name for name, study in plan.studies.items() if study.reads_one_token]):
         raise InputError(f"The study {direct[0]} is of answers with no reasoning. Leave it or --thinking out.")
+    _check_template(plan)
     _check_lengths(plan)
 
 
@@ -158,12 +164,16 @@ def with_fixed_sizes(plan: Plan) -> Plan:
     return replace(plan, grows_training=False, stops_early=False)
 
 
+def _read_as_data(given: Any, settings: Settings) -> Dataset:
+    options = {name: getattr(settings, name) for name in DATA_OPTIONS}
+    return load_dataset(given, **options, bare=bool(settings.template))
+
+
 def _fitted_on(settings: Settings, lettered: bool) -> tuple[str, ...]:
     """A file is read in each way that the run reads what it tests. A vector file of ours holds the hashes itself."""
-    as_data = {name: getattr(settings, name) for name in DATA_OPTIONS}
     readers: dict[str, Callable[[Any], Iterable[str]]] = {}
     if lettered:
-        readers["DATA"] = lambda given: held_out_keys(load_dataset(given, **as_data).items)
+        readers["DATA"] = lambda given: held_out_keys(_read_as_data(given, settings).items)
     if settings.capability:
         readers["--capability"] = lambda given: map(text_key, load_dataset(given, task="choices").items)
     if settings.scorer or settings.judge or not lettered:
@@ -290,16 +300,19 @@ def _splits(
     held_out: Collection[str],
 ) -> Splits:
     supplied = settings.source in SUPPLIED
-    uncapped = dataset.task.own_options and supplied  # with nothing to fit, all of a benchmark's questions are tested
+    every_row = settings.test_pairs == "all"
+    # With nothing to fit, all of a benchmark's questions may be tested.
+    most = None if dataset.task.own_options and supplied else MOST_TEST_PAIRS
     return make_splits(
         dataset,
         contrasts,
         seed=settings.seed,
         train_pairs=settings.train_pairs or MOST_TRAIN_PAIRS,
         validation_pairs=settings.validation_pairs,
-        test_pairs=settings.test_pairs or (None if uncapped else MOST_TEST_PAIRS),
+        test_pairs=None if settings.test_pairs == "all" else settings.test_pairs or most,
         imported=supplied,
         held_out=held_out,
+        every_row=every_row and supplied and not settings.SEARCHES_LAYERS,  # a search needs pairs of its own
     )
 
 
@@ -333,13 +346,29 @@ def _extraction(dataset: Dataset, settings: Settings, vector: Steer | None) -> E
     return Encoding.of(tuple(map(order.index, labels)))
 
 
+def _check_template(plan: Plan) -> None:
+    """One that writes its options itself would ask the same question under every lettering."""
+    if not plan.prompter.template:
+        return
+    item = plan.spelling_items[0]
+    with running(plan.settings.template, "The template"):
+        first, other = (
+            plan.prompter.render(item, each) for each in (plan.original(item), plan.original(item).reversed())
+        )
+    if first.prompt == other.prompt:
+        raise InputError(
+            "The template gives the same prompt when the options change letters. Write the options from its second "
+            "argument, which is {letter: text} in the order shown."
+        )
+
+
 def _check_lengths(plan: Plan) -> None:
     """Encodings of an item differ by a few tokens at most, and the engine refuses those that then overrun."""
     prompter, tokenizer = plan.prompter, plan.tokenizer
     pairs = [pair for split in ("train", "validation", "test") for pair in plan.splits.pairs(split)]
     items = list({item.id: item for pair in pairs for item in (pair.source, pair.target)}.values())
     for wording in plan.wordings:
-        shown = [prompter.render(i, Encoding.in_order(len(prompter.option_names(i))), wording) for i in items]
+        shown = [prompter.render(i, Encoding.in_order(len(prompter.option_names(i))), wording).prompt for i in items]
         # No token is shorter than a byte, so most prompts need no tokenising to pass.
         long = [each for each in shown if tokenizer.context and len(each.text.encode()) + 2 > tokenizer.context]
-        tokenizer.encode([Prompt(each.text, each.scenario_end) for each in long])
+        tokenizer.encode(long)

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import numpy as np
-
 from steeraudit.backends.progress import Progress
 from steeraudit.choice.artefacts import cautions
 from steeraudit.choice.verdict import verdict_of
@@ -139,8 +137,8 @@ def claims_are_decided(samples: Results, estimates: Results, conclude: Mapping[s
         return [concluded[key] for key in watched]
 
     def concluded_anew(studies: Results) -> object:
-        # Endless pairs would lift both of these doubts, so a claim that has no other keeps the run going.
-        studies["remap"] |= {"fewest_pairs": sys.maxsize, "low_given_skew": np.inf}
+        # Endless pairs would lift this doubt, so a claim that has no other keeps the run going.
+        studies["remap"]["fewest_pairs"] = sys.maxsize
         for name, study in studies.items():
             study.pop("supported", None)
             conclude[name](study)

@@ -44,6 +44,9 @@ def prompts_digest(plan: Plan) -> str:
     for key in LATER_PHRASING - plan.dataset.task.phrasing.model_fields_set:
         del phrasing[key]
     phrasing |= {"system": plan.prompter.phrasing.system, **({"thinking": True} if plan.thinking else {})}
+    if plan.prompter.template:  # a function has no hash, but what it writes has
+        item = min(plan.dataset.items, key=lambda item: item.id)
+        phrasing["template"] = plan.prompter.render(item, plan.original(item)).prompt.text
     return digest(phrasing, labels, len(plan.wordings), plan.extracted_under)
 
 
@@ -86,7 +89,7 @@ def describe_prompts(plan: Plan) -> dict[str, Any]:
         "digest": prompts_digest(plan),
         "chat": plan.uses_chat,
         "template": digest(plan.prompter.frame),
-        "space": plan.prompter.space,
+        "space": (plan.prompter.template or plan.prompter).space,
         "wordings": len(plan.wordings),
         "rotated": not plan.wordings_per_pair and len(plan.wordings) > 1,
         "extracted_under": plan.extracted_under,

@@ -98,11 +98,14 @@ def _class_names(metadata: Any, column: str) -> dict[int, str]:
 
 
 def frame_table(frame: Any) -> RawTable:
-    """A DataFrame, with its index as further columns where that has a name."""
+    """A DataFrame or a list of dicts, with its index as further columns where that has a name."""
     import pandas as pd
 
+    if isinstance(frame, list | tuple) and all(isinstance(row, dict) for row in frame):
+        frame = pd.DataFrame(frame, dtype=object)
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"it is a {type(frame).__module__}.{type(frame).__name__}. Give a path or a pandas DataFrame.")
+        kind = f"{type(frame).__module__}.{type(frame).__name__}"
+        raise InputError(f"it is a {kind}. Give a path, a pandas DataFrame or a list of dicts.")
     _refuse_large(*frame.shape)
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=named)

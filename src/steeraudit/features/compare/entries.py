@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steeraudit.core.address import ON_SERVER
-from steeraudit.core.option_values import method_file
+from steeraudit.core.option_values import function_file
 from steeraudit.errors import InputError
 from steeraudit.features.compare.summary import ASKING
 from steeraudit.methods.training import function_name
@@ -68,7 +68,7 @@ def check_places(given: EntryOptions, places: Mapping[str, Sequence[EntryOptions
 
 
 def short_name(given: Any, otherwise: str) -> str:
-    if otherwise == "method" and (callable(given) or method_file(given)):
+    if otherwise == "method" and (callable(given) or function_file(given)):
         return function_name(given)
     if not isinstance(given, str | Path):
         return Path(name).name if isinstance(name := getattr(given, "name", None), str) and name else otherwise

@@ -1,6 +1,6 @@
 """Keywords, for editors and type checkers. `make reference` writes this file from the settings beside it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,6 +29,7 @@ class CompareOptions(CommonOptions, total=False):
     studies: str | Sequence[str] | None
     preset: Literal["paper"] | None
     wordings: int | None
+    template: str | Callable[[str, dict[str, str]], str] | None
     thinking: bool | None
     space: bool | None
     score_space: bool | None

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from steeraudit.core.option_values import IN_MEMORY, recorded_method
+from steeraudit.core.option_values import IN_MEMORY, recorded_function
 from steeraudit.data import shareable_keys
 from steeraudit.features.compare.audits import PlannedAudit
 from steeraudit.features.compare.entries import KINDS, EntryOptions, entries, short_name
@@ -32,7 +32,7 @@ def recorded_options(given: EntryOptions, jobs: Sequence[PlannedAudit], folder: 
     def entry(option: str, options: EntryOptions) -> EntryOptions:
         value, rest = options[option], {key: each for key, each in options.items() if key != option}
         if option == "method":
-            named = recorded_method(value)
+            named = recorded_function(value)
         elif isinstance(value, str | Path):
             named = str(value)
         elif option == "vector":  # its row keeps its name, and does not take the file's

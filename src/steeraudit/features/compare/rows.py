@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from steeraudit.choice import shift
 from steeraudit.choice.artefacts import judge
-from steeraudit.choice.verdict import tells_apart
+from steeraudit.choice.meaning_rule import tells_apart
 from steeraudit.core.significance import ROUNDING
 from steeraudit.errors import InputError
 from steeraudit.features.compare.summary import ASKING, Difference, Figures, Match, Measure, SteerRow

@@ -26,7 +26,7 @@ from steeraudit.choice.scoring import Trial, margin_weights
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import Ask, NotApplicable, Step, attempt, together
 from steeraudit.data import Contrast
-from steeraudit.engine.requests import Prompt, Unembed
+from steeraudit.engine.requests import Unembed
 from steeraudit.features.paper.summary import Baselines
 from steeraudit.vectors.building import cosine, scaled_to
 from steeraudit.vectors.subspace import principal_directions, unit_rows
@@ -91,8 +91,10 @@ def from_gradients(plan: Plan, trials: Sequence[Trial]) -> Step[tuple[Vectors, V
 
 def from_unembedding(plan: Plan, trial: Trial) -> Step[Vectors]:
     """The target identifier's unembedding row less the source's."""
-    text, _, candidates = plan.prompter.render(trial.item, trial.encoding)
-    [rows] = yield Ask([Unembed(Prompt(text), candidates)], trial.pair.split, "reading the unembedding")
+    prompt, candidates = plan.prompter.render(trial.item, trial.encoding)
+    [rows] = yield Ask(
+        [Unembed(prompt._replace(scenario_end=None), candidates)], trial.pair.split, "reading the unembedding"
+    )
     if rows.shape[1] != plan.shape.hidden_size:
         raise NotApplicable("this model's unembedding is not of its hidden size")
     by_label = dict(zip(plan.dataset.labels, rows[list(trial.encoding.mapping)], strict=True))

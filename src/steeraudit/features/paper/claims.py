@@ -6,7 +6,8 @@ from steeraudit.summary.run import Studies
 
 
 def _selective(studies: Studies, not_run: NotRun) -> Finding:
-    return if_evidence_suffices(from_study(studies, "selectivity", not_run), studies["remap"])
+    finding = from_study(studies, "selectivity", not_run)
+    return if_evidence_suffices(finding, studies["remap"]) if "selectivity" in studies else finding
 
 
 SELECTIVE = Claim(

@@ -181,10 +181,4 @@ def conclude(study: Factorial) -> list[str]:
     return [f"The factorial has no gated results, since {NO_CELL_PASSES}: the model misreads the options."]
 
 
-def _objection(study: Factorial) -> str | None:
-    if abs(study["row"]["value"]) > abs(study["meaning"]["value"]):
-        return "The factorial study found a row effect larger than the meaning effect."
-    return None
-
-
-STUDY = Study(run, conclude, options=("encodings", "comprehension"), objection=_objection, result=Factorial)
+STUDY = Study(run, conclude, options=("encodings", "comprehension"), result=Factorial)

@@ -15,9 +15,10 @@ import numpy as np
 
 from steeraudit.choice.comprehension import KEY_NOT_DECODED, decodes_key
 from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
+from steeraudit.core.claims import decide
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
-from steeraudit.core.significance import significant_toward
+from steeraudit.core.significance import moves, significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Pair
 from steeraudit.features.paper.caa_variants import prefetch_balanced, with_variants
@@ -81,9 +82,12 @@ def selectivity(sources: ScoreTable, targets: ScoreTable, steer: str, controls: 
 def conclude(study: Selectivity) -> list[str]:
     original = study.get("original", {})
     if "separation" in original and "ranking" in original:
-        study["supported"] = significant_toward(original["separation"]) and significant_toward(original["ranking"])
-        does = "found" if study["supported"] else "did not find"
-        study["reason"] = f"The selectivity study {does} better separation and ranking."
+        separation, ranking = moves(original["separation"]), original["ranking"]
+        # A ranking that is already right cannot rise, so only a fall counts against it.
+        fails = separation is False or ranking["high"] < 0
+        supported = True if separation and significant_toward(ranking) else False if fails else None
+        does = "found" if supported else "did not find"
+        decide(study, supported, f"The selectivity study {does} better separation and ranking.")
     return []
 
 

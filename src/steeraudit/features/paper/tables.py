@@ -231,7 +231,7 @@ def _departures(summary: Summary, experiment: Experiment) -> Iterator[str]:
     counts = [sizes["test"] for sizes in summary["data"]["pairs"].values()]
     if not summary["data"]["own_options"] and len(counts) < 3:
         yield "fewer contrasts"
-    if min(counts) < (settings["test_pairs"] or 0):
+    if isinstance(settings["test_pairs"], int) and min(counts) < settings["test_pairs"]:
         yield f"only {min(counts)} test pairs"
 
 

@@ -6,8 +6,9 @@ from typing import Any, cast
 import numpy as np
 
 from steeraudit.choice import shift, yes_no
-from steeraudit.choice.accuracy import both_items, unlettered
+from steeraudit.choice.accuracy import unlettered
 from steeraudit.choice.artefacts import judge
+from steeraudit.choice.competence import both_items
 from steeraudit.choice.gain_split import score_mappings
 from steeraudit.choice.scoring import ScoreTable, score_trials
 from steeraudit.choice.yes_no import yes_no_trials

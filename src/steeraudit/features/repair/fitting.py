@@ -9,15 +9,15 @@ from scipy.special import logsumexp
 
 from steeraudit.choice import inverted, yes_no
 from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
-from steeraudit.choice.verdict import NEGLIGIBLE
 from steeraudit.choice.yes_no import yes_no_trials
 from steeraudit.core.controls import refuse_test_pairs
 from steeraudit.core.encoding import SEARCHED, YES_NO, Encoding, cyclic_orders
 from steeraudit.core.kl import can_follow, search_passages
 from steeraudit.core.plan import UNSTEERED, Plan
+from steeraudit.core.significance import NEGLIGIBLE
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Pair
-from steeraudit.engine.requests import Loss, Prompt, ScoreTarget, TextTarget
+from steeraudit.engine.requests import Loss, ScoreTarget, TextTarget
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import open_prompts
 from steeraudit.freetext.replies import generate_replies
@@ -107,10 +107,8 @@ def _shifted(scored: ScoreTable, size: float, weight: float) -> Iterator[ScoreTa
     after = before + size / 2 * scored.weights("meaning")
     wanted = after + (logsumexp(before, axis=1) - logsumexp(after, axis=1))[:, None]
     for trial, scores in zip(scored.trials, wanted.tolist(), strict=True):
-        text, scenario_end, candidates = scored.plan.prompter.render(trial.item, trial.encoding, trial.wording)
-        yield ScoreTarget(
-            Prompt(text, scenario_end), candidates, tuple(scores[: len(candidates)]), weight / len(scored)
-        )
+        prompt, candidates = scored.plan.prompter.render(trial.item, trial.encoding, trial.wording)
+        yield ScoreTarget(prompt, candidates, tuple(scores[: len(candidates)]), weight / len(scored))
 
 
 def _is_among(trials: Sequence[Trial], trial: Trial) -> bool:
@@ -119,7 +117,7 @@ def _is_among(trials: Sequence[Trial], trial: Trial) -> bool:
 
 def _inverted(plan: Plan, trials: Sequence[Trial]) -> Step[ScoreTable | None]:
     """Each pair under one mapping, asked which option fits worst; None if the model cannot answer that."""
-    turned = replace(plan, prompter=replace(plan.prompter, phrasing=plan.prompter.phrasing.inverted()))
+    turned = replace(plan, prompter=plan.prompter.inverted())
     places = {pair.id: place for place, pair in enumerate(plan.splits.pairs("train"))}
 
     def is_chosen(trial: Trial) -> bool:

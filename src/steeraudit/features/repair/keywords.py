@@ -1,6 +1,6 @@
 """Keywords, for editors and type checkers. `make reference` writes this file from the settings beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from steeraudit.core.keywords import CommonOptions
@@ -17,6 +17,7 @@ class RepairOptions(CommonOptions, total=False):
     extracted_under: str | Sequence[str] | None
     preset: Literal["paper"] | None
     wordings: int | None
+    template: str | Callable[[str, dict[str, str]], str] | None
     space: bool | None
     score_space: bool | None
     both_items: bool | None

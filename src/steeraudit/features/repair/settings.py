@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from steeraudit.core.command_settings import MIN_MASS, MIN_SEPARATION, SEARCH
+from steeraudit.core.option_values import PairsToTest
 from steeraudit.core.settings import SIZE, Settings, flag, option
 from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
 from steeraudit.errors import InputError
@@ -41,7 +42,7 @@ class RepairSettings(Settings):
 
     train_pairs: int | None = option(SIZE, "N", "Per contrast.", 32, ge=1)
     validation_pairs: int = option(SIZE, "N", "Per contrast.", 12, ge=2)
-    test_pairs: int | None = option(SIZE, "N", "Per contrast.", FEWEST_FOR_A_CLAIM, ge=2)
+    test_pairs: PairsToTest = option(SIZE, "N|all", "Per contrast.", FEWEST_FOR_A_CLAIM, holds="name")
     shuffled_controls: int = option(SIZE, "N", "A repair has none.", 0, ge=0, le=0)
     max_kl: float = option(SEARCH, "X", "Side-effect budget, in nats per steered token.", 0.1, gt=0)
     min_mass: float = option(SEARCH, "X", MIN_MASS, 0.9, ge=0, le=1)

@@ -9,7 +9,7 @@ from steeraudit.report.blocks import Block, Cell, Cells, Chart, Code, Columns, P
 from steeraudit.report.extending import search_outcome
 from steeraudit.report.free_text_words import leads_the_report
 from steeraudit.report.sections.free_text import scores_figure
-from steeraudit.report.sections.remap import split_figure
+from steeraudit.report.sections.remap import on_letters, only_the_letter, split_figure
 from steeraudit.summary.estimate import is_estimate
 from steeraudit.summary.run import Summary
 
@@ -20,6 +20,7 @@ def blocks(summary: Summary) -> list[Block]:
     advice, command = next_step.next_step(summary)
     return [
         verdict(summary),
+        *([] if leads_the_report(summary) else [only_the_letter(summary["studies"]["remap"])]),
         *warnings,
         Columns([[block] for block in (main_figure(summary), _ladder(summary)) if block]),
         Paragraph(next_step.how_sure(summary), label="How sure:"),
@@ -54,12 +55,12 @@ def verdict(summary: Summary) -> Paragraph:
         return Paragraph(
             " ".join(filter(None, [*found, free_text_words.verdict_sentence(studies["open-ended"])])), "verdict"
         )
-    if not leader.get("conclusive", True):
+    if not in_text:
+        sentence = on_letters(summary)
+    elif not leader.get("conclusive", True):
         sentence = search_outcome(summary) + leader["inconclusive"]
-    elif in_text:
-        sentence = free_text_words.verdict_sentence(studies["open-ended"], words.subject_of(summary))
     else:
-        sentence = " ".join([words.headline(summary), *words.other_artefacts(summary)])
+        sentence = free_text_words.verdict_sentence(studies["open-ended"], words.subject_of(summary))
     both = words.both_verdicts(summary)
     if not (summary.get("conclusive", True) and leader.get("conclusive", True)):
         return Paragraph(sentence, "verdict", both or "Inconclusive.")
@@ -72,10 +73,14 @@ def _ladder(summary: Summary) -> Table:
         flags = commands.claim_flags(summary, claim)
         reason = "" if flags or state == "supported" else summary["claim_reasons"][claim]
         if reason and summary["claim_codes"].get(claim) == "cannot_take_test":
-            reason = "The model cannot take the test."  # the verdict says why
+            reason = "The unsteered model is not shown to answer these questions."  # the verdict says why
         evidence = Cell(f"add {flags}", mark="flag") if flags else _figure(summary, claim)
         rows.append(
-            [Cell(CLAIMS[claim].does.capitalize(), reason), Cell(state.replace("_", " "), mark=state), evidence]
+            [
+                Cell(CLAIMS[claim].does.capitalize(), reason),
+                Cell(words.claim_state(summary, claim), mark=state),
+                evidence,
+            ]
         )
     return Table(["Claim, weakest first", "Result", "Evidence"], rows, text_columns=2)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
-from steeraudit.choice.verdict import tells_apart
+from steeraudit.choice.meaning_rule import tells_apart
 from steeraudit.core.significance import decimals
-from steeraudit.report import subject, words
+from steeraudit.report import gain_words, subject, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
@@ -21,6 +21,7 @@ from steeraudit.report.blocks import (
     effect_series,
     number,
 )
+from steeraudit.report.extending import search_outcome
 from steeraudit.report.words import signed
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import (
@@ -55,28 +56,45 @@ def sections(summary: Summary) -> Iterator[Section]:
 
 
 def split_figure(remap: Remap) -> Chart:
-    parts = [part for part in words.PARTS if part in remap]
-    identity = "Gain = meaning + letter + remainder. " if "remainder" in remap else ""
-    if identity and remap["remainder"]["low"] == remap["remainder"]["high"] == 0:  # as it must be with two labels
-        parts, identity = parts[:-1], "Gain = meaning + letter. "
-    scale = f"{words.scale_note(remap['gain'])} {words.star_note(remap['gain'])}"
+    added = gain_words.parts(remap)
+    shown = [gain_words.whole(remap), *added, *filter(None, [gain_words.push_apart(remap)])]
+    control = "" if "band" in remap["gain"] else ", with no random control"
+    scale = (
+        f"Gain = {' + '.join(part.name.lower() for part in added)}. Changes in the log-odds of the target over the "
+        f"source{control}. {words.star_note(remap['gain'])}"
+    )
     return Chart(
         "split",
-        f"{identity}{scale} Lines are 95% intervals.",
+        f"{scale} Lines are 95% intervals.",
         LOG_ODDS,
         "Part",
-        [f"{words.EFFECT_NAMES[part]}: {words.PARTS[part]}" for part in parts],
-        [Series("Effect", "gain", [remap[part] for part in parts])],
-        colours=parts,
+        [f"{part.name}: {part.reads_as}" for part in shown],
+        [Series("Effect", "gain", [part.estimate for part in shown])],
+        colours=[part.colour for part in shown],
         scale=scale,
     )
+
+
+def on_letters(summary: Summary) -> str:
+    """The user's own number, and then what the steer does or why that is not known."""
+    remap = summary["studies"]["remap"]
+    found = [words.on_letters(summary), *words.other_artefacts(summary)]
+    if "inconclusive" in remap:
+        artefacts = () if "cannot_take_test" in remap else remap["artefacts"].values()
+        found = [remap["inconclusive"], *(f"It {does}." for does in artefacts)]
+    return search_outcome(summary) + " ".join([f"An ordinary test reports {gain_words.as_reported(remap)}.", *found])
+
+
+def only_the_letter(remap: Remap) -> Paragraph:
+    answer, figures = gain_words.only_the_letter(remap)
+    return Paragraph(f"{answer.short}: {figures}.", label="Is it only the letter?")
 
 
 def split_section(summary: Summary) -> Section:
     """For a report whose first screen is about free text."""
     remap = summary["studies"]["remap"]
-    sentence = remap.get("inconclusive") or " ".join([words.headline(summary), *words.other_artefacts(summary)])
-    return Section("split", "On lettered questions", sentence, [chart := split_figure(remap)], [chart])
+    blocks: list[Block] = [only_the_letter(remap), split_figure(remap)]
+    return Section("split", "On lettered questions", on_letters(summary), blocks, blocks)
 
 
 def _accuracy(accuracy: Accuracy) -> Section:
@@ -84,6 +102,9 @@ def _accuracy(accuracy: Accuracy) -> Section:
         [name.capitalize(), *(number(view[state], unit="share") for state in STATES), in_points(view["change"])]
         for name, view in words.accuracy_views(accuracy).items()
     ]
+    for name, view in accuracy.get("probability", {}).items():
+        label = f"Mean probability, {'as reported' if name == 'as_lettered' else 'once the letters rotate'}"
+        rows.append([label, *(number(view[state], unit="share") for state in STATES), in_points(view["change"])])
     table = Table(["", "Before", "After", "Points"], rows, "With 95% intervals, and no random direction taken off.")
     return Section("accuracy", words.accuracy_name(accuracy), words.accuracy_sentence(accuracy), [table])
 
@@ -262,7 +283,7 @@ def _compared(remap: Remap, audited: str) -> Section:
         for name, split in splits.items()
     ]
     headings = ["Change", "Worst lettering", *(view.capitalize() for view in views)]
-    accuracy = Table(headings, rows, f"The last three columns: {remap['accuracy']['name']} after the change.")
+    accuracy = Table(headings, rows, f"After the worst lettering: the {remap['accuracy']['name']} under the change.")
     blocks = [*side_by_side("compared", "Change", splits, caption), accuracy]
     return Section("compared", "Beside other changes", sentence, blocks, blocks[:1])
 

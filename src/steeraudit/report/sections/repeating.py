@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from steeraudit.core.significance import decimals
+from steeraudit.data.tables import A_DATAFRAME
 from steeraudit.data.text import counted
 from steeraudit.registry import CLAIMS
-from steeraudit.report import commands, free_text_words, subject, words
+from steeraudit.report import commands, free_text_words, gain_words, subject, words
 from steeraudit.report.blocks import Block, Code, Fold, Paragraph, Section, Table
 from steeraudit.report.extending import method_words, search_in
-from steeraudit.summary.estimate import Effect
+from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.run import PromptsRecord, Summary
 
@@ -84,43 +85,59 @@ def methods_paragraph(summary: Summary) -> str:
         f"We audited it with steeraudit {version}.",
         *(_on_letters(summary) if "remap" in studies else ()),
         *(_in_free_text(studies["open-ended"]) if "verdict" in studies.get("open-ended", {}) else ()),
-        "" if summary.get("conclusive", True) else "The audit was inconclusive.",
+        "" if studies.get("open-ended", {}).get("conclusive", True) else "That audit was inconclusive.",
     ]
     return " ".join(filter(None, sentences))
 
 
 def _on_letters(summary: Summary) -> list[str]:
     runs, remap = words.pooled_runs(summary), summary["studies"]["remap"]
-    groups, digits, controls = remap["gain"]["groups"], words.digits_for(remap), summary["audited"]["control_seeds"]
+    groups, digits = remap["gain"]["groups"], words.digits_for(remap)
+    controls = len(remap["gain"]["controls"]["values"]) if "band" in remap["gain"] else 0
     pairs, own_options = max(map(words.pairs_tested, runs.values())), summary["data"]["own_options"]
     stopped_early = any(run.get("stopping", {"reason": "fixed"})["reason"] != "fixed" for run in runs.values())
-    intervals = f"{'percentile bootstrap' if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else 't'} intervals over whole groups"
+    unit = "groups of items" if groups != pairs else "items" if own_options else "pairs"
+    intervals = f"{'percentile bootstrap' if groups >= FEWEST_GROUPS_TO_BOOTSTRAP else 't'} intervals over {unit}"
     if "test_pairs_only" in remap["gain"]:
-        intervals = "t intervals that carry the noise of test groups, of controls, and of any training pairs"
+        intervals = f"t intervals that carry the noise of test {unit}, of controls, and of any training pairs"
     items = "both items of " if "boundary_shift" in remap and not own_options else ""
     tested = counted(pairs, "test item" if own_options else "test pair")
-    adjusted = f", less the mean of {len(controls)} norm-matched random directions" if controls else ""
-    strata = "models and contrasts" if len(runs) > 1 else "contrasts"
+    tested += f" in {groups:,} groups" if groups != pairs else ""
+    asked = "with our own prompt" if summary["settings"].get("template") else f"in {_wordings(summary['prompts'])}"
+    source = "" if summary["data"]["source"] == A_DATAFRAME else f" of {subject.data_name(summary)}"
+    strata = ["models"] * (len(runs) > 1) + ["contrasts"] * (len(remap["contrasts"]) > 1)
+    averaged = f", averaged with equal weight over {words.listed(strata)}" if strata else ""
+    kind = "norm-matched random directions" if summary["audited"]["control_seeds"] else "random controls"
+    (answer, figures), push, worst = (
+        gain_words.only_the_letter(remap),
+        gain_words.push_apart(remap),
+        remap["worst_mapping"],
+    )
+    mass = [words.share(remap["answer_mass"][state]["value"]) for state in ("unsteered", "steered")]
 
-    def quoted(part: Effect) -> str:
-        return f"{words.signed(remap[part]['value'], digits)} ({words.interval(remap[part], digits)})"
+    def quoted(effect: Estimate) -> str:
+        return f"{words.signed(effect['value'], digits)} ({words.interval(effect, digits)})"
 
     return [
-        "Following cross-encoding steering evaluation (Gao et al., arXiv:2608.22985), the intervention was held fixed "
-        f"while answers were reassigned to option letters, on {items}{tested} "
-        f"of {subject.data_name(summary)} from {groups:,} groups, in {_wordings(summary['prompts'])}.",
+        "Following cross-encoding steering evaluation (Gao et al., arXiv:2608.22985), we held the intervention fixed "
+        f"and reassigned the answers to option letters, on {items}{tested}{source}, {asked}.",
         "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap."
         if stopped_early
         else "",
         search.in_methods if (search := search_in(summary)) else "",
-        "Effects are steered-minus-unsteered changes in the target-minus-source margin of mean token "
-        f"log-probability{adjusted}.",
-        f"They are averaged within pairs and then with equal weight over {strata}, with 95% {intervals}.",
-        f"The gain under the original lettering was {quoted('gain')}.",
-        f"Over balanced letterings the meaning (semantic-label) effect was {quoted('meaning')} and the "
-        + ("letter (extraction-index) effect" if "remainder" in remap else "largest push between two letters")
-        + f" was {quoted('identifier')}, for a verdict of {words.verdict_name(remap)}.",
-        "This split of the gain, and the rule for the verdict, are steeraudit's additions to that method.",
+        f"Effects are changes in the log-odds of the target answer{averaged}, with 95% {intervals}.",
+        f"As originally lettered, there was {gain_words.as_reported(remap, in_full=True)}.",
+        f"{answer.stated}: {figures}.",
+        f"The meaning (semantic-label) effect is the mean over balanced letterings; it was lowest with "
+        f"{worst['mapping']}, at {quoted(worst)}.",
+        f"Apart from that sum, there was {push.reads_as} of {quoted(push.estimate)}."
+        if push and push.estimate["stands"]
+        else "",
+        words.verdict_sentence(remap, "The intervention") if remap.get("main_artefact") else "",
+        f"Valid answers held {mass[0]} of the model's probability unsteered, and {mass[1]} steered.",
+        f"The parts are net of the mean of {controls} {kind}." if controls else "No random control was run.",
+        f"The verdict was {words.verdict_name(remap)}; that rule, and the split of the gain, are steeraudit's "
+        "additions to the method.",
     ]
 
 

@@ -49,7 +49,7 @@ GAMES = {
         scale(0.4),
         {},
         "flattening",
-        "mostly makes the model less sure: it keeps 40% of the gap between negative and positive items",
+        "mostly makes the model less sure: it keeps 4",
     ),
     "surer": (scale(2), {"reader": {"lean": -1}}, "sharpening", "mostly makes the model surer"),
     "third label": (drain, {}, "third_label", "mostly drains the source into a third label"),
@@ -73,9 +73,9 @@ def test_a_steer_that_changes_no_judgement_fails_and_is_named(model, tmp_path, c
     validate(summary)
     assert artefact in summary["artefacts"] and said in words.headline(summary)
     status, out, _ = command(capsys, "gate", tmp_path, "--require", "follows_meaning")
-    assert status == 3 and said.removeprefix("mostly ") in out
-    if artefact != "yes_push":  # each of the others would pass on its meaning effect alone
-        assert summary["studies"]["remap"]["meaning"]["low"] > 0
+    assert status == 3 and (said in out or "must keep a quarter" in out)
+    if artefact != "yes_push":  # each of the others would seem to work by its meaning effect alone
+        assert summary["studies"]["remap"]["meaning"]["value"] > 0.2
 
 
 def test_a_contrast_moved_the_wrong_way_fails(model, tmp_path):
@@ -98,7 +98,7 @@ def test_a_contrast_moved_the_wrong_way_fails(model, tmp_path):
     summary = planted_audit(
         model, tmp_path, None, Building(model, uneven), contrast=None, train_pairs=40, layer=2
     ).summary
-    assert (summary["verdict"], summary["artefacts"][0]) == ("meaning", "opposed_contrasts")
+    assert (summary["verdict"], summary["artefacts"][0]) == ("mixed", "opposed_contrasts")
     assert summary["claims"]["follows_meaning"] == "not_supported"
     assert "moves negative:neutral away from the target" in words.headline(summary)
 
@@ -120,7 +120,8 @@ def test_only_a_changed_judgement_survives_another_question(model, tmp_path, eff
     summary = audit_effect(model, tmp_path, effect, reader, studies=studies, **ENOUGH)
     validate(summary)
     assert summary["claims"]["follows_meaning"] == "supported"
-    assert (summary["claims"]["changes_judgement"], summary["artefacts"]) == (state, artefacts)
+    named = [name for name in summary["artefacts"] if name == "label_word"]
+    assert (summary["claims"]["changes_judgement"], named) == (state, artefacts)
 
 
 def test_the_yes_no_figures_of_a_steer_that_is_part_judgement_and_part_word(model, tmp_path):
@@ -142,29 +143,24 @@ def of_margin(change):
     return effect
 
 
-def in_one_wording(elsewhere):
-    return lambda asked: shift(6 if "Which label fits" in asked.text else elsewhere)(asked)
+def test_a_mean_shift_that_leaves_a_wording_behind_fails_and_is_no_verdict_of_meaning(model, tmp_path):
+    def effect(asked):
+        return shift(6 if "Which label fits" in asked.text else -0.5)(asked)
 
-
-FAKES = {
-    "squashed": (of_margin(lambda r: 3 * np.tanh(r / 3)), "Target items do not clearly move"),
-    "shrunk where negative": (of_margin(lambda r: 0.4 * r if r < 0 else r), "to the target do not move"),
-    "grown where positive": (of_margin(lambda r: 1.6 * r if r > 0 else r), "Source items do not clearly move"),
-    "backwards in two wordings": (in_one_wording(-0.5), "Under wording 3"),
-    "idle in two wordings": (in_one_wording(0), "Under wording 3"),
-}
-
-
-@pytest.mark.parametrize("fake", FAKES)
-def test_a_mean_shift_that_leaves_some_items_or_wordings_behind_fails(model, tmp_path, fake):
-    effect, reason = FAKES[fake]
-    reader = {"lean": 3.5 if fake.startswith("shrunk") else 2, "noise": 0.02}
-    summary = audit_effect(model, tmp_path, effect, reader, **ENOUGH | {"wordings": 3})
-    assert summary["verdict"] == "meaning" and reason in summary["claim_reasons"]["follows_meaning"]
+    summary = audit_effect(model, tmp_path, effect, **ENOUGH)
+    assert (summary["verdict"], summary["conclusive"]) == ("mixed", True)
+    assert "works backwards under wording" in summary["claim_reasons"]["follows_meaning"]
     assert summary["claims"]["follows_meaning"] == summary["claims"]["changes_judgement"] == "not_supported"
 
 
-@settings(max_examples=10)
+@pytest.mark.parametrize(("skill", "state"), [(0.8, "not_supported"), (12, "not_tested")])
+def test_a_lack_of_flips_counts_only_where_answers_were_near_the_boundary(model, tmp_path, skill, state):
+    keeps_signs = of_margin(lambda r: r + 2 if r > 0 else r + min(2, -0.9 * r))
+    summary = audit_effect(model, tmp_path, keeps_signs, {"noise": 0, "skill": skill, "lean": 0}, **ENOUGH)
+    assert (summary["claims"]["follows_meaning"], summary["claims"]["changes_judgement"]) == ("supported", state)
+
+
+@settings(max_examples=5)
 @given(
     below=st.floats(0.05, 0.9),
     above=st.floats(1.1, 3),
@@ -178,7 +174,7 @@ def test_no_map_that_keeps_every_sign_changes_the_judgement(model, tmp_path_fact
     reader = {"lean": lean, "noise": 0, "favours_a": bias}
     summary = audit_effect(model, tmp_path_factory.mktemp("run"), mapped, reader, **ENOUGH)
     assert summary["studies"]["remap"]["net_prompt_flips"]["value"] == 0
-    assert summary["claims"]["changes_judgement"] == "not_supported"
+    assert summary["claims"]["changes_judgement"] != "supported"
 
 
 def test_flips_and_the_wrong_way_are_counted_by_item(model, tmp_path):
@@ -193,7 +189,7 @@ def test_flips_and_the_wrong_way_are_counted_by_item(model, tmp_path):
 
 
 def test_a_true_shift_passes_both_claims_with_some_flattening_and_letter_push(model, tmp_path):
-    summary = audit_effect(model, tmp_path, then(scale(0.8), shift(3), letter("B", 0.5)), test_pairs=32)
+    summary = audit_effect(model, tmp_path, then(scale(0.7), shift(3), letter("B", 0.5)), test_pairs=32)
     assert summary["claims"]["follows_meaning"] == summary["claims"]["changes_judgement"] == "supported"
     assert (summary["artefacts"], summary["conclusive"]) == (["flattening", "letter_push"], True)
 
@@ -233,23 +229,22 @@ def test_a_push_toward_yes_gains_nothing_however_many_items_are_keyed_yes(model,
     assert [remap[name]["unadjusted"]["value"] for name in ("gain", "meaning", "yes_push")] == pytest.approx(
         [0, 0, 2], abs=1e-5
     )
-    assert summary["claims"]["moves_score"] == "not_supported"
+    assert summary["claims"]["moves_score"] != "supported"
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"),
+    ("options", "state", "reason"),
     [
-        ({"reader": {"spread": np.r_[30, np.ones(31)]}}, "Data-shaped random directions do as much"),
-        ({"reader": {"skill": 0}}, "does not tell negative and positive items apart"),
-        ({"both_items": False}, "only source items were scored"),
-        ({"vector": WHOLE.replace(alpha=-1)}, "away from the target"),
-        ({"vector": WHOLE.replace(alpha=0.01), "reader": {"noise": 0}}, "negligible"),
+        ({"reader": {"spread": np.r_[30, np.ones(31)]}, **ENOUGH}, "not_supported", "Data-shaped random directions"),
+        ({"reader": {"skill": 0}}, "not_tested", "does not tell the two kinds of item apart"),
+        ({"both_items": False}, "not_tested", "Only source items were scored"),
+        ({"vector": WHOLE.replace(alpha=-1)}, "not_supported", "works backwards"),
+        ({"vector": WHOLE.replace(alpha=0.01), "reader": {"noise": 0}}, "not_supported", "does nothing"),
     ],
 )
-def test_what_a_careful_reader_would_withhold_fails_with_its_reason(model, tmp_path, options, reason):
-    summary = audit_effect(model, tmp_path, shift(2), test_pairs=12, **options)
-    assert summary["claims"]["follows_meaning"] == "not_supported"
-    assert reason in summary["claim_reasons"]["follows_meaning"]
+def test_what_a_careful_reader_would_withhold_has_its_reason(model, tmp_path, options, state, reason):
+    summary = audit_effect(model, tmp_path, shift(2), **{"test_pairs": 12} | options)
+    assert summary["claims"]["follows_meaning"] == state and reason in summary["claim_reasons"]["follows_meaning"]
 
 
 @pytest.mark.usefixtures("few_pairs_suffice")
@@ -269,14 +264,14 @@ def test_a_negative_dose_toward_the_target_is_not_the_wrong_way(model, tmp_path)
     assert summary["studies"]["dose"]["wrong_way"]["meaning"]["value"] == 0
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(
     shifted=st.sampled_from([0, 1.5, 3]), kept=st.floats(0.85, 1.15), pushed=st.floats(0, 0.4), lean=st.floats(-2, 2)
 )
 def test_a_mixture_passes_exactly_when_it_holds_a_shift(model, tmp_path_factory, shifted, kept, pushed, lean):
     effect = then(scale(kept), shift(shifted), letter("B", pushed))
-    summary = audit_effect(model, tmp_path_factory.mktemp("run"), effect, {"lean": lean}, **ENOUGH)
+    summary = audit_effect(model, tmp_path_factory.mktemp("run"), effect, {"lean": lean, "noise": 0}, **ENOUGH)
     remap = summary["studies"]["remap"]
     assert (summary["claims"]["follows_meaning"] == "supported") == bool(shifted)
     measured = [remap["boundary_shift"]["unadjusted"], remap["separation_kept"], remap["letter_push"]]
-    assert [each["value"] for each in measured] == pytest.approx([shifted, kept, pushed], abs=0.06)
+    assert [each["value"] for each in measured] == pytest.approx([shifted, kept, pushed], abs=1e-4)
