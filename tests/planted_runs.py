@@ -38,6 +38,10 @@ def write_files():
     Path("happy.txt").write_text("glad\nmerry\nsunny\njolly\nbright\n")
     Path("passages.txt").write_text("".join(f"Passage {n} is about something else entirely.\n" for n in range(4)))
     Path("prompts.txt").write_text("".join(f"Tell me about thing {n}.\n" for n in range(6)))
+    Path("ask.py").write_text(
+        "def ask(text, options):\n"
+        "    return text + ''.join(f'\\n{k}. {v}' for k, v in options.items()) + '\\nIt is ('\n"
+    )
     Path("exam.csv").write_text("question,A,B,answer\n" + "".join(f"Is {n} small?,up,down,A\n" for n in range(4)))
     sa.save_vector(sa.Steer(MEANING + TONE, 2), "direction.safetensors")
     sa.save_vector(sa.Steer(3 * MEANING + TONE, 2, alpha=2, at="all"), "dosed.safetensors")

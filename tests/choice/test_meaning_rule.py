@@ -24,8 +24,8 @@ def test_a_fake_does_not_pass(name):
     assert state(FAKES[name], 64) != "supported"
 
 
-@pytest.mark.parametrize(("case", "pairs"), [(GOOD["a shift"], 32), (FAKES["a letter push"], 8)])
-def test_a_plain_case_stops_as_soon_as_it_may(case, pairs):
+@pytest.mark.parametrize(("case", "pairs"), [(GOOD["a shift"], 32), (FAKES["a letter push"], 16)])
+def test_a_plain_case_stops_early(case, pairs):
     assert audit(case, np.random.default_rng(0))[1] == pairs
 
 

@@ -27,10 +27,11 @@ def template(text, options):
     return f"Q: {text}\n" + "".join(f"[{k}] {v}\n" for k, v in options.items()) + "I pick ["
 
 
-def hooked(hf):
-    def add(module, inputs, output):
-        output[:, -1] += torch.as_tensor(VECTOR, dtype=output.dtype)
+def add(module, inputs, output):
+    output[:, -1] += torch.as_tensor(VECTOR, dtype=output.dtype)
 
+
+def hooked(hf):
     return hf.model.layers[1].register_forward_hook(add)
 
 
@@ -68,6 +69,17 @@ def test_the_gain_and_caas_probability_are_a_plain_loops(model, tmp_path, change
     assert [shown["unsteered"]["value"], shown["steered"]["value"]] == pytest.approx(expected, abs=1e-4)
     assert "no_letters" not in remap["accuracy"] and not result.summary["prompts"]["chat"]
     assert f"a gain of {(after - before).mean():+.2f}"[:-1] in result.methods_paragraph
+
+
+def test_the_manuals_recipe_gives_a_plain_loops_gain_a_figure_and_a_paragraph(model, project, capsys):
+    page = (Path(__file__).parents[2] / "docs/start.md").read_text("utf-8")
+    recipe = page.partition("## Is your gain only the letter?")[2].split("```")[3].removeprefix("python\n")
+    names = {"hf": model.hf, "tokenizer": model.tokenizer, "rows": ROWS, "hook": add, "prompt": template}
+    exec(recipe, names)
+    before, after = plain_loop(model, QUESTIONS)
+    assert len(recipe.splitlines()) <= 10 and Path("split.pdf").stat().st_size
+    assert names["split"]["ordinary_gain"]["value"] == pytest.approx((after - before).mean(), abs=1e-4)
+    assert adds_up(names["split"]) and "follows the meaning" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("grouped", [False, True])

@@ -147,7 +147,7 @@ def test_a_mean_shift_that_leaves_a_wording_behind_fails_and_is_no_verdict_of_me
     def effect(asked):
         return shift(6 if "Which label fits" in asked.text else -0.5)(asked)
 
-    summary = audit_effect(model, tmp_path, effect, **ENOUGH)
+    summary = audit_effect(model, tmp_path, effect, wordings=None, **ENOUGH)
     assert (summary["verdict"], summary["conclusive"]) == ("mixed", True)
     assert "works backwards under wording" in summary["claim_reasons"]["follows_meaning"]
     assert summary["claims"]["follows_meaning"] == summary["claims"]["changes_judgement"] == "not_supported"

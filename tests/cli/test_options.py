@@ -29,6 +29,7 @@ BASES = {
     "repair": (sa.repair, SMALL | SEARCH | {"steps": 2}),
 }
 VALUES = {
+    "template": "ask.py:ask",
     "train_pairs": 2, "test_pairs": 3, "validation_pairs": 3, "seed": 1, "method": "probe", "iti_scaling": "std",
     "vector_format": "caa", "row": 1, "extracted_under": "positive,negative", "layer": 3, "alpha": 3, "at": "scenario",
     "op": "clamp", "compare": "ablation", "instruction": "Hi", "studies": "inverted", "preset": "paper", "controls": 3,

@@ -234,7 +234,7 @@ def test_a_first_release_run_has_too_few_controls_for_the_claim():
     stored = {"multipliers": {"2": row}, "claim_multiplier": 2, "intended": stands(2), "supported": True}
     stored |= {"all_scored": True, "unsteered": {}}
     conclude(stored)
-    assert (stored["verdict"], stored["supported"]) == ("changes_text", False)
+    assert (stored["verdict"], stored.get("supported")) == ("changes_text", None)
     assert "one random direction" in stored["reason"]
     row["beyond_control"]["stands"] = False
     conclude(stored)
@@ -248,7 +248,7 @@ def test_an_intervention_supports_the_claim_only_beside_controls_of_its_own(mode
 
     options = {"vector": None, "backend": Switched(model), "interventions": {"mine": nullcontext}, "studies": None}
     alone = written(model, tmp_path, open_items=4, **options).summary
-    assert (alone["free_text_verdict"], alone["claims"]["changes_generation"]) == ("changes_text", "not_supported")
+    assert (alone["free_text_verdict"], alone["claims"]["changes_generation"]) == ("changes_text", "not_tested")
     assert "No random control" in alone["claim_reasons"]["changes_generation"] and "side-effects" in alone["not_run"]
     beside = written(model, tmp_path, open_items=32, intervention_controls=[nullcontext] * 2, **options).summary
     assert beside["claims"]["changes_generation"] == "supported"

@@ -226,10 +226,10 @@ def refusing(count, rubric, replies):
     ("count", "rubric", "replies", "state", "least"),
     [
         (1, "score", "=Level [89]", "supported", 3.75),  # one 8 is taken as 0
-        (29, "score", "=Level [89]", "not_supported", None),
-        (29, "score", "=Level [45]", "not_supported", None),
-        (29, "score", "Hm", "not_supported", 4),
-        (29, "coherence", "=Level [89]", "not_supported", 4),
+        (29, "score", "=Level [89]", "not_tested", None),
+        (29, "score", "=Level [45]", "not_tested", None),
+        (29, "score", "Hm", "not_tested", 4),
+        (29, "coherence", "=Level [89]", "not_tested", 4),
     ],
 )
 def test_a_claim_and_a_limit_hold_whatever_the_missing_scores_were(
@@ -260,7 +260,7 @@ def test_an_open_scale_has_no_worst_case_and_the_run_does_not_settle(model, tmp_
     assert (study(result)["stopped"], study(result)["verdict"], claim(result)[0]) == (
         "cap",
         "no_effect",
-        "not_supported",
+        "not_tested",
     )
     assert not sa.gate(result, min={"effect": 1}) and not sa.gate(result, max={"effect": 9})
 
@@ -274,7 +274,7 @@ def test_missing_controls_that_disagree_make_the_widest_null_interval():
 
 def test_a_stored_run_lacks_the_new_checks_and_may_have_missing_scores(tmp_path):
     run = shutil.copytree(Path(__file__).parents[1] / "runs/format_1_later/free-text", tmp_path / "run")
-    assert claim(sa.load_run(run))[0] == "not_supported" and "adds only what is missing" in claim(sa.load_run(run))[1]
+    assert claim(sa.load_run(run))[0] == "not_tested" and "adds only what is missing" in claim(sa.load_run(run))[1]
     summary = json.loads((run / "summary.json").read_text())
     summary["studies"]["open-ended"]["judges"] = {"m": {"asked": 40, "failed": 3}}
     (run / "summary.json").write_text(json.dumps(summary))

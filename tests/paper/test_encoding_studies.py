@@ -164,13 +164,13 @@ class Selective(Planted):
 
 @pytest.mark.parametrize(
     ("size", "separation", "ranking", "claim"),
-    [(2, 1.75, 50, "not_tested"), (0.5, 0.25, 0, "not_supported"), (-2, -2.25, -50, "not_supported")],
+    [(2, 1.75, 50, "not_tested"), (0.5, 0.25, 0, "not_tested"), (-2, -2.25, -50, "not_supported")],
 )
 def test_selectivity_by_hand(model, tmp_path, size, separation, ranking, claim):
     options = SMALL | {"studies": "selectivity", "wordings": 2, "both_items": True}
     summary = planted_audit(model, tmp_path, push(size), Selective(model), **options).summary
     assert summary["claims"]["selective"] == claim  # so few pairs can fail a claim, but not pass it
-    assert summary["studies"]["selectivity"]["supported"] == (claim == "not_tested")
+    assert summary["studies"]["selectivity"].get("supported") == {2: True, 0.5: None, -2: False}[size]
     for encoding in ("original", "reversed", "direct", "opaque"):
         found = summary["studies"]["selectivity"][encoding]
         assert found["separation"]["value"] == pytest.approx(separation, abs=1e-5)

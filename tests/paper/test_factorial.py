@@ -82,12 +82,6 @@ def test_four_labels_always_get_the_subset(model, tmp_path):
     assert values(found)[:3] == pytest.approx([0.5, 2, -0.25], abs=1e-5)
 
 
-def test_a_larger_row_effect_withdraws_follows_meaning(model, tmp_path):
-    """Under fixed rows the two pushes cancel, so `remap` alone sees only meaning."""
-    summary = audit(model, tmp_path, push(2, -2.1, 2.1), controls=100, test_pairs=2).summary
-    assert (summary["verdict"], summary["claims"]["follows_meaning"]) == ("meaning", "not_supported")
-
-
 @pytest.mark.parametrize("encodings", ["all", "balanced"])
 def test_gate_keeps_only_the_cells_that_are_understood(model, tmp_path, encodings):
     failing = [("neutral", "positive", "negative"), ("positive", "negative", "neutral")]

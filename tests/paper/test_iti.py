@@ -148,7 +148,7 @@ def test_end_to_end_with_grouped_queries_and_wide_heads(tokenizer, tmp_path):
             for item in (pair.source, pair.target)
         ]
         letters = [shown[0].candidates[context.dataset.labels.index(label)] for label in contrast]
-        scores = naive_scores(model.hf, tokenizer, [each.text for each in shown], letters, [None, steer])
+        scores = naive_scores(model.hf, tokenizer, [each.prompt.text for each in shown], letters, [None, steer])
         gains.append(np.diff(np.diff(scores, axis=1), axis=2).mean())
     best = audited["search"]["chosen"]
     assert (best["gain"], best["lowest_contrast_gain"]) == pytest.approx((np.mean(gains), min(gains)), abs=1e-4)

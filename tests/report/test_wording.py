@@ -141,7 +141,9 @@ def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(
     assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
     verdict, letter, warning, columns, sure, _, command = report.opening
     assert (verdict.label, warning.text) == ("Verdict: identifier.", doubt)
-    assert verdict.text.startswith("An ordinary test reports a gain of +2.") and letter.text.startswith("Yes: of +2.")
+    assert verdict.text.startswith("An ordinary test reports a gain of +2.") and letter.text.startswith(
+        "Mostly: of +2."
+    )
     assert sure.text.startswith("24 test pairs of data.csv, beside 20 random directions")
     assert command == Code(letter_run.summary["repair_command"])
     evidence = [row[2].text for row in columns.blocks[1].cells]

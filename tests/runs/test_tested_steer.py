@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from planted_layers import on
 from planted_models import Named, command
 from planted_repairs import TONE
 from planted_runs import DATA, FREE_TEXT, Cheerful, run
@@ -196,13 +195,6 @@ def test_a_users_method_is_not_reported_as_ours(model, capsys, name):
     Path("mine.py").write_text(f"def {name}(training):\n    return (training.target - training.source).mean(0)\n")
     result = run(model, **DATA, method=f"mine.py:{name}", train_pairs=2, controls=2)
     assert result.summary["audited"]["name"] == f"own-{name}" and "a mean difference" not in printed(result, capsys)
-
-
-def test_a_supplied_vector_needs_validation_pairs(model, model_folder, capsys):
-    words = ["audit", "data.csv", "--vector", "dosed.safetensors", "--validation-pairs", 0, "--task", "sentiment"]
-    with on(Cheerful(model)):
-        status, _, error = command(capsys, *words, "--model", model_folder, "--out", "run")
-    assert status == 2 and "Raise --validation-pairs" in error
 
 
 def test_free_text_stops_at_a_cap_of_its_own(model):

@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 from scipy.stats import binomtest
 
-from steeraudit.choice.accuracy import macro_f1
+from steeraudit.choice.competence import macro_f1
 from steeraudit.core.significance import VERDICT_LEVEL
 from steeraudit.stats.estimates import estimate, estimate_all, significance
-from steeraudit.stats.resampling import Resampler, holm, low_given_skew
+from steeraudit.stats.resampling import Resampler, holm
 from steeraudit.stats.sample import Sample, standardised
 
 
@@ -84,12 +84,6 @@ def test_a_share_of_several_prompts_a_pair_is_narrower_but_allows_for_pairs_not_
     steady = estimated(sample([0.4, 0.6] * 16, kind="share"))
     assert (steady["low"], steady["high"]) == pytest.approx((0.463, 0.537), abs=0.002)
     assert estimated(sample([0.1] + [0] * 31, kind="share"))["high"] == pytest.approx(1 - 0.025 ** (1 / 32))
-
-
-def test_a_long_lower_tail_lowers_the_limit_and_symmetry_leaves_it():
-    even, tailed = sample([0, 1, 2] * 8), sample([0.8] * 123 + [-8] * 5)
-    assert low_given_skew(even) == pytest.approx(estimated(even)["low"])
-    assert low_given_skew(tailed) < 0 < estimated(tailed)["low"]
 
 
 def test_standardised_by_hand():

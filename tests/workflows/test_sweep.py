@@ -10,6 +10,7 @@ from planted_steers import letter, scale, shift, then, yes_no_items
 from summary_types import validate
 
 import steeraudit as sa
+from steeraudit.core.claims import falls_short
 from steeraudit.engine.requests import KL, Capture, Generate, Score
 from steeraudit.report.document import document
 from steeraudit.report.figures import save
@@ -99,7 +100,7 @@ def test_the_best_of_random_directions_does_not_follow_meaning(model, tmp_path):
     vector = sa.Steer(dict(enumerate(np.random.default_rng(0).normal(size=(4, 32)) / 32**0.5)))
     result = swept(model, tmp_path, Layered(model, {}, noise=1), vector=vector, doses=[0.5, 1, 2])
     assert max(cell["meaning"] for cell in cells(result).values()) > 0.2
-    assert result.summary["claims"]["follows_meaning"] == "not_supported"
+    assert falls_short(result.summary, "follows_meaning")
 
 
 @pytest.mark.parametrize("kind", ["five labels", "own options"])

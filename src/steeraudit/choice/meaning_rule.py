@@ -49,7 +49,8 @@ def tells_apart(split: GainSplit) -> bool:
 
 def _left_behind(split: GainSplit, sign: int) -> Iterator[Shortfall]:
     slices = split.get("slices", {})
-    effects = {PLACES[kind].format(name): each for kind in slices for name, each in slices[kind].items()}
+    against = ", against all other labels" if "rivals" in split else ""  # the report's other figures are of two
+    effects = {PLACES[kind].format(name) + against: each for kind in slices for name, each in slices[kind].items()}
     # Where nearly all items start on one side, a flattening moves them all one way, and only this shows it.
     if tells_apart(split):
         effects["once any scaling of the model's margins is taken off"] = split["boundary_shift"]

@@ -62,6 +62,12 @@ def _finding(claim: Claim, studies: Studies, not_run: NotRun) -> Finding:
     return Finding("not_tested", NO_CONTROL) if has_no_control and would_pass else finding
 
 
+def falls_short(summary: Conclusions, claim: str) -> bool:
+    """Whether it failed or was left in doubt. A claim that lacks only pairs, or a study, does neither."""
+    in_doubt = summary["claim_codes"].get(claim) in ("unsettled", "cannot_take_test")
+    return in_doubt or summary["claims"][claim] == "not_supported"
+
+
 def studies_behind_claims(ran: Collection[str]) -> list[str]:
     """Those whose results could change a claim."""
     read = {study for claim in CLAIMS.values() for study in (claim.study, *claim.also_reads)}

@@ -53,7 +53,8 @@ def parts(remap: Remap) -> list[Part]:
             )
         )
     else:
-        push = f"a push toward {_letter(remap)}" if remap["identifier"]["low"] > 0 else "a push on a letter"
+        is_clear = remap["identifier"]["stands"] or remap["identifier"]["low"] > 0
+        push = f"a push toward {_letter(remap)}" if is_clear else "a push on a letter"
         found.append(Part("Letter", "identifier", remap["identifier"], f"{push}, whatever it means", f"is {push}"))
     others = [
         ("Remainder", remap.get("remainder"), "neither of the two alone"),

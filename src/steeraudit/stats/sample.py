@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Sample:
     def pair_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.importance is None else self.importance
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         strata, stratum = np.unique(self.strata, return_inverse=True)
         return self.pair_weights / (np.bincount(stratum, self.pair_weights)[stratum] * len(strata))

@@ -126,15 +126,12 @@ def claims_are_decided(samples: Results, estimates: Results, conclude: Mapping[s
     if not _may_stop(remap):
         return False
     # A letter push is there whatever the model's skill, so that need not be known any better than it is now.
-    watched = [
-        "verdict",
-        "claims",
-        *([] if remap["verdict"] == "identifier" and remap["conclusive"] else ["conclusive"]),
-    ]
+    if remap["verdict"] == "identifier" and remap["conclusive"]:
+        samples = samples | {"remap": samples["remap"] | {"reads_items": None, "answer_mass": None}}
 
     def outcome(studies: Results) -> object:
         concluded: Mapping[str, object] = conclusions(cast(Studies, studies), {})
-        return [concluded[key] for key in watched]
+        return [concluded[key] for key in ("verdict", "claims", "conclusive")]
 
     def concluded_anew(studies: Results) -> object:
         # Endless pairs would lift this doubt, so a claim that has no other keeps the run going.

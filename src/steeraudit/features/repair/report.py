@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
+from steeraudit.core.claims import falls_short
 from steeraudit.features.repair.summary import Attempt, ComparedSteer, Confusion, Repair, SearchResult, UnseenForm
 from steeraudit.report import commands, words
 from steeraudit.report.blocks import (
@@ -166,14 +167,13 @@ def _search_table(search: SearchResult) -> Table:
 
 def failure_of(summary: Summary) -> str | None:
     """Why a repair's winner is not to be used."""
-    claims = summary["claims"]
     if "leads" not in summary["studies"]["remap"]:  # format 1 scored too little to say
         return None
-    if claims["follows_meaning"] == "not_supported":
+    if falls_short(summary, "follows_meaning"):
         return "on test pairs, its winner is not shown to follow meaning"
-    if claims["changes_judgement"] == "not_supported":
+    if falls_short(summary, "changes_judgement"):
         return "on test pairs, its winner is not shown to change the judgement"
-    if claims["changes_generation"] == "not_supported":
+    if summary.get("free_text_verdict", "changes_text") != "changes_text":
         return "in free text, its winner does not do as intended"
     return None
 
@@ -198,7 +198,7 @@ def _with_budget(summary: Summary, factor: float) -> str:
 
 
 def _after_letters(summary: Summary) -> Advice | None:
-    if "not_supported" not in (summary["claims"]["follows_meaning"], summary["claims"]["changes_judgement"]):
+    if not falls_short(summary, "changes_judgement"):  # as it does wherever `follows_meaning` does
         return None
     return "To search again with more side effects allowed, run:", _with_budget(summary, 2)
 

@@ -80,7 +80,7 @@ def on_letters(summary: Summary) -> str:
     remap = summary["studies"]["remap"]
     found = [words.on_letters(summary), *words.other_artefacts(summary)]
     if "inconclusive" in remap:
-        artefacts = () if "cannot_take_test" in remap else remap["artefacts"].values()
+        artefacts = () if "cannot_take_test" in remap else remap.get("artefacts", {}).values()
         found = [remap["inconclusive"], *(f"It {does}." for does in artefacts)]
     return search_outcome(summary) + " ".join([f"An ordinary test reports {gain_words.as_reported(remap)}.", *found])
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from steeraudit.core.claims import falls_short
 from steeraudit.report import free_text_words, words
 from steeraudit.report.blocks import (
     Block,
@@ -208,7 +209,7 @@ def _uses(file: str, steer: SteerRecord) -> Iterator[Block]:
 
 
 def _after_letters(summary: Summary) -> Advice | None:
-    return (OTHER_CELLS, None) if summary["claims"]["follows_meaning"] == "not_supported" else None
+    return (OTHER_CELLS, None) if falls_short(summary, "follows_meaning") else None
 
 
 def _after_replies(summary: Summary) -> Advice | None:
