@@ -20,8 +20,8 @@ PARTS = {"good": (GOOD, None), "fakes": (FAKES, None), "thin": (GOOD, 8)}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help="good, fakes, or thin: the good ones on 8 pairs")
-    parser.add_argument("--runs", type=int, default=100, help="of each kind of steer")
-    parser.add_argument("--seed", type=int, default=1, help="the rule was designed on 0")
+    parser.add_argument("--runs", type=int, default=60, help="of each kind of steer")
+    parser.add_argument("--seed", type=int, default=2, help="the rule was designed on 0 and 1")
     given = parser.parse_args()
     logging.disable()  # of how the made-up data is read
     for part in given.parts:

@@ -23,6 +23,7 @@ PLACES = {
     "lettering": "with {}",
     "wording": "under wording {}",
     "start": "on items that start on the {}'s side",
+    "prompt_start": "on prompts that start on the {}'s side",
     "answer": "where the target is {}",
     "contrast": "in the contrast {}",
 }

@@ -16,15 +16,17 @@ from steeraudit.stats.sample import Sample
 
 
 def evidence(scored: ScoreTable, steer: str, controls: Sequence[str]) -> Results:
-    weights = lead_weights(scored)
+    weights, level = lead_weights(scored), scored.plan.verdict_level
     changes = np.stack([(scored.change(name) * weights).sum(axis=1) for name in (steer, *controls)], axis=1)
     slices: Results = {}
     for kind, names in _slicings(scored).items():
         members = {name: names == name for name in np.unique(names).tolist() if name}
-        if len(members) > 1 or kind in ("lettering", "start"):  # one wording or contrast is the whole
+        if len(members) > 1 or kind not in ("wording", "contrast", "answer"):  # one wording or contrast is the whole
             parts = {name: scored.among(chosen) for name, chosen in members.items()}
             slices[kind] = {
-                name: part.per_pair(*changes[members[name]].T, kind="check").but(importance=part.keying.importance)
+                name: part.per_pair(*changes[members[name]].T, kind="check").but(
+                    importance=part.keying.importance, level=level
+                )
                 for name, part in parts.items()
             }
     return {"slices": slices, "median": _median(scored, changes)}
@@ -39,11 +41,16 @@ def lead_weights(scored: ScoreTable) -> np.ndarray:
 
 def _slicings(scored: ScoreTable) -> dict[str, np.ndarray]:
     """By kind of slice, the one that each trial is in. An empty name is none."""
-    before, trials = scored.item_margins(UNSTEERED), scored.trials
+    trials = scored.trials
+    items, prompts = (
+        np.select([before < 0, before > 0], ["source", "target"], "")
+        for before in (scored.item_margins(UNSTEERED), scored.margins(UNSTEERED))
+    )
     return {
         "lettering": np.array(list(map(partial(mapping_name, scored.plan), trials))),
         "wording": np.array([str(trial.wording + 1) for trial in trials]),
-        "start": np.select([before < 0, before > 0], ["source", "target"], ""),
+        "start": items,
+        "prompt_start": prompts,  # an item's prompts can start on both sides, so that lifting one side moves it
         "answer": scored.by_trial(scored.keying.targets),
         "contrast": np.array([str(trial.pair.contrast) for trial in trials]),
     }

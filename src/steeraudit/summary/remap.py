@@ -40,7 +40,7 @@ class GainSplit(Effects, Verdict, StudyResult, total=False):
     ordinary_gain: Estimate  # the plain mean over items: `gain` and the next two
     random_directions: Estimate  # the mean of their gains
     imbalance: Estimate  # what is added by some answer, or kind of item, being commoner than another
-    # The change in the target's lead over the other answers: by lettering, wording, start, answer and contrast
+    # The change in the target's lead over the other answers: by kind of slice, and then by its name
     slices: dict[str, dict[str, Estimate]]
     median: Estimate  # and on the median prompt
     newly_failed_thoughts: Estimate  # under --thinking: the share of prompts whose reasoning the steer breaks
