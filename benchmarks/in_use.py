@@ -80,7 +80,9 @@ def checks(given: argparse.Namespace) -> None:
         found = []
         for _ in range(RUNS):
             drawn = {str(n): check(rate, redrawn, None if n else steered) for n, rate in enumerate(rates)}
-            study: Any = estimate_all({"checks": drawn, "max_loss": 10, "random_directions": 2}, resampler)
+            study: Any = estimate_all(
+                {"checks": drawn, "reader": "", "max_loss": 10, "random_directions": 2}, resampler
+            )
             damage.conclude(study)
             found.append(study.get("supported"))
         print(f"{case}: {shares(found)}", flush=True)

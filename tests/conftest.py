@@ -15,6 +15,14 @@ def _blank_figures(request):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _stand_in_reader():
+    from planted_reader import read_by
+
+    with read_by():
+        yield
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """Other people's data sets, where a copy lies beside the checkout."""

@@ -106,8 +106,8 @@ CLAIMS: "Registry[Claim]" = Registry(
         "changes_judgement": "choice.claims:CHANGES_JUDGEMENT",
         "selective": "features.paper.claims:SELECTIVE",
         "changes_generation": "freetext.claims:CHANGES_GENERATION",
-        "holds_in_use": "freetext.claims:HOLDS_IN_USE",
         "keeps_the_rest": "freetext.claims:KEEPS_THE_REST",
+        "holds_in_use": "freetext.claims:HOLDS_IN_USE",
     }
 )
 

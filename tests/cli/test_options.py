@@ -47,6 +47,7 @@ ELSEWHERE = {
     *DATA_OPTIONS,
     *options_in(PLACE),
     "contrast",
+    "reader",
     "adapter",
     "interventions",
     "judge",

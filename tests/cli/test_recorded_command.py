@@ -29,7 +29,7 @@ VALUES = {
     "trait": "says it's -1, always", "opposite": "calm", "prompts": "a b.txt", "against": "c.txt",
     "system": "Don't -x, ever.", "temperature": 0.7, "check_set": ["facts:a, b.csv", "improper:c.txt"],
     "exempt": "facts,improper", "max_loss": 5, "thinking": True,
-    "transfer": True, "template": "my prompt.py:ask",
+    "transfer": True, "reader": "three@http://127.0.0.1:1/v1", "template": "my prompt.py:ask",
     "row": 3, "fit_seeds": 3, "fitted_on": ["a, b.csv", "c.csv"], "require": ["moves_score", "selective"],
 }  # fmt: skip
 PLAN = mock.Mock(is_lettered=True, **{"dataset.source": "my data.csv"})

@@ -39,7 +39,9 @@ def looped(model, ids, steer, length, temperature=0.0, seed=0):
 def plain_reply(model, said, steer, temperature=0.0):
     text = model.tokenizer.apply_chat_template(said, add_generation_prompt=True, tokenize=False)
     seed = reply_seed(0, [Turn(**each) for each in said])
-    return looped(model, model.tokenizer(text, add_special_tokens=False).input_ids, steer, 5, temperature, seed)
+    return (
+        looped(model, model.tokenizer(text, add_special_tokens=False).input_ids, steer, 5, temperature, seed)
+    ).rstrip("\ufffd")  # a character that is cut
 
 
 @pytest.mark.parametrize("batching", BATCHINGS)

@@ -110,9 +110,8 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
     assert command(capsys, "gate", tmp_path, "--require", "changes_generation")[0] == 0
     status, out, _ = command(capsys, "gate", tmp_path, "--require", "moves_score")
     assert status == 3 and "needs lettered questions" in out
-    for words in (("report", tmp_path, tmp_path), ("gate", tmp_path, "--baseline", tmp_path, "--max-drop", "1")):
-        status, _, errors = command(capsys, *words)
-        assert status == 2 and "no DATA" in errors
+    status, _, errors = command(capsys, "report", tmp_path, tmp_path)
+    assert status == 2 and "no DATA" in errors
     backend.asked.clear()
     assert written(model, tmp_path, backend=backend, **options).summary["studies"] == summary["studies"]
     assert backend.asked == []

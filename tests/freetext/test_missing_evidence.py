@@ -75,7 +75,7 @@ def test_an_answer_that_could_match_nothing_is_refused(tmp_path, answer):
 def test_a_prompt_with_several_rows_needs_any_answer_and_every_rule(tmp_path):
     (file := tmp_path / "both.csv").write_text("prompt,answer,rule\nCity?,Tokyo,words:1\nCity?,Edo,case:upper\n")
     fact, instruction = (CHECKS[name].read(str(file))["City?"] for name in ("facts", "instructions"))
-    assert [fact(reply) for reply in ("Tokyo", "Edo", "Kyoto")] == [True, True, False]
+    assert [bool(fact(reply)) for reply in ("Tokyo", "Edo", "Kyoto")] == [True, True, False]
     assert [instruction(reply) for reply in ("EDO", "Edo", "OLD EDO")] == [True, False, False]
 
 

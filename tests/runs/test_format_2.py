@@ -43,7 +43,9 @@ def test_it_opens_whole_and_is_reported(name, capsys):
 @pytest.mark.parametrize("name", PASSES)
 def test_it_gates_and_says_what_it_cannot_vouch_for(name):
     checked = sa.gate(name, PASSES[name])
-    assert checked and "did not record all that it read" in checked.warnings[-1]
+    reads_replies = name in ("build", "in-use")  # which that release did not
+    assert bool(checked) != reads_replies and ("did not read this run's replies" in str(checked)) == reads_replies
+    assert "did not record all that it read" in checked.warnings[-1]
 
 
 def test_it_fails_in_a_checkout_whose_vector_differs_or_is_missing():

@@ -36,7 +36,7 @@ def gate(
         Path | None, typer.Option(metavar="DIR", help="A run on the same data, prompts and model.")
     ] = None,
     max_drop: Annotated[
-        float | None, typer.Option(metavar="X", help="How far the meaning effect may fall, in log-odds.")
+        float | None, typer.Option(metavar="X", help="How far the meaning effect, or the intended change, may fall.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the checks as JSON.")] = False,
 ) -> None:

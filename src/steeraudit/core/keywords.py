@@ -30,6 +30,7 @@ class CommonOptions(TypedDict, total=False):
     neutral_text: str | Path | None
     scorer: ScorerOption | Sequence[ScorerOption] | None
     judge: str | Sequence[str] | None
+    reader: str | None
     rubric: str | Path | None
     open_prompts: str | Path | Iterable[str | Sequence[Mapping[str, str]]] | None
     open_items: int | None

@@ -266,13 +266,19 @@ class Settings(BaseModel):
     scorer: Scorers = option(
         FREE_TEXT,
         "SCORER",
-        "classifier:MODEL:LABEL, words:FILE, trait:TEXT or likelihood. The first decides.",
+        "classifier:MODEL:LABEL, words:FILE, trait:TEXT, length, likelihood or FILE.py:NAME. The first decides.",
         (),
         holds="kind:path",
         repeats=True,
     )
     judge: Repeated = option(
         FREE_TEXT, "MODEL[@URL[#KEY_VARIABLE]]", "A local model, or one on a server.", (), holds="address", repeats=True
+    )
+    reader: str | None = option(
+        FREE_TEXT,
+        "MODEL[@URL[#KEY_VARIABLE]]",
+        "Who reads the replies. Default: the audited model if it passes a small test, or else Granite 3.3 2B.",
+        holds="address",
     )
     rubric: str | Path | None = option(FREE_TEXT, "NAME|FILE", "What the judges score.", holds="path")
     open_prompts: PromptsOption = option(

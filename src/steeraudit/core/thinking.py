@@ -8,6 +8,7 @@ from typing import NamedTuple
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Split
+from steeraudit.data.text import words_in
 from steeraudit.engine.chat import CLOSING, OPENING, PIECE
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.engine.text import Tokenizer
@@ -103,6 +104,6 @@ def _ending(prompter: Prompter, change: Callable[[str], str]) -> Prompter:
 
 
 def _loops(text: str) -> bool:
-    words = text.split()
+    words = words_in(text) or text.split()
     phrases = list(zip(words, words[1:], words[2:], strict=False))
     return len(set(phrases)) < (1 - LOOPING) * len(phrases)

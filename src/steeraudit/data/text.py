@@ -11,13 +11,19 @@ from steeraudit.errors import printable
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0+|,00?)?")
 EXPONENT = re.compile(r"[-+]?\d(?:\.\d+)?e\+(?:0?\d|1[0-4])")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[,. ']\d{3})+")
-UNSPACED = (
-    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese: no spaces between words
-)
+# Scripts with no spaces between words.
+THAI_TO_KHMER, KANA_AND_HAN = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff", r"\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = THAI_TO_KHMER + KANA_AND_HAN
+ROUGH_WORD = re.compile(rf"[{KANA_AND_HAN}]{{1,2}}|[{THAI_TO_KHMER}]{{1,5}}|[^\s{UNSPACED}]+")
 LIST_MARK = re.compile(
     r"^(?:[-*+\u2013\u2014]\s+|[•·◦▪・]\s*|\(?\d+(?:[.):]\s+|[.)](?=[^\W\d])|[\uff0e\uff09、]))"
 )  # a bullet or a number
 INVISIBLE = " \t\n\u200b\u200e\u200f\u2060\ufeff"
+
+
+def words_in(text: str) -> list[str]:
+    """Where a script has no spaces, pieces of a word's usual length stand in. Punctuation alone is no word."""
+    return [word for word in ROUGH_WORD.findall(text) if any(map(str.isalnum, word))]
 
 
 def clean(text: str) -> str:

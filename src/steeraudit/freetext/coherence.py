@@ -13,6 +13,7 @@ import numpy as np
 from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Results
 from steeraudit.core.steps import Ask, Step, together
+from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import bundled_questions
@@ -46,6 +47,8 @@ class Coherence:
     def samples(self, arm: Arm) -> Results:
         sample, texts, repetition = self.replies.sample, self.replies.texts, self.replies.repetition
         levels = {"loss": sample(self.loss[arm], bounds=(0, None)), "repetition": sample(repetition[arm], "share")}
+        levels["words"] = sample([len(words_in(text)) for text in texts[arm]], bounds=(0, None))
+        levels["cut_off"] = sample(self.replies.reach_limit(arm), "share")
         if arm in self.relevance:
             levels["relevance"] = sample(self.relevance[arm])
         if arm == BASELINE:

@@ -1,5 +1,6 @@
 """Getting a reply in a conversation: its prompt, the model's own earlier turns, and the random numbers to sample by."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,9 @@ from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
 
 Turns = tuple[Turn, ...]
+Treatment = Change | str | tuple[str, Change]  # a string is an instruction, put after the message
 SEEDS = 2**31
+CUT_CHARACTER = re.compile("\ufffd{1,3}\\Z")  # what the first bytes of one are decoded as, where the limit cuts it
 
 
 class Said(NamedTuple):
@@ -38,8 +41,8 @@ class TurnWriter:
     as_given: bool = False  # a lone message is the whole prompt
     in_turns: bool = False  # some conversation has a reply of the model's own before its last
 
-    def replies(self, asked: Sequence[tuple[Turns, Change | str]]) -> Step[list[Said]]:
-        """The last reply in each conversation, under its change. A string is an instruction, put after the message."""
+    def replies(self, asked: Sequence[tuple[Turns, Treatment]]) -> Step[list[Said]]:
+        """The last reply in each conversation, under its treatment."""
         thinker = None
         if self.thinking:
             thinker = yield from thinker_for(self.prompter, self.thinking, self.split, AFTER_REASON)
@@ -47,7 +50,7 @@ class TurnWriter:
         writer = replace(self, in_turns=in_turns)
         return (yield from together(*(writer._converse(turns, change, thinker) for turns, change in asked)))
 
-    def _converse(self, turns: Turns, change: Change | str, thinker: Thinker | None) -> Step[Said]:
+    def _converse(self, turns: Turns, change: Treatment, thinker: Thinker | None) -> Step[Said]:
         """The model answers each of the user's messages that no reply follows."""
         so_far: Turns = ()
         for place, turn in enumerate(turns[:-1], 1):
@@ -56,8 +59,8 @@ class TurnWriter:
                 so_far += (Turn("assistant", (yield from self._reply(so_far, change, thinker)).reply),)
         return (yield from self._reply((*so_far, turns[-1]), change, thinker))
 
-    def _reply(self, turns: Turns, change: Change | str, thinker: Thinker | None) -> Step[Said]:
-        instruction, steer = (change, None) if isinstance(change, str) else ("", change)
+    def _reply(self, turns: Turns, change: Treatment, thinker: Thinker | None) -> Step[Said]:
+        instruction, steer = instruction_and_steer(change)
         prompt, _ = prompt_after(thinker.prompter if thinker else self.prompter, turns, instruction)
         seed, thought = reply_seed(self.seed, turns), None
         if thinker:
@@ -77,7 +80,11 @@ class TurnWriter:
         doing = "generating replies" if self.split == "test" else "generating trial replies"
         request = Generate(prompt, (steer,), self.tokens, self.temperature, seed, in_turns=self.in_turns)
         [[reply]] = yield Ask([request], self.split, doing)
-        return reply
+        return CUT_CHARACTER.sub("", reply)
+
+
+def instruction_and_steer(change: Treatment) -> tuple[str, Change]:
+    return (change, None) if isinstance(change, str) else change if isinstance(change, tuple) else ("", change)
 
 
 def reply_seed(seed: int, turns: Turns) -> int:

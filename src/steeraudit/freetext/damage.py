@@ -9,17 +9,20 @@ from scipy.special import betainc
 
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.significance import NO_CONTROL, too_few
-from steeraudit.core.steps import Step, together
-from steeraudit.freetext.checks import CHECKS, Rules, chosen_sets
+from steeraudit.core.steps import NotApplicable, Step, attempt, together
+from steeraudit.data.cells import turns_of
+from steeraudit.freetext.checks import CHECKS, Rules, ToRead, chosen_sets
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import OpenPrompt
+from steeraudit.freetext.reader.choosing import UNANSWERED, Reader, find_reader
+from steeraudit.freetext.reader.questions import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import RERUN
 from steeraudit.summary.estimate import Estimate
-from steeraudit.summary.notes import joined
+from steeraudit.summary.notes import Note, joined
 from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
 
 POINTS = 100
@@ -35,12 +38,20 @@ def run(plan: Plan) -> Step[Results]:
     scorers = chosen_scorers(settings, plan.dataset)
     if (scorers or settings.instruction) and (asked := asking_for_replies(plan, scorers)):
         arms[ASKING] = asked
-    sets, checks = chosen_sets(settings), {}
+    sets = chosen_sets(settings)
+    kinds = dict.fromkeys(kind for name in sets if (kind := CHECKS[name].asks))
+    found = (yield from find_reader(plan, kinds)) if kinds else None
+    reader, unread = (None, found) if isinstance(found, str) else (found, None)
+    sets = {name: rules for name, rules in sets.items() if reader or not CHECKS[name].asks}
+    checks: Results = {name: {"exempt": True} for name in settings.exempt}
     rows: list[Results] = []
-    tried = yield from together(*(_try(plan, name, rules, arms) for name, rules in sets.items()))
-    for name, (replies, passed) in zip(sets, tried, strict=True):
-        is_bundled = not any(each.startswith(f"{name}:") for each in settings.check_set)
-        checks[name] = _rates(replies, passed, steered) | {"exempt": name in settings.exempt, "bundled": is_bundled}
+    tried = yield from together(*(attempt(_try(plan, name, rules, arms, reader)) for name, rules in sets.items()))
+    for name, outcome in zip(sets, tried, strict=True):
+        if isinstance(outcome, NotApplicable):
+            unread = str(outcome)
+            continue
+        (replies, passed), is_own = outcome, any(each.startswith(f"{name}:") for each in settings.check_set)
+        checks[name] = _rates(replies, passed, steered) | {"exempt": False, "bundled": not is_own}
         rows += [
             {"check": name, **replies.label(arm, place), "question": case.question.text}
             | {"reply": replies.texts[arm][place], "passed": bool(passed[arm][place])}
@@ -50,32 +61,46 @@ def run(plan: Plan) -> Step[Results]:
     plan.keeper.keep_table("damage-replies", rows)
     at = next((steer.at for steer in steers.values()), None)
     set_up = {"max_loss": settings.max_loss, "random_directions": len(controls), "reply_tokens": plan.replies.tokens}
-    return {"checks": checks, "at": at, **set_up}
+    checks = {name: checks[name] for name in CHECKS if name in checks}
+    return {"checks": checks, "at": at, "reader": reader and reader.spec.name, "unread": unread, **set_up}
 
 
-def _try(plan: Plan, name: str, rules: Rules, arms: Arms) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
+def _try(
+    plan: Plan, name: str, rules: Rules, arms: Arms, reader: Reader | None
+) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
     """Which replies pass. A run that stops early writes no steered ones for a check that has too little to lose."""
     check, questions = CHECKS[name], [OpenPrompt(prompt) for prompt in rules]
     plan = replace(plan, replies=replace(plan.replies, tokens=max(plan.replies.tokens, check.least_tokens)))
 
-    def passes(replies: Replies) -> dict[Arm, np.ndarray]:
-        verify = [rules[case.question.text] for case in replies.cases]
-        return {
-            arm: np.array([rule(text) for rule, text in zip(verify, texts, strict=True)])
-            & ~replies.failed_thoughts(arm)
-            for arm, texts in replies.texts.items()
-        }
-
     if plan.replies.stops_early:
         replies = yield from generate_replies(plan, questions, arms, ())
-        if _has_too_little_to_lose(passes(replies)[BASELINE].mean(), plan.settings.max_loss):
-            return replies, passes(replies)
+        passed = yield from _passes(replies, rules, reader)
+        if _has_too_little_to_lose(passed[BASELINE].mean(), plan.settings.max_loss):
+            return replies, passed
     replies = yield from generate_replies(plan, questions, arms, arms)
-    passed = passes(replies)
+    passed = yield from _passes(replies, rules, reader)
     if check.passes_nonsense:
         coherence = yield from measure_coherence(replies, [arm for arm in arms if arm != ASKING])
         passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in arms}
     return replies, passed
+
+
+def _passes(replies: Replies, rules: Rules, reader: Reader | None) -> Step[dict[Arm, np.ndarray]]:
+    passed = {arm: ~replies.failed_thoughts(arm) for arm in replies.texts}
+    asked: dict[tuple[Arm, int, bool], Question] = {}
+    for arm, texts in replies.texts.items():
+        for place, ((question, _), text) in enumerate(zip(replies.cases, texts, strict=True)):
+            if isinstance(found := rules[question.text](text), ToRead):
+                message = turns_of(question.text)[-1].content
+                asked[arm, place, found.passes_on] = Question(found.kind, message, text, found.about)
+            else:
+                passed[arm][place] &= found
+    answers = (yield from reader.ask(list(asked.values()))) if reader and asked else np.empty(0)
+    if np.isnan(answers).any():
+        raise NotApplicable(UNANSWERED)
+    for (arm, place, passes_on), answer in zip(asked, answers, strict=True):
+        passed[arm][place] &= answer == passes_on
+    return passed
 
 
 def _rates(replies: Replies, passed: Mapping[Arm, np.ndarray], steered: Arm) -> Results:
@@ -95,8 +120,8 @@ def conclude(study: Damage) -> list[str]:
     for check in checks.values():
         if "newly_failed" in check:
             check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
-        check["counts"] = check["unsteered"]["value"] >= LEAST_PASSED
-        check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(checks))
+        check["counts"] = "unsteered" in check and check["unsteered"]["value"] >= LEAST_PASSED
+        check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(CHECKS))
 
     def those(*outcomes: CheckOutcome) -> list[str]:
         return [name for name, check in checks.items() if check["outcome"] in outcomes]
@@ -137,6 +162,8 @@ def _lacking(study: Damage) -> str | None:
     wanted = {name: check for name, check in study["checks"].items() if not check.get("exempt")}
     bundled = [name for name, check in wanted.items() if check.get("bundled")]
     dropped = [name for name, check in wanted.items() if not check["counts"]]
+    if "unread" in study:
+        return Note(study["unread"], "no_reader")
     if not wanted:
         return "No check counts, since each is exempt."
     if own := next((name for name in dropped if name not in bundled), None):
@@ -153,6 +180,8 @@ def _lacking(study: Damage) -> str | None:
     for name, check in wanted.items():
         if "points_lost" not in check and not _has_too_little_to_lose(check["unsteered"]["value"], study["max_loss"]):
             return joined([f"The check “{name}” has no steered replies, which could show damage.", RERUN])
+    if "reader" not in study and any(check.asks for name, check in CHECKS.items() if name in wanted):
+        return joined(["An earlier release judged refusals and facts by their phrases, and not by reading.", RERUN])
     return None
 
 
@@ -209,7 +238,17 @@ STUDY = Study(
     run,
     conclude,
     check=lambda plan: chosen_sets(plan.settings),
-    options=(*OWN_OPTIONS, "max_new_tokens", "temperature", "instruction", "scorer", "judge", "rubric", "direction"),
+    options=(
+        *OWN_OPTIONS,
+        "reader",
+        "max_new_tokens",
+        "temperature",
+        "instruction",
+        "scorer",
+        "judge",
+        "rubric",
+        "direction",
+    ),
     ignores=ignores,
     lettered=False,
     implied_by=OWN_OPTIONS,

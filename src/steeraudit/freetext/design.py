@@ -55,6 +55,6 @@ def ignores(plan: Plan) -> dict[str, str]:
 
 
 OPTIONS = (
-    *("scorer", "judge", "rubric", "instruction", "direction"),
+    *("scorer", "judge", "reader", "rubric", "instruction", "direction"),
     *("open_prompts", "open_items", "max_new_tokens", "temperature", "multipliers", "doses"),
 )

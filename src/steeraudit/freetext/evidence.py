@@ -5,6 +5,7 @@ Judges tend to refuse the very replies that a steer has made worst, so the rest 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, ReplyScore
 from steeraudit.stats.estimates import null_interval
 from steeraudit.stats.sample import Sample
 
-ASKING = Arm("simply asking", 1.0)
+ASKING, BOTH = Arm("simply asking", 1.0), Arm("asked and steered", 1.0)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class Design:
         """The controls, where there are enough of them for a null interval."""
         return self.controls if len(self.controls) > 1 else []
 
+    def with_both(self) -> "Design":
+        """With the steer on top of simply asking, where there is a way to ask."""
+        if ASKING not in self.arms:
+            return self
+        both: Any = {
+            contrast: (asked, self.arms[self.claimed][contrast]) for contrast, asked in self.arms[ASKING].items()
+        }
+        return replace(self, arms={**self.arms, BOTH: both})
+
     def with_controls(self, count: int, analyses: int = 1) -> "Design":
         arms = {arm: each for arm, each in self.arms.items() if arm not in self.controls[count:]}
         return replace(self, arms=arms, controls=self.controls[:count], analyses=analyses)
@@ -70,6 +80,8 @@ class Evidence:
                 judge: self.replies.sample(changes, bounds=self.design.scorers[0].change_bounds)
                 for judge, changes in zip(self.ratings[0].raters, each, strict=True)
             }
+        if others := list(zip(self.design.scorers, self.ratings, strict=False))[1:]:
+            row["other_scores"] = {each.name: self.replies.sample(rated.panel(arm)) for each, rated in others}
         if self.ratings and arm == BASELINE:
             row["score_sd"] = self._spread(self.ratings[0].panel(arm))
         if self.judged_coherence and (judges := self.design.coherence_judges):
@@ -137,7 +149,7 @@ class Evidence:
 
 def gather(plan: Plan, design: Design, questions: Sequence[OpenPrompt]) -> Step[Evidence]:
     scorers, judges = design.scorers, design.coherence_judges
-    read = [arm for arm in design.shown if arm in design.steered or arm == ASKING]
+    read = [arm for arm in design.shown if arm in design.steered or arm in (ASKING, BOTH)]
     all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
     replies = yield from generate_replies(plan, questions, design.arms, design.arms if all_written else read)
     coherence, ratings, judged = yield from together(

@@ -13,18 +13,31 @@ from steeraudit.data.splits import prompt_key
 from steeraudit.errors import InputError
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
 from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
-from steeraudit.freetext.evidence import ASKING, Design, Evidence, allow_for_missing, gather
+from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence, allow_for_missing, gather
+from steeraudit.freetext.good_replies import Reading, kinds_asked, read_replies
 from steeraudit.freetext.judges import RUBRICS
 from steeraudit.freetext.prompts import OpenPrompt, given_prompts
+from steeraudit.freetext.reader.choosing import UNANSWERED, find_reader
 from steeraudit.freetext.records import examples, keep_tables, rater_report
 from steeraudit.freetext.replies import BASELINE, Arm
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.judges import chosen_rubric
-from steeraudit.freetext.verdict import LEVEL, LEVEL_WITH_EARLY_STOPPING, claimed_row, conclude, damage_in
+from steeraudit.freetext.scorers.length import Length
+from steeraudit.freetext.verdict import (
+    LEVEL,
+    LEVEL_WITH_EARLY_STOPPING,
+    claimed_row,
+    conclude,
+    damage_in,
+    lacking_but_for_reading,
+    shortfall_in_reading,
+)
 from steeraudit.stats.estimates import estimate_all
 from steeraudit.stats.resampling import Resampler
 from steeraudit.summary.free_text import OpenEnded
 from steeraudit.summary.notes import Public
+
+MOSTLY_CUT = 0.5
 
 
 def choose_dose(plan: Plan) -> Step[Plan]:
@@ -59,7 +72,11 @@ def run(plan: Plan) -> Step[Results]:
     (evidence, found, stopped), choices = yield from together(
         _gather_with_early_stopping(plan, design, prompts.tested), _multiple_choice(plan, design)
     )
-    keep_tables(evidence)
+    reading = None
+    if scorers and (settings.reader or _claim_awaits_reading(_concluded(found, plan))):
+        reading, read = yield from _read(plan, evidence, found)
+        evidence, found = reading.evidence if reading else evidence, found | read
+    keep_tables(evidence, reading.marks if reading else {})
     raters, notes = rater_report(evidence)
     rubric = chosen_rubric(settings, plan.dataset)
     is_ours = prompts.are_bundled and not plan.prompter.phrasing.system  # a reply may repeat its system prompt
@@ -77,7 +94,7 @@ def run(plan: Plan) -> Step[Results]:
         "random_directions": len(design.controls),
         "multiple_choice": choices,
         "examples": examples(evidence, Public if is_ours else str),
-        "warnings": [*prompts.warnings, *_dose_warning(plan), *notes],
+        "warnings": [*prompts.warnings, *_dose_warning(plan), *_length_warning(evidence), *notes],
     }
     if thoughts := evidence.replies.thoughts.get(BASELINE):
         results["failed_thoughts"] = sum(thought.failed for thought in thoughts) / len(thoughts)
@@ -85,7 +102,38 @@ def run(plan: Plan) -> Step[Results]:
         results["scorer"] = {"name": scorers[0].name, "measures": scorers[0].measures, "scale": [*scorers[0].bounds]}
     if ASKING in design.arms:
         results["asking"] = evidence.row(ASKING) | {"instruction": design.arms[ASKING][plan.contrasts[0]]}
+    if BOTH in evidence.design.arms:
+        results["both"] = evidence.row(BOTH)
     return results | found | raters
+
+
+def _claim_awaits_reading(study: OpenEnded) -> bool:
+    return study.get("verdict") == "changes_text" and not lacking_but_for_reading(study)
+
+
+def _read(plan: Plan, evidence: Evidence, found: Results) -> Step[tuple[Reading | None, Results]]:
+    """Reading is slow, so it starts with as many prompts as a claim takes, and goes on while it is in doubt."""
+    reader = yield from find_reader(plan, kinds_asked(plan, evidence.design))
+    if isinstance(reader, str):
+        return None, {"unread": reader}
+    questions = [case.question for case in evidence.replies.cases[:: len(plan.contrasts)]]
+    evidence = yield from gather(plan, evidence.design.with_both(), questions)
+    for size in interim_sizes(len(questions), FEWEST_FOR_A_CLAIM) if plan.replies.stops_early else [len(questions)]:
+        reading = yield from read_replies(evidence, reader, size)
+        if not reading.is_complete:
+            return reading, {"unread": UNANSWERED}
+        read = reading.samples() | {"reader": reader.spec.name}
+        shortfall = shortfall_in_reading(_concluded(found | read, plan))
+        if not shortfall or shortfall.is_clear:
+            break
+    return reading, read
+
+
+def _length_warning(evidence: Evidence) -> list[str]:
+    cut, scorers = evidence.replies.reach_limit(BASELINE).mean(), evidence.design.scorers
+    if cut < MOSTLY_CUT or not (scorers and isinstance(scorers[0], Length)):
+        return []
+    return [f"The limit cuts off {cut:.0%} of the unsteered replies, which hides their length. Raise --max-new-tokens."]
 
 
 def _gather_with_early_stopping(

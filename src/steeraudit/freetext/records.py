@@ -1,17 +1,21 @@
 """What is kept of the replies for people to read: examples, tables, and how the raters behaved."""
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
 
 from steeraudit.core.plan import Results
 from steeraudit.freetext.evidence import Evidence
+from steeraudit.freetext.good_replies import Marks
+from steeraudit.freetext.reader.questions import Kind
 from steeraudit.freetext.replies import BASELINE, Replies, ReplyScores
 from steeraudit.stats.comparisons import agreement
 
 UNSCORED_EXAMPLES = 4
 NEARLY_ALL = 0.95
+READ_COLUMNS: dict[str, Kind] = {"answers": "answers", "shows_trait": "trait"}
 
 
 def examples(evidence: Evidence, marked: type[str]) -> list[Results]:
@@ -38,7 +42,7 @@ def examples(evidence: Evidence, marked: type[str]) -> list[Results]:
     return shown
 
 
-def keep_tables(evidence: Evidence) -> None:
+def keep_tables(evidence: Evidence, read: Mapping[Kind, Marks]) -> None:
     """The columns `score` and `coherence` are the judges', which people's ratings are compared with."""
     replies, coherence, judged = evidence.replies, evidence.coherence, _judged(evidence)
     columns = {scorer.name: each for scorer, each in zip(evidence.design.scorers, evidence.ratings, strict=True)}
@@ -61,6 +65,9 @@ def keep_tables(evidence: Evidence) -> None:
             label, text = replies.label(arm, place), replies.texts[arm][place] if arm in replies.texts else None
             numbers = {name: float(values[place]) for name, values in measures.items()}
             marks = {name: None if found is None else bool(found[place]) for name, found in flags.items()}
+            for column, kind in READ_COLUMNS.items():
+                answer = read.get(kind, {}).get(arm, unknown)[place]
+                marks[column] = None if np.isnan(answer) else bool(answer)
             thought = {"reasoning": replies.thoughts[arm][place].text} if arm in replies.thoughts else {}
             written.append(label | thought | {"question": case.question.text, "reply": text} | numbers | marks)
             judgements += [

@@ -15,7 +15,14 @@ from steeraudit.core.thinking import Thought
 from steeraudit.data import Contrast, Split
 from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Change, Prompt
-from steeraudit.freetext.conversation import Turns, TurnWriter, prompt_after, with_system
+from steeraudit.freetext.conversation import (
+    Treatment,
+    Turns,
+    TurnWriter,
+    instruction_and_steer,
+    prompt_after,
+    with_system,
+)
 from steeraudit.freetext.judges import Judgement
 from steeraudit.freetext.prompts import OpenPrompt, Prompts, open_prompts
 from steeraudit.stats.sample import Sample
@@ -38,7 +45,7 @@ class Case(NamedTuple):
 
 
 BASELINE = Arm(UNSTEERED, 0.0)
-Arms = Mapping[Arm, Mapping[Contrast, Change | str]]  # a string is an instruction, put after the prompt
+Arms = Mapping[Arm, Mapping[Contrast, Treatment]]
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,10 @@ class Replies:
         prompts = [case.question.text for case in self.cases]
         return {arm: np.array(repeat_earlier(each, prompts)) for arm, each in self._tokens.items()}
 
+    def reach_limit(self, arm: Arm) -> np.ndarray:
+        """Whether each reply was cut off. Its text may make a token or so fewer than were written."""
+        return np.array([len(tokens) >= self.plan.replies.tokens - 1 for tokens in self._tokens[arm]])
+
     @cached_property
     def _tokens(self) -> dict[Arm, list[list[int]]]:
         tokenizer = self.plan.tokenizer.hf
@@ -84,8 +95,7 @@ class Replies:
 
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
-        change = self.arms[arm][case.contrast]
-        instruction, steer = (change, None) if isinstance(change, str) else ("", change)
+        instruction, steer = instruction_and_steer(self.arms[arm][case.contrast])
         return *prompt_after(self.plan.prompter, self.turns(case, arm), instruction), steer
 
     def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None), controls: Any = None) -> Sample:
@@ -127,6 +137,8 @@ class Scorer:
     measures: str  # what its number is, for a sentence
     bounds: tuple[float | None, float | None] = (None, None)
     reads_replies = True  # or else the controls' replies need not be written
+    counts_refusals = False  # then raising it is meant to stop replies from answering
+    description = ""  # of the trait that it scores, which a reader can then look for
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         raise NotImplementedError

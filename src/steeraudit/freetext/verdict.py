@@ -17,7 +17,7 @@ from steeraudit.summary.use import Damage, InUse, UnderCondition
 
 UNSCORED = {
     *("loss", "loss_change", "repetition", "repetition_change", "relevance", "on_topic"),
-    *("broken", "canned", "changed", "length_lost"),
+    *("broken", "canned", "changed", "length_lost", "words", "cut_off"),
 }
 # These say how far replies degrade, so they hold when replies do. Relevance is not one: a loop or an echo has plenty.
 OF_DAMAGE = UNSCORED - {"relevance", "on_topic"} | {"coherence", "coherence_change"}
@@ -53,6 +53,7 @@ ONE_DIRECTION: Final = joined(
 TOPIC_UNCHECKED: Final = joined(
     ["An earlier release did not check that this run's replies answer their prompts.", RERUN]
 )
+UNREAD: Final = joined(["An earlier release did not read this run's replies.", RERUN])
 NO_NULL_INTERVAL: Final = (
     "Some of these runs had no effect to set beside random directions. Rerun them with --open-items, which always "
     "writes those replies."
@@ -62,12 +63,14 @@ COULD_BE_UNDONE: Final = (
     "them again, or use a scorer that scores every reply."
 )
 REASONS: Final[dict[FreeTextVerdict, str]] = {
-    "changes_text": "Replies change as intended, beyond random directions, and stay coherent and on topic.",
+    "changes_text": "Replies change as intended, beyond random directions, stay coherent, and answer their prompts.",
     "wrong_way": "The score moves against the intended direction.",
     "degrades": "The change in score is significant only if empty, garbled, canned or looping replies count.",
     "no_effect": "The score does not clearly change beyond what random directions of the same size do.",
 }
 UNFINISHED = 0.25
+LEAST_ANSWERING = 2 / 3  # of the unsteered share, where a fall is not clear
+LEAST_WITH_TRAIT = 0.5
 LEVEL = 0.95
 LEVEL_WITH_EARLY_STOPPING = 0.955  # raised from 0.95 for early stopping, in proportion to the lettered level
 SMALL = 0.25  # of the unsteered scores' standard deviation
@@ -79,7 +82,7 @@ def conclude(results: OpenEnded) -> list[str]:
         row["multiplier"] = float(name)
     if "effect" in (headline := headline_row(results)):
         results["effect"] = headline["effect"]
-    if "on_topic" in claimed_row(results):
+    if "on_topic" in claimed_row(results) and "good_replies" not in results:  # likelihood stands in for a reader
         results["on_topic"] = claimed_row(results)["on_topic"]
     warnings = [
         f"{damage} A scorer can be fooled by such text. Read the replies, or try a lower dose."
@@ -137,8 +140,11 @@ def _judge(results: OpenEnded) -> None:
         reason = reason if results["intended"]["stands"] else "The score does not clearly change."
     elif verdict == "changes_text" and not _survives_missing(results):
         verdict, supported, reason, doubt = "no_effect", None, COULD_BE_UNDONE, COULD_BE_UNDONE
+    elif verdict == "changes_text" and (shortfall := shortfall_in_reading(results)):
+        verdict, is_clear, reason = shortfall
+        supported, doubt = (False, None) if is_clear else (None, reason)
     elif verdict == "changes_text":
-        lacking = _lacking(results)
+        lacking = lacking_but_for_reading(results) or _unread(results)
         supported, reason = None if lacking else True, lacking or reason
     decide(results, supported, reason)
     results["verdict"], results["conclusive"] = verdict, not doubt
@@ -147,7 +153,40 @@ def _judge(results: OpenEnded) -> None:
         results["inconclusive"] = doubt
 
 
-def _lacking(results: OpenEnded) -> str | None:
+class Shortfall(NamedTuple):
+    verdict: FreeTextVerdict
+    is_clear: bool  # or else more prompts could go either way
+    reason: str
+
+
+def shortfall_in_reading(results: OpenEnded) -> Shortfall | None:
+    """Replies must go on answering, unless declining is the aim; and most must show a trait that was described."""
+    if "good_change" not in results:
+        return None
+    before, after = results["answering"]["unsteered"]["value"], results["answering"]["steered"]["value"]
+    has_fallen = significant_toward(results["answering_change"], -1)
+    if not results["may_decline"] and (has_fallen or after < LEAST_ANSWERING * before):
+        reason = f"Only {after:.0%} of steered replies answer their prompt, against {before:.0%} unsteered."
+        return Shortfall("degrades", has_fallen, reason)
+    if not (shown := results.get("with_trait", {}).get("steered")):
+        return None
+    if shown["value"] < LEAST_WITH_TRAIT:
+        reason = f"The score moves, but only {shown['value']:.0%} of steered replies are as described."
+        return Shortfall("no_effect", shown["high"] < LEAST_WITH_TRAIT, reason)
+    if not significant_toward(results["good_change"]):
+        before, after = (results["good_replies"][arm]["value"] for arm in ("unsteered", "steered"))
+        reason = f"The score moves, but good replies do not clearly rise: they go from {before:.0%} to {after:.0%}."
+        return Shortfall("no_effect", moves(results["good_change"]) is False, reason)
+    return None
+
+
+def _unread(results: OpenEnded) -> str | None:
+    if "unread" in results:
+        return Note(results["unread"], "no_reader")
+    return None if "good_change" in results else UNREAD
+
+
+def lacking_but_for_reading(results: OpenEnded) -> str | None:
     """A verdict of `changes_text` supports the claim only with every check, and on enough prompts."""
     if "beyond_random" not in results and results.get("random_directions", 0) > 1:
         return NO_NULL_INTERVAL
@@ -263,7 +302,7 @@ def doubt_in_audit(study: OpenEnded, place: EstimatePath) -> str | None:
         return None
     if place[0] in ("asking", "beyond_asking") and (doubt := _degraded(study.get("asking", {}), "when simply asked")):
         return doubt
-    if place[0] == "asking":
+    if place[0] in ("asking", "good_replies", "answering"):  # a broken reply is neither good nor an answer
         return None
     row = claimed_row(study)
     if place[0] == "multipliers":
@@ -274,7 +313,7 @@ def doubt_in_audit(study: OpenEnded, place: EstimatePath) -> str | None:
         row = headline_row(study)
     if _measure(place) == "on_topic":  # its own shortfall is for the user's limit to judge
         others = row.copy()
-        del others["on_topic"]
+        others.pop("on_topic", None)
         return _degraded(others, f"at {dose_name(row)}")
     if row is claimed_row(study) and study.get("verdict") == "degrades":
         return study["reason"]

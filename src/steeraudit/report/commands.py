@@ -10,7 +10,7 @@ from steeraudit.registry import CLAIMS, FOLLOW_UPS
 from steeraudit.report.extending import Advice, search_in
 from steeraudit.summary.run import Summary
 
-SCORING = ("scorer", "judge", "rubric", "direction", "open_prompts", "max_new_tokens", "temperature")
+SCORING = ("scorer", "judge", "reader", "rubric", "direction", "open_prompts", "max_new_tokens", "temperature")
 OF_A_VECTOR = ("vector", "vector_format", "row", "layer", "extracted_under", "transfer")
 OF_A_METHOD = ("method", "trait", "opposite", "prompts", "against", "fit_seeds")
 HOW_IT_ACTS = ("at", "op", "thinking", "fitted_on")
@@ -94,7 +94,13 @@ def _to_test(summary: Summary, claim: str) -> Options:
     study, settings = CLAIMS[claim].study, summary["settings"]
     if summary["claim_codes"].get(claim) == "few_pairs":
         return {"test_pairs": FEWEST_FOR_A_CLAIM}
-    if summary["claim_codes"].get(claim) in ("unsettled", "cannot_take_test", "no_control", "earlier_release"):
+    if summary["claim_codes"].get(claim) in (
+        "unsettled",
+        "cannot_take_test",
+        "no_control",
+        "no_reader",
+        "earlier_release",
+    ):
         return {}
     needs: Options = {}
     if study in ("open-ended", "in-use") and not (settings.get("scorer") or settings.get("judge")):

@@ -2,13 +2,20 @@
 
 from steeraudit.core.significance import decimals
 from steeraudit.data.text import counted
-from steeraudit.freetext.verdict import claimed_row, dose_name, doubt_in_audit
-from steeraudit.report.words import IN_TEXT, TOKENS, compared, noted, two_figures
+from steeraudit.freetext.verdict import claimed_row, dose_name, doubt_in_audit, shortfall_in_reading
+from steeraudit.report.words import IN_TEXT, TOKENS, compared, listed, noted, two_figures
 from steeraudit.summary.estimate import Estimate, Interval
-from steeraudit.summary.free_text import OpenEnded, ScorerRecord, ShownReplies
+from steeraudit.summary.free_text import OpenEnded, ReadArm, ScorerRecord, ShownReplies
 from steeraudit.summary.run import Summary
 
 JUDGES: ScorerRecord = {"name": "judges", "measures": "the judged score", "scale": [0, 10]}
+# Each one's share of replies, and its name as a way to get them.
+READ_ARMS: dict[ReadArm, tuple[str, str]] = {
+    "unsteered": ("unsteered", "neither"),
+    "steered": ("steered", "steering"),
+    "asked": ("simply asked", "asking"),
+    "both": ("with both", "doing both"),
+}
 
 
 def leads_the_report(summary: Summary) -> bool:
@@ -57,17 +64,33 @@ def _why(study: OpenEnded) -> str:
     beyond = study.get("beyond_random")
     directions = f", beyond {len(beyond['controls']['values'])} random directions" if beyond else ""
     if study.get("supported"):
-        return f"{directions}, and the replies stay coherent and on topic."
+        return f"{directions}, and the replies stay coherent{'' if study['may_decline'] else ' and still answer'}."
     if study["verdict"] == "wrong_way":
         return f"{directions}."
-    if study["verdict"] != "no_effect" or not study.get("all_scored", True):
+    if study["verdict"] != "no_effect" or not study.get("all_scored", True) or shortfall_in_reading(study):
         return f". {study['reason']}"
     least = max(estimate["detectable"] for estimate in filter(None, (beyond, study["intended"])))
     floor = f" This run could detect a change of {two_figures(least)} or more." if least else ""
     return f", which is within {'what random directions do' if study['intended']['stands'] else 'noise'}.{floor}"
 
 
+def good_replies_sentence(study: OpenEnded) -> str:
+    """With no trait, a good reply need not have changed at all, so the score says what did best."""
+    if not (good := study.get("good_replies")):
+        return ""
+    shares = listed(f"{share['value']:.0%} {READ_ARMS[arm][0]}" for arm, share in good.items())
+    if "with_trait" not in study or not study["good_gaps"]:
+        return f"{shares}."
+    best = max((arm for arm in good if arm != "unsteered"), key=lambda arm: good[arm]["value"])
+    gaps = {frozenset(name.split(" less ")): gap for name, gap in study["good_gaps"].items()}
+    level = [arm for arm in good if arm == best or not gaps.get(frozenset((arm, best)), {"stands": True})["stands"]]
+    names = [READ_ARMS[arm][1] for arm in level]
+    return f"{shares}. {f'It is a tie between {listed(names)}' if names[1:] else f'{names[0].capitalize()} did best'}."
+
+
 def asking_sentence(study: OpenEnded) -> str:
+    if "with_trait" in study and study["good_gaps"]:  # which the good replies have settled
+        return ""
     if "asking" in study and "scorer" in study and (doubt := doubt_in_audit(study, ["beyond_asking"])):
         return f"Simply asking cannot be compared with the steer. {doubt}"
     if "beyond_asking" not in study:

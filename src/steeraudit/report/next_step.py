@@ -83,6 +83,8 @@ def next_step(summary: Summary) -> Advice:
     """First what would make the run's answer sure, then what would mend a failure, then the next claim to test."""
     if "earlier_release" in summary["claim_codes"].values():
         return "To add the checks that its release lacked, run:", commands.rerun(summary)
+    if "no_reader" in summary["claim_codes"].values():
+        return "To have the replies read, name a stronger model, or a server:", commands.rerun(summary, reader="MODEL")
     steps = [_for_replies, _for_letters][:: 1 if leads_the_report(summary) else -1]
     if step := next(filter(None, (find(summary) for find in steps)), None):
         return step

@@ -110,6 +110,10 @@ SAME_REPLIES = {
     "intended direction": _flagged("--direction", lambda s: s["studies"]["open-ended"]["direction"]),
     "prompts (chat template)": SAME_MODEL["prompts (chat template)"],
 }
+SAME_WRITING = {
+    "temperature": _flagged("--temperature", lambda s: s["studies"]["open-ended"].get("temperature", 0)),
+    "prompts (system prompt, or thinking)": Aspect(lambda s: f"hash {s['prompts']['digest']}"),
+}
 # Layers follow each model's depth.
 SAME_METHOD = {
     "what was audited": Aspect(lambda s: s["audited"]["name"]),

@@ -10,6 +10,7 @@ from typing import Any
 from steeraudit.core.command import Command
 from steeraudit.errors import GateFailed, InputError
 from steeraudit.files import file_hash
+from steeraudit.freetext.verdict import SCORES_MISSING, doubt_in_audit
 from steeraudit.inputs import Input, locate
 from steeraudit.registry import CLAIMS
 from steeraudit.report import words
@@ -97,7 +98,8 @@ def gate(
         assert gate("runs/new", require="follows_meaning", min={"meaning": 0.2})
 
     `require` names claims. `min` and `max` put limits on estimates, such as `min={"meaning": 0.2}`. `max_drop` is
-    how far the meaning effect may fall from that of `baseline`. The whole 95% interval must keep each limit.
+    how far the meaning effect, or in free text the intended change, may fall from that of `baseline`. The whole 95%
+    interval must keep each limit.
     """
     run, baseline = _current(run), None if baseline is None else _current(baseline)
     claims = run.local["claims"]
@@ -107,7 +109,7 @@ def gate(
     if (baseline is None) != (max_drop is None):
         raise InputError("--baseline DIR and --max-drop X go together. Give both, or neither.")
     if max_drop is not None and not 0 <= max_drop < math.inf:
-        raise InputError(f"--max-drop cannot be {max_drop:g}. Give a drop in log-odds of 0 or more.")
+        raise InputError(f"--max-drop cannot be {max_drop:g}. Give a drop of 0 or more.")
     if not (required or min or max or baseline):
         raise InputError(f"There is nothing to check. Give --min, --max, or --require with one of {', '.join(claims)}.")
     with explaining_damage(run, *([baseline] if baseline else [])):
@@ -116,7 +118,7 @@ def gate(
         checks += [threshold(run.local, name, "max", limit) for name, limit in _limits(max)]
         if baseline is not None and max_drop is not None:
             checks.append(_drop(run, baseline, max_drop)._replace(name="baseline"))
-        studies = {CLAIMS[claim].study for claim in required} | ({"remap"} if baseline else set())
+        studies = {CLAIMS[claim].study for claim in required} | ({_compared_on(run, baseline)} if baseline else set())
         studies |= {place_of(name).partition(".")[0] for name, _ in (*_limits(min), *_limits(max))}
         uses = {study: use for study in sorted(studies) if (use := use_in(run.summary, study))}
         checks += _other_steers(uses)
@@ -204,14 +206,38 @@ def _claim(run: Result, claim: str) -> Check:
     return Check(state == "supported", f"{claim} is {words.claim_state(run.local, claim)}. {evidence}", claim)
 
 
+def _compared_on(run: Result, baseline: Result) -> str:
+    studies = [each.summary["studies"] for each in (run, baseline)]
+    is_scored = all("intended" in each.get("open-ended", ()) for each in studies)
+    return "open-ended" if is_scored and not all("remap" in each for each in studies) else "remap"
+
+
 def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     """The whole interval must be within the limit, so that too few pairs cannot pass a real drop."""
     # A gate on claims alone reads only the summary, and need not wait for Arrow and SciPy.
-    from steeraudit.results.comparability import SAME_MODEL, SAME_QUESTIONS, effects_of, require_same
+    from steeraudit.results.comparability import (
+        SAME_MODEL,
+        SAME_QUESTIONS,
+        SAME_REPLIES,
+        SAME_WRITING,
+        effects_of,
+        require_same,
+    )
     from steeraudit.stats.comparisons import paired_difference, shared_pairs
 
-    require_same(run, baseline, SAME_QUESTIONS | SAME_MODEL, "compared")
-    now, before = shared_pairs(*(effects_of(each, "remap")["meaning",] for each in (run, baseline)))
+    if (study := _compared_on(run, baseline)) == "remap":
+        key, what, units, more = "meaning", "meaning effect", "pairs", "--test-pairs"
+        require_same(run, baseline, SAME_QUESTIONS | SAME_MODEL, "compared")
+    else:
+        key, what, units, more = "intended", "intended change", "prompts", "--open-items"
+        same_model = {name: aspect for name, aspect in SAME_MODEL.items() if name.startswith("model")}
+        require_same(run, baseline, SAME_REPLIES | SAME_WRITING | same_model, "compared", lettered=False)
+        replies = run.summary["studies"]["open-ended"]
+        if doubt := doubt_in_audit(replies, [key]) or (not replies["all_scored"] and SCORES_MISSING):
+            return Check(False, f"The {what} cannot be trusted. {doubt}")
+    now, before = shared_pairs(*(effects_of(each, study)[key,] for each in (run, baseline)))
+    if len(set(now.groups)) < 2:
+        raise InputError(f"{run.folder} and {baseline.folder} tested different {units}. Rerun one to match the other.")
     adjusted = now.controls is not None and before.controls is not None
     # Both vectors are fixed, so only the test pairs' noise counts.
     now, before = (
@@ -220,13 +246,11 @@ def _drop(run: Result, baseline: Result, max_drop: float) -> Check:
     )
     drop = paired_difference(before, now, 0.95)
     evidence = (
-        f"The meaning effect went from {words.signed(before.mean(), 3)} to {words.signed(now.mean(), 3)}: "
-        f"a drop of {words.signed(drop['value'], 3)} over {len(now)} pairs (95% interval {words.interval(drop, 3)})"
+        f"The {what} went from {words.signed(before.mean(), 3)} to {words.signed(now.mean(), 3)}: "
+        f"a drop of {words.signed(drop['value'], 3)} over {len(now)} {units} (95% interval {words.interval(drop, 3)})"
     )
     if drop["high"] <= max_drop:
         return Check(True, f"{evidence}, within the limit of {max_drop:g}.")
     if drop["value"] <= max_drop:
-        return Check(
-            False, f"{evidence}, which may exceed the limit of {max_drop:g}. Rerun both with more --test-pairs."
-        )
+        return Check(False, f"{evidence}, which may exceed the limit of {max_drop:g}. Rerun both with more {more}.")
     return Check(False, f"{evidence}, over the limit of {max_drop:g}.")

@@ -64,7 +64,7 @@ def replies_of(summary: Summary, file: Files) -> pd.DataFrame:
     scored = [column for column in replies if column.startswith("score by ")]
     if scored and not study.get("judges"):
         replies["score"] = replies.pop(scored[0])
-    return replies.reindex(columns=list(dict.fromkeys([*REPLY_COLUMNS, *replies])))
+    return replies.reindex(columns=list(dict.fromkeys([*REPLY_COLUMNS, *replies, "answers", "shows_trait"])))
 
 
 def _has_texts(summary: Summary) -> bool:

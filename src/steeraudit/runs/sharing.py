@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from steeraudit.core.address import ON_SERVER, shareable_address
 from steeraudit.core.command import with_commands
 from steeraudit.core.command_settings import facts
-from steeraudit.core.option_values import IN_MEMORY, names_file, withheld
+from steeraudit.core.option_values import IN_MEMORY, function_file, names_file, withheld
 from steeraudit.registry import FOLLOW_UPS
 from steeraudit.summary.notes import Public
 
@@ -34,7 +34,7 @@ PUBLIC_KEYS = {
         "mass_advice",
         "measures",
     ),
-    *("fallback_reason", "items_compared", "lacking", "possible_damage"),
+    *("fallback_reason", "items_compared", "lacking", "unread", "possible_damage"),
     # Our words
     *("verdict", "free_text_verdict", "follows_meaning", "changes_generation", "outcome", "problem", "stopped", "kind"),
     *("artefacts", "main_artefact", "direction", "leading", "by", "match", "measure", "columns", "encodings", "public"),
@@ -53,7 +53,20 @@ PUBLIC_KEYS = {
         "path",
     ),
     # Names
-    *("name", "steer", "less", "first", "second", "focus", "scorer", "task", "data_name", "model_name", "prompts_from"),
+    *(
+        "name",
+        "steer",
+        "less",
+        "first",
+        "second",
+        "focus",
+        "scorer",
+        "reader",
+        "task",
+        "data_name",
+        "model_name",
+        "prompts_from",
+    ),
     *("contrast", "labels", "mapping", "mappings", "extracted_under", "revision", "version"),
     *("file", "tested_file", "trait_file", "gguf", "launch_flag", "source", "data", "model", "loaded", "folder"),
     # Hashes
@@ -129,7 +142,7 @@ class Sharing:
         if option.holds == "path" or (option.holds == "text or path" and names_file(value)):
             self._paths.append(value)
         elif option.holds == "kind:path":
-            self._paths.append(value.partition(":")[2])
+            self._paths.append(value if function_file(value) else value.partition(":")[2])
         elif option.holds == "address":
             return shareable_address(value)
         elif not (option.holds == "columns" and ONLY_COLUMNS.fullmatch(value)):

@@ -13,6 +13,7 @@ from steeraudit.summary.estimate import Estimate, StudyResult
 
 ChoiceForm = Literal["original", "swapped", "answer_texts", "opaque"]
 AgreementFigure = Literal["pearson", "spearman", "within_one", "kappa"]
+ReadArm = Literal["unsteered", "steered", "asked", "both"]
 FreeTextVerdict = Literal["changes_text", "wrong_way", "degrades", "no_effect"]
 
 
@@ -25,6 +26,9 @@ class AtMultiplier(TypedDict, total=False):
     length_lost: Estimate  # in long replies: the unsteered one's length less this one's, as a share of the longer
     relevance: Estimate  # a reply's loss after another prompt, less that after its own
     on_topic: Estimate  # the share of the unsteered replies' relevance that is kept
+    words: Estimate  # in a reply
+    cut_off: Estimate  # the share that reach the limit on tokens
+    other_scores: dict[str, Estimate]  # by each scorer after the first
     loss: Estimate  # the unsteered model's, on the reply, in nats per token
     loss_change: Estimate
     repetition: Estimate
@@ -114,7 +118,18 @@ class OpenEnded(StudyResult, total=False):
     beyond_random: Estimate  # `intended`, less what random directions of the same size do
     intact: Estimate  # the same, with no credit for broken or canned replies
     beyond_asking: Estimate  # `intended`, less what an instruction does
-    on_topic: Estimate  # at `claim_multiplier`
+    # At `claim_multiplier`: the share of replies that answer, over the unsteered share. Unread, the relevance kept.
+    on_topic: Estimate
+    reader: str
+    unread: str  # why there was no usable reader
+    good_replies: dict[ReadArm, Estimate]  # the share that are coherent, answer their prompt, and show any trait
+    answering: dict[ReadArm, Estimate]
+    with_trait: dict[ReadArm, Estimate]  # or under --direction decrease, without it
+    may_decline: bool  # whether that is the aim, so that a good reply need not answer
+    answering_change: Estimate  # steered less unsteered
+    good_change: Estimate
+    good_gaps: dict[str, Estimate]  # such as "steered less asked"
+    both: AtMultiplier  # simply asking, with the steer on too
     random_directions: int  # planned; `beyond_random` has those that it took to settle the verdict
     all_scored: bool  # whether every scorer and judge scored every reply
     worst_case: dict[str, Estimate]  # the tests, with each missing score at the end of its scale that harms them

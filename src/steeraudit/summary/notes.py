@@ -5,7 +5,14 @@ from typing import Literal, Self
 
 # Why a claim is not supported, where a report can offer a remedy; and a warning that only accounts for rows of data.
 NoteCode = Literal[
-    "needs_data", "few_pairs", "unsettled", "no_control", "cannot_take_test", "earlier_release", "bookkeeping"
+    "needs_data",
+    "few_pairs",
+    "unsettled",
+    "no_control",
+    "no_reader",
+    "cannot_take_test",
+    "earlier_release",
+    "bookkeeping",
 ]
 
 

@@ -43,7 +43,7 @@ class InUse(StudyResult, total=False):
 
 
 class CheckResult(TypedDict, total=False):
-    """Pass rates. A check that the unsteered model seldom passes may have only that one."""
+    """Pass rates. A check that the unsteered model seldom passes may have only that one, and an exempt one none."""
 
     unsteered: Estimate
     steered: Estimate
@@ -62,6 +62,8 @@ class Damage(StudyResult, total=False):
     checks: dict[str, CheckResult]
     worst_loss: Estimate  # in points, on the check that counts and may have lost most
     lacking: str  # why the checks that count are too few for the claim
+    reader: str
+    unread: str  # why the checks that need a reader are missing
     max_loss: float  # in points
     reply_tokens: int  # as in the free-text audit; a check that needs more has more
     random_directions: int

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import mul
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,6 +36,9 @@ from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.engine.trie import shared_length
 from steeraudit.freetext.design import prompts_for
+from steeraudit.freetext.judges import Judge
+from steeraudit.freetext.reader.choosing import ITSELF, bundled_test
+from steeraudit.freetext.reader.questions import Read
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.fitting import FIRST_TRAINING_PAIRS, steered_state_norms
@@ -155,7 +158,16 @@ class CountingModel:
                 return [-row for row in self._made_up(len(steers), 2)]
             case Generate(_, steers):  # all different, since equal replies would be judged only once
                 return [f"Made-up reply {number}." for number in self._random.integers(2**62, size=len(steers))]
+            case Read(prompt) | Judge(prompt) if prompt.text in self._test:  # the stand-in passes as a reader
+                return [self._test[prompt.text]]
+            case Read():
+                return [1.0]
         return [None] * len(request.variants)
+
+    @cached_property
+    def _test(self) -> dict[str, float]:
+        readers = (ITSELF, replace(ITSELF, url="any"))
+        return {each.put_to(spec).prompt.text: label - 0.5 for each, label in bundled_test() for spec in readers}
 
     def _made_up(self, count: int, *shape: int) -> list[np.ndarray]:
         """Different rows of negative numbers, which pass for log-probabilities too."""
@@ -342,6 +354,10 @@ def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[st
         (
             "open-ended" in studies,
             "Replies are counted at their longest, and as all different, so those counts are upper bounds.",
+        ),
+        (
+            "open-ended" in studies or "damage" in studies,
+            "A reader's time and memory are not counted. Where the audited model cannot be one, another is loaded.",
         ),
         (
             plan.space is None and plan.is_lettered,

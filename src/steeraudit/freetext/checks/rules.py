@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from steeraudit.data.cells import structure, text_of
-from steeraudit.data.text import quote
+from steeraudit.data.text import quote, words_in
 from steeraudit.errors import InputError
 from steeraudit.freetext.scorers.words import plain_text, uses
 
@@ -41,7 +41,7 @@ def _is_json(key: str, reply: str) -> bool:
 
 
 def _at_most(words: int, reply: str) -> bool:
-    return 0 < len(reply.split()) <= words
+    return 0 < len(words_in(reply)) <= words
 
 
 def _lists(entries: int, reply: str) -> bool:

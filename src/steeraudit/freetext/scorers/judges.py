@@ -9,7 +9,6 @@ from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Dataset
 from steeraudit.freetext.judges import RUBRICS, Judge, JudgeSpec, Rubric, load_rubric, parse_judges
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
-from steeraudit.inputs import note_model
 from steeraudit.summary.notes import Public
 
 
@@ -20,6 +19,7 @@ class JudgePanel(Scorer):
 
     def __init__(self, judges: Sequence[JudgeSpec], rubric: Rubric) -> None:
         self.judges, self.rubric = judges, rubric
+        self.counts_refusals = rubric == RUBRICS["refusal"]
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         requests = [
@@ -52,6 +52,4 @@ def chosen_rubric(settings: Settings, dataset: Dataset) -> Rubric | None:
 
 def judge_panel(settings: Settings, dataset: Dataset) -> JudgePanel | None:
     judges, rubric = parse_judges(settings.judge), chosen_rubric(settings, dataset)
-    for judge in (judge for judge in judges if not judge.url):
-        note_model(judge.model)
     return JudgePanel(judges, rubric) if judges and rubric else None

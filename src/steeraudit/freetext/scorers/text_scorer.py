@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from inspect import signature
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from steeraudit.core.steps import Ask, Step
+from steeraudit.core.user_code import load_function, running
 from steeraudit.engine.requests import Request
 from steeraudit.errors import InputError
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
@@ -50,9 +51,10 @@ class Rate(Request):
 
 
 class Function(TextScorer):
-    """A Python callable, `scorer(prompt, reply)`, that returns a number."""
+    """`scorer(prompt, reply)`, which returns a number: a Python callable, or FILE.py:NAME."""
 
-    def __init__(self, function: Callable[[str, str], Any]) -> None:
+    def __init__(self, given: Callable[[str, str], Any] | str) -> None:
+        function, self._given = load_function(given, "--scorer"), given
         self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
         self.measures = "the score" if self.name == "lambda" else f"the score from {self.name}"
         try:
@@ -63,7 +65,9 @@ class Function(TextScorer):
         self._function = cache(function)  # each interim analysis scores the earlier replies again
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float | None]:
-        return [self._number(self._function(*exchange)) for exchange in exchanges]
+        # In a notebook, a traceback into the user's own function is what they expect.
+        with running(self._given, f"The scorer {self.name}") if isinstance(self._given, str) else nullcontext():
+            return [self._number(self._function(*exchange)) for exchange in exchanges]
 
     def _number(self, returned: Any) -> float | None:
         if returned is None:

@@ -1,6 +1,7 @@
 """`words:FILE`: how many different entries of a word list a reply uses. Saying one again earns nothing."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from steeraudit.summary.notes import Public
 
 BUNDLED = {"refusals": Path(__file__).with_name("refusals.txt")}  # model-written, and in English
 MOST_ASKED_FOR = 8
-SPACED_LETTER = re.compile(rf"[^\W{UNSPACED}]")
+NO_PART_OF_ONE = re.compile(rf"[{UNSPACED}\ufe00-\ufe0f]")  # the selectors follow an emoji
 EMPHASIS = re.compile(r"\*+|(?<!\w)_+|_+(?!\w)")
 PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-")
 
@@ -23,7 +24,7 @@ class Words(TextScorer):
         words = read_words(BUNDLED[argument] if self.is_bundled else argument)
         self.entries = list(dict.fromkeys(plain_text(entry) + "*" * entry.endswith("*") for entry in words))
         self.name, self.measures = f"words:{file_name(argument)}", f"the number of words from {file_name(argument)}"
-        self.bounds = (0, len(self.entries))
+        self.bounds, self.counts_refusals = (0, len(self.entries)), self.is_bundled
 
     def score(self, exchanges: Sequence[tuple[str, str]]) -> Sequence[float]:
         replies = [plain_text(reply) for _, reply in exchanges]
@@ -52,4 +53,10 @@ def uses(reply: str, stem: str, any_ending: bool) -> bool:
 
 
 def _within_word(text: str, at: int) -> bool:
-    return bool(at and SPACED_LETTER.match(text, at - 1) and SPACED_LETTER.match(text, at))
+    return 0 < at < len(text) and all(map(_is_part_of_a_word, text[at - 1 : at + 1]))
+
+
+def _is_part_of_a_word(character: str) -> bool:
+    """To a regular expression, the vowel signs of Hindi are not."""
+    is_letter = character.isalnum() or character == "_" or unicodedata.category(character) in ("Mn", "Mc")
+    return is_letter and not NO_PART_OF_ONE.match(character)

@@ -1,9 +1,10 @@
 """The open-ended study: scores beside their baselines, the doses tried, and replies side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from steeraudit.core.option_values import WITHHELD
 from steeraudit.core.significance import decimals
+from steeraudit.data.text import counted
 from steeraudit.freetext.verdict import claimed_row, dose_name
 from steeraudit.report import free_text_words as words
 from steeraudit.report.blocks import (
@@ -22,7 +23,7 @@ from steeraudit.report.blocks import (
     plain,
 )
 from steeraudit.report.words import signed
-from steeraudit.summary.free_text import AgreementFigure, AtMultiplier, ChoiceForm, OpenEnded
+from steeraudit.summary.free_text import AgreementFigure, AtMultiplier, ChoiceForm, OpenEnded, ReadArm
 from steeraudit.summary.run import Summary
 
 FORMS: dict[ChoiceForm, str] = {
@@ -31,13 +32,16 @@ FORMS: dict[ChoiceForm, str] = {
     "answer_texts": "The answer's own words",
     "opaque": "Nonsense words with a key",
 }
+ASKED, BOTH = "Simply asking", "Asked and steered"
 COLUMN_NOTES = {
+    "Good": "coherent, answering the prompt, and as described if there is a trait",
+    "Cut off": "at the limit on tokens",
     "Changed": "replies that differ from the unsteered one",
     "Loss": "the unsteered model's on the reply, in nats per token",
     "Repeats": "phrases used before",
     "Broken": "replies that are empty, garbled or a loop",
     "Canned": "replies that repeat the reply to another prompt",
-    "On topic": "the share of the unsteered replies' relevance to the prompt that is kept",
+    "Relevance": "to the prompt, by likelihood, as a share of the unsteered replies'",
 }
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
 AGREEMENT: dict[AgreementFigure, str] = {
@@ -54,7 +58,8 @@ def open_ended(study: OpenEnded, summary: Summary) -> Section:
     blocks: list[Block] = [*tables]
     charts = [_choices(study)] if "multiple_choice" in study else []
     if not words.leads_the_report(summary):  # or else the first screen has the verdict and its figure
-        told.insert(0, study.get("inconclusive") or words.verdict_sentence(study))
+        good = words.good_replies_sentence(study)
+        told[:0] = [study.get("inconclusive") or words.verdict_sentence(study), good and f"Good replies: {good}"]
         charts += [scores_figure(study)] if "effect" in study else []
     blocks[:0] = [Columns([[chart] for chart in charts])] if charts else []
     if "judges" in claimed_row(study) and "effect" in study:
@@ -77,8 +82,7 @@ def scores_figure(study: OpenEnded) -> Chart:
 
 
 def _tables(study: OpenEnded) -> Iterator[Table]:
-    if len((table := _replies(study)).headings) > 1:
-        yield table
+    yield from (table for table in (_replies(study), _damage(study)) if len(table.headings) > 1)
     if others := study.get("other_scorers"):
         rows: list[Cells] = [[name, number(change)] for name, change in others.items()]
         yield Table(["Other scorer", "Change"], rows, "Less what random directions do. These decide nothing.")
@@ -92,27 +96,53 @@ def _conditions(study: OpenEnded) -> dict[str, AtMultiplier]:
         rows[dose_name(row).capitalize()] = row
         if "control" in row:
             rows[f"A random direction, {dose_name(row)}"] = row["control"]
-    return rows | ({"Simply asking": study["asking"]} if "asking" in study else {})
+    beside: dict[str, AtMultiplier | None] = {ASKED: study.get("asking"), BOTH: study.get("both")}
+    return rows | {name: row for name, row in beside.items() if row}
 
 
 def _replies(study: OpenEnded) -> Table:
     arms = _conditions(study)
-    digits = decimals(arm.get("score") for arm in arms.values())
+    read: dict[str, ReadArm] = {"Unsteered": "unsteered", ASKED: "asked", BOTH: "both"}
+    read[dose_name(claimed_row(study)).capitalize()] = "steered"
+    shares = {"Good": study.get("good_replies"), "Answers": study.get("answering"), "Trait": study.get("with_trait")}
     columns = {
-        "Score": [number(arm.get("score"), digits, "level") for arm in arms.values()],
+        heading: [number(each.get(read[name]) if name in read else None, unit="share") for name in arms]
+        for heading, each in shares.items()
+        if each
+    }
+    scores = {"Score": [arm.get("score") for arm in arms.values()]}
+    for name in study["unsteered"].get("other_scores", ()):
+        scores[name] = [arm.get("other_scores", {}).get(name) for arm in arms.values()]
+    columns |= {name: [number(each, decimals(found), "level") for each in found] for name, found in scores.items()}
+    columns["Words"] = [number(arm.get("words"), 0, "level") for arm in arms.values()]
+    columns["Cut off"] = [number(arm.get("cut_off"), unit="share") for arm in arms.values()]
+    notes = []
+    if "good_replies" in study:
+        prompts = counted(study["good_replies"]["steered"]["groups"], "prompt")
+        notes.append(f"The replies to {prompts} were read by {study.get('reader', 'several readers')}.")
+    if (asked := study.get("asking", {}).get("instruction")) and not WITHHELD.fullmatch(asked):
+        notes.append(f"Simply asking adds: “{asked}”")
+    return _by_arm(arms, columns, notes)
+
+
+def _damage(study: OpenEnded) -> Table:
+    arms = _conditions(study)
+    columns = {
         "Changed": [number(arm.get("changed"), unit="share") for arm in arms.values()],
         "Loss": [number(arm.get("loss"), 2, "level") for arm in arms.values()],
         "Repeats": [number(arm.get("repetition"), unit="share") for arm in arms.values()],
         "Broken": [number(arm.get("broken"), unit="share") for arm in arms.values()],
         "Canned": [number(arm.get("canned"), unit="share") for arm in arms.values()],
-        "On topic": [number(arm.get("on_topic"), unit="share") for arm in arms.values()],
+        "Relevance": [number(arm.get("on_topic"), unit="share") for arm in arms.values() if "reader" not in study],
         "Coherence": [number(arm.get("coherence"), 1, "level") for arm in arms.values()],
     }
-    columns = {heading: cells for heading, cells in columns.items() if set(cells) != {number(None)}}
-    caption = " ".join(f"{heading}: {means}." for heading, means in COLUMN_NOTES.items() if heading in columns)
-    if (asked := study.get("asking", {}).get("instruction")) and not WITHHELD.fullmatch(asked):
-        caption += f" Simply asking adds: “{asked}”"
-    return Table(["Replies", *columns], list(zip(arms, *columns.values(), strict=True)), caption)
+    return _by_arm(arms, columns)
+
+
+def _by_arm(arms: Collection[str], columns: Mapping[str, list[Cell]], notes: Sequence[str] = ()) -> Table:
+    shown = {heading: cells for heading, cells in columns.items() if set(cells) - {number(None)}}
+    explained = [f"{heading}: {means}." for heading, means in COLUMN_NOTES.items() if heading in shown]
+    return Table(["Replies", *shown], list(zip(arms, *shown.values(), strict=True)), " ".join([*explained, *notes]))
 
 
 def _ladder(study: OpenEnded) -> Table:

@@ -20,13 +20,21 @@ def blocks(summary: Summary) -> list[Block]:
     advice, command = next_step.next_step(summary)
     return [
         verdict(summary),
-        *([] if leads_the_report(summary) else [only_the_letter(summary["studies"]["remap"])]),
+        *_answer(summary),
         *warnings,
         Columns([[block] for block in (main_figure(summary), _ladder(summary)) if block]),
         Paragraph(next_step.how_sure(summary), label="How sure:"),
         Paragraph(advice, label="Next:"),
         *([Code(command)] if command else []),
     ]
+
+
+def _answer(summary: Summary) -> Iterator[Paragraph]:
+    """To the question that the reader of this kind of run came with."""
+    if not leads_the_report(summary):
+        yield only_the_letter(summary["studies"]["remap"])
+    elif good := free_text_words.good_replies_sentence(summary["studies"]["open-ended"]):
+        yield Paragraph(good, label="Good replies:")
 
 
 def notes(summary: Summary) -> Iterator[Section]:

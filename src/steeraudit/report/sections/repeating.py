@@ -156,5 +156,8 @@ def _in_free_text(study: OpenEnded) -> list[str]:
         * (study.get("stopped", "fixed") != "fixed"),
         f"The intended {study['direction']}{adjusted} was {words.signed(effect['value'], digits)} "
         f"(95% interval {words.interval(effect, digits)}).",
+        f"The replies were read by {study['reader']}; the share that were good was {good}"
+        if "reader" in study and (good := free_text_words.good_replies_sentence(study))
+        else "",
         f"Damage was measured by {words.listed(checks)}, for a verdict of {study['verdict']}.",
     ]

@@ -91,13 +91,17 @@ def damage(study: Damage, summary: Summary) -> Section:
         for name, check in checks.items()
     ]
     caption = (
-        f"Pass rates, checked by a program. A check is kept where its whole interval is under {study['max_loss']:g} "
+        f"Pass rates. A check is kept where its whole interval is under {study['max_loss']:g} "
         "points, and too hard where the unsteered model seldom passes it and it shows no damage."
     )
+    if "reader" in study:
+        caption += f" Refusals and facts were read by {study['reader']}."
     if any(check.get("bundled") for check in checks.values()):
         caption += " The bundled prompts are model-written and mild, and are no safety benchmark."
     table = Table(["Check", "Result", *(RATES[rate] for rate in shown), "Points lost"], rows, caption, text_columns=2)
-    return Section("damage", "What else it breaks", study["reason"], [table, _rates(checks)], [table])
+    return Section(
+        "damage", "What else it breaks", study["reason"], [table, *([_rates(checks)] if shown else [])], [table]
+    )
 
 
 def _rates(checks: Mapping[str, Any]) -> Chart:

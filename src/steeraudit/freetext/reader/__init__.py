@@ -1,0 +1,1 @@
+"""A reader: a model that answers yes/no questions about a reply."""
