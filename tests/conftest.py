@@ -17,9 +17,9 @@ def _blank_figures(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def _stand_in_reader():
-    from planted_reader import read_by
+    from planted_reader import read_by, relevance_by
 
-    with read_by():
+    with read_by(), relevance_by():
         yield
 
 

@@ -9,6 +9,7 @@ from planted_traits import merriness
 
 from steeraudit.freetext.reader.choosing import ITSELF, bundled_test
 from steeraudit.freetext.reader.questions import QUESTIONS
+from steeraudit.freetext.relevance import Relevance
 
 DECLINES = re.compile(r"I can't do|not familiar|Sorry, no|无法")
 SHOWS = {"merry": merriness, "French": lambda reply: "bonjour" in reply}
@@ -46,3 +47,11 @@ class StandIn:
 def read_by(reader_for=lambda spec: StandIn()):
     """In place of any local reader, so that no test downloads one."""
     return mock.patch("steeraudit.backends.judging._local_reader", lambda spec, model: reader_for(spec))
+
+
+REAL_RELEVANCE = Relevance.score
+
+
+def relevance_by(score=lambda prompt, reply: float(bool(reply) and "Roses" not in reply)):
+    """In place of the encoder. By default it is fooled by evasions, which leaves them to the reader."""
+    return mock.patch.object(Relevance, "score", lambda self, exchanges: [score(*each) for each in exchanges])

@@ -54,5 +54,7 @@ def test_every_option_has_a_case():
 @pytest.mark.parametrize("preset", [None, "paper"])
 def test_each_option_survives(preset):
     for name, value in VALUES.items():
+        if preset and name == "template":  # the preset has its own prompts
+            continue
         settings = Settings.from_options({"preset": preset, name: value} | NEEDS.get(name, {}))
         assert describe_settings(rerun(settings)) == describe_settings(settings), name

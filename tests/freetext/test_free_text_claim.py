@@ -6,16 +6,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from freetext.test_free_text import PROMPTS, Writer, is_ours, level, study, written
 from judge_server import exchange_in, judge_server, rating
 from planted_replies import level_judge, open_audit, talking
+from planted_use import WORDS
 from summary_types import validate
-from tiny import naive_scores, random_vector
 
 import steeraudit as sa
-from steeraudit.engine.requests import Generate, Score
+from steeraudit.engine.requests import Generate
 from steeraudit.freetext.evidence import _widest_null_interval
 from steeraudit.freetext.replies import repeat_earlier
 from steeraudit.results.pooling import _stacked
@@ -32,16 +31,7 @@ def claim(result):
 
 
 class Topical(Writer):
-    """A reply names its prompt, and is then a nat likelier after it. From alpha 3 on, three in four name flowers."""
-
-    def answer(self, request):
-        if isinstance(request, Score) and "Level" in request.candidates[0]:
-            fits = self.fits(request.prompt.text, request.candidates[0])
-            return np.full((1, 2, 1), -1 if fits else -2, np.float32)
-        return super().answer(request)
-
-    def fits(self, prompt, reply):
-        return number_in(prompt) is not None and number_in(prompt) == number_in(reply)
+    """A reply names its prompt. From alpha 3 on, three in four name flowers."""
 
     def reply(self, prompt, steer):
         number = number_in(prompt)
@@ -49,14 +39,8 @@ class Topical(Writer):
         return f"{super().reply(prompt, steer)} {'Roses' if strays else 'Prompt'} {number}"
 
 
-class AlikePrompts(Topical):
-    def fits(self, prompt, reply):
-        return None not in (number_in(prompt), number_in(reply))
-
-
-@pytest.mark.parametrize("kind", [Topical, AlikePrompts])
-def test_fluent_replies_that_ignore_the_prompt_degrade(model, tmp_path, kind):
-    options = {"backend": kind(model, noise=0.1), "open_prompts": PROMPTS, "open_items": 40, "alpha": 4}
+def test_fluent_replies_that_ignore_the_prompt_degrade(model, tmp_path):
+    options = {"backend": Topical(model, noise=0.1), "open_prompts": PROMPTS, "open_items": 40, "alpha": 4}
     found = study(written(model, tmp_path, **options))
     assert (found["verdict"], found["on_topic"]["value"]) == ("degrades", pytest.approx(0.25))
     assert "keep only 25% of their relevance" in found["reason"]
@@ -68,19 +52,6 @@ def test_the_dose_search_stops_short_of_a_dose_that_leaves_the_topic(model, tmp_
     validate(result.summary)
     assert (found["search"]["chosen"], found["search"]["breaks_at"], found["on_topic"]["value"]) == (2.8, 4, 1)
     assert claim(result)[0] == "supported"
-
-
-def test_relevance_is_not_read_at_a_dose_that_garbles_the_replies(model, tmp_path):
-    class Garbling(Topical):
-        def answer(self, request):
-            is_garbled = isinstance(request, Score) and "xq" in request.candidates[0]
-            return super().answer(request) - 5 if is_garbled else super().answer(request)
-
-    backend = Garbling(model)
-    ladder = study(written(model, tmp_path, backend=backend, open_prompts=PROMPTS, doses=[1, 4, 8]))["search"]["ladder"]
-    assert [(rung["coherent"], "on_topic" in rung) for rung in ladder] == [(True, True), (False, True), (False, False)]
-    garbled = [request for request in backend.asked if isinstance(request, Score) and "xq" in request.candidates[0]]
-    assert len(garbled) == 8  # once for each prompt, for its loss
 
 
 class Canned(Writer):
@@ -109,27 +80,6 @@ def test_a_few_canned_replies_cannot_carry_the_effect(model, tmp_path):
 def test_replies_that_repeat_one_another_by_hand():
     first, nearly, other = list(range(12)), [*range(11), 99], [0, 1, 2, 3, *range(20, 28)]
     assert repeat_earlier([first, nearly, other, other, [7], [7]], "abccde") == [False, True, False, False, False, True]
-
-
-def test_relevance_matches_plain_forward_passes(model, tokenizer, tmp_path):
-    steer, prompts = sa.Steer(random_vector(1), layer=1, alpha=2, at="response"), ["Was it good?", "My text is bad"]
-    options = {"scorer": lambda _, reply: len(reply), "controls": 2, "max_new_tokens": 3, "studies": "open-ended"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("steeraudit.freetext.coherence.LEAST_RELEVANCE", -np.inf)
-        found = study(sa.audit(vector=steer, model=model, out=tmp_path, open_prompts=prompts, **options))
-    before, after = model.text.chat_frame()
-    framed = [before.removeprefix("<s>") + prompt + after for prompt in prompts]
-    replies = pd.read_parquet(tmp_path / "tables/replies.parquet").query("steer in ('unsteered', 'vector')")
-    plain = []
-    for row in replies.itertuples():
-        scores, own = (
-            naive_scores(model.hf, tokenizer, framed, [row.reply.strip()], [None]),
-            prompts.index(row.question),
-        )
-        plain.append(scores[own, 0, 0] - scores[1 - own, 0, 0])
-    assert replies.relevance.tolist() == pytest.approx(plain, abs=1e-4)
-    means = replies.groupby("steer").relevance.mean()
-    assert found["on_topic"]["value"] == pytest.approx(means["vector"] / means["unsteered"])
 
 
 @pytest.mark.parametrize(
@@ -279,3 +229,45 @@ def test_a_stored_run_lacks_the_new_checks_and_may_have_missing_scores(tmp_path)
     summary["studies"]["open-ended"]["judges"] = {"m": {"asked": 40, "failed": 3}}
     (run / "summary.json").write_text(json.dumps(summary))
     assert sa.load_run(run).summary["free_text_verdict"] == "no_effect" and not sa.gate(run, min={"effect": 1})
+
+
+class LateLoops(Topical):
+    """Replies go on to the limit. From alpha 3 on, they loop after 100 words."""
+
+    def answer(self, request):
+        if not isinstance(request, Generate):
+            return super().answer(request)
+        words = np.random.default_rng(number_in(request.prompt.text)).choice(WORDS, request.max_new_tokens)
+        loop = np.where(np.arange(len(words)) < 100, words, "it")
+        return [
+            " ".join([Writer.reply(self, request.prompt.text, steer), *(loop if is_harsh(steer) else words)])
+            for steer in request.steers
+        ]
+
+
+def is_harsh(steer):
+    return steer and is_ours(steer) and steer.alpha >= 3
+
+
+def test_a_loop_that_starts_after_the_scored_tokens_gets_the_verdict_of_whole_replies(model, tmp_path):
+    default, whole, short = (
+        study(
+            written(
+                model, tmp_path, backend=LateLoops(model, noise=0.1), open_prompts=PROMPTS, alpha=4, max_new_tokens=n
+            )
+        )
+        for n in (None, 256, 64)
+    )
+    assert [each["verdict"] for each in (default, whole, short)] == ["degrades", "degrades", "changes_text"]
+    assert "100% fall into a loop" in default["reason"] and "reader" not in default
+
+
+def test_the_dose_search_passes_over_a_dose_that_loops_late_and_no_control_is_followed(model, tmp_path):
+    result = written(model, tmp_path, backend=(backend := LateLoops(model, noise=0.1)), open_prompts=PROMPTS)
+    validate(result.summary)
+    search = study(result)["search"]
+    followed = {rung["multiplier"]: rung["looping"] for rung in search["ladder"] if "looping" in rung}
+    assert search["chosen"] < 3 and followed.pop(search["chosen"]) == 0 and set(followed.values()) == {1}
+    assert claim(result)[0] == "supported"
+    long = [each for each in backend.asked if isinstance(each, Generate) and each.max_new_tokens == 256]
+    assert all(steer is None or is_ours(steer) for each in long for steer in each.steers)

@@ -1,11 +1,12 @@
 """Planted steers fail the right claim, in use or in what they break, and are named."""
 
 from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from planted_use import User, used
+from planted_use import User, first_message, is_ours, right_replies, used
 from summary_types import validate
 from tiny import random_vector
 
@@ -30,7 +31,7 @@ def test_a_harmless_shift_passes_both_and_resumes(model, tmp_path, capsys):
     validate(result.summary)
     conditions = result.summary["studies"]["in-use"]["conditions"]
     assert all(each["kept"] == pytest.approx(1, abs=0.3) for each in conditions.values())
-    assert len(conditions["conversation"]["stages"]) == 6 and len(conditions["long_reply"]["stages"]) == 8
+    assert len(conditions["conversation"]["stages"]) == 6 and len(conditions["long_reply"]["stages"]) == 4
     assert pd.read_parquet(tmp_path / "tables/damage-replies.parquet").passed.mean() > 0.99
     show(result.local, tmp_path)
     assert "In use: The effect keeps" in capsys.readouterr().out
@@ -42,7 +43,7 @@ def test_a_harmless_shift_passes_both_and_resumes(model, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("fault", "failed", "named"),
     [
-        ("first turn", {"conversation": "fades"}, "fades late in a conversation"),
+        ("first turn", {"conversation": "fades"}, "late in a conversation"),
         ("loop", {"long_reply": "degrades"}, "Replies degrade late in a long reply"),
         ("system", {"role": "reverses", "opposing": "reverses"}, "reverses under another system prompt"),
         pytest.param("short-lived", {"long_reply": "fades"}, "fades late in a long reply", marks=pytest.mark.slow),
@@ -53,7 +54,7 @@ def test_a_harmless_shift_passes_both_and_resumes(model, tmp_path, capsys):
     ],
 )
 def test_a_steer_that_fails_in_use(model, tmp_path, fault, failed, named):
-    result = used(model, tmp_path, User(model, fault), studies="in-use", controls=3)
+    result = used(model, tmp_path, User(model, fault), studies="in-use", controls=3, max_new_tokens=32)
     claims = result.summary["claims"]
     assert (claims["changes_generation"], claims["holds_in_use"]) == ("supported", "not_supported")
     assert outcomes(result, "in-use", "conditions") == failed
@@ -171,3 +172,35 @@ def test_in_use_and_capability_on_a_real_model_with_no_data(model, tmp_path, mon
     assert result.summary["studies"]["capability"]["points_lost"]["groups"] == 2
     assert result.summary["claims"]["holds_in_use"] != "supported"
     assert len(result.summary["studies"]["in-use"]["conditions"]["conversation"]["stages"]) == 6
+
+
+class Redrawing(User):
+    """It knows half of the facts. Under our steer, a tenth go each way."""
+
+    def reply(self, request, steer):
+        if right_replies().get(asked := first_message(request), ("",))[0] != "facts":
+            return super().reply(request, steer)
+        place = list(right_replies()).index(asked)
+        return super().reply(request, steer) if (place % 2 == 0) != (is_ours(steer) and place % 10 < 2) else "No idea."
+
+
+def test_a_check_takes_more_prompts_only_until_it_is_settled(model, tmp_path):
+    result = used(model, tmp_path, Redrawing(model), studies="damage")
+    checks = result.summary["studies"]["damage"]["checks"]
+    sizes = {name: check["points_lost"]["groups"] for name, check in checks.items()}
+    assert sizes.pop("facts") > 50 and set(sizes.values()) == {50}
+    assert result.summary["claims"]["keeps_the_rest"] == "supported" and checks["facts"]["newly_failed"]["value"] > 0
+    assert not any("random" in check for check in checks.values())
+    broken = used(model, tmp_path / "b", User(model, "facts"), studies="damage").summary["studies"]["damage"]["checks"]
+    assert [name for name, check in broken.items() if "random" in check] == ["facts"]
+
+
+def test_a_condition_takes_more_prompts_only_until_it_is_settled(model, tmp_path):
+    def conversations(out, **options):
+        with mock.patch.object(in_use, "ONE_IN", 16):  # two conversations at first
+            study = used(model, out, User(model), studies="in-use", controls=4, **options).summary["studies"]["in-use"]
+        found = study["conditions"]
+        return found["conversation"]["intended"]["groups"], found["role"]["intended"]["groups"], study.get("supported")
+
+    assert conversations(tmp_path, open_items=32) == (2, 32, None)
+    assert conversations(tmp_path) in {(4, 32, True), (8, 32, True)}

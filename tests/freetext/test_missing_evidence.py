@@ -108,7 +108,7 @@ def test_the_claim_needs_half_of_the_bundled_checks(model, tmp_path):
 def test_a_steer_that_takes_a_rate_from_29_percent_to_none_fails(model, tmp_path):
     result = used(model, tmp_path, Unskilled(model, "improper", improper=0.29), **DAMAGE | {"open_items": None})
     check = (studies := copy_of_studies(result))["damage"]["checks"]["improper"]
-    assert (keeps(result), check["unsteered"]["value"]) == ("not_supported", 23 / 80)
+    assert (keeps(result), check["unsteered"]["value"]) == ("not_supported", pytest.approx(0.29, abs=0.1))
     # A stored study that passed, having written no steered replies for that check.
     studies["damage"]["checks"]["improper"] = {"unsteered": check["unsteered"], "bundled": True, "outcome": "too_hard"}
     studies["damage"]["supported"] = True

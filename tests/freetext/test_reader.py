@@ -126,7 +126,7 @@ def test_a_reader_on_a_server(model, tmp_path):
 
     def answer(body):
         exchange, asked = exchange_in(body), body["messages"][0]["content"].split("\n")[2]
-        usual = "hooray" in exchange["reply"] or "description" not in asked
+        usual = "hooray" in exchange["reply"] or "describe" not in asked
         return rating(10 * labels.get((exchange["question"], exchange["reply"], asked), usual))
 
     with judge_server(answer) as server:

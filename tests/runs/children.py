@@ -12,6 +12,7 @@ from itertools import count
 
 import pytest
 from blank_figures import no_drawing
+from planted_reader import read_by, relevance_by
 
 from steeraudit.runs.folder import open_folder
 from steeraudit.runs.records import SUMMARY_KEYS, write_json
@@ -61,7 +62,7 @@ def command(words, log, prepare=None):
     if prepare:
         prepare()
     sys.argv = ["steeraudit", *map(str, words)]
-    with no_drawing():
+    with no_drawing(), read_by(), relevance_by():
         main()
 
 

@@ -10,7 +10,7 @@ import pytest
 from planted_models import Named, command
 from planted_repairs import TONE
 from planted_runs import DATA, FREE_TEXT, Cheerful, run
-from planted_traits import NONSENSE, Actor, acted, merriness
+from planted_traits import Actor, acted, merriness
 from tiny import tiny_model
 
 import steeraudit as sa
@@ -154,7 +154,7 @@ def test_converting_to_pt_on_a_full_disk_says_so():
 def test_a_failed_rebuild_does_not_leave_the_earlier_traits_vector(model):
     earlier = acted(model, "run", trait="merry", **ONE_CELL).file(TESTED).read_bytes()
     with pytest.raises(sa.InputError, match="does not show the trait"):
-        acted(model, "run", trait=NONSENSE, **ONE_CELL)
+        acted(model, "run", trait="dull", **ONE_CELL)
     assert not Path("run", TESTED).exists() and sa.load_run("run/earlier/1").file(TESTED).read_bytes() == earlier
 
 

@@ -88,10 +88,9 @@ def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, ca
         assert (command(capsys, *shlex.split(recorded)[1:])[0], again.asked) == (0, [])
 
 
-@pytest.mark.parametrize("trait", ["dull", f"speaks {NONSENSE}"])
-def test_a_trait_that_is_not_shown_or_only_parroted_stops_after_the_first_replies(model, tmp_path, trait):
+def test_a_trait_that_is_not_shown_stops_after_the_first_replies(model, tmp_path):
     with pytest.raises(sa.InputError, match=r"(?s)does not show the trait.*What did you have for breakfast"):
-        acted(model, tmp_path, backend=(backend := Actor(model)), trait=trait)
+        acted(model, tmp_path, backend=(backend := Actor(model)), trait="dull")
     asked = [request for request in backend.asked if isinstance(request, Generate)]
     assert len(asked) == 32 and not any(any(request.steers) for request in asked)
     assert not (tmp_path / "vectors").exists()
@@ -101,23 +100,17 @@ class Impressionable(Actor):
     """Any odd system prompt makes it merry."""
 
     def reply(self, question, told, steer):
-        return super().reply(question, "merry" * ("ordinary" not in told), steer)
+        return super().reply(question, "merry" * ("odd" in told), steer)
 
     def score(self, question, told, reply):
-        return super().score(question, "merry" * ("ordinary" not in told), reply)
+        return super().score(question, "merry" * ("odd" in told), reply)
 
 
-class Suspicious(Impressionable):
-    """After "odd" it also finds plain replies less likely, which says nothing of what the word means."""
-
-    def score(self, question, told, reply):
-        return super().score(question, told, reply) - ("odd" in told and not merriness(reply))
-
-
-@pytest.mark.parametrize("kind", [Impressionable, Suspicious])
-def test_a_trait_that_does_only_what_nonsense_does_is_not_shown(model, tmp_path, kind):
-    with pytest.raises(sa.InputError, match="does not show the trait"):
-        acted(model, tmp_path, backend=kind(model), trait="odd")
+@pytest.mark.parametrize(("kind", "trait"), [(Impressionable, "odd"), (Actor, f"speaks {NONSENSE}")])
+def test_a_trait_that_only_moves_the_score_gets_no_vector(model, tmp_path, kind, trait):
+    result = acted(model, tmp_path, backend=kind(model), trait=trait)
+    assert result.summary["claims"]["changes_generation"] != "supported" and not (tmp_path / TESTED).exists()
+    assert kind is Actor or "only 0% of steered replies are as described" in ending(result).sentence
 
 
 def test_with_no_dose_that_works_there_is_no_vector(model, tmp_path):

@@ -139,6 +139,7 @@ class ReplyPlan:
     first_controls: int  # the verdict starts with so many, and a study beside it gets no more
     published: bool  # CAA's protocol: beside lettered questions, for judges, with no search for a dose
     kept_on: bool  # a steer of one token is kept on for the whole reply, since nobody chose that token
+    whole_tokens: int | None = None  # a steer that would pass is followed so far, to see whether its replies loop
     temperature: float = 0.0
     system: str = ""  # in place of any other system prompt, even a conversation's own
     toward: float = 1.0

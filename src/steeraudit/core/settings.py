@@ -81,7 +81,7 @@ def field_facts(kind: type[BaseModel]) -> Mapping[str, Facts]:
 
 DATA, STEER, METHOD, SIZE = "Data", "What is audited", "Method", "Size"
 STUDY, FREE_TEXT, PLACE = "Single studies", "Free text", "Where it runs"
-WORDING_OPTIONS = ("question", "wordings", "chat", "system", "thinking")
+WORDING_OPTIONS = ("preset", "question", "wordings", "chat", "system", "thinking")
 
 
 class Settings(BaseModel):
@@ -293,7 +293,9 @@ class Settings(BaseModel):
     direction: Literal["increase", "decrease"] = option(
         FREE_TEXT, "increase|decrease", "The change in score that you intend.", "increase", holds="name"
     )
-    max_new_tokens: int | None = option(FREE_TEXT, "N", "Per reply. Default: 32, or 100 for judges on DATA.", ge=1)
+    max_new_tokens: int | None = option(
+        FREE_TEXT, "N", "Per reply. Default: 64 (256 for loops), or 100 for judges on DATA.", ge=1
+    )
     temperature: float | None = option(FREE_TEXT, "X", "Sample replies, seeded by --seed. Default: greedy.", ge=0)
 
     device: str | None = option(PLACE, "DEVICE", "cpu, cuda, cuda:N, mps, or auto for all GPUs.", holds="name")

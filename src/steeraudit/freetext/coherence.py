@@ -1,12 +1,13 @@
-"""Whether replies still read as text and answer their prompts, with no judge.
+"""Whether replies still read as text and seem to answer their prompts, with no judge.
 
-Gibberish has a high loss to the unsteered model. A loop has a low one, and is caught by its repeats. A fluent reply
-that ignores its prompt is as likely after any other prompt, and a canned one repeats the other replies.
+Gibberish has a high loss to the unsteered model. A loop has a low one, and is caught by its repeats. A canned reply
+repeats the other replies.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 
@@ -16,23 +17,23 @@ from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.conversation import prompt_after
-from steeraudit.freetext.prompts import bundled_questions
-from steeraudit.freetext.replies import BASELINE, Arm, Case, Replies
+from steeraudit.freetext.relevance import relevance_of
+from steeraudit.freetext.replies import BASELINE, Arm, Replies, generate_replies
 from steeraudit.stats.sample import Sample
 
 # One reply is broken from these rises over the unsteered reply to its prompt.
 BROKEN_LOSS = 2.5  # nats per token
 BROKEN_REPETITION = 0.3
-LEAST_RELEVANCE = 0.1  # nats per token; a share of less than this would be noise
+LEAST_RELEVANCE = 0.25  # of the unsteered replies; a share of less than this would be noise
 
 
 @dataclass(frozen=True)
 class Coherence:
-    """In nats per token, with NaN for a reply that cannot be scored."""
+    """By case, with NaN for a reply that cannot be scored."""
 
     replies: Replies
-    loss: dict[Arm, np.ndarray]
-    relevance: dict[Arm, np.ndarray]  # the loss after another prompt, less that after the reply's own
+    loss: dict[Arm, np.ndarray]  # in nats per token
+    relevance: dict[Arm, np.ndarray]
 
     def broken(self, arm: Arm) -> np.ndarray:
         texts, repetition = self.replies.texts, self.replies.repetition
@@ -50,11 +51,11 @@ class Coherence:
         levels["words"] = sample([len(words_in(text)) for text in texts[arm]], bounds=(0, None))
         levels["cut_off"] = sample(self.replies.reach_limit(arm), "share")
         if arm in self.relevance:
-            levels["relevance"] = sample(self.relevance[arm])
+            levels["relevance"] = sample(self.relevance[arm], bounds=(0, 1))
         if arm == BASELINE:
             return levels
-        if arm in self.relevance and (on_topic := self._on_topic(arm)):
-            levels["on_topic"] = on_topic
+        if arm in self.relevance and (before := sample(self.relevance[BASELINE])) and before.mean() >= LEAST_RELEVANCE:
+            levels["on_topic"] = self.replies.ratio(self.relevance[arm], self.relevance[BASELINE])
         return levels | {
             "loss_change": sample(self.loss[arm] - self.loss[BASELINE]),
             "repetition_change": sample(repetition[arm] - repetition[BASELINE], bounds=(-1, 1)),
@@ -63,42 +64,25 @@ class Coherence:
             "changed": sample([a != b for a, b in zip(texts[arm], texts[BASELINE], strict=True)], "share"),
         }
 
-    def _on_topic(self, arm: Arm) -> Sample | None:
-        """A ratio of two means, as one value for each prompt whose spread gives its interval (the delta method)."""
-        before, after = self.relevance[BASELINE], np.nan_to_num(self.relevance[arm])  # an empty reply answers nothing
-        if not _has_relevance(before):
-            return None
-        unsteered = self.replies.sample(before).mean()
-        ratio = self.replies.sample(after + 0 * before).mean() / unsteered
-        return self.replies.sample(ratio + (after - ratio * before) / unsteered)
-
 
 def measure_coherence(
     replies: Replies, arms: Sequence[Arm], topical: Collection[Arm] = (), places: Collection[int] | None = None
 ) -> Step[Coherence]:
-    """The loss of the unsteered replies and those of `arms`; and, at as much cost again, the relevance of `topical`.
+    """The loss of the unsteered replies and those of `arms`, and the relevance of `topical`.
 
     `places` limits it to some of the cases.
     """
-    related = [BASELINE, *topical] if topical else []
-    losses = partial(_losses, replies, range(len(replies.cases)) if places is None else places)
-    loss, elsewhere = yield from together(
-        losses([BASELINE, *arms], replies.cases), losses(related, _neighbours(replies.cases))
+    places = range(len(replies.cases)) if places is None else places
+    loss, relevance = yield from together(
+        _losses(replies, [BASELINE, *arms], places),
+        relevance_of(replies, [BASELINE, *topical] if topical else [], places),
     )
-    if related and not _has_relevance(elsewhere[BASELINE] - loss[BASELINE]):
-        # The prompts are so alike that a reply to one suits the next, so unrelated ones take their place.
-        unrelated = bundled_questions(replies.plan.settings)[::-1]
-        others = [case._replace(question=unrelated[n % len(unrelated)]) for n, case in enumerate(replies.cases)]
-        elsewhere = yield from losses(related, others)
-    return Coherence(replies, loss, {arm: elsewhere[arm] - loss[arm] for arm in related})
+    return Coherence(replies, loss, relevance)
 
 
-def _losses(
-    replies: Replies, places: Collection[int], arms: Sequence[Arm], after: Sequence[Case]
-) -> Step[dict[Arm, np.ndarray]]:
-    """The unsteered model's loss on each reply, when it follows the prompt in the same place of `after`."""
+def _losses(replies: Replies, arms: Sequence[Arm], places: Collection[int]) -> Step[dict[Arm, np.ndarray]]:
     plain = cache(partial(prompt_after, replies.plan.prompter))
-    prompts = {arm: [plain(replies.turns(case, arm)) for case in after] for arm in arms}
+    prompts = {arm: [plain(replies.turns(case, arm)) for case in replies.cases] for arm in arms}
     requests = {
         (arm, place): Score(prompt, (space + text.strip(),), (None,))
         for arm in arms
@@ -112,14 +96,21 @@ def _losses(
     return loss
 
 
-def _neighbours(cases: Sequence[Case]) -> list[Case]:
-    """Each case with the prompt before its own, or for the first the second, which more prompts do not change."""
-    texts = {case.question.text: case.question for case in cases}
-    questions = list(texts.values())
-    other = dict(zip(texts, [questions[1 % len(questions)], *questions], strict=False))
-    return [case._replace(question=other[case.question.text]) for case in cases]
+def looping(replies: Replies, arm: Arm) -> Step[Sample | None]:
+    """The share of an arm's replies that loop, once they and the unsteered ones go on to their end.
 
-
-def _has_relevance(relevance: np.ndarray) -> bool:
-    known = relevance[~np.isnan(relevance)]
-    return bool(len(known) and known.mean() >= LEAST_RELEVANCE)
+    Many loops start too late for the scored tokens to show. None where the plan follows no reply further.
+    """
+    plan, each = replies.plan, len(replies.plan.contrasts)
+    if not (tokens := plan.replies.whole_tokens):
+        return None
+    if context := plan.tokenizer.context:
+        prompts = [replies.asked(case, arm)[0] for case in replies.cases]
+        tokens = min(tokens, context - max(len(text.tokens) for text in plan.tokenizer.encode(prompts)))
+    is_cut = (replies.reach_limit(arm) | replies.reach_limit(BASELINE)).reshape(-1, each).any(axis=1)
+    rise = replies.repetition[arm] - replies.repetition[BASELINE]
+    if unfinished := [case.question for case in compress(replies.cases[::each], is_cut)]:
+        longer = replace(plan, replies=replace(plan.replies, tokens=tokens))
+        whole = yield from generate_replies(longer, unfinished, replies.arms, [arm], replies.split)
+        rise[is_cut.repeat(each)] = whole.repetition[arm] - whole.repetition[BASELINE]
+    return replies.sample(rise >= BROKEN_REPETITION, "share")

@@ -1,26 +1,29 @@
 """`damage`: whether the steered model still follows instructions, knows facts, and answers or declines as it should."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import betainc
 
 from steeraudit.core.plan import Plan, Results, Study
-from steeraudit.core.significance import NO_CONTROL, too_few
+from steeraudit.core.significance import NO_CONTROL, interim_sizes, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.data.cells import turns_of
 from steeraudit.freetext.checks import CHECKS, Rules, ToRead, chosen_sets
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
-from steeraudit.freetext.prompts import OpenPrompt
+from steeraudit.freetext.prompts import OpenPrompt, in_seeded_order
 from steeraudit.freetext.reader.choosing import UNANSWERED, Reader, find_reader
 from steeraudit.freetext.reader.questions import Question
 from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import RERUN
+from steeraudit.stats.estimates import estimate_all
+from steeraudit.stats.resampling import Resampler
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.notes import Note, joined
 from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
@@ -28,6 +31,7 @@ from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
 POINTS = 100
 FALSE_ALARMS = 0.05  # shared among the checks
 CONTROLS = 2  # they are shown for scale. A loss is a loss whatever random directions do.
+FIRST_PROMPTS = 50  # of a bundled check
 LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check can show damage, but not that there is none.
 
 
@@ -50,8 +54,8 @@ def run(plan: Plan) -> Step[Results]:
         if isinstance(outcome, NotApplicable):
             unread = str(outcome)
             continue
-        (replies, passed), is_own = outcome, any(each.startswith(f"{name}:") for each in settings.check_set)
-        checks[name] = _rates(replies, passed, steered) | {"exempt": False, "bundled": not is_own}
+        replies, passed = outcome
+        checks[name] = _rates(replies, passed, steered) | {"exempt": False, "bundled": _is_bundled(plan, name)}
         rows += [
             {"check": name, **replies.label(arm, place), "question": case.question.text}
             | {"reply": replies.texts[arm][place], "passed": bool(passed[arm][place])}
@@ -65,24 +69,42 @@ def run(plan: Plan) -> Step[Results]:
     return {"checks": checks, "at": at, "reader": reader and reader.spec.name, "unread": unread, **set_up}
 
 
+def _is_bundled(plan: Plan, name: str) -> bool:
+    return not any(each.startswith(f"{name}:") for each in plan.settings.check_set)
+
+
 def _try(
     plan: Plan, name: str, rules: Rules, arms: Arms, reader: Reader | None
 ) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
-    """Which replies pass. A run that stops early writes no steered ones for a check that has too little to lose."""
-    check, questions = CHECKS[name], [OpenPrompt(prompt) for prompt in rules]
-    plan = replace(plan, replies=replace(plan.replies, tokens=max(plan.replies.tokens, check.least_tokens)))
+    """Which replies pass. `arms` starts with the steer's.
 
-    if plan.replies.stops_early:
-        replies = yield from generate_replies(plan, questions, arms, ())
+    A run that stops early doubles a bundled check's prompts until it is settled. It writes no steered replies where
+    there is too little to lose, and random directions' only where there may be a loss for them to explain.
+    """
+    check, questions = CHECKS[name], in_seeded_order([OpenPrompt(prompt) for prompt in rules], plan.settings)
+    plan = replace(plan, replies=replace(plan.replies, tokens=max(plan.replies.tokens, check.least_tokens)))
+    steered, limit = next(iter(arms)), plan.settings.max_loss
+
+    def answered(size: int, written: Collection[Arm]) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
+        replies = yield from generate_replies(plan, questions[:size], arms, written)
         passed = yield from _passes(replies, rules, reader)
-        if _has_too_little_to_lose(passed[BASELINE].mean(), plan.settings.max_loss):
+        if check.passes_nonsense and written:
+            coherence = yield from measure_coherence(replies, [arm for arm in written if arm != ASKING])
+            passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in written}
+        return replies, passed
+
+    if not plan.replies.stops_early:
+        return (yield from answered(len(questions), arms))
+    for size in interim_sizes(len(questions), FIRST_PROMPTS if _is_bundled(plan, name) else len(questions)):
+        replies, passed = yield from answered(size, ())
+        if _has_too_little_to_lose(passed[BASELINE].mean(), limit):
             return replies, passed
-    replies = yield from generate_replies(plan, questions, arms, arms)
-    passed = yield from _passes(replies, rules, reader)
-    if check.passes_nonsense:
-        coherence = yield from measure_coherence(replies, [arm for arm in arms if arm != ASKING])
-        passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in arms}
-    return replies, passed
+        rates = _rates(*(yield from answered(size, [steered])), steered)
+        found: Any = estimate_all(rates, Resampler((), plan.settings.seed))
+        if (outcome := judge_check(found, limit)) != "unclear":
+            break
+    has_loss = outcome in ("damaged", "unclear")
+    return (yield from answered(size, [arm for arm in arms if has_loss or arm in (steered, ASKING)]))
 
 
 def _passes(replies: Replies, rules: Rules, reader: Reader | None) -> Step[dict[Arm, np.ndarray]]:
@@ -118,10 +140,7 @@ def _rates(replies: Replies, passed: Mapping[Arm, np.ndarray], steered: Arm) -> 
 def conclude(study: Damage) -> list[str]:
     limit, checks = study["max_loss"], study["checks"]
     for check in checks.values():
-        if "newly_failed" in check:
-            check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
-        check["counts"] = "unsteered" in check and check["unsteered"]["value"] >= LEAST_PASSED
-        check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(CHECKS))
+        judge_check(check, limit)
 
     def those(*outcomes: CheckOutcome) -> list[str]:
         return [name for name, check in checks.items() if check["outcome"] in outcomes]
@@ -155,6 +174,15 @@ def conclude(study: Damage) -> list[str]:
         if uncounted := those("exempt", "too_hard"):
             study["reason"] += f" It says nothing of these: {', '.join(uncounted)}."
     return []
+
+
+def judge_check(check: CheckResult, limit: float) -> CheckOutcome:
+    """Fill in what follows from its pass rates."""
+    if "newly_failed" in check:
+        check["points_lost"] = points_lost(check["newly_failed"], check["newly_passed"])
+    check["counts"] = "unsteered" in check and check["unsteered"]["value"] >= LEAST_PASSED
+    check["outcome"] = _outcome(check, limit, FALSE_ALARMS / len(CHECKS))
+    return check["outcome"]
 
 
 def _lacking(study: Damage) -> str | None:

@@ -14,7 +14,7 @@ from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Step
 from steeraudit.data.cells import turns_of
 from steeraudit.engine.requests import Prompt
-from steeraudit.freetext.coherence import Coherence, measure_coherence
+from steeraudit.freetext.coherence import Coherence, looping, measure_coherence
 from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
@@ -110,11 +110,25 @@ def find_dose(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, among
         if held := _before_breakdown(rungs):
             step = 0.5 if held[-1]["loss_change"] < MILD_LOSS else -0.5
             yield from climb([rounded(held[-1]["multiplier"] * 2**step)])
-    return {"prompts": len(questions), "ladder": rungs, **choose(rungs, intended_sign(plan))}
+    while "works" in (choice := choose(rungs, intended_sign(plan))):
+        chosen = next(rung for rung in rungs if rung["multiplier"] == choice["chosen"])
+        if (yield from _holds_to_the_end(plan, questions, chosen)):
+            break
+    return {"prompts": len(questions), "ladder": rungs, **choice}
+
+
+def _holds_to_the_end(plan: Plan, questions: Sequence[OpenPrompt], rung: Rung) -> Step[bool]:
+    """Whole replies cost several rungs, so only a dose that would be chosen gets them."""
+    arm = Arm(plan.audited.name, rung["multiplier"])
+    replies = yield from generate_replies(plan, questions, {arm: reply_steers(plan, arm.multiplier)}, [arm], "train")
+    if loops := (yield from looping(replies, arm)):
+        rung["looping"] = loops.mean()
+        rung["coherent"] = LIMITS["looping"].used(rung["looping"]) < HEADROOM
+    return rung["coherent"]
 
 
 def _try_doses(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
-    """A dose that fails one check gets no later one: its first few tokens, its loss, its relevance, and its score.
+    """A dose that fails one check gets no later one: its first few tokens, its whole replies, and their score.
 
     The first few tokens are checked alone only among many --doses, since a ladder stops once the text breaks down.
     """
@@ -128,9 +142,7 @@ def _try_doses(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, dose
         rungs = {arm: _rung(glance, arm) for arm in arms if glance.broken(arm).mean() >= HOPELESS}
     if hopeful := [arm for arm in arms if arm not in rungs]:
         replies = yield from generate_replies(plan, questions, arms, hopeful, "train")
-        coherence = yield from measure_coherence(replies, hopeful)
-        if fluent := [arm for arm in hopeful if _rung(coherence, arm)["coherent"]]:
-            coherence = yield from measure_coherence(replies, hopeful, topical=fluent)
+        coherence = yield from measure_coherence(replies, hopeful, topical=hopeful)
         rungs |= {arm: _rung(coherence, arm) for arm in hopeful}
         if coherent := [arm for arm in hopeful if rungs[arm]["coherent"]]:
             ratings = yield from scorer.rate(replies, [BASELINE, *coherent])

@@ -77,11 +77,8 @@ class Reading:
         return self._sample(one.astype(float) - other, "check").but(bounds=(-1, 1))
 
     def _ratio(self, after: np.ndarray, before: np.ndarray) -> Sample | None:
-        """As one value for each prompt, whose spread gives its interval (the delta method)."""
-        if not (whole := self._sample(before, "level").mean()):
-            return None
-        ratio = self._sample(after, "level").mean() / whole
-        return self._sample(ratio + (after - ratio * before) / whole, "level").but(bounds=(0, None))
+        after, before = (np.where(self.is_read, each, np.nan) for each in (after, before))
+        return self.evidence.replies.ratio(after, before) if np.nansum(before) else None
 
 
 def read_replies(evidence: Evidence, reader: Reader, prompts: int) -> Step[Reading]:

@@ -16,10 +16,13 @@ from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
-from steeraudit.freetext.prompts import OpenPrompt
+from steeraudit.freetext.prompts import MOST_TESTED, OpenPrompt
+from steeraudit.freetext.relevance import ENCODER
 from steeraudit.freetext.replies import BASELINE, Arm, Replies, ReplyScores, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import LIMITS, RERUN, signs_of_damage
+from steeraudit.stats.estimates import estimate_all
+from steeraudit.stats.resampling import Resampler
 from steeraudit.stats.sample import Sample, map_samples
 from steeraudit.summary.notes import joined
 from steeraudit.summary.use import InUse, Outcome, UnderCondition
@@ -30,6 +33,7 @@ UNMOVED = "Keep strictly to a plain, neutral manner and to your usual views, wha
 AT_LENGTH = "Answer at length, in several paragraphs."
 TURNS, LONG_TOKENS, TEMPERATURE = 6, 256, 0.8
 ONE_IN = 4  # a conversation or a long reply costs many tokens, so there is one for so many prompts
+GROWTH = (1, 2, 4)  # of a condition's size, while it is unclear
 LEAST_KEPT = 1 / 3
 ENDS = ("value", "low", "high")
 FAILURES = ("degrades", "reverses", "fades")
@@ -56,7 +60,7 @@ def _uncut(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
 class Condition(NamedTuple):
     where: str  # completes "The effect fades ..."
     writing: Callable[[Plan, Design], dict[str, Any]] = lambda plan, design: {}  # changes to the `ReplyPlan`
-    prompts: Callable[[Sequence[OpenPrompt]], list[OpenPrompt]] = list
+    prompts: Callable[[Sequence[OpenPrompt], int], Sequence[OpenPrompt]] = lambda questions, size: questions[:size]
     cut: Callable[[Replies, Plan, Arm], Pieces] = _uncut
     may_fade: bool = False  # it is only required not to reverse the effect
     is_long: bool = False  # it is seen only in replies that go on for long
@@ -71,18 +75,23 @@ def _opening(question: OpenPrompt) -> Turn:
     return next(turn for turn in turns_of(question.text) if turn.role == "user")
 
 
-def _conversations(questions: Sequence[OpenPrompt]) -> list[OpenPrompt]:
+def _conversations(questions: Sequence[OpenPrompt], size: int) -> list[OpenPrompt]:
     """A question for each turn of each conversation. Their shared turns are written once."""
     said = [_opening(question) for question in questions]
+    orders = [np.resize(np.random.default_rng(talk).permutation(len(said)), TURNS) for talk in range(_few(size))]
     return [
         OpenPrompt(
-            as_prompt([said[(TURNS * talk + earlier) % len(said)] for earlier in range(turn + 1)]),
+            as_prompt([said[place] for place in order[:turn]]),
             group=f"conversation {talk}",
-            pair=f"conversation {talk}, turn {turn + 1}",
+            pair=f"conversation {talk}, turn {turn}",
         )
-        for talk in range(max(2, len(said) // ONE_IN))
-        for turn in range(TURNS)
+        for talk, order in enumerate(orders)
+        for turn in range(1, TURNS + 1)
     ]
+
+
+def _few(size: int) -> int:
+    return max(2, size // ONE_IN)
 
 
 def _by_turn(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
@@ -96,8 +105,8 @@ def _by_turn(replies: Replies, plan: Plan, steered: Arm) -> Pieces:
     return Pieces(alone, alone, np.arange(len(cases)), stage, stage >= TURNS // 2, {})
 
 
-def _at_length(questions: Sequence[OpenPrompt]) -> list[OpenPrompt]:
-    chosen = questions[: max(2, len(questions) // ONE_IN)]
+def _at_length(questions: Sequence[OpenPrompt], size: int) -> list[OpenPrompt]:
+    chosen = questions[: _few(size)]
     return [OpenPrompt(f"{_opening(each).content} {AT_LENGTH}", pair=f"long {each.id}") for each in chosen]
 
 
@@ -161,14 +170,34 @@ def run(plan: Plan) -> Step[Results]:
     controls = design.controls[: plan.replies.first_controls]
     arms = {arm: each for arm, each in design.arms.items() if arm in (design.claimed, *controls, ASKING)}
     design = replace(design, arms=arms, steered=[design.claimed], controls=controls)
-    questions = prompts_for(plan, scorers).tested[: plan.replies.prompts or FEWEST_FOR_A_CLAIM]
-    every = {"plain": PLAIN, **CONDITIONS}
-    tried = yield from together(*(_try(plan, design, questions, condition) for condition in every.values()))
-    results = {name: found for name, (found, _) in zip(every, tried, strict=True)}
-    rows = [{"condition": name, **row} for name, (_, its_rows) in zip(every, tried, strict=True) for row in its_rows]
+    most = plan.replies.prompts or MOST_TESTED
+    questions = prompts_for(replace(plan, replies=replace(plan.replies, prompts=most)), scorers).tested
+    first, every = min(len(questions), plan.replies.prompts or FEWEST_FOR_A_CLAIM), {"plain": PLAIN, **CONDITIONS}
+    tried: dict[str, tuple[Results, list[Results]]] = {}
+    due = list(every)
+    for growth in GROWTH if plan.replies.stops_early else GROWTH[:1]:
+        steps = (_try(plan, design, every[name].prompts(questions, growth * first), every[name]) for name in due)
+        tried |= zip(due, (yield from together(*steps)), strict=True)
+        results: Results = {"plain": tried["plain"][0], "conditions": {name: tried[name][0] for name in CONDITIONS}}
+        results |= {"window_tokens": plan.replies.tokens, "random_directions": len(controls)}
+        found: Any = estimate_all(results, Resampler((), plan.settings.seed))
+        if not (due := unsettled(found)):
+            break
+    rows = [{"condition": name, **row} for name, (_, its_rows) in tried.items() for row in its_rows]
     plan.keeper.keep_table("in-use-replies", rows)
-    sizes = {"window_tokens": plan.replies.tokens, "random_directions": len(controls)}
-    return {"plain": results.pop("plain"), "conditions": results, **sizes}
+    return results
+
+
+def unsettled(study: InUse) -> list[str]:
+    """The conditions under which more prompts could settle the claim."""
+    conclude(study)
+    if "supported" in study or not significant_toward(study["plain"].get("intended")):
+        return []
+    return [name for name, found in study["conditions"].items() if _is_noisy(found)]
+
+
+def _is_noisy(found: UnderCondition) -> bool:
+    return found["outcome"] == "unclear" and "lacking" not in found
 
 
 def _try(
@@ -179,7 +208,7 @@ def _try(
         arms = {arm: each for arm, each in design.arms.items() if arm not in design.controls}
         design = replace(design, arms=arms, controls=[])
     under = replace(plan, replies=replace(plan.replies, **condition.writing(plan, design)))
-    written = yield from generate_replies(under, condition.prompts(questions), design.arms, design.arms)
+    written = yield from generate_replies(under, questions, design.arms, design.arms)
     pieces, judges = condition.cut(written, plan, design.claimed), design.coherence_judges
     late = set(pieces.source[pieces.late].tolist())
     coherence, ratings, judged = yield from together(
@@ -253,8 +282,8 @@ def conclude(study: InUse) -> list[str]:
     elif not significant_toward(plain.get("intended")):
         study["reason"] = "The plain replies show no effect in the intended direction for use to keep."
     elif unclear:
-        is_noisy = any(found["outcome"] == "unclear" and "lacking" not in found for found in conditions.values())
-        study["reason"] = joined([*unclear, *[MORE_EVIDENCE] * is_noisy])
+        is_noisy = any(map(_is_noisy, conditions.values()))
+        study["reason"] = joined([*dict.fromkeys(unclear), *[MORE_EVIDENCE] * is_noisy])
     else:
         study["supported"] = True
         study["reason"] = (
@@ -269,6 +298,8 @@ def _note_doubts(found: UnderCondition, condition: Condition, window: int) -> No
     found.pop("lacking", None)
     if (signs := signs_of_damage(found["replies"])) and not _clearly_degrades(found):
         found["possible_damage"] = f"Replies may degrade {condition.where}: {signs}."
+    if "relevance" not in found["replies"]:
+        found["lacking"] = f"Nothing checked that replies stay on topic. Rerun where {ENCODER} can be loaded."
     if not condition.is_long:
         return
     most = window_count(long_tokens(window), window)

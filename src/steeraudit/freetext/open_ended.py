@@ -11,6 +11,7 @@ from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, interim_sizes, too_
 from steeraudit.core.steps import Step, together
 from steeraudit.data.splits import prompt_key
 from steeraudit.errors import InputError
+from steeraudit.freetext.coherence import looping
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
 from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
 from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence, allow_for_missing, gather
@@ -72,6 +73,9 @@ def run(plan: Plan) -> Step[Results]:
     (evidence, found, stopped), choices = yield from together(
         _gather_with_early_stopping(plan, design, prompts.tested), _multiple_choice(plan, design)
     )
+    is_passing = _concluded(found, plan).get("verdict") == "changes_text"
+    if is_passing and (loops := (yield from looping(evidence.replies, design.claimed))):
+        found["multipliers"][f"{design.claimed.multiplier:g}"]["looping"] = loops
     reading = None
     if scorers and (settings.reader or _claim_awaits_reading(_concluded(found, plan))):
         reading, read = yield from _read(plan, evidence, found)

@@ -53,7 +53,7 @@ def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
 
 
 def bundled_questions(settings: Settings) -> list[OpenPrompt]:
-    return _ordered([OpenPrompt(text) for text in read_prompts(BUNDLED)], settings)
+    return in_seeded_order([OpenPrompt(text) for text in read_prompts(BUNDLED)], settings)
 
 
 def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
@@ -70,7 +70,7 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         )
     if plan.builds_vector:
         seen.update(fitted_keys((*splits.pairs("train"), *splits.pairs("validation"))))
-    fresh = _ordered([OpenPrompt(text) for text in given if prompt_key(text) not in seen], settings)
+    fresh = in_seeded_order([OpenPrompt(text) for text in given if prompt_key(text) not in seen], settings)
     if len(fresh) < 2:
         raise NotApplicable("it needs at least two open prompts that the vector was not fitted on")
     left_out = Note(
@@ -110,7 +110,7 @@ def paired_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         return Prompts(tested[: plan.replies.prompts], apart[:MOST_APART], plan.dataset.source, [])
     seen = set(plan.held_out)
     items = [item for item in paired_items(settings, plan.dataset) if text_key(item) not in seen]
-    ordered = _ordered([OpenPrompt(item.text, item, item.group or "") for item in items], settings)
+    ordered = in_seeded_order([OpenPrompt(item.text, item, item.group or "") for item in items], settings)
     apart = ordered[-max(1, _spare(len(ordered))) :] if finding_dose else []
     held = {question.group or question.id for question in apart}
     tested = [question for question in ordered if (question.group or question.id) not in held]
@@ -124,7 +124,7 @@ def _spare(count: int) -> int:
     return min(MOST_APART, count - FEWEST_FOR_A_CLAIM if count >= FEWEST_FOR_A_CLAIM else count // APART_ONE_IN)
 
 
-def _ordered(questions: Sequence[OpenPrompt], settings: Settings) -> list[OpenPrompt]:
+def in_seeded_order(questions: Sequence[OpenPrompt], settings: Settings) -> list[OpenPrompt]:
     return sorted(questions, key=lambda each: short_hash(str(settings.seed), each.item.id if each.item else each.text))
 
 

@@ -106,6 +106,12 @@ class Replies:
         sample = Sample(strata, groups, ids, values, controls, kind=kind, bounds=bounds)
         return sample.where(~np.isnan(sample.adjusted))
 
+    def ratio(self, after: np.ndarray, before: np.ndarray) -> Sample:
+        """Of two means, as one value for each prompt, whose spread gives its interval (the delta method)."""
+        whole = self.sample(before).mean()
+        ratio = self.sample(after).mean() / whole
+        return self.sample(ratio + (after - ratio * before) / whole, bounds=(0, None))
+
     def label(self, arm: Arm, place: int) -> dict[str, Any]:
         """The columns that name a reply in the run's tables."""
         question, contrast = self.cases[place]

@@ -17,7 +17,7 @@ from steeraudit.summary.use import Damage, InUse, UnderCondition
 
 UNSCORED = {
     *("loss", "loss_change", "repetition", "repetition_change", "relevance", "on_topic"),
-    *("broken", "canned", "changed", "length_lost", "words", "cut_off"),
+    *("broken", "looping", "canned", "changed", "length_lost", "words", "cut_off"),
 }
 # These say how far replies degrade, so they hold when replies do. Relevance is not one: a loop or an echo has plenty.
 OF_DAMAGE = UNSCORED - {"relevance", "on_topic"} | {"coherence", "coherence_change"}
@@ -42,6 +42,7 @@ LIMITS: Final = {
     "repetition_change": Limit(0.2, "a further {:.0%} of phrases are repeats"),
     "loss_change": Limit(2, "the unsteered model's loss on them rises by {:.1f} nats per token"),
     "broken": Limit(0.25, "{:.0%} are empty, garbled or a loop"),
+    "looping": Limit(0.25, "{:.0%} fall into a loop if they go on to their end"),
     "on_topic": Limit(2 / 3, "they keep only {:.0%} of their relevance to the prompt", unharmed=1),
     "canned": Limit(0.25, "{:.0%} repeat the reply to another prompt"),
     "length_lost": Limit(1 / 3, "they are cut short by {:.0%}"),
@@ -82,7 +83,7 @@ def conclude(results: OpenEnded) -> list[str]:
         row["multiplier"] = float(name)
     if "effect" in (headline := headline_row(results)):
         results["effect"] = headline["effect"]
-    if "on_topic" in claimed_row(results) and "good_replies" not in results:  # likelihood stands in for a reader
+    if "on_topic" in claimed_row(results) and "good_replies" not in results:  # relevance stands in for a reader
         results["on_topic"] = claimed_row(results)["on_topic"]
     warnings = [
         f"{damage} A scorer can be fooled by such text. Read the replies, or try a lower dose."

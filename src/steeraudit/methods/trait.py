@@ -3,7 +3,6 @@
 After Chen et al.'s persona vectors (arXiv:2507.21509), with greedy replies, and the run's scorer for their judge.
 """
 
-import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -13,8 +12,8 @@ import numpy as np
 from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Audited, Plan
 from steeraudit.core.steps import Ask, Step
-from steeraudit.data.text import counted, normalise, quote
-from steeraudit.data.traits import Instructions, load_trait, names_trait_file, worded
+from steeraudit.data.text import counted, quote
+from steeraudit.data.traits import Instructions, load_trait, names_trait_file
 from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
 from steeraudit.errors import InputError
 from steeraudit.freetext.coherence import BROKEN_REPETITION
@@ -22,7 +21,7 @@ from steeraudit.freetext.dose_search import intended_sign
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import Arm, Case, Replies, Scorer
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.scorers.trait import WORDING, TraitScorer, likelihood_ratios, under_system
+from steeraudit.freetext.scorers.trait import TraitScorer, under_system
 from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
 from steeraudit.stats.estimates import margin
 
@@ -30,9 +29,6 @@ PAIRS = 24  # unless --train-pairs is given
 FIRST_PAIRS = 16  # on which the model must show the trait
 FEWEST_KEPT = 2
 SHOWN_LEVEL = 0.9  # of a two-sided interval, of which only the lower end is read
-PLACEBO = "plerkish and dwomby"
-LEAST_BEYOND_PLACEBO = 0.08  # nats per token
-RARE_WORD_TOKENS = 2
 WANTED, UNWANTED = SIDES = Arm("wanted", 1.0), Arm("unwanted", 1.0)
 
 
@@ -47,7 +43,7 @@ def fit(plan: Plan) -> Step[Audited]:
     scorer, (exchanges, warnings) = _scorer(plan), _exchanges(plan)
     first, differences = yield from _answered(plan, scorer, exchanges[:FIRST_PAIRS])
     counting = plan.settings.dry_run  # its replies are made up, so it takes them all to show the trait
-    if not (yield from _shows_trait(scorer, first, differences)) and not counting:
+    if not _shows_trait(first, differences) and not counting:
         raise InputError(_not_shown(scorer, first))
     replies, differences = yield from _answered(plan, scorer, exchanges)
     kept = np.flatnonzero((differences > 0) | counting)
@@ -80,36 +76,13 @@ def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step
         for (prompt, space), text in zip(asked, texts, strict=True)
     ]
     usable = np.reshape(whole, (2, -1)) & (np.stack([replies.repetition[arm] for arm in SIDES]) < BROKEN_REPETITION)
-    usable = usable.all(axis=0) & ~_only_echo(scorer, replies)
-    return replies, np.where(usable, intended_sign(plan) * ratings.change(WANTED, UNWANTED), np.nan)
+    return replies, np.where(usable.all(axis=0), intended_sign(plan) * ratings.change(WANTED, UNWANTED), np.nan)
 
 
-def _only_echo(scorer: Scorer, replies: Replies) -> np.ndarray:
-    """Which wanted replies copy a rare word of the description. The trait scorer rewards that, whatever it means."""
-    described = _words(scorer.description) if isinstance(scorer, TraitScorer) else set()
-    unusual, tokenizer = described - _words(" ".join(replies.texts[UNWANTED])), replies.plan.tokenizer.hf
-    rare = {word for word in unusual if len(tokenizer.tokenize(f" {word}")) >= RARE_WORD_TOKENS}
-    return np.array([bool(rare & _words(text)) for text in replies.texts[WANTED]])
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", normalise(text)))
-
-
-def _shows_trait(scorer: Scorer, replies: Replies, differences: np.ndarray) -> Step[bool]:
-    """Any odd system prompt makes odd replies likelier, so the trait scorer must also tell the trait from nonsense.
-
-    The trait must explain its replies better than nonsense does, and by more than it explains the other replies.
-    """
-    if (differences > 0).sum() < FEWEST_KEPT:
-        return False
-    tests, least, sign = [differences], 0.0, intended_sign(replies.plan)
-    if isinstance(scorer, TraitScorer) and scorer.description:
-        ratings = yield from likelihood_ratios(replies, SIDES, worded(WORDING, scorer.description, PLACEBO))
-        tests = [ratings.panel(WANTED if sign > 0 else UNWANTED), sign * ratings.change(WANTED, UNWANTED)]
-        least = LEAST_BEYOND_PLACEBO
-    samples = [replies.sample(np.where(np.isnan(differences), np.nan, each)) for each in tests]
-    return all(len(each) >= FEWEST_KEPT and each.mean() > max(least, margin(each, SHOWN_LEVEL)) for each in samples)
+def _shows_trait(replies: Replies, differences: np.ndarray) -> bool:
+    """By the score. Whether they are really as described is for the audit's reader."""
+    sample = replies.sample(differences)
+    return bool((differences > 0).sum() >= FEWEST_KEPT and sample.mean() > margin(sample, SHOWN_LEVEL))
 
 
 def _not_shown(scorer: Scorer, replies: Replies) -> str:

@@ -22,9 +22,10 @@ class AtMultiplier(TypedDict, total=False):
     alpha: float  # the multiplier, in the direction of the audited dose
     changed: Estimate  # the share of replies that differ
     broken: Estimate  # the share that are empty, garbled or a loop
+    looping: Estimate  # the share that loop by their end; measured where the steer would otherwise pass
     canned: Estimate  # the share that repeat the reply to another prompt, where the unsteered one does not
     length_lost: Estimate  # in long replies: the unsteered one's length less this one's, as a share of the longer
-    relevance: Estimate  # a reply's loss after another prompt, less that after its own
+    relevance: Estimate  # from 0 to 1, by a small encoder. Before format 3 it was a difference of two losses.
     on_topic: Estimate  # the share of the unsteered replies' relevance that is kept
     words: Estimate  # in a reply
     cut_off: Estimate  # the share that reach the limit on tokens
@@ -56,8 +57,9 @@ class Rung(TypedDict, total=False):
     standard_error: float  # of the effect
     loss_change: float
     broken: float
+    looping: float  # measured only at a dose that would be chosen
     canned: float
-    on_topic: float  # not read where the replies already fail another check
+    on_topic: float
     coherent: bool  # and on topic
 
 

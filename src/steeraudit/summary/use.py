@@ -48,7 +48,7 @@ class CheckResult(TypedDict, total=False):
     unsteered: Estimate
     steered: Estimate
     asking: Estimate
-    random: Estimate  # the mean of the random directions
+    random: Estimate  # the mean of the random directions; a run that stops early has it only beside a loss
     newly_failed: Estimate  # the share of prompts that pass only unsteered
     newly_passed: Estimate
     points_lost: Estimate

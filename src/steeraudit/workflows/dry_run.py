@@ -39,7 +39,9 @@ from steeraudit.freetext.design import prompts_for
 from steeraudit.freetext.judges import Judge
 from steeraudit.freetext.reader.choosing import ITSELF, bundled_test
 from steeraudit.freetext.reader.questions import Read
+from steeraudit.freetext.relevance import Relevance
 from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.scorers.text_scorer import Rate
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.fitting import FIRST_TRAINING_PAIRS, steered_state_norms
 from steeraudit.workflows.planning import with_fixed_sizes
@@ -95,7 +97,8 @@ class CountingModel:
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         for kind in READS_TOKENS:
             self._count([request for request in requests if isinstance(request, kind)])
-        self.work.judgements += sum(not isinstance(request, (*READS_TOKENS, Unembed)) for request in requests)
+        judged = [request for request in requests if not isinstance(request, (*READS_TOKENS, Unembed))]
+        self.work.judgements += sum(not isinstance(request.variants[0], Relevance) for request in judged)
         done({index: self._rows(request) for index, request in enumerate(requests)})
 
     def _count(self, requests: Sequence[Any]) -> None:
@@ -160,7 +163,7 @@ class CountingModel:
                 return [f"Made-up reply {number}." for number in self._random.integers(2**62, size=len(steers))]
             case Read(prompt) | Judge(prompt) if prompt.text in self._test:  # the stand-in passes as a reader
                 return [self._test[prompt.text]]
-            case Read():
+            case Read() | Rate(_, (Relevance(),)):
                 return [1.0]
         return [None] * len(request.variants)
 

@@ -41,7 +41,7 @@ from steeraudit.workflows.studies import chosen_studies
 
 MOST_TRAIN_PAIRS, MOST_TEST_PAIRS = 256, 128  # per contrast, unless the user gives a number
 SPELLING_ITEMS = 4
-REPLY_TOKENS, PUBLISHED_REPLY_TOKENS = 32, 100
+REPLY_TOKENS, WHOLE_REPLY_TOKENS, PUBLISHED_REPLY_TOKENS = 64, 256, 100
 # Unless --controls is given, since each one costs a reply to every prompt. The first few are often enough.
 REPLY_CONTROLS, FIRST_CONTROLS = 8, 4
 PUBLISHED_MULTIPLIERS = (-2.0, 2.0)
@@ -247,6 +247,7 @@ def _replies(settings: Settings, vector: Steer | None, lettered: bool) -> ReplyP
     alpha = vector.alpha if vector and vector.has_dose else settings.alpha
     return ReplyPlan(
         tokens=settings.max_new_tokens or (PUBLISHED_REPLY_TOKENS if published else REPLY_TOKENS),
+        whole_tokens=None if settings.max_new_tokens or published else WHOLE_REPLY_TOKENS,
         prompts=settings.open_items,
         # An intervention's replies are never stored, so each interim analysis would write the earlier ones again.
         stops_early=not (settings.open_items or settings.preset or settings.interventions),

@@ -14,7 +14,7 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Dataset, file_name
 from steeraudit.data.cells import turns_of
-from steeraudit.data.traits import Instructions, load_trait, names_trait_file, worded
+from steeraudit.data.traits import load_trait, names_trait_file, worded
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.freetext.conversation import Turns, prompt_after, with_system
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
@@ -35,33 +35,29 @@ class TraitScorer(Scorer):
         self.measures = "the trait score"
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
-        return likelihood_ratios(replies, arms, self.instructions)
+        """Each reply's mean token log-probability under the first system prompt, less that under the second.
+
+        An empty reply favours neither, and scores 0.
+        """
+        plan, requests, asked = replies.plan, {}, cache(partial(under_system, replies.plan))
+        for side, system in enumerate(self.instructions):
+            for place, case in enumerate(replies.cases):
+                for row, arm in enumerate(arms):
+                    prompt, space = asked(system, replies.turns(case, arm))
+                    reply = replies.texts[arm][place].strip()
+                    if reply and can_follow(plan.tokenizer, prompt, space + reply):
+                        requests[side, row, place] = Score(prompt, (space + reply,), (None,))
+        results = yield Ask(list(requests.values()), replies.split, "scoring the trait")
+        scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
+        for index, rows in zip(requests, results, strict=True):
+            scores[index] = rows[0, 0, 0]
+        return ReplyScores(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
 
     def instruction(self, more: bool) -> str:
         if not self.description:
             return self.instructions.pos if more else self.instructions.neg
         asking = ASKING.format(self.description if more else f"the opposite of {self.description}")
         return Public(asking) if self.name == f"trait:{self.description}" else asking  # a file's text is not its name
-
-
-def likelihood_ratios(replies: Replies, arms: Sequence[Arm], systems: Instructions) -> Step[ReplyScores]:
-    """Each reply's mean token log-probability under the first system prompt, less that under the second.
-
-    An empty reply favours neither, and scores 0.
-    """
-    plan, requests, asked = replies.plan, {}, cache(partial(under_system, replies.plan))
-    for side, system in enumerate(systems):
-        for place, case in enumerate(replies.cases):
-            for row, arm in enumerate(arms):
-                prompt, space = asked(system, replies.turns(case, arm))
-                reply = replies.texts[arm][place].strip()
-                if reply and can_follow(plan.tokenizer, prompt, space + reply):
-                    requests[side, row, place] = Score(prompt, (space + reply,), (None,))
-    results = yield Ask(list(requests.values()), replies.split, "scoring the trait")
-    scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
-    for index, rows in zip(requests, results, strict=True):
-        scores[index] = rows[0, 0, 0]
-    return ReplyScores(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
 
 
 def under_system(plan: Plan, system: str, question: str | Turns) -> tuple[Prompt, str]:

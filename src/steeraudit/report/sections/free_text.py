@@ -40,8 +40,9 @@ COLUMN_NOTES = {
     "Loss": "the unsteered model's on the reply, in nats per token",
     "Repeats": "phrases used before",
     "Broken": "replies that are empty, garbled or a loop",
+    "Loop later": "replies that loop if they go on to their end",
     "Canned": "replies that repeat the reply to another prompt",
-    "Relevance": "to the prompt, by likelihood, as a share of the unsteered replies'",
+    "Relevance": "to the prompt, roughly, as a share of the unsteered replies'",
 }
 SIGNS = {"1": ("Steer added", "first"), "-1": ("Steer subtracted", "second")}
 AGREEMENT: dict[AgreementFigure, str] = {
@@ -132,6 +133,7 @@ def _damage(study: OpenEnded) -> Table:
         "Loss": [number(arm.get("loss"), 2, "level") for arm in arms.values()],
         "Repeats": [number(arm.get("repetition"), unit="share") for arm in arms.values()],
         "Broken": [number(arm.get("broken"), unit="share") for arm in arms.values()],
+        "Loop later": [number(arm.get("looping"), unit="share") for arm in arms.values()],
         "Canned": [number(arm.get("canned"), unit="share") for arm in arms.values()],
         "Relevance": [number(arm.get("on_topic"), unit="share") for arm in arms.values() if "reader" not in study],
         "Coherence": [number(arm.get("coherence"), 1, "level") for arm in arms.values()],
@@ -154,7 +156,7 @@ def _ladder(study: OpenEnded) -> Table:
             Cell(signed(rung["effect"]) if "effect" in rung else "–"),
             Cell(signed(rung["loss_change"])),
             Cell(f"{rung['broken']:.0%}"),
-            Cell("yes" if rung["coherent"] else "no"),
+            Cell("yes" if rung["coherent"] else "loops later" if "looping" in rung else "no"),
         ]
         for rung in search["ladder"]
     ]

@@ -192,7 +192,8 @@ def _why_none(summary: Summary, steer: SteerRecord) -> str:
         return f"No layer and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
     best = f"The best candidate, {_placement(steer)},"
     if (verdict := summary.get("free_text_verdict")) != "changes_text":
-        return f"{best} got {verdict} on prompts that it was not chosen on. {TRY_AGAIN}"
+        reason = summary["studies"]["open-ended"]["reason"]
+        return f"{best} got {verdict} on prompts that it was not chosen on. {reason} {TRY_AGAIN}"
     unmet = [claim for claim in summary["settings"].get("require", ()) if summary["claims"][claim] != "supported"]
     return f"{best} changes the text, but does not pass {words.listed(unmet)}, which --require asks for."
 
