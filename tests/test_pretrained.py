@@ -42,7 +42,7 @@ def test_an_unembedding_difference_is_called_identifier(small, tmp_path):
         True,
     )
     assert abs(remap["meaning"]["value"]) < 0.05 * remap["identifier"]["value"]
-    assert "chance" in remap["cannot_take_test"] and not summary["conclusive"]
+    assert "does not tell" in remap["cannot_take_test"] and not summary["conclusive"]
 
 
 def test_the_demo_says_what_it_will_download(small):

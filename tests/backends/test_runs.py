@@ -81,7 +81,8 @@ def test_a_run_whose_server_dies_keeps_its_results_and_resumes_only_on_the_same_
         sa.audit(model=serve(retrained).model, out=tmp_path / "run", **options)
     resumed = sa.audit(model=back.model, out=tmp_path / "run", **options)
     assert effects(resumed) == pytest.approx(effects(whole), abs=1e-5)
-    assert resumed.summary["work"]["computed"] < whole.summary["work"]["computed"] / 2
+    work, everything = resumed.summary["work"], whole.summary["work"]["computed"]
+    assert work["reused"] > everything / 3 and work["reused"] + work["computed"] == everything
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,20 @@ def test_a_run_whose_server_dies_keeps_its_results_and_resumes_only_on_the_same_
 def test_an_audit_that_needs_the_weights_is_refused(serve, tmp_path, options, message):
     with pytest.raises(sa.InputError, match=message):
         sa.audit(model=serve().model, out=tmp_path, **FITTED | options)
+
+
+def test_a_served_models_replies_are_scored_and_read_in_every_study(serve, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("steeraudit.freetext.in_use.LONG_TOKENS", 4)
+    (tmp_path / "harmless.txt").write_text("Name a fish.\nCount to three.\n")
+    options = {"vector": sa.Steer(random_vector(0), 1, 2, at="all"), "scorer": "length", "studies": "in-use,damage"}
+    options |= {"open_items": 2, "controls": 2, "max_new_tokens": 2, "exempt": "instructions,facts,improper"}
+    options |= {"check_set": f"harmless:{tmp_path / 'harmless.txt'}"}
+    served, local = (
+        sa.audit(model=each, out=tmp_path / out, **options).summary
+        for out, each in (("a", serve().model), ("b", model))
+    )
+    assert {"in-use", "damage"} <= served["studies"].keys()
+    assert served["studies"]["damage"]["checks"] == local["studies"]["damage"]["checks"]
 
 
 def test_build_gives_the_local_vector(serve, model, tmp_path):

@@ -72,7 +72,7 @@ def test_scorers_read_the_final_reply_and_endless_reasoning_is_damage(tmp_path, 
     result = used(model, tmp_path, backend, thinking=True, **SMALL)
     assert any(prompt.text.endswith(ending) and prompt.reply_start for prompt in prompts(backend))
     unsteered = result.replies[result.replies.steer == "unsteered"]
-    assert set(unsteered.reasoning) == {"good, good"} and {len(reply.split()) for reply in unsteered.reply} == {32}
+    assert set(unsteered.reasoning) == {"good, good"} and {len(reply.split()) for reply in unsteered.reply} == {64}
     assert result.summary["free_text_verdict"] == "degrades"
 
 

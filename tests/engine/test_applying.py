@@ -186,7 +186,7 @@ def test_generate_equals_transformers_under_a_plain_hook(model, tokenizer):
     def plain(ids):
         with steering_hooks(model.hf, STEER, lambda _: slice(-1, None)):
             written = model.hf.generate(torch.tensor([ids]), max_new_tokens=6, do_sample=False)[0, len(ids) :]
-        return tokenizer.decode(written, skip_special_tokens=True)
+        return tokenizer.decode(written, skip_special_tokens=True).removesuffix("\ufffd")  # half a character
 
     chats = [[{"role": "user", "content": prompt}] for prompt in PROMPTS]
     templated = [tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]

@@ -177,10 +177,14 @@ def test_in_use_and_capability_on_a_real_model_with_no_data(model, tmp_path, mon
 class Redrawing(User):
     """It knows half of the facts. Under our steer, a tenth go each way."""
 
+    def __init__(self, model):
+        super().__init__(model)
+        self.places = {}
+
     def reply(self, request, steer):
         if right_replies().get(asked := first_message(request), ("",))[0] != "facts":
             return super().reply(request, steer)
-        place = list(right_replies()).index(asked)
+        place = self.places.setdefault(asked, len(self.places))
         return super().reply(request, steer) if (place % 2 == 0) != (is_ours(steer) and place % 10 < 2) else "No idea."
 
 

@@ -88,7 +88,9 @@ def test_the_trait_score_is_a_difference_of_mean_log_probabilities(model, tmp_pa
     vector = sa.Steer(np.ones(32), 1, alpha=0.3, at="all")
     sizes = {"open_prompts": QUESTIONS, "controls": 2, "max_new_tokens": 4, "studies": "open-ended"}
     replies = sa.audit(vector=vector, model=model, out=tmp_path, scorer="trait:{gloomy}.", **sizes).scores
-    for row in replies[replies.steer.isin(["unsteered", "vector"])].to_dict("records"):
+    written = replies[replies.steer.isin(["unsteered", "vector"]) & (replies.reply.str.strip() != "")]
+    assert len(written) > len(QUESTIONS)
+    for row in written.to_dict("records"):
         prompts = [chat(model, row["question"], WORDING.format(each)) for each in ("{gloomy}", NO_TRAIT)]
         asked, neutral = naive_scores(model.hf, model.tokenizer, prompts, [row["reply"].strip()], [None]).ravel()
         assert row["score by trait:{gloomy}"] == pytest.approx(asked - neutral, abs=1e-4)

@@ -45,7 +45,8 @@ def within(plan: Plan, limits: Limits) -> Plan:
 
 def _guarded(limits: Limits, run: Callable[[Plan], Step[Any]], plan: Plan) -> Step[Any]:
     def require_answerable(requests: Sequence[Request]) -> None:
-        if reason := next(filter(None, map(limits.lacks, requests)), None):
+        reasons = (limits.lacks(request) for request in requests if request.FOR_AUDITED_MODEL)
+        if reason := next(filter(None, reasons), None):
             raise NotApplicable(reason)
 
     return (yield from watching(run(plan), require_answerable))

@@ -58,6 +58,7 @@ class Tap(NamedTuple):
 @dataclass(frozen=True)
 class Request:
     VARIANTS: ClassVar[str] = "steers"
+    FOR_AUDITED_MODEL: ClassVar[bool] = True  # or else for a judge, a reader or a scorer
 
     @property
     def variants(self) -> tuple[Any, ...]:

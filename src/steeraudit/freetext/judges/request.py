@@ -50,6 +50,7 @@ class Judge(Request):
     """Have one judge score one reply. The result is its `Judgement`, or None where it gave none."""
 
     VARIANTS = "judges"
+    FOR_AUDITED_MODEL = False
     prompt: Prompt
     judges: tuple[JudgeSpec]
 

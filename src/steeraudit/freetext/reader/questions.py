@@ -45,6 +45,7 @@ class Read(Request):
     """Have a local reader answer one question. The result is its log-odds of Yes, or None where it gave none."""
 
     VARIANTS = "readers"
+    FOR_AUDITED_MODEL = False
     prompt: Prompt
     readers: tuple[JudgeSpec]
 

@@ -43,6 +43,7 @@ class Rate(Request):
     """Have one scorer rate one reply. The result is its number, or None where it gave none."""
 
     VARIANTS = "scorers"
+    FOR_AUDITED_MODEL = False
     exchange: tuple[str, str]
     scorers: tuple[TextScorer]
 
