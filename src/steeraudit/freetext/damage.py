@@ -29,7 +29,7 @@ from steeraudit.summary.notes import Note, joined
 from steeraudit.summary.use import CheckOutcome, CheckResult, Damage
 
 POINTS = 100
-FALSE_ALARMS = 0.05  # shared among the checks
+FALSE_ALARMS = 0.025  # shared among the checks. It is half of 5%, since each is looked at up to three times.
 CONTROLS = 2  # they are shown for scale. A loss is a loss whatever random directions do.
 FIRST_PROMPTS = 50  # of a bundled check
 LEAST_PASSED = 0.3  # by the unsteered model. Under this, a check can show damage, but not that there is none.
