@@ -145,7 +145,7 @@ def states(studies):
 LATE = {"in-use.conditions.long_reply.intended": 0.1}
 
 
-@pytest.mark.parametrize("tokens", [pytest.param(32, marks=pytest.mark.slow), 64])
+@pytest.mark.parametrize("tokens", [pytest.param(128, marks=pytest.mark.slow), 64])
 def test_a_steer_that_ends_long_replies_early_fails_both_claims(harmless, model, tmp_path, tokens):
     result, studies = in_use_beside(harmless, model, tmp_path, Brief(model, steered=tokens))
     assert states(studies) == ("not_supported", "not_supported")
