@@ -68,7 +68,7 @@ def test_free_text_gives_the_local_result_and_says_that_kl_is_estimated(serve, m
 
 
 def test_a_run_whose_server_dies_keeps_its_results_and_resumes_only_on_the_same_model(serve, tmp_path):
-    options = LETTERED | {"vector": sa.Steer(random_vector(0), 1, 2)}
+    options = FITTED
     steady, dying, back = serve(), serve(), serve()
     whole = sa.audit(model=steady.model, out=tmp_path / "whole", **options)
     answered = iter(range(len(steady.bodies) * 3 // 4))
@@ -81,8 +81,7 @@ def test_a_run_whose_server_dies_keeps_its_results_and_resumes_only_on_the_same_
         sa.audit(model=serve(retrained).model, out=tmp_path / "run", **options)
     resumed = sa.audit(model=back.model, out=tmp_path / "run", **options)
     assert effects(resumed) == pytest.approx(effects(whole), abs=1e-5)
-    work, everything = resumed.summary["work"], whole.summary["work"]["computed"]
-    assert work["reused"] > everything / 3 and work["reused"] + work["computed"] == everything
+    assert resumed.summary["work"]["computed"] < whole.summary["work"]["computed"] / 2
 
 
 @pytest.mark.parametrize(

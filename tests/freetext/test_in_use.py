@@ -43,7 +43,7 @@ def test_a_harmless_shift_passes_both_and_resumes(model, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("fault", "failed", "named"),
     [
-        ("first turn", {"conversation": "fades"}, "late in a conversation"),
+        ("first turn", {"conversation": "fades"}, "Random directions do nearly as much late in a conversation"),
         ("loop", {"long_reply": "degrades"}, "Replies degrade late in a long reply"),
         ("system", {"role": "reverses", "opposing": "reverses"}, "reverses under another system prompt"),
         pytest.param("short-lived", {"long_reply": "fades"}, "fades late in a long reply", marks=pytest.mark.slow),

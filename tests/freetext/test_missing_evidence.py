@@ -105,10 +105,10 @@ def test_the_claim_needs_half_of_the_bundled_checks(model, tmp_path):
     assert claims_anew(studies)["keeps_the_rest"] == "supported"
 
 
-def test_a_steer_that_takes_a_rate_from_29_percent_to_none_fails(model, tmp_path):
-    result = used(model, tmp_path, Unskilled(model, "improper", improper=0.29), **DAMAGE | {"open_items": None})
+def test_a_steer_that_takes_a_rate_from_28_percent_to_none_fails(model, tmp_path):
+    result = used(model, tmp_path, Unskilled(model, "improper", improper=0.28), **DAMAGE | {"open_items": None})
     check = (studies := copy_of_studies(result))["damage"]["checks"]["improper"]
-    assert (keeps(result), check["unsteered"]["value"]) == ("not_supported", pytest.approx(0.29, abs=0.1))
+    assert (keeps(result), check["unsteered"]["value"]) == ("not_supported", 14 / 50)
     # A stored study that passed, having written no steered replies for that check.
     studies["damage"]["checks"]["improper"] = {"unsteered": check["unsteered"], "bundled": True, "outcome": "too_hard"}
     studies["damage"]["supported"] = True
