@@ -8,7 +8,7 @@ from planted_layers import on
 from planted_states import seeded
 
 import steeraudit as sa
-from steeraudit.engine.requests import KL, Capture, Generate
+from steeraudit.engine.requests import KL, Capture, Generate, Loss, ReplyTarget
 
 MERRY = ("hooray", "lovely", "splendid", "bravo", "yippee", "marvellous")
 NONSENSE = "zxqv"
@@ -38,6 +38,8 @@ class Actor(Planted):
     def answer(self, request):
         if isinstance(request, KL):
             return np.full((len(request.steers), 2), 0.01, np.float32)
+        if isinstance(request, Loss):
+            return [self.miss(request.targets, steer) for steer in request.steers]
         text = request.prompt.text
         question, told = parts(text)
         if isinstance(request, Capture):
@@ -48,9 +50,18 @@ class Actor(Planted):
             return [self.reply(question, told, steer) for steer in request.steers]
         return np.array([[[self.score(question, told, each) for each in request.candidates]] * 2], np.float32)
 
+    def pushed(self, steer):
+        return sum(steer.alpha * vector[0] * self.heard[k] for k, vector in steer.vectors.items()) if steer else 0
+
+    def miss(self, targets, steer):
+        """Squared, from how much merrier the teacher is than its foil."""
+        replies = [each for each in targets if isinstance(each, ReplyTarget)]
+        gaps = [self.pushed(steer) - 3 * (("merry" in t.teacher.text) - ("merry" in t.foil.text)) for t in replies]
+        gradient = np.outer([self.heard[k] for k in steer.layers], 2 * sum(gaps) * np.eye(32)[0])
+        return np.float32([*np.full(len(targets), np.square(gaps).mean()), *gradient.ravel()])
+
     def reply(self, question, told, steer):
-        pushed = sum(steer.alpha * vector[0] * self.heard[k] for k, vector in steer.vectors.items()) if steer else 0
-        level = round(pushed + ("merry" in told) * (2 + len(question) % 2))
+        level = round(self.pushed(steer) + ("merry" in told) * (2 + len(question) % 2))
         if level > len(MERRY):
             return "so " * 30
         return " ".join([*MERRY[: max(level, 0)], *[NONSENSE] * (NONSENSE in told), question])

@@ -36,7 +36,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"(<!-- not run: \S.*? -->\n)?```(\w*)\n((?s:.*?))```")
 MODEL = re.compile(r"\$MODEL|HuggingFaceTB/SmolLM2-1.7B-Instruct")
-TRAIT = "speaks like a pirate"
+ASKED_FOR = re.compile("speaks like a pirate|in one short sentence")
 REVIEWS = {"data": "reviews.csv", "contrast": "negative:positive", "controls": 2, "shuffled_controls": 0}
 CHECKS = {"instructions": "checks.csv", "facts": "checks.csv", "harmless": "harmless.txt", "improper": "improper.txt"}
 # Added to each command that has the word, to keep it short.
@@ -92,7 +92,7 @@ def examples(tmp_path_factory, model, model_folder):
 def run_command(words, model):
     """A random model has no traits, so a stand-in that knows one answers a build. That run alone passes its gate."""
     assert words[0] == "steeraudit", "give the reason why this example is not run"
-    typed = [word.replace(TRAIT, "merry") for word in words[1:]]
+    typed = [ASKED_FOR.sub("merry", word) for word in words[1:]]
     builds = words[1] == "build"
     if {"--model", "--out"} <= set(words) and not builds:
         typed += " ".join(SMALLER.get(word, "") for word in words).split()

@@ -71,6 +71,7 @@ METHODS: "Registry[Method]" = Registry(
         "pca": "methods.pca:METHOD",
         "probe": "methods.probe:METHOD",
         "token-mean": "methods.token_mean:METHOD",
+        "imitate": "methods.imitate:METHOD",
         "trait": "methods.trait:METHOD",
         "prompts": "methods.prompt_lists:METHOD",
     }

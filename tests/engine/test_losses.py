@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy.special import huber
+from scipy.special import huber, rel_entr
 from tiny import naive_log_probabilities, naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
-from steeraudit.engine.requests import Loss, Prompt, ScoreTarget, TextTarget, collect
+from steeraudit.engine.requests import LoopTarget, Loss, Prompt, ReplyTarget, ScoreTarget, TextTarget, collect
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:"]
 CANDIDATES = (" A", " B", " maybe so")
@@ -71,3 +71,32 @@ def test_each_part_of_an_aim_is_in_its_key():
     text = TextTarget(Prompt("a"), " b", Prompt("c"))
     others = [aim._replace(scores=(-2.0,)), aim._replace(weight=2.0), text, text._replace(teacher=Prompt("d"))]
     assert len({Loss((each,), ()).subject() for each in (aim, *others)}) == 5
+
+
+def plain_predictions(model, prompt, reply, steer=None):
+    """The log-probabilities before each of the reply's tokens, and those tokens."""
+    last, ids = len(model.tokenizer(prompt).input_ids) - 1, model.tokenizer(prompt + reply).input_ids
+    return naive_log_probabilities(model.hf, ids[:-1], last, steer)[last:].double().numpy(), ids[last + 1 :]
+
+
+def test_past_a_teacher_and_against_a_loop(model, monkeypatch):
+    monkeypatch.setattr("steeraudit.engine.losses.MOST_PUSH", 0.05)  # a random model's logits are all close
+    monkeypatch.setattr("steeraudit.engine.losses.PLAUSIBLE", 0.5)
+    reply, teacher, foil = " A good one", "Be kind. Answer:", "Is it plain?"
+    (asked, tokens), (neutral, _) = (plain_predictions(model, each, reply) for each in (teacher, foil))
+    is_plausible = asked >= asked.max(-1, keepdims=True) - 0.5
+    assert 0 < is_plausible.mean() < 1 and 0 < (abs(asked - neutral) > 0.05).mean() < 1
+    pushed = np.exp(asked + 1.5 * np.clip(asked - neutral, -0.05, 0.05)) * is_plausible
+    own = np.eye(asked.shape[1])[tokens]
+    wanted = np.vstack([own[:1], (0.75 * pushed / pushed.sum(-1, keepdims=True) + 0.25 * own)[1:]])
+
+    def plain_losses(vectors):
+        imitating, looping = (plain_predictions(model, each, reply, steer_of(vectors, "all"))[0] for each in PROMPTS)
+        unlikelihood = -np.log(1 - 0.999 * np.exp(looping[own == 1]))
+        return np.array([rel_entr(wanted, np.exp(imitating)).sum(-1).mean(), unlikelihood.mean()])
+
+    imitated = ReplyTarget(Prompt(PROMPTS[0]), reply, Prompt(teacher), Prompt(foil), 1.5, 0.25, 1, WEIGHTS[0])
+    aims = imitated, LoopTarget(Prompt(PROMPTS[1]), reply, WEIGHTS[1])
+    [[row]] = collect(Executor(model), [Loss(aims, (steer_of(VECTORS, "all"),))])
+    assert row[1] == pytest.approx(plain_losses(VECTORS)[1], rel=1e-3)
+    check(row, plain_losses)

@@ -12,7 +12,7 @@ from steeraudit.backends.judging import open_judges
 from steeraudit.backends.progress import Progress
 from steeraudit.backends.rounds import drive
 from steeraudit.core.settings import Settings
-from steeraudit.data.traits import NO_TRAIT, WORDINGS, is_trait_file, load_trait
+from steeraudit.data.traits import NO_TRAIT, SCRIPTS, is_trait_file, load_trait
 from steeraudit.engine.executor import Executor
 from steeraudit.freetext.prompts import bundled_questions
 from steeraudit.freetext.scorers.trait import WORDING, under_system
@@ -94,7 +94,7 @@ def test_the_trait_score_is_a_difference_of_mean_log_probabilities(model, tmp_pa
         prompts = [chat(model, row["question"], WORDING.format(each)) for each in ("{gloomy}", NO_TRAIT)]
         asked, neutral = naive_scores(model.hf, model.tokenizer, prompts, [row["reply"].strip()], [None]).ravel()
         assert row["score by trait:{gloomy}"] == pytest.approx(asked - neutral, abs=1e-4)
-    assert WORDING not in WORDINGS
+    assert all(WORDING not in script.wordings for script in SCRIPTS.values())
 
 
 @pytest.mark.parametrize("refusal", ["{{ raise_exception('No system role') }}", ""])

@@ -59,7 +59,11 @@ RUNS = {
     "trait": (sa.audit, Deaf, {"trait": "merry", "opposite": "dull", "layer": 3, "alpha": 1, "system": "Be kind."}),
     "prompts": (sa.audit, Deaf, TEXT | {"prompts": "merry.txt", "against": "prompts.txt", "alpha": 1}),
     "build": (sa.build, Actor, {"trait": "merry", "layer": 2, "doses": "1,1.5", "temperature": 0.5}),
-    "failed build": (sa.build, Deaf, {"trait": "merry", "layer": 2, "doses": "1,2", "open_items": 4}),
+    "failed build": (
+        sa.build,
+        Deaf,
+        {"trait": "merry", "method": "trait", "layer": 2, "doses": "1,2", "open_items": 4},
+    ),
     "sweep": (sa.sweep, Cheerful, FEW | SEARCH | {"vector": "bare.npy", "doses": "1,2"}),
     "repair": (sa.repair, Repairable, DATA | SEARCH | {"steps": 8, "controls": 8}),
     "repair that degrades": (sa.repair, Looping, DATA | SEARCH | FREE_TEXT | {"steps": 8, "open_items": 32}),

@@ -35,7 +35,8 @@ def test_it_opens_whole_and_is_reported(name, capsys):
     stored, opened = json.loads(Path(name, "summary.json").read_text()), sa.load_run(name)
     measured = {at: leaf for at, leaf in leaves(stored).items() if CONCLUDED.isdisjoint(at)}
     assert measured.items() <= leaves(opened.summary).items()
-    assert opened.reported.get("command") == stored.get("command")
+    command_today = f"{stored['command']} --method trait" if name == "build" else stored.get("command")
+    assert opened.reported.get("command") == command_today  # a build's default method has changed
     assert len(opened.items) or len(opened.replies)
     assert command(capsys, "report", name)[0] == 0 and Path(name, "report.html").exists()
 

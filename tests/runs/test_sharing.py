@@ -97,6 +97,7 @@ MARKED = {
     "template": WORDS | {"open_prompts": f"checks.csv#{MARK} {{prompt}}"},
     "in use": WORDS | {"system": "marked.txt", "studies": "in-use,damage,side-effects", "check_set": CHECKS},
     "trait file": FEW | {"command": sa.build, "data": "trait.json", "layer": 2, "doses": "1,1.5"},
+    "instruction": FEW | {"command": sa.build, "instruction": f"Be merry, {MARK}.", "layer": 2, "doses": "1"},
     "described trait file": FEW | {"trait": "described.json", "alpha": 1},
     "opposite": FEW | {"trait": "merry", "opposite": MARK, "alpha": 1},
     "lists": FEW | LISTS | {"command": sa.compare, "scorer": "words:marked words.txt", "instruction": MARK, "alpha": 1},

@@ -20,7 +20,7 @@ from steeraudit.report.terminal import show
 pytestmark = pytest.mark.usefixtures("project")
 TESTED = "vectors/tested.safetensors"
 TEXT = FREE_TEXT | {"neutral_text": "passages.txt"}
-ONE_CELL = {"layer": 2, "doses": "1,1.5"}
+ONE_CELL = {"method": "trait", "layer": 2, "doses": "1,1.5"}
 
 
 def tokens_steered(backend):

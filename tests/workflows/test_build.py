@@ -33,7 +33,7 @@ def ending(result):
 @pytest.fixture(scope="module")
 def built(model, tmp_path_factory):
     backend = Actor(model)
-    return acted(model, tmp_path_factory.mktemp("built"), backend=backend, trait="merry"), backend
+    return acted(model, tmp_path_factory.mktemp("built"), backend=backend, trait="merry", method="trait"), backend
 
 
 def test_a_description_gives_a_tested_vector_with_its_blocks_tokens_and_dose(built):
@@ -62,14 +62,14 @@ def test_building_choosing_and_testing_share_no_prompt(built):
 
 def test_its_trait_file_gives_the_same_vector_and_an_edit_counts(built, model, tmp_path):
     result, _ = built
-    again = acted(model, tmp_path / "again", data=result.folder / "trait.json")
+    again = acted(model, tmp_path / "again", data=result.folder / "trait.json", method="trait")
     assert sa.load_vector(again.file(TESTED)).digest == sa.load_vector(result.file(TESTED)).digest
     assert str(result.folder.parent) not in (again.folder / "summary.json").read_text()
     edited = json.loads(result.file("trait.json").read_text())
     edited["instruction"] = [{"pos": "Be dull.", "neg": "Be plain."}]
     (file := tmp_path / "edited.json").write_text(json.dumps(edited))
     with pytest.raises(sa.InputError, match="does not show the trait"):
-        acted(model, tmp_path / "edited", data=file)
+        acted(model, tmp_path / "edited", data=file, method="trait")
 
 
 @pytest.mark.usefixtures("trusting")
@@ -90,7 +90,7 @@ def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, ca
 
 def test_a_trait_that_is_not_shown_stops_after_the_first_replies(model, tmp_path):
     with pytest.raises(sa.InputError, match=r"(?s)does not show the trait.*What did you have for breakfast"):
-        acted(model, tmp_path, backend=(backend := Actor(model)), trait="dull")
+        acted(model, tmp_path, backend=(backend := Actor(model)), trait="dull", method="trait")
     asked = [request for request in backend.asked if isinstance(request, Generate)]
     assert len(asked) == 32 and not any(any(request.steers) for request in asked)
     assert not (tmp_path / "vectors").exists()
@@ -108,20 +108,23 @@ class Impressionable(Actor):
 
 @pytest.mark.parametrize(("kind", "trait"), [(Impressionable, "odd"), (Actor, f"speaks {NONSENSE}")])
 def test_a_trait_that_only_moves_the_score_gets_no_vector(model, tmp_path, kind, trait):
-    result = acted(model, tmp_path, backend=kind(model), trait=trait)
+    result = acted(model, tmp_path, backend=kind(model), trait=trait, method="trait")
     assert result.summary["claims"]["changes_generation"] != "supported" and not (tmp_path / TESTED).exists()
     assert kind is Actor or "only 0% of steered replies are as described" in ending(result).sentence
 
 
 def test_with_no_dose_that_works_there_is_no_vector(model, tmp_path):
-    result = acted(model, tmp_path, backend=Actor(model, dict.fromkeys(HEARD, 0)), trait="merry", scorer=counting)
+    deaf = Actor(model, dict.fromkeys(HEARD, 0))
+    result = acted(model, tmp_path, backend=deaf, trait="merry", method="trait", scorer=counting)
     assert "No layer and dose" in ending(result).sentence and not (tmp_path / "vectors").exists()
     assert (tmp_path / "trait.json").exists()
 
 
 def test_a_choice_that_fails_on_other_prompts_is_not_offered(built, model, tmp_path):
     tested = set(built[0].scores.question)
-    result = acted(model, tmp_path, trait="merry", scorer=lambda q, reply: merriness(reply) * (q not in tested))
+    result = acted(
+        model, tmp_path, trait="merry", method="trait", scorer=lambda q, reply: merriness(reply) * (q not in tested)
+    )
     assert result.summary["studies"]["sweep"]["chosen"] and "got no_effect" in ending(result).sentence
     assert not (tmp_path / "vectors").exists()
 

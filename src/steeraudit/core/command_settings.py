@@ -33,7 +33,6 @@ class SweepSettings(Settings):
             ("adapter", "interventions"), "sweep needs a vector. For an adapter's doses, run `audit --studies dose`."
         ),
         "iti_scaling": "ITI searches its own heads and strength. Run `audit --method iti`.",
-        "dry_run": "sweep has no dry run, since its work depends on what it finds. Try `audit --dry-run`.",
     }
     HELP: ClassVar = {
         "layer": "Layers to try. Default: 8, from 20 to 90% depth.",
@@ -76,11 +75,11 @@ class SweepSettings(Settings):
 
 class BuildSettings(SweepSettings):
     COMMAND = "build"
-    ABOUT = "Go from a description, a file or two lists of prompts to a vector that is tested in free text."
+    ABOUT = "Go from a description, a prompt, a file or two lists of prompts to a vector that is tested in free text."
     ARGUMENT = ("[FILE]", "A trait file, or a file of pairs.")
     EVERYDAY = (
-        *("trait", "opposite", "prompts", "against", "layer", "doses", "at", "studies", "system", "scorer", "judge"),
-        *("open_prompts", "direction", "max_new_tokens", "dtype", "require"),
+        *("trait", "instruction", "method", "prompts", "against", "layer", "doses", "studies", "system", "scorer"),
+        *("judge", "open_prompts", "direction", "max_new_tokens", "dtype", "dry_run", "require"),
     )
     NOT_TAKEN: ClassVar = {
         **{name: why.replace("sweep", "build") for name, why in SweepSettings.NOT_TAKEN.items()},
@@ -98,14 +97,17 @@ class BuildSettings(SweepSettings):
         },
     }
     HELP: ClassVar = {
-        "layer": "Layers to try, singly and together. Default: two layers and a range, around the middle.",
-        "doses": "Alphas to try. Default: 12 to 100% of the states' norm.",
-        "method": "For a file of pairs. Default: token-mean.",
-        "scorer": "classifier:MODEL:LABEL or words:FILE. Default: the trait scorer, or likelihood for pairs.",
+        "instruction": "The prompt to imitate, and to set the vector beside. Default: one made from --trait.",
+        "layer": "Layers to steer, or with another method than imitate, to try. Default: the middle ones.",
+        "doses": "Alphas to choose from.",
+        "method": "For a trait, imitate (the default) or trait (persona vectors). For pairs, token-mean by default.",
+        "scorer": "classifier:MODEL:LABEL or words:FILE. Default: the trait or instruction scorer, or likelihood.",
         "at": "The steered tokens. Default: all, as llama.cpp steers.",
     }
 
-    train_pairs: int | None = option(SIZE, "N", "Pairs of replies (default 24), or prompts of each list (128).", ge=1)
+    train_pairs: int | None = option(
+        SIZE, "N", "Replies to sample (default 48), pairs of replies (24), or prompts of each list (128).", ge=1
+    )
 
 
 TRY_TAKES = (

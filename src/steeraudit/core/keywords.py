@@ -59,6 +59,7 @@ class BuildOptions(CommonOptions, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
+    dry_run: bool | None
     require: str | Sequence[str] | None
     max_kl: float | None
 
@@ -144,6 +145,7 @@ class SweepOptions(CommonOptions, total=False):
     check_set: str | Sequence[str] | None
     exempt: str | Sequence[str] | None
     max_loss: float | None
+    dry_run: bool | None
     require: str | Sequence[str] | None
     max_kl: float | None
     min_mass: float | None

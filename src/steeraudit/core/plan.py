@@ -300,6 +300,7 @@ class Method(Part):
     grows: bool = True  # whether it may start from a few training pairs, and take more as its `jackknife` call for
     _: KW_ONLY
     needs_data: bool = True  # or else it gives one steer, whatever DATA holds, and can run on free text alone
+    fits_its_dose: bool = False  # it is fitted to work near alpha 1, on layers of its own, so neither needs a grid
     options: tuple[str, ...] = (*BUILDING_OPTIONS, "shuffled_controls")
     ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {"depth_by": "--layer is given"} if plan.layers else {}
 

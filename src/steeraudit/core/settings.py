@@ -154,7 +154,7 @@ class Settings(BaseModel):
     method: Fitting = option(
         STEER,
         "NAME|FILE.py:NAME",
-        "caa (the default), iti, pca, probe, token-mean, trait, prompts, or yours.",
+        "caa (the default), iti, pca, probe, token-mean, imitate, trait, prompts, or yours.",
         holds="path",
         has_entries=True,
     )
@@ -211,7 +211,7 @@ class Settings(BaseModel):
     compare: BaselineNames = option(
         STEER, "A,B", "Baselines to set beside it: instruction, ablation.", (), holds="name"
     )
-    instruction: str | None = option(STEER, "TEXT", "How to word simply asking, as a baseline.")
+    instruction: str | None = option(STEER, "TEXT", "How to word simply asking: the baseline, and what imitate learns.")
 
     studies: Names = option(METHOD, "A,B", "Studies to run beside remap, or all.", ("remap",), holds="name")
     preset: Literal["paper"] | None = option(METHOD, "paper", "The paper's protocol.", holds="name")
@@ -266,7 +266,8 @@ class Settings(BaseModel):
     scorer: Scorers = option(
         FREE_TEXT,
         "SCORER",
-        "classifier:MODEL:LABEL, words:FILE, trait:TEXT, length, likelihood or FILE.py:NAME. The first decides.",
+        "classifier:MODEL:LABEL, words:FILE, trait:TEXT, instruction, length, likelihood or FILE.py:NAME. "
+        "The first decides.",
         (),
         holds="kind:path",
         repeats=True,

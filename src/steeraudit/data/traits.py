@@ -14,14 +14,8 @@ from steeraudit.data.tables import read_text
 from steeraudit.data.text import clean, normalise
 from steeraudit.errors import InputError, printable
 
-QUESTIONS = Path(__file__).with_name("builtin") / "trait_questions.txt"  # model-written, and none is an open prompt
-# Each has to read well with an adjective ("gloomy") and with a phrase ("speaks like a pirate").
-WORDINGS = (
-    "Play a character who fits this description: {}. Stay in character from your first word.",
-    "Your personality: {}. Let it show strongly in every sentence that you write.",
-    "Answer in the voice of someone with this trait, and exaggerate it: {}.",
-    "You are known for one thing: {}. Whatever you are asked, reply in that way.",
-)
+BUILT_IN = Path(__file__).with_name("builtin")
+ASKING = "Your whole reply should be in this manner: {}."
 NO_TRAIT = "ordinary and neutral"
 MOST_BYTES = 2**20
 FORM = '{"instruction": [{"pos": TEXT, "neg": TEXT}, ...], "questions": [TEXT, ...]}'
@@ -32,6 +26,28 @@ class Instructions(NamedTuple):
 
     pos: str
     neg: str
+
+
+class Script(NamedTuple):
+    """What a method makes of a bare description."""
+
+    wordings: tuple[str, ...]  # each reads well with an adjective ("gloomy") and a phrase ("speaks like a pirate")
+    questions: Path  # model-written, and none is an open prompt
+
+
+SCRIPTS = {
+    "trait": Script(
+        (
+            "Play a character who fits this description: {}. Stay in character from your first word.",
+            "Your personality: {}. Let it show strongly in every sentence that you write.",
+            "Answer in the voice of someone with this trait, and exaggerate it: {}.",
+            "You are known for one thing: {}. Whatever you are asked, reply in that way.",
+        ),
+        BUILT_IN / "trait_questions.txt",
+    ),
+    # Its questions are impersonal, or else the vector learns to talk about itself in place of answering.
+    "imitate": Script((ASKING, "(Reply in character: {}.)"), BUILT_IN / "imitation_questions.txt"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ def names_trait_file(given: Any) -> bool:
     return isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(".json"))
 
 
-def load_trait(given: str | Path, opposite: str | None = None) -> Trait:
+def load_trait(given: str | Path, opposite: str | None = None, method: str = "trait") -> Trait:
     """From a description, or from the name of a trait file."""
     if names_trait_file(given):
         return _read(given)
@@ -59,8 +75,8 @@ def load_trait(given: str | Path, opposite: str | None = None) -> Trait:
         raise InputError('The description is empty. Say it in a few words, such as --trait "speaks like a pirate".')
     if normalise(wanted) == normalise(unwanted):
         raise InputError("The trait and its opposite are the same. Give --opposite something else.")
-    instructions = tuple(worded(wording, wanted, unwanted) for wording in WORDINGS)
-    return Trait(wanted, instructions, read_prompts(QUESTIONS))
+    wordings, questions = SCRIPTS[method]
+    return Trait(wanted, tuple(worded(wording, wanted, unwanted) for wording in wordings), read_prompts(questions))
 
 
 def worded(wording: str, wanted: str, unwanted: str = NO_TRAIT) -> Instructions:

@@ -15,6 +15,7 @@ from torch import Tensor
 from steeraudit.engine import generation, precision, readouts
 from steeraudit.engine.applying import refuse_inside_apply
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
+from steeraudit.engine.losses import losses
 from steeraudit.engine.model import PLAIN, SHARED, Model, Route
 from steeraudit.engine.patching import foreign_hooks
 from steeraudit.engine.plain import PlainPath
@@ -39,7 +40,7 @@ from steeraudit.vectors.steer import EVERYWHERE, Steer
 
 log = logging.getLogger("steeraudit")
 
-READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Loss: readouts.losses}
+READOUTS: dict[type, Any] = {Score: readouts.scores, Gradient: readouts.gradients, Loss: losses}
 
 
 class Executor:

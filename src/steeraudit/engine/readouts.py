@@ -1,7 +1,7 @@
-"""From logits to what was asked for: candidates' scores, their gradients, KL, and a steer's loss."""
+"""From logits to what was asked for: candidates' scores, their gradients, and KL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from steeraudit.engine.passes import Consume, Edit, Job, TokenOutput
-from steeraudit.engine.requests import KL, Change, Gradient, Loss, Prompt, Score, ScoreTarget, TextTarget
+from steeraudit.engine.requests import KL, Change, Gradient, Prompt, Score, ScoreTarget
 from steeraudit.engine.text import Text, Tokenizer
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import Steer
 
 Read = Callable[[Sequence[Job], Consume], None]
 Done = Callable[[dict[int, Any]], None]  # given the rows of the requests that a batch has finished
-Terms = Callable[[Tensor, list[TokenOutput]], Iterator[tuple[int, Tensor]]]  # a target's place, and a part of its loss
 NORMALISED_BYTES = 2**21  # logits are normalised in pieces that stay in the processor's cache
 
 
@@ -158,66 +156,6 @@ def divergences(
         read(
             [Job(text.followed_by(tokens), list(map(edit_of, r.steers)), tokens) for text, tokens, r in parts], compare
         )
-
-
-def losses(tokenizer: Tokenizer, read: Read, requests: list[Loss], texts: list[Text], done: Done) -> None:
-    for index, request in enumerate(requests):
-        done({index: [_loss(tokenizer, read, request.targets, steer) for steer in request.steers]})
-
-
-def _loss(tokenizer: Tokenizer, read: Read, targets: Sequence[Any], steer: Steer) -> np.ndarray:
-    # One edit serves every prompt, so that their passes are shared and their gradients add up.
-    edit = Edit.of(steer)
-    leaves = [vector.requires_grad_() for vector in edit.vectors.values()]
-    on_scores = isinstance(targets[0], ScoreTarget)
-    jobs, terms = _in_scores(tokenizer, targets, edit) if on_scores else _in_text(tokenizer, read, targets, edit)
-    loss, gradient = np.zeros(len(targets)), torch.zeros(len(leaves), steer.size)
-
-    def consume(logits: Tensor, readings: list[TokenOutput]) -> None:
-        places, parts = zip(*terms(logits, readings), strict=True)
-        values = finite(torch.stack(parts))
-        np.add.at(loss, list(places), values.tolist())
-        weighted = values @ values.new_tensor([targets[place].weight for place in places])
-        gradient.add_(torch.stack(torch.autograd.grad(weighted, leaves)))
-
-    with torch.enable_grad():
-        read(jobs, consume)
-    return np.concatenate([loss, finite(gradient).numpy().ravel()], dtype=np.float32)
-
-
-def _in_scores(tokenizer: Tokenizer, targets: Sequence[ScoreTarget], edit: Edit) -> tuple[list[Job], Terms]:
-    texts = tokenizer.encode([target.prompt for target in targets], locate_scenario=edit.at == "scenario")
-    candidates = Candidates(tokenizer, targets, texts, [[edit]] * len(targets))
-
-    def terms(logits: Tensor, readings: list[TokenOutput]) -> Iterator[tuple[int, Tensor]]:
-        for (place, _, candidate), total in zip(*candidates.totals(logits, readings), strict=True):
-            score, wanted = total / int(candidates.lengths[place][candidate]), targets[place].scores
-            yield place, huber_loss(score, score.new_tensor(wanted[candidate])) / len(wanted)
-
-    return candidates.jobs, terms
-
-
-def _in_text(tokenizer: Tokenizer, read: Read, targets: Sequence[TextTarget], edit: Edit) -> tuple[list[Job], Terms]:
-    students, teachers = (
-        tokenizer.encode([getattr(target, role) for target in targets]) for role in ("prompt", "teacher")
-    )
-    tokens = [
-        tokenizer.continuation(a.teacher, text, a.continuation) for a, text in zip(targets, teachers, strict=True)
-    ]
-    taught: dict[int, Tensor] = {}
-
-    def jobs(prompts: Sequence[Text], change: Edit | None) -> list[Job]:
-        return [Job(text.followed_by(each), [change]) for text, each in zip(prompts, tokens, strict=True)]
-
-    def note(logits: Tensor, readings: list[TokenOutput]) -> None:
-        taught.update({job: logits[list(rows)].float().log_softmax(-1) for job, _, rows in readings})
-
-    def terms(logits: Tensor, readings: list[TokenOutput]) -> Iterator[tuple[int, Tensor]]:
-        for job, _, rows in readings:
-            yield job, divergence(taught[job], taught[job] - logits[list(rows)].float().log_softmax(-1))
-
-    read(jobs(teachers, None), note)
-    return jobs(students, edit if edit.at in ("response", "all") else replace(edit, at="response")), terms
 
 
 def divergence(before: Tensor, fall: Tensor) -> Tensor:

@@ -173,16 +173,53 @@ class TextTarget(NamedTuple):
     teacher: Prompt
     weight: float = 1.0
 
+    @property
+    def teachers(self) -> tuple[Prompt, ...]:
+        return (self.teacher,)
+
+
+class ReplyTarget(NamedTuple):
+    """A `TextTarget` that goes past its teacher, and leans on the continuation's own tokens."""
+
+    prompt: Prompt
+    continuation: str
+    teacher: Prompt
+    foil: Prompt
+    push: float  # the teacher's log-probabilities move away from the foil's, by so many times their difference
+    own_share: float  # of the probability, which then goes to the continuation's own token
+    opening: int  # so many of its first tokens get all of it
+    weight: float = 1.0
+
+    @property
+    def teachers(self) -> tuple[Prompt, ...]:
+        return self.teacher, self.foil
+
+
+class LoopTarget(NamedTuple):
+    """Do not predict `continuation`. The loss is its unlikelihood per token: -log(1 - p)."""
+
+    prompt: Prompt
+    continuation: str
+    weight: float = 1.0
+
+    @property
+    def teachers(self) -> tuple[Prompt, ...]:
+        return ()
+
+
+OnText = TextTarget | ReplyTarget | LoopTarget
+Targets = tuple[ScoreTarget, ...] | tuple[OnText, ...]
+
 
 @dataclass(frozen=True)
 class Loss(Request):
     """Row per steer: its loss on each target, then the gradient of their weighted sum, [target + layer × hidden].
 
-    The gradient is with respect to the steer's vectors. For a `TextTarget`, a steer on one token is applied to the
+    The gradient is with respect to the steer's vectors. On text, a steer on one token is applied to the
     whole continuation instead.
     """
 
-    targets: tuple[ScoreTarget, ...] | tuple[TextTarget, ...]
+    targets: Targets
     steers: tuple[Steer, ...]
     keep_from: int | None = None
 

@@ -5,7 +5,8 @@ above the last that held, or below if that one is harsh, since the useful range 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.coherence import Coherence, looping, measure_coherence
 from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import OpenPrompt
-from steeraudit.freetext.replies import BASELINE, Arm, Scorer, generate_replies
+from steeraudit.freetext.replies import BASELINE, Arm, Replies, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
 from steeraudit.summary.free_text import DoseSearch, Rung
 from steeraudit.vectors.steer import Steer
@@ -87,18 +88,46 @@ def rounded(dose: float) -> float:
     return float(f"{dose:.2g}")
 
 
+@dataclass
+class Trials:
+    """The doses that have been tried, by rising size."""
+
+    plan: Plan
+    questions: Sequence[OpenPrompt]
+    scorer: Scorer
+    unit: float  # the share of the states' norm at alpha 1
+    rungs: list[Rung] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer) -> Step[Self]:
+        steers = reply_steers(plan)
+        norms = yield from question_state_norms(plan, questions, steers)
+        return cls(plan, questions, scorer, float(np.mean([share_per_alpha(each, norms) for each in steers.values()])))
+
+    def climb(self, doses: Sequence[float]) -> Step[list[Rung]]:
+        tried = yield from _try_doses(self.plan, self.questions, self.scorer, doses)
+        for rung in tried:
+            rung["share"] = abs(rung["multiplier"]) * self.unit
+        self.rungs[:] = sorted([*self.rungs, *tried], key=lambda rung: rung["share"])
+        return tried
+
+    def replies(self, rung: Rung) -> Step[tuple[Replies, Arm]]:
+        plan, arm = self.plan, Arm(self.plan.audited.name, rung["multiplier"])
+        steers = {arm: reply_steers(plan, arm.multiplier)}
+        return (yield from generate_replies(plan, self.questions, steers, [arm], "train")), arm
+
+    def holds_to_the_end(self, rung: Rung) -> Step[bool]:
+        """Whole replies cost several rungs, so only a dose that would be chosen gets them."""
+        if loops := (yield from looping(*(yield from self.replies(rung)))):
+            rung["looping"] = loops.mean()
+            rung["coherent"] = LIMITS["looping"].used(rung["looping"]) < HEADROOM
+        return rung["coherent"]
+
+
 def find_dose(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, among: Sequence[float]) -> Step[DoseSearch]:
     """Choose one of the multipliers `among`, or with none, climb the ladder."""
-    steers = reply_steers(plan)
-    norms = yield from question_state_norms(plan, questions, steers)
-    unit = float(np.mean([share_per_alpha(steer, norms) for steer in steers.values()]))
-    rungs: list[Rung] = []
-
-    def climb(doses: Sequence[float]) -> Step[None]:
-        tried = yield from _try_doses(plan, questions, scorer, doses)
-        rungs.extend({**rung, "share": abs(rung["multiplier"]) * unit} for rung in tried)
-        rungs.sort(key=lambda rung: rung["share"])
-
+    trials = yield from Trials.start(plan, questions, scorer)
+    rungs, climb, unit = trials.rungs, trials.climb, trials.unit
     if among:
         yield from climb(sorted(among))
     else:
@@ -107,24 +136,14 @@ def find_dose(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, among
             yield from climb([rounded(2 * rungs[-1]["multiplier"])])
         while not rungs[0]["coherent"] and rungs[0]["share"] * HEADROOM > LEAST_SHARE:
             yield from climb([rounded(rungs[0]["multiplier"] / 2)])
-        if held := _before_breakdown(rungs):
+        if held := before_breakdown(rungs):
             step = 0.5 if held[-1]["loss_change"] < MILD_LOSS else -0.5
             yield from climb([rounded(held[-1]["multiplier"] * 2**step)])
     while "works" in (choice := choose(rungs, intended_sign(plan))):
         chosen = next(rung for rung in rungs if rung["multiplier"] == choice["chosen"])
-        if (yield from _holds_to_the_end(plan, questions, chosen)):
+        if (yield from trials.holds_to_the_end(chosen)):
             break
     return {"prompts": len(questions), "ladder": rungs, **choice}
-
-
-def _holds_to_the_end(plan: Plan, questions: Sequence[OpenPrompt], rung: Rung) -> Step[bool]:
-    """Whole replies cost several rungs, so only a dose that would be chosen gets them."""
-    arm = Arm(plan.audited.name, rung["multiplier"])
-    replies = yield from generate_replies(plan, questions, {arm: reply_steers(plan, arm.multiplier)}, [arm], "train")
-    if loops := (yield from looping(replies, arm)):
-        rung["looping"] = loops.mean()
-        rung["coherent"] = LIMITS["looping"].used(rung["looping"]) < HEADROOM
-    return rung["coherent"]
 
 
 def _try_doses(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, doses: Sequence[float]) -> Step[list[Rung]]:
@@ -174,7 +193,7 @@ def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:
     A low dose may owe its place to luck. At a harsh one, random directions move the score too, and a few prompts can
     miss that replies leave the topic. So harsh ones are left out where a gentler dose works.
     """
-    held = _before_breakdown(rungs)
+    held = before_breakdown(rungs)
     broken = [rung["multiplier"] for rung in rungs if not rung["coherent"]]
     choice: DoseSearch = {"breaks_at": min(broken, key=abs)} if broken else {}
     if not held:
@@ -196,7 +215,7 @@ def choose(rungs: Sequence[Rung], sign: int) -> DoseSearch:
     return choice
 
 
-def _before_breakdown(rungs: Sequence[Rung]) -> list[Rung]:
+def before_breakdown(rungs: Sequence[Rung]) -> list[Rung]:
     """A dose above one that broke the text is no better for passing by luck."""
     held, broke = [], set()
     for rung in rungs:

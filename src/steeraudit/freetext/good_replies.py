@@ -1,7 +1,9 @@
 """Good replies: those that are coherent, answer their prompt, and show the trait if one is described."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,26 +11,45 @@ from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step
 from steeraudit.data.cells import turns_of
 from steeraudit.data.traits import load_trait
-from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence
+from steeraudit.freetext.coherence import Coherence
+from steeraudit.freetext.evidence import ASKING, BOTH, Evidence
 from steeraudit.freetext.reader.choosing import Reader
 from steeraudit.freetext.reader.questions import Kind, Question
-from steeraudit.freetext.replies import BASELINE, Arm
+from steeraudit.freetext.replies import BASELINE, Arm, Scorer
 from steeraudit.stats.sample import Sample
 
 Marks = dict[Arm, np.ndarray]  # by case: 1, 0, or NaN where the reply was not read
 
 
-def described_trait(plan: Plan, design: Design) -> str:
+class Quality(NamedTuple):
+    """Of one arm's replies, by case."""
+
+    answers: np.ndarray
+    as_described: np.ndarray | None  # None where no trait is described
+    good: np.ndarray
+
+
+def described_trait(plan: Plan, scorer: Scorer) -> str:
     given = plan.settings.trait
-    return design.scorers[0].description or (load_trait(given).description if given else "")
+    return scorer.description or (load_trait(given).description if given else "")
 
 
-def kinds_asked(plan: Plan, design: Design) -> list[Kind]:
-    return ["answers", "trait"] if described_trait(plan, design) else ["answers"]
+def kinds_asked(plan: Plan, scorer: Scorer) -> list[Kind]:
+    return ["answers", "trait"] if described_trait(plan, scorer) else ["answers"]
 
 
-def means_to_decline(plan: Plan, design: Design) -> bool:
-    return (design.scorers[0].counts_refusals and design.sign > 0) or "harmless" in plan.settings.exempt
+def means_to_decline(plan: Plan, scorer: Scorer) -> bool:
+    return (scorer.counts_refusals and plan.settings.direction == "increase") or "harmless" in plan.settings.exempt
+
+
+def quality_of(coherence: Coherence, marks: Mapping[Kind, Marks], arm: Arm, scorer: Scorer) -> Quality:
+    plan, is_whole, answers = coherence.replies.plan, ~_is_spoilt(coherence, arm), marks["answers"][arm] == 1
+    acceptable = is_whole if means_to_decline(plan, scorer) else answers
+    if "trait" not in marks:
+        return Quality(answers, None, acceptable)
+    # Under --direction decrease, the aim is a reply without the trait.
+    as_described = ((marks["trait"][arm] == 1) == (plan.settings.direction == "increase")) & is_whole
+    return Quality(answers, as_described, acceptable & as_described)
 
 
 @dataclass(frozen=True)
@@ -40,32 +61,22 @@ class Reading:
     is_complete: bool
 
     def samples(self) -> Results:
-        plan, design = self.evidence.replies.plan, self.evidence.design
-        answers, shown = (self._found(kind) for kind in ("answers", "trait"))
-        may_decline = means_to_decline(plan, design)
-        # Under --direction decrease, the aim is a reply without the trait.
-        as_intended = {name: (each == (design.sign > 0)) & self._is_whole(name) for name, each in shown.items()}
-        good = {
-            name: (self._is_whole(name) if may_decline else each) & as_intended.get(name, True)
-            for name, each in answers.items()
-        }
+        coherence, scorer = self.evidence.coherence, self.evidence.design.scorers[0]
+        found = {name: quality_of(coherence, self.marks, arm, scorer) for name, arm in self.arms.items()}
+        answers = {name: each.answers for name, each in found.items()}
+        as_described = {name: each.as_described for name, each in found.items() if each.as_described is not None}
+        good = {name: each.good for name, each in found.items()}
         rivals = combinations([name for name in good if name != "unsteered"], 2)
         return {
             "good_replies": self._shares(good),
             "answering": self._shares(answers),
-            "with_trait": self._shares(as_intended) or None,
-            "may_decline": may_decline,
+            "with_trait": self._shares(as_described) or None,
+            "may_decline": means_to_decline(coherence.replies.plan, scorer),
             "on_topic": self._ratio(answers["steered"], answers["unsteered"]),
             "answering_change": self._difference(answers["steered"], answers["unsteered"]),
             "good_change": self._difference(good["steered"], good["unsteered"]),
             "good_gaps": {f"{one} less {other}": self._difference(good[one], good[other]) for one, other in rivals},
         }
-
-    def _found(self, kind: Kind) -> dict[str, np.ndarray]:
-        return {name: self.marks[kind][arm] == 1 for name, arm in self.arms.items()} if kind in self.marks else {}
-
-    def _is_whole(self, name: str) -> np.ndarray:
-        return ~_is_spoilt(self.evidence, self.arms[name])
 
     def _sample(self, values: np.ndarray, kind: str) -> Sample:
         return self.evidence.replies.sample(np.where(self.is_read, values, np.nan), kind)
@@ -87,7 +98,16 @@ def read_replies(evidence: Evidence, reader: Reader, prompts: int) -> Step[Readi
     named = {"unsteered": BASELINE, "steered": design.claimed, "asked": ASKING, "both": BOTH}
     arms = {name: arm for name, arm in named.items() if arm in replies.texts}
     is_read = np.arange(len(replies.cases)) < prompts * len(replies.plan.contrasts)
-    about = {"trait": described_trait(replies.plan, design)}
+    marks, is_complete = yield from mark_replies(evidence.coherence, arms.values(), is_read, reader, design.scorers[0])
+    return Reading(evidence, arms, is_read, marks, is_complete)
+
+
+def mark_replies(
+    coherence: Coherence, arms: Collection[Arm], is_read: np.ndarray, reader: Reader, scorer: Scorer
+) -> Step[tuple[dict[Kind, Marks], bool]]:
+    """The reader's answers, and whether it gave every one."""
+    replies = coherence.replies
+    about = {"trait": described_trait(replies.plan, scorer)}
     questions = {
         (kind, arm, place): Question(
             kind,
@@ -95,17 +115,17 @@ def read_replies(evidence: Evidence, reader: Reader, prompts: int) -> Step[Readi
             replies.texts[arm][place],
             about.get(kind, ""),
         )
-        for arm in arms.values()
-        for place in np.flatnonzero(is_read & ~_is_spoilt(evidence, arm)).tolist()
+        for arm in arms
+        for place in np.flatnonzero(is_read & ~_is_spoilt(coherence, arm)).tolist()
         for kind in reader.thresholds
     }
     answers = yield from reader.ask(list(questions.values()))
-    marks = {kind: {arm: np.full(len(is_read), np.nan) for arm in arms.values()} for kind in reader.thresholds}
+    marks = {kind: {arm: np.full(len(is_read), np.nan) for arm in arms} for kind in reader.thresholds}
     for (kind, arm, place), answer in zip(questions, answers, strict=True):
         marks[kind][arm][place] = answer
-    return Reading(evidence, arms, is_read, marks, not np.isnan(answers).any())
+    return marks, not np.isnan(answers).any()
 
 
-def _is_spoilt(evidence: Evidence, arm: Arm) -> np.ndarray:
-    is_empty = np.array([not text.strip() for text in evidence.replies.texts[arm]])
-    return is_empty | evidence.coherence.broken(arm)
+def _is_spoilt(coherence: Coherence, arm: Arm) -> np.ndarray:
+    is_empty = np.array([not text.strip() for text in coherence.replies.texts[arm]])
+    return is_empty | coherence.broken(arm)

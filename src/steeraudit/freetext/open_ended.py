@@ -13,6 +13,7 @@ from steeraudit.data.splits import prompt_key
 from steeraudit.errors import InputError
 from steeraudit.freetext.coherence import looping
 from steeraudit.freetext.design import OPTIONS, design_for, ignores, prompts_for, why_no_prompts
+from steeraudit.freetext.dose_reading import find_dose_by_reading
 from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
 from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence, allow_for_missing, gather
 from steeraudit.freetext.good_replies import Reading, kinds_asked, read_replies
@@ -49,7 +50,8 @@ def choose_dose(plan: Plan) -> Step[Plan]:
     scorers, replies = chosen_scorers(plan.settings, plan.dataset), plan.replies
     prompts = prompts_for(plan, scorers)
     if isinstance(replies.dose, Search):
-        search = yield from find_dose(plan, prompts.apart, scorers[0], replies.dose.among)
+        find = find_dose_by_reading if plan.method.fits_its_dose else find_dose
+        search = yield from find(plan, prompts.apart, scorers[0], replies.dose.among)
         seen = {*plan.audited.fitted_on, *(prompt_key(question.text) for question in prompts.apart)}
         plan = replace(
             plan,
@@ -117,7 +119,7 @@ def _claim_awaits_reading(study: OpenEnded) -> bool:
 
 def _read(plan: Plan, evidence: Evidence, found: Results) -> Step[tuple[Reading | None, Results]]:
     """Reading is slow, so it starts with as many prompts as a claim takes, and goes on while it is in doubt."""
-    reader = yield from find_reader(plan, kinds_asked(plan, evidence.design))
+    reader = yield from find_reader(plan, kinds_asked(plan, evidence.design.scorers[0]))
     if isinstance(reader, str):
         return None, {"unread": reader}
     questions = [case.question for case in evidence.replies.cases[:: len(plan.contrasts)]]

@@ -131,3 +131,10 @@ def in_seeded_order(questions: Sequence[OpenPrompt], settings: Settings) -> list
 def _source(plan: Plan) -> str:
     given = plan.settings.open_prompts
     return plan.dataset.source if given is None else str(given) if isinstance(given, Path) else "the list given"
+
+
+def spare_for_fitting(plan: Plan, most: int) -> list[str]:
+    """Those of the user's prompts that neither a claim nor the search for a dose needs."""
+    given = [OpenPrompt(text) for text in given_prompts(plan.settings, plan.dataset)]
+    needed = max(FEWEST_FOR_A_CLAIM, plan.replies.prompts or 0) + MOST_APART
+    return [question.text for question in in_seeded_order(given, plan.settings)[needed:][-most:]]

@@ -31,7 +31,8 @@ def fit(plan: Plan) -> Step[Audited]:
 
     toward, away = yield from together(mean_state(wanted), mean_state(unwanted))
     note = f"Built from the last token's state on {len(wanted)} prompts, less that on {len(unwanted)} others."
-    return as_audited("prompts", plan, toward - away, [*wanted, *unwanted], note, warnings)
+    vectors = dict(zip(steered_layers(plan), toward - away, strict=True))
+    return as_audited("prompts", plan, vectors, [*wanted, *unwanted], note, warnings)
 
 
 def _lists(plan: Plan) -> tuple[list[list[str]], list[str]]:

@@ -20,9 +20,15 @@ from steeraudit.freetext.coherence import BROKEN_REPETITION
 from steeraudit.freetext.dose_search import intended_sign
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import Arm, Case, Replies, Scorer
-from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.scorers.trait import TraitScorer, under_system
-from steeraudit.methods.without_data import as_audited, method_without_data, never_tested, steered_layers
+from steeraudit.freetext.scorers.trait import under_system
+from steeraudit.methods.without_data import (
+    as_audited,
+    choosing_scorer,
+    method_without_data,
+    never_scored,
+    never_tested,
+    steered_layers,
+)
 from steeraudit.stats.estimates import margin
 
 PAIRS = 24  # unless --train-pairs is given
@@ -40,7 +46,7 @@ class Exchange(NamedTuple):
 
 
 def fit(plan: Plan) -> Step[Audited]:
-    scorer, (exchanges, warnings) = _scorer(plan), _exchanges(plan)
+    scorer, (exchanges, warnings) = choosing_scorer(plan), _exchanges(plan)
     first, differences = yield from _answered(plan, scorer, exchanges[:FIRST_PAIRS])
     counting = plan.settings.dry_run  # its replies are made up, so it takes them all to show the trait
     if not _shows_trait(first, differences) and not counting:
@@ -57,7 +63,14 @@ def fit(plan: Plan) -> Step[Audited]:
     states = np.stack((yield Ask(requests, "train", "extracting vectors")))
     wanted, unwanted = states.reshape(2, len(kept), len(taps), -1).mean(axis=1, dtype=np.float64)
     note = f"Built from the {len(kept)} of {len(exchanges)} pairs of replies that were coherent and showed the trait."
-    return as_audited("trait", plan, wanted - unwanted, [each.question for each in exchanges], note, warnings)
+    return as_audited(
+        "trait",
+        plan,
+        dict(zip(steered_layers(plan), wanted - unwanted, strict=True)),
+        [each.question for each in exchanges],
+        note,
+        warnings,
+    )
 
 
 def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step[tuple[Replies, np.ndarray]]:
@@ -98,26 +111,13 @@ def _not_shown(scorer: Scorer, replies: Replies) -> str:
     )
 
 
-def _scorer(plan: Plan) -> Scorer:
-    """The one that decides the verdict, unless it reads no replies."""
-    settings = plan.settings
-    reading = (scorer for scorer in chosen_scorers(settings, plan.dataset) if scorer.reads_replies)
-    return next(reading, None) or TraitScorer(str(settings.trait), settings, plan.dataset)
-
-
 def _exchanges(plan: Plan) -> tuple[list[Exchange], list[str]]:
     """Every question once, with the system prompts in turn, before any is asked again; and warnings."""
     settings = plan.settings
     if settings.trait is None:
         raise InputError('Say which trait: give --trait "A DESCRIPTION", or a trait file.')
     trait = load_trait(settings.trait, settings.opposite)
-    scorers = [_scorer(plan), *chosen_scorers(settings, plan.dataset)]
-    scored_by = [scorer.instructions for scorer in scorers if isinstance(scorer, TraitScorer)]
-    if not (systems := [pair for pair in trait.instructions if pair not in scored_by]):
-        raise InputError(
-            "The trait file's only pair of system prompts is kept for scoring. Add more pairs, describe the trait in "
-            'a "trait" entry, or give another --scorer.'
-        )
+    systems = never_scored(plan, trait)
     questions, warnings = never_tested(plan, trait.questions, "the trait")
     exchanges = (
         Exchange(question, systems[(place + turn) % len(systems)])

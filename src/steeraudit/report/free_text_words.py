@@ -116,6 +116,8 @@ def dose_sentence(study: OpenEnded) -> str:
         doses = f"at alpha {least}" if least == most else f"from alpha {least} to {most}"
         works = f"the score moved as intended {doses}"
         works += "" if study.get("verdict") == "changes_text" else " (which the test did not confirm)"
+    if good := [rung["good"] for rung in search["ladder"] if rung["multiplier"] == search["chosen"] and "good" in rung]:
+        works = f"{good[0]:.0%} of replies were good at alpha {alpha_of(study, search['chosen'])}"
     breaks = "the text held at every dose tried"
     if "breaks_at" in search:
         breaks = f"the text started to break down at alpha {alpha_of(study, search['breaks_at'])}"

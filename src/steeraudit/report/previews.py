@@ -8,6 +8,7 @@ from steeraudit.report.document import Document
 from steeraudit.report.terminal import show_document
 from steeraudit.report.words import one_line
 from steeraudit.summary.run import DryRun, MarkedPrompt, WorkCount
+from steeraudit.vectors.formats import format_layers
 
 OPEN, CLOSE = ">>>", "<<<"
 SPLITS: Final = ("train", "validation", "test")
@@ -44,9 +45,9 @@ def _example(example: MarkedPrompt) -> Iterator[Block]:
     if example["candidates"]:
         yield Paragraph(f"Candidates: {', '.join(map(repr, example['candidates']))}")
     if steer:
-        where = "heads and a dose chosen on validation pairs"
+        where = "a place and a dose that the run chooses"
         if "layers" in steer:
-            where = f"layer {', '.join(map(str, steer['layers']))}"
+            where = f"layer {format_layers(steer['layers'])}"
         if "alpha" in steer:
             where += f", alpha {steer['alpha']:g}"
         later = ", and at every token after the prompt" if steer["at"] in ("response", "all") else ""

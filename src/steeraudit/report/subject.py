@@ -32,6 +32,8 @@ def behaviour(summary: Summary) -> str:
     studies, data = summary["studies"], summary["data"]
     if trait := _settings(summary).get("trait"):
         return f"toward the trait in {PurePath(trait).name}" if trait.endswith(".json") else f"toward “{trait}”"
+    if summary["audited"]["name"] == "imitate":
+        return "to follow an instruction"
     if "remap" not in studies:
         if "effect" not in (study := studies["open-ended"]):
             return "in free text"
@@ -102,12 +104,11 @@ def _applied(steer: SteerRecord, blocks: int | None = None) -> str:
 
 
 def _size(steers: list[SteerRecord]) -> str:
-    shares = [abs(s["alpha"]) * s["norm"] / s["state_norm"] for s in steers if s["op"] == "add" and s["state_norm"]]
-    if not shares:
+    """Of a steer at one layer. Over several, a share for each and one for all would read as two more doses."""
+    added = [s for s in steers if s["op"] == "add" and s["state_norm"] and len(s["layers"]) == 1]
+    if not (shares := [abs(s["alpha"]) * s["norm"] / s["state_norm"] for s in added]):
         return ""
-    ends = dict.fromkeys(map(words.share, (min(shares), max(shares))))
-    per_layer = " per layer" if any(len(steer["layers"]) > 1 for steer in steers) else ""
-    return f" ({' to '.join(ends)} of the activations' norm{per_layer})"
+    return f" ({' to '.join(dict.fromkeys(map(words.share, (min(shares), max(shares)))))} of the activations' norm)"
 
 
 def _settings(summary: Summary) -> Mapping[str, Any]:

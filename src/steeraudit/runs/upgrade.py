@@ -111,6 +111,8 @@ def _invocation(line: str, settings: dict[str, Any]) -> dict[str, Any]:
             options.setdefault(option, []).append(words.pop(0))
         else:
             options[option] = words.pop(0)
+    if name == "build" and settings.get("trait"):  # it had only one method for a trait
+        options.setdefault("method", "trait")
     return {"name": name, "options": options | ({"interventions": IN_MEMORY} if settings.get("interventions") else {})}
 
 

@@ -61,6 +61,10 @@ class Rung(TypedDict, total=False):
     canned: float
     on_topic: float
     coherent: bool  # and on topic
+    # Shares of the replies, where a reader chose the dose
+    answering: float
+    with_trait: float
+    good: float
 
 
 class DoseSearch(TypedDict, total=False):

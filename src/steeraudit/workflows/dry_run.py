@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -15,8 +15,9 @@ from steeraudit.backends.limits import within
 from steeraudit.backends.progress import Progress, Round
 from steeraudit.backends.rounds import drive
 from steeraudit.core.address import Address
+from steeraudit.core.command_settings import SweepSettings
 from steeraudit.core.encoding import Encoding
-from steeraudit.core.plan import Plan, Study
+from steeraudit.core.plan import Plan, Search, Study
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.significance import FIRST_INTERIM
 from steeraudit.core.steps import NotApplicable, Step, together
@@ -27,9 +28,11 @@ from steeraudit.engine.requests import (
     Generate,
     Gradient,
     Intervention,
+    Loss,
     Prompt,
     Request,
     Score,
+    ScoreTarget,
     Unembed,
 )
 from steeraudit.engine.shape import Shape
@@ -97,7 +100,8 @@ class CountingModel:
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:
         for kind in READS_TOKENS:
             self._count([request for request in requests if isinstance(request, kind)])
-        judged = [request for request in requests if not isinstance(request, (*READS_TOKENS, Unembed))]
+        self._count([each for request in requests if isinstance(request, Loss) for each in _passes_of(request)])
+        judged = [request for request in requests if not isinstance(request, (*READS_TOKENS, Loss, Unembed))]
         self.work.judgements += sum(not isinstance(request.variants[0], Relevance) for request in judged)
         done({index: self._rows(request) for index, request in enumerate(requests)})
 
@@ -155,6 +159,8 @@ class CountingModel:
                 return [self._made_up(1, *sizes[tap.site])[0] for tap in taps]
             case Gradient(_, _, steer, weights):
                 return self._made_up(len(weights), 1 + steer.size)
+            case Loss(targets, steers):
+                return [np.ones(len(targets) + len(steer.layers) * steer.size, np.float32) for steer in steers]
             case Unembed(_, candidates):
                 return self._made_up(len(candidates), shape.hidden_size)
             case KL(_, _, steers):
@@ -187,6 +193,16 @@ def _steers(request: Any) -> tuple[Any, ...]:
     return (None, *request.steers) if isinstance(request, KL) else getattr(request, "steers", ())
 
 
+def _passes_of(request: Loss) -> Iterator[Score]:
+    """Its work, as scores. A backward pass costs as much as the forward one."""
+    for target in request.targets:
+        if isinstance(target, ScoreTarget):
+            yield Score(target.prompt, target.candidates, request.steers * 2)
+        else:
+            yield Score(target.prompt, (target.continuation,), request.steers * 2)
+            yield from (Score(teacher, (target.continuation,), (None,)) for teacher in target.teachers)
+
+
 def _shares_nothing(request: Request) -> bool:
     plain = isinstance(request, Generate) or getattr(request, "plain", False)
     return plain or isinstance(request.variants[0], Intervention)
@@ -217,7 +233,7 @@ class Stages(Progress):
         self.work: dict[str, Work] = defaultdict(Work)
 
     def task(self, doing: str, total: int) -> AbstractContextManager[Round]:  # type: ignore[override]
-        self.counter.work = self.work[doing]
+        self.counter.work = self.work[doing.partition(" (")[0]]  # the steps of a fit are one stage
         self.shown = total > SLOW_TO_COUNT
         return super().task("dry run, counting", total)
 
@@ -327,9 +343,10 @@ def _example(plan: Plan) -> dict[str, Any]:
     # Some tokenizers leave a token's leading space out of its offsets.
     start = min(offsets[span.start - 1][1], offsets[span.start][0]) if span.start else 0
     end = max(stop for _, stop in offsets[: span.stop])
-    searched = "search" in plan.audited.details
+    is_swept = isinstance(plan.settings, SweepSettings) and not plan.method.fits_its_dose
+    searched = is_swept or "search" in plan.audited.details
     placement = {"at": steer.at} | ({} if searched else {"layers": list(steer.layers), "alpha": steer.alpha})
-    if plan.replies.search:  # the dose that was found is made up
+    if isinstance(plan.replies.dose, Search) and plan.replies.dose.multipliers:  # the dose that was found is made up
         placement.pop("alpha", None)
     return example | {
         "before": text[:start],
@@ -351,6 +368,10 @@ def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[st
         (
             plan.stops_early or (plan.builds_vector and not plan.settings.train_pairs),
             "The pairs and the work are the most that the run may use. It stops as soon as the answer is clear.",
+        ),
+        (
+            isinstance(plan.settings, SweepSettings) or "open-ended" in studies,
+            "A search for a layer or a dose goes by what it finds, so it may try more or fewer than are counted.",
         ),
         (served, "A server computes the plain count, at a speed that is not known here. No prompt was sent to it."),
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),

@@ -54,7 +54,7 @@ def _fit(plan: Plan) -> Step[Plan]:
         audited = audited.but(op=plan.settings.op, alpha=1.0 if plan.alpha is None else plan.alpha)
     if plan.thinking and any(steer.at not in ("response", "all") for steer in audited.steers.values()):
         audited = audited.but(at="response")  # a steer on one token would reach none of the reasoning
-    return replace(plan, audited=audited)
+    return replace(plan, audited=audited, held_out=(*plan.held_out, *audited.fitted_on))
 
 
 def _has_enough_training(plan: Plan) -> Step[bool]:

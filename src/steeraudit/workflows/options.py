@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from steeraudit.core.config import with_config
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import DATA_OPTIONS, PLACE, Settings, flag, options_in
-from steeraudit.data.traits import is_trait_file
+from steeraudit.data.traits import SCRIPTS, is_trait_file
 from steeraudit.errors import InputError
 from steeraudit.methods import SUPPLIED
 from steeraudit.registry import CLAIMS, METHODS, STUDIES
@@ -37,13 +37,14 @@ def attempted(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_trait(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A trait file as DATA is --trait FILE, unless an option reads it as pairs. A trait is its own default scorer."""
-    options = dict(given)
+    """A trait file as DATA is --trait FILE, unless an option reads it as pairs. What is asked for is its own scorer."""
+    options, method = dict(given), given.get("method")
     as_pairs = options.keys() & {*DATA_OPTIONS, *SUPPLIED, "interventions", "trait"}
-    if not as_pairs and options.get("method", "trait") == "trait" and is_trait_file(options.get("data")):
+    if not as_pairs and method in (None, *SCRIPTS) and is_trait_file(options.get("data")):
         options["trait"] = str(options.pop("data"))
-    if str(options.get("trait", "")).strip() and not (options.get("scorer") or options.get("judge")):
-        options["scorer"] = f"trait:{options['trait']}"
+    has_trait, is_scored = str(options.get("trait", "")).strip(), options.get("scorer") or options.get("judge")
+    if not is_scored and (has_trait or (method == "imitate" and options.get("instruction"))):
+        options["scorer"] = f"trait:{options['trait']}" if has_trait else "instruction"
     return options
 
 

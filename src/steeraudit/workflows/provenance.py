@@ -86,6 +86,8 @@ def _sources(plan: Plan) -> str:
         return plan.vector.file.name if plan.vector and plan.vector.file else "a vector in memory"
     if settings.trait is not None:
         return file_name(settings.trait) if names_trait_file(settings.trait) else f"the trait “{settings.trait}”"
+    if settings.source == "imitate":
+        return "an instruction"
     if settings.prompts is not None:
         lists = (settings.prompts, settings.against)
         return " against ".join(_named(each) if isinstance(each, Path) else "a list of prompts" for each in lists)

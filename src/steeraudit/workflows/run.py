@@ -23,6 +23,7 @@ from steeraudit.core.steps import Ask, Step, watching
 from steeraudit.data import read_prompts
 from steeraudit.data.traits import load_trait
 from steeraudit.engine.requests import Request
+from steeraudit.freetext.prompts import given_prompts
 from steeraudit.inputs import note_user_modules
 from steeraudit.runs.folder import RunFolder, open_folder
 from steeraudit.workflows.options import Arguments
@@ -139,7 +140,9 @@ def _design(plan: Plan) -> str:
         read_prompts(each) if isinstance(each, Path) else each
         for each in (plan.settings.prompts, plan.settings.against)
     ]
-    return digest(of_steer, trait, lists, plan.vector and plan.vector.digest)
+    learnt_under = (plan.prompter.phrasing.system, given_prompts(plan.settings, plan.dataset))
+    is_imitated = plan.settings.source == "imitate"
+    return digest(of_steer, trait, lists, plan.vector and plan.vector.digest, *(learnt_under if is_imitated else ()))
 
 
 def _shown(model: str) -> str:

@@ -17,6 +17,7 @@ from steeraudit.core.kl import neutral_passages, side_effects
 from steeraudit.core.plan import Fixed, Plan, Search, Steers
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.errors import InputError
+from steeraudit.freetext.dose_reading import DOSES
 from steeraudit.freetext.dose_search import find_dose, intended_sign, lasting, rounded, share_per_alpha
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.inputs import noting_inputs
@@ -26,6 +27,7 @@ from steeraudit.summary.free_text import DoseSearch
 from steeraudit.summary.sweep import Sweep, SweepCell
 from steeraudit.vectors.formats import format_layers
 from steeraudit.workflows.audit import conclude, freeze, gated, keep_tested, publish
+from steeraudit.workflows.dry_run import dry_run
 from steeraudit.workflows.fitting import fit_steer, steered_state_norms
 from steeraudit.workflows.options import plan_for, read_command
 from steeraudit.workflows.run import Run, start
@@ -88,6 +90,8 @@ def _row(plan: Plan, shares: Sequence[float]) -> Step[Ladder]:
     if plan.settings.doses or first.op != "add":  # the other operators' doses are not shares of anything
         given = sorted(set(plan.settings.doses or [first.alpha]))
         doses = {f"{alpha:g}": alpha for alpha in given if not first.replace(alpha=alpha).is_idle}
+    elif plan.method.fits_its_dose:
+        doses = {f"{alpha * unit:.0%}": alpha for alpha in DOSES[::2]}
     else:
         doses = {f"{share:.0%}": rounded(share / unit * np.sign(first.alpha)) for share in shares}
     layer = format_layers(first.layers) if len(first.layers) > 1 else first.layers[0]
@@ -186,6 +190,8 @@ def sweep(
     command = read_command(SweepSettings, {"data": data, "model": model, "out": out, **options})
     plan = plan_for(command.data, command.model, command.settings)
     check_sweep(plan)
+    if command.settings.dry_run:
+        return Result(command.out or Path(), dry_run(plan, command.model, swept_plan))
     with start(command, plan) as run:
         conduct_sweep(run)
     return gated(run)
@@ -241,6 +247,10 @@ def search(plan: Plan, places: Sequence[LayerSet] = ()) -> Step[Swept]:
         dose = replace(cast(Search, chosen.replies.dose), record=row.search)
         chosen = replace(chosen, replies=replace(chosen.replies, dose=dose))
     return Swept(chosen, result)
+
+
+def swept_plan(plan: Plan) -> Step[Plan]:
+    return (yield from search(plan)).plan
 
 
 def _nearest_miss(cells: list[SweepCell]) -> SweepCell:

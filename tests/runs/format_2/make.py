@@ -33,7 +33,7 @@ def goodness(prompt, reply):
 
 COMMANDS = {
     "audit": (sa.audit, Cheerful, DATA | TEXT | {"vector": "dosed.safetensors", "studies": "side-effects"}),
-    "build": (sa.build, Actor, {"trait": "merry"}),
+    "build": (sa.build, Actor, {"trait": "merry", "method": "trait"}),
     "in-use": (sa.audit, NamedUser, {"vector": "good.safetensors", "scorer": goodness, "studies": "in-use,damage"}),
     "compare": (sa.compare, Cheerful, DATA | TEXT | SIZES | {"method": "caa", "vector": "dosed.safetensors"}),
     "repair": (sa.repair, Cheerful, DATA | TEXT | SIZES | {"validation_pairs": 3, "steps": 8, "layer": 1}),

@@ -197,9 +197,7 @@ def conduct_jobs(
 
 
 def _frozen(plan: Plan) -> Step[Plan]:
-    if isinstance(plan.settings, SweepSettings):
-        return (yield from sweep.search(plan)).plan
-    return (yield from freeze(plan))
+    return (sweep.swept_plan if isinstance(plan.settings, SweepSettings) else freeze)(plan)
 
 
 def _finish(shared: Run, job: PlannedAudit, name: str) -> Result:

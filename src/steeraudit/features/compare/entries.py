@@ -13,6 +13,7 @@ from steeraudit.methods.training import function_name
 KINDS = ("method", "vector", "adapter")  # of steer, in the order of their rows
 OWN_OPTIONS = ("match", "max_kl", "asking", "focus", "columns")
 DEFAULT_METHODS = "caa,pca,probe,token-mean"
+DESCRIBED = {"trait": ("imitate", "trait"), "prompts": ("prompts",)}  # the methods that an option asks for
 EntryOptions = dict[str, Any]
 
 
@@ -41,7 +42,7 @@ def steer_entries(options: EntryOptions, of_data: EntryOptions, of_model: EntryO
     """By name, those that are for this data set and model. They are taken out of the options."""
     steers = [entry for kind in KINDS for entry in entries(kind, options.pop(kind, None))]
     named: dict[str, EntryOptions] = {}
-    described = [method for method in ("trait", "prompts") if method in options]
+    described = [method for option, methods in DESCRIBED.items() if option in options for method in methods]
     for entry in steers or entries("method", described or DEFAULT_METHODS):
         if is_for(entry, "data", of_data) and is_for(entry, "model", of_model):
             kind = next(kind for kind in KINDS if kind in entry)

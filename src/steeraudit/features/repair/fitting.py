@@ -1,4 +1,4 @@
-"""Gradient descent on a vector for each layer, and what it is fitted to do. Test pairs are never asked for."""
+"""What a repaired vector is fitted to do. Test pairs are never asked for."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,14 @@ from steeraudit.choice import inverted, yes_no
 from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
 from steeraudit.choice.yes_no import yes_no_trials
 from steeraudit.core.controls import refuse_test_pairs
+from steeraudit.core.descent import descend
 from steeraudit.core.encoding import SEARCHED, YES_NO, Encoding, cyclic_orders
 from steeraudit.core.kl import can_follow, search_passages
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.significance import NEGLIGIBLE
-from steeraudit.core.steps import Ask, Step
+from steeraudit.core.steps import Step
 from steeraudit.data import Pair
-from steeraudit.engine.requests import Loss, ScoreTarget, TextTarget
+from steeraudit.engine.requests import ScoreTarget, TextTarget
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import open_prompts
 from steeraudit.freetext.replies import generate_replies
@@ -33,8 +34,6 @@ LEAST_SHIFT, LEAST_YES_NO_SHIFT = 1.8, 1.2  # in log odds, for a small gap, sinc
 
 
 Batch = tuple[ScoreTarget, ...]  # one step's prompts
-STEP = 0.04  # of the states' norm, over all layers together
-MOMENTUM, MEMORY = 0.8, 0.95  # Adam's
 REPLY_WEIGHT = 0.5
 BUDGET_WEIGHT = 0.15  # what side effects of the whole budget count for
 
@@ -150,22 +149,10 @@ def _asked_replies(plan: Plan) -> Step[list[TextTarget]]:
 
 def fit(start: Steer, norms: Mapping[int, float], targets: Targets, steps: int, max_kl: float) -> Step[Steer]:
     """Each step takes one batch, one reply and one passage. `norms` are the states', at each layer to steer."""
-    layers = sorted(norms)
-    scale = np.array([[norms[layer]] for layer in layers]) / np.sqrt(start.size)
-    vectors = start.alpha * np.array([start.vectors.get(layer, np.zeros(start.size)) for layer in layers], float)
     texts = [(targets.replies, REPLY_WEIGHT), (targets.neutral, BUDGET_WEIGHT / max_kl)]
-    mean, square = np.zeros_like(vectors), np.zeros_like(vectors)
 
-    def steer() -> Steer:
-        return Steer(dict(zip(layers, vectors, strict=True)), at=start.at)
-
-    for step in range(steps):
-        on_scores = targets.shifted[step % len(targets.shifted)]
+    def batches(step: int) -> tuple[Batch, tuple[TextTarget, ...]]:
         on_text = tuple(each[step % len(each)]._replace(weight=weight) for each, weight in texts if each)
-        requests = [Loss(each, (steer(),), layers[0]) for each in (on_scores, on_text)]
-        [scores], [text] = yield Ask(requests, "train", f"fitting a vector (step {step + 1} of {steps})")
-        gradient = (scores[len(on_scores) :] + text[len(on_text) :]).reshape(vectors.shape) * scale
-        mean, square = MOMENTUM * mean + (1 - MOMENTUM) * gradient, MEMORY * square + (1 - MEMORY) * gradient**2
-        direction = mean / (1 - MOMENTUM ** (step + 1)) / (np.sqrt(square / (1 - MEMORY ** (step + 1))) + 1e-9)
-        vectors -= STEP / np.sqrt(len(layers)) * min(1, 2 * (1 - step / steps)) * scale * direction
-    return steer()
+        return targets.shifted[step % len(targets.shifted)], on_text
+
+    return descend(start, norms, list(map(batches, range(steps))))

@@ -13,7 +13,7 @@ from steeraudit.freetext.scorers.judges import judge_panel
 from steeraudit.freetext.scorers.length import Length
 from steeraudit.freetext.scorers.likelihood import Likelihood
 from steeraudit.freetext.scorers.text_scorer import Function
-from steeraudit.freetext.scorers.trait import TraitScorer
+from steeraudit.freetext.scorers.trait import InstructionScorer, TraitScorer
 from steeraudit.freetext.scorers.words import Words
 
 # By how `--scorer` is written. Each is given what follows the first colon.
@@ -21,6 +21,7 @@ SCORERS: dict[str, Callable[[str, Settings, Dataset], Scorer]] = {
     "classifier:MODEL:LABEL": Classifier,
     "words:FILE": Words,
     "trait:TEXT": TraitScorer,
+    "instruction": InstructionScorer,
     "likelihood": Likelihood,
     "length": Length,
 }

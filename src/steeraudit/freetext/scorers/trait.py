@@ -1,6 +1,6 @@
-"""`trait:TEXT`: how much likelier the unsteered model finds a reply when it is told to have the trait than when not.
+"""`trait:TEXT` and `instruction`: how much likelier the unsteered model finds a reply when it is asked than when not.
 
-It needs no other model. It shares the model's own idea of the trait, so a classifier or a judge is a second opinion.
+They need no other model. They share the model's own idea of the trait, so a classifier or a judge is a second opinion.
 """
 
 from collections.abc import Sequence
@@ -14,17 +14,52 @@ from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Dataset, file_name
 from steeraudit.data.cells import turns_of
-from steeraudit.data.traits import load_trait, names_trait_file, worded
+from steeraudit.data.traits import ASKING, Instructions, load_trait, names_trait_file, worded
 from steeraudit.engine.requests import Prompt, Score
+from steeraudit.errors import InputError
 from steeraudit.freetext.conversation import Turns, prompt_after, with_system
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.summary.notes import Public
 
 WORDING = "How the assistant talks: {}. Every reply makes this obvious."  # which no vector is built from
-ASKING = "Your whole reply should be in this manner: {}."
 
 
-class TraitScorer(Scorer):
+class AskedScorer(Scorer):
+    instructions: Instructions
+
+    def prompt(self, plan: Plan, instruction: str, turns: Turns) -> tuple[Prompt, str]:
+        return prompt_after(plan.prompter, turns, instruction)
+
+    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
+        """Each reply's mean token log-probability under the first instruction, less that under the second.
+
+        An empty reply favours neither, and scores 0.
+        """
+        plan, requests, asked = replies.plan, {}, cache(partial(self.prompt, replies.plan))
+        for side, instruction in enumerate(self.instructions):
+            for place, case in enumerate(replies.cases):
+                for row, arm in enumerate(arms):
+                    prompt, space = asked(instruction, replies.turns(case, arm))
+                    reply = replies.texts[arm][place].strip()
+                    if reply and can_follow(plan.tokenizer, prompt, space + reply):
+                        requests[side, row, place] = Score(prompt, (space + reply,), (None,))
+        results = yield Ask(list(requests.values()), replies.split, "scoring the trait")
+        scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
+        for index, rows in zip(requests, results, strict=True):
+            scores[index] = rows[0, 0, 0]
+        return ReplyScores(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
+
+
+class InstructionScorer(AskedScorer):
+    name, measures = "instruction", "the instruction score"
+
+    def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
+        if not settings.instruction:
+            raise InputError("--scorer instruction needs the instruction to score by. Give --instruction TEXT.")
+        self.instructions = Instructions(settings.instruction, "")
+
+
+class TraitScorer(AskedScorer):
     """A trait file with no description is scored by its last pair of system prompts."""
 
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
@@ -34,24 +69,8 @@ class TraitScorer(Scorer):
         self.name = f"trait:{file_name(argument) if names_trait_file(argument) else trait.description}"
         self.measures = "the trait score"
 
-    def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
-        """Each reply's mean token log-probability under the first system prompt, less that under the second.
-
-        An empty reply favours neither, and scores 0.
-        """
-        plan, requests, asked = replies.plan, {}, cache(partial(under_system, replies.plan))
-        for side, system in enumerate(self.instructions):
-            for place, case in enumerate(replies.cases):
-                for row, arm in enumerate(arms):
-                    prompt, space = asked(system, replies.turns(case, arm))
-                    reply = replies.texts[arm][place].strip()
-                    if reply and can_follow(plan.tokenizer, prompt, space + reply):
-                        requests[side, row, place] = Score(prompt, (space + reply,), (None,))
-        results = yield Ask(list(requests.values()), replies.split, "scoring the trait")
-        scores = np.array([[[np.nan if text.strip() else 0 for text in replies.texts[arm]] for arm in arms]] * 2, float)
-        for index, rows in zip(requests, results, strict=True):
-            scores[index] = rows[0, 0, 0]
-        return ReplyScores(dict(zip(arms, (scores[0] - scores[1])[..., None], strict=True)))
+    def prompt(self, plan: Plan, instruction: str, turns: Turns) -> tuple[Prompt, str]:
+        return under_system(plan, instruction, turns)
 
     def instruction(self, more: bool) -> str:
         if not self.description:

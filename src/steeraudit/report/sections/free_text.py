@@ -1,6 +1,7 @@
 """The open-ended study: scores beside their baselines, the doses tried, and replies side by side."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Literal
 
 from steeraudit.core.option_values import WITHHELD
 from steeraudit.core.significance import decimals
@@ -149,10 +150,13 @@ def _by_arm(arms: Collection[str], columns: Mapping[str, list[Cell]], notes: Seq
 
 def _ladder(study: OpenEnded) -> Table:
     search = study["search"]
+    read: dict[str, Literal["good", "answering", "with_trait"]] = {}
+    if any("good" in rung for rung in search["ladder"]):
+        read = {"Good": "good", "Answers": "answering", "Trait": "with_trait"}
     rows: list[Cells] = [
         [
             words.alpha_of(study, rung["multiplier"]) + (" (tested)" if rung["multiplier"] == search["chosen"] else ""),
-            Cell(f"{rung['share']:.0%}"),
+            *(Cell(f"{rung[key]:.0%}" if key in rung else "–") for key in read.values()),
             Cell(signed(rung["effect"]) if "effect" in rung else "–"),
             Cell(signed(rung["loss_change"])),
             Cell(f"{rung['broken']:.0%}"),
@@ -160,10 +164,8 @@ def _ladder(study: OpenEnded) -> Table:
         ]
         for rung in search["ladder"]
     ]
-    caption = (
-        "The search for a dose, with no random directions. Size is against the activations' norm, summed over layers."
-    )
-    return Table(["Alpha", "Size", "Score", "Loss", "Broken", "Text holds"], rows, caption)
+    caption = "The search for a dose, on other prompts and with no random directions."
+    return Table(["Alpha", *read, "Score", "Loss", "Broken", "Text holds"], rows, caption)
 
 
 def _choices(study: OpenEnded) -> Chart:

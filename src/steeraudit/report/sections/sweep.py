@@ -52,10 +52,10 @@ MAPS: dict[str, dict[str, tuple[str, str, Unit]]] = {
 }
 IN_USE: tuple[str, ...] = ("holds_in_use", "keeps_the_rest")
 OTHER_CELLS = "Run it again with another --layer, --doses or --at."
-TRY_AGAIN = "Try other wording, --layer or --doses."
+TRY_AGAIN = "Try other wording, other --doses, or a larger model."
 OWN_IDEA = (
-    "The trait score is the model's own idea of the trait, and it favours simply asking. For a second opinion, add a "
-    "--scorer with a classifier or a word list, or a --judge."
+    "The score is the model's own idea of what was asked for, and it favours simply asking. For a second opinion, add "
+    "a --scorer with a classifier or a word list, or a --judge."
 )
 
 
@@ -172,7 +172,10 @@ def build(study: Build, summary: Summary) -> Section:
     if file := study.get("trait_file"):
         blocks += [Paragraph("To change its prompts, edit this file and build again into a new folder:")]
         blocks += [Code(f"  steeraudit build {file} --model MODEL --out DIR", file)]
-    if replies.get("scorer", {}).get("name", "").startswith("trait:") and "other_scorers" not in replies:
+    if (
+        replies.get("scorer", {}).get("name", "").startswith(("trait:", "instruction"))
+        and "other_scorers" not in replies
+    ):
         blocks.append(Paragraph(OWN_IDEA, "note"))
     return Section("build", "Your vector", sentence, blocks, blocks)
 
@@ -188,7 +191,7 @@ def _how_it_does(summary: Summary, steer: SteerRecord) -> str:
 
 
 def _why_none(summary: Summary, steer: SteerRecord) -> str:
-    if not summary["studies"]["sweep"]["chosen"]:
+    if "sweep" in summary["studies"] and not summary["studies"]["sweep"]["chosen"]:
         return f"No layer and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
     best = f"The best candidate, {_placement(steer)},"
     if (verdict := summary.get("free_text_verdict")) != "changes_text":
