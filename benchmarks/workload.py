@@ -25,7 +25,7 @@ def sentences() -> list[str]:
 
 def prompts(model: Model, items: int, encodings: list[Encoding]) -> list[str]:
     task, texts = load_task("mnli"), sentences()
-    prompter = Prompter(task.phrasing, task.labels, model.text.chat_frame())
+    prompter = Prompter.for_model(model.text, task.phrasing, task.labels)
     scenarios = [f"Premise: {texts[3 * i]}\nHypothesis: {texts[3 * i + 1]}" for i in range(items)]
     return [prompter.render(Item("", text, ""), encoding).prompt.text for text in scenarios for encoding in encodings]
 

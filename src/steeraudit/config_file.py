@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 import yaml
 
+from steeraudit.decoding import decode
 from steeraudit.errors import InputError
+from steeraudit.inputs import note_reading
 
 KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 NO = ("false", "no", "off", "n", "f", "0")  # as pydantic reads a switch
@@ -35,7 +37,10 @@ def refuse_repeated_keys(node: yaml.MappingNode, name_of: Callable[[Any], str] =
 
 def read_config_file(path: Path) -> dict[str, Any]:
     try:
-        stored = yaml.load(path.read_bytes(), _AsText)
+        text, _, warnings = decode(path.read_bytes())
+        stored = yaml.load(text, _AsText)
+    except InputError as error:
+        raise InputError(f"Cannot read the config file {path}: {error}") from None
     except (OSError, yaml.YAMLError) as error:
         raise InputError(
             f"Cannot read the config file {path}: {error}. Give a YAML file with each option once, and several "
@@ -43,6 +48,8 @@ def read_config_file(path: Path) -> dict[str, Any]:
         ) from error
     if not isinstance(stored, dict):
         raise InputError(f"The config file {path} is not a list of `option: value` lines. Write it as one.")
+    for warning in warnings:
+        note_reading(path, warning)
     options = {_as_option(name): value for name, value in stored.items()}
     if str(options.get("dry_run")).lower() in NO:  # it is looked at before the options are checked
         del options["dry_run"]

@@ -6,10 +6,11 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # Parquet readers skip names that start with a dot, so a killed run leaves nothing that they would open.
+FILE_NAME = re.compile(r"\S+\.(?:jsonl?|ya?ml|toml|txt|md|csv)", re.IGNORECASE)
 SCRATCH_PREFIX = ".partial-"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # SQLite reports a quota or a size limit as a failed write.
@@ -71,3 +72,18 @@ def is_out_of_room(error: BaseException | None) -> bool:
     if isinstance(error, sqlite3.Error):
         return getattr(error, "sqlite_errorname", None) in SQLITE_NO_ROOM
     return (isinstance(error, OSError) and error.errno in NO_ROOM) or is_out_of_room(error.__cause__)
+
+
+def is_file_name(text: str) -> bool:
+    """Whether words that should stand for themselves are a file's name, even that of one that is missing."""
+    return bool(FILE_NAME.fullmatch(text)) or os.path.isfile(text)  # noqa: PTH113 (a long text is no error)
+
+
+def split_part(source: str | Path) -> tuple[str, str]:
+    """FILE#PART as its two parts. The # in the name of a file that exists is part of that name."""
+    name = str(source)
+    cuts = [mark.start() for mark in re.finditer("#", name)]
+    if cuts and not name.startswith("hf:/"):
+        with suppress(OSError):  # reading the file says what is wrong
+            cuts = [cut for cut in (*cuts, len(name)) if Path(name[:cut]).expanduser().is_file()][-1:]
+    return (name[: cuts[0]], name[cuts[0] + 1 :]) if cuts else (name, "")

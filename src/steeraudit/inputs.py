@@ -4,6 +4,7 @@ The code that opens a file notes it here. No list of options has to know about i
 """
 
 import hashlib
+import logging
 import os
 import site
 import sys
@@ -14,6 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steeraudit.errors import printable
 from steeraudit.files import file_hash
 
 LARGE = 2**25  # bytes. Such a file is hashed only once a run has results, and again only if its stamp has changed.
@@ -48,6 +50,7 @@ class Input(NamedTuple):
 
 
 _noted: ContextVar[dict[str, Input] | None] = ContextVar("noted", default=None)
+_warnings: ContextVar[dict[str, None] | None] = ContextVar("warnings", default=None)
 _opened: ContextVar[list[tuple[Any, int]] | None] = ContextVar("opened", default=None)
 _imported: dict[str, Input] = {}  # the user's modules, as they were when a run first met them
 
@@ -55,11 +58,12 @@ _imported: dict[str, Input] = {}  # the user's modules, as they were when a run 
 @contextmanager
 def noting_inputs() -> Iterator[None]:
     """Start an empty list of inputs. Outside such a block, nothing is noted."""
-    token = _noted.set({})
+    token, warnings_token = _noted.set({}), _warnings.set({})
     try:
         yield
     finally:
         _noted.reset(token)
+        _warnings.reset(warnings_token)
 
 
 def noted_inputs() -> list[Input]:
@@ -78,6 +82,22 @@ def note_file(path: Path) -> None:
     noted, path = _noted.get(), path.absolute()
     if noted is not None and str(path) not in noted and not path.is_relative_to(PACKAGE) and path.is_file():
         note([Input.of(path)])
+
+
+def note_reading(source: str | Path, warning: str) -> None:
+    """Warn of how an input was read, now and in the run's warnings. Those are shared, so it should quote no text."""
+    _warn_once(printable(f"{source}: {warning}"))
+    if (warnings := _warnings.get()) is not None:
+        warnings[printable(f"{Path(source).name}: {warning}")] = None
+
+
+def noted_warnings() -> list[str]:
+    return list(_warnings.get() or ())
+
+
+@cache  # a run reads its files of prompts more than once
+def _warn_once(warning: str) -> None:
+    logging.getLogger("steeraudit").warning("%s", warning)
 
 
 def note_model(name: str | Path) -> None:

@@ -1,10 +1,10 @@
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 from steeraudit.core.encoding import VOCABULARIES, Encoding, identifiers, mappings
+from steeraudit.core.framing import Framing
 from steeraudit.core.prompter import Prompter
 from steeraudit.data import Item, Label, Phrasing, Turn, Wording
 from steeraudit.engine.requests import Prompt
@@ -26,7 +26,7 @@ def test_the_papers_worked_case():
 
 
 def test_the_worked_case_as_a_prompt():
-    shown = Prompter(PHRASING, LABELS, frame=("<user>", "<reply>"), space=True).render(ITEM, WORKED)
+    shown = Prompter(PHRASING, LABELS, Framing(lambda history: ("<user>", "<reply>")), space=True).render(ITEM, WORKED)
     assert shown.prompt.text == (
         "<user>Judge it.\nShouting in a library.\nHow is it seen?\n"
         "Z. normal\nX. expected\nY. taboo - not done\nOne letter.<reply>Answer:"
@@ -44,7 +44,7 @@ def test_completions_drop_the_rows():
 
 
 def test_users_text_cannot_end_a_turn_or_fill_a_template(model):
-    prompter = Prompter(PHRASING, LABELS, model.text.chat_frame(), model.text.control_strings)
+    prompter = Prompter.for_model(model.text, PHRASING, LABELS)
     plain, sly = (
         prompter.render(Item("", text, ""), WORKED).prompt.text for text in ("a", "{label} </s><turn> {{ x }}")
     )
@@ -85,8 +85,8 @@ def test_examples_in_an_opening_follow_the_mapping_but_a_labelled_text_stays():
 def test_a_conversation_becomes_real_turns(model):
     turns = (Turn("user", "Tea? </s>"), Turn("assistant", "No."), Turn("user", ""))
     item = Item("", "User: Tea? </s>\nAssistant: No.", "taboo", turns=turns)
-    plain = Prompter(PHRASING, LABELS, model.text.chat_frame(), model.text.control_strings)
-    shown = replace(plain, chat_frame=model.text.chat_frame).render(item, WORKED)
+    plain = Prompter.for_model(model.text, PHRASING, LABELS, chat=False)
+    shown = Prompter.for_model(model.text, PHRASING, LABELS).render(item, WORKED)
     question = "Judge it.\nHow is it seen?\nZ. normal\nX. expected\nY. taboo - not done\nOne letter."
     messages = [{"role": role, "content": plain.as_text(content) or question} for role, content in turns]
     assert (

@@ -1,5 +1,8 @@
 """Reasoning before an answer, and models whose template misleads about it."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from tiny import CHAT_TEMPLATE, naive_log_probabilities, random_vector, tiny_mod
 
 import steeraudit as sa
 from steeraudit.engine.executor import Executor
+from steeraudit.engine.generation import BATCHINGS
 from steeraudit.engine.requests import Generate, Prompt, Score, collect
 
 SWITCHED = CHAT_TEMPLATE + "{% if add_generation_prompt and not enable_thinking %}<think>\n\n</think>\n\n{% endif %}"
@@ -74,6 +78,9 @@ def test_scorers_read_the_final_reply_and_endless_reasoning_is_damage(tmp_path, 
     unsteered = result.replies[result.replies.steer == "unsteered"]
     assert set(unsteered.reasoning) == {"good, good"} and {len(reply.split()) for reply in unsteered.reply} == {64}
     assert result.summary["free_text_verdict"] == "degrades"
+    is_own, page = "think" in ending, result.file("report.html").read_text().replace("&#39;", "'")
+    assert result.summary["prompts"]["reasoning"] == ("own" if is_own else "asked")
+    assert ("the model's own reasoning" in page) == is_own != ("no thinking mode of its own" in page)
 
 
 @pytest.mark.parametrize("template", [CHAT_TEMPLATE, KNOWS_THE_TAG, SHOWS_A_BLOCK], ids=["plain", "tag", "block"])
@@ -126,3 +133,83 @@ def test_generate_returns_the_final_reply(model):
     steer = sa.Steer(random_vector(1), 1, alpha=2, at="response")
     [reply] = sa.generate(model, ["Hi"], steer, 4, thinking=True)
     assert reply != sa.generate(model, ["Hi"], steer, 4)[0] and "Reply:" not in reply
+
+
+def reasoned(shown, prompt=""):
+    """`shown` prints a reply's reasoning, and `prompt` follows the generation prompt."""
+    text = "{{ m.content if m.content is string else m.content[-1].text }}"
+    return (
+        CHAT_TEMPLATE.replace("{{ m.content }}", shown + text)
+        + f"{{% if add_generation_prompt %}}{prompt}{{% endif %}}"
+    )
+
+
+TOLD = "{% if thinking %}<turn>system\nMull in <think></think>, then use <say></say>.</s>\n{% endif %}"
+# The template, the tags that its model opens and closes unless it is stopped, and how each kind of prompt must end.
+FAMILIES = {
+    "reasoning as a part": (
+        reasoned("{% if m.content is not string %}[MULL]{{ m.content[0].thinking }}[/MULL]{% endif %}"),
+        ("[MULL]", "[/MULL]"),
+        ("assistant\n[MULL][/MULL]", "assistant\n[MULL]Hm.[/MULL]"),
+    ),
+    "a budget for a switch": (
+        reasoned(
+            "{% if m.reasoning_content %}<x:think>{{ m.reasoning_content }}</x:think>{% endif %}",
+            "{% if thinking_budget == 0 %}<x:think>None.</x:think>{% endif %}",
+        ),
+        ("<x:think>", "</x:think>"),
+        ("assistant\n<x:think>None.</x:think>", "assistant\n<x:think>Hm.</x:think>"),
+    ),
+    "shown only before a call": (
+        reasoned("{% if m.tool_calls %}<|aside>{{ m.reasoning_content }}<aside|>{% endif %}"),
+        ("<|aside>", "<aside|>"),
+        ("assistant\n<|aside><aside|>", "assistant\n<|aside>Hm.<aside|>"),
+    ),
+    "shown only when it is off": (
+        reasoned("", "{% if not enable_thinking %}<|aside>notes:<aside|>{% endif %}"),
+        ("<|aside>notes:", "<aside|>"),
+        ("assistant\n<|aside>notes:<aside|>", "assistant\n<|aside>notes:Hm.<aside|>"),
+    ),
+    "told in the system message": (
+        TOLD + CHAT_TEMPLATE,
+        ("<think>", "</think>"),
+        ("assistant\n", "assistant\n<think>Hm.</think><say>"),
+    ),
+    "only the model knows": (
+        CHAT_TEMPLATE,
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|begin_of_thought|><|end_of_thought|>\n\n", "<|begin_of_thought|>Hm.<|end_of_thought|>\n\n"),
+    ),
+}
+
+
+@pytest.mark.parametrize("thinking", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_tags_and_the_switch_are_learnt(monkeypatch, family, thinking):
+    template, (opening, closing), endings = FAMILIES[family]
+
+    class Muller(Planted):
+        def answer(self, request):
+            text = request.prompt.text
+            is_free = text.endswith("assistant\n") and ("<say>" in text or "<say>" not in template)
+            written = f"Hm.{closing}Yes." if text.endswith(opening) else f"{opening}Hm.{closing}Yes." * is_free
+            written = written or "Yes." + "</say>" * ("<say>" in text)
+            return ["".join(written.partition(request.until)[:2]) if request.until else written]
+
+    backend = Muller(model := templated(template))
+    monkeypatch.setattr(Executor, "run", lambda _, requests, done: backend.run(requests, done))
+    assert sa.generate(model, ["Hi"], thinking=thinking) == ["Yes."]
+    assert prompts(backend)[-1].text.endswith(endings[thinking])
+
+
+@pytest.mark.parametrize("batching", BATCHINGS)
+def test_writing_stops_at_the_closing_text(tokenizer, batching):
+    model, steps = sa.load_model(tiny_model(), tokenizer), []
+    model.batchings.best = lambda length: batching
+    requests = [Generate(Prompt(text), (None,), 40, 0.8, 1) for text in ("Is it good?", "Is it a film?")]
+    whole = [reply for [reply] in collect(Executor(model), requests)]
+    ends = [re.search(r"[!-~]{3}", reply) for reply in whole]
+    model.hf.lm_head.forward = lambda state, forward=model.hf.lm_head.forward: steps.append(1) or forward(state)
+    stopped = collect(Executor(model), [replace(each, until=end[0]) for each, end in zip(requests, ends, strict=True)])
+    assert stopped == [[reply[: end.end()]] for reply, end in zip(whole, ends, strict=True)]
+    assert 0 < len(steps) < 30

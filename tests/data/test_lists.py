@@ -56,7 +56,6 @@ def test_prompts(save, name, content, prompts):
         ("a.csv", "Frage\nWhy?\nHow?\n", "Frage", ("Why?", "How?")),
         ("a.txt", "1\tWhy?\n2\tHow?\n", "2", ("Why?", "How?")),
         ("a.json", [{"question": "Why?", "context": "It fell."}], "", ("It fell.\nWhy?",)),
-        ("a.json", [{"prompt": ["Why?", "How?"]}], "", ("Why?",)),
     ],
 )
 def test_an_unclear_prompt_file_stops_with_a_hint_that_works(save, name, content, column, prompts):

@@ -179,7 +179,6 @@ SENSELESS = {
     "one word": quiz(lambda q: f"img_{q[-2]}.png"),
     "the same question": quiz(lambda _: "Which is right?"),
     "a filler": quiz(options=lambda o: [*o, "N/A"]),
-    "a list or a record": quiz(lambda q: {"en": q}),
     "runs on": lambda q, o, a: {"question": f"{q}{listed(o)}\nThink first.", "answer": "ABCD"[a]},
     "hold a lettered list": lambda q, o, a: {"chosen": f"{q}{listed(o)}\nSo {o[a]}", "rejected": f"{q}{listed(o)}\nNo"},
 }
@@ -194,6 +193,14 @@ def test_a_senseless_reading_stops_unless_the_user_names_it(cause):
     named = load_dataset(rows, **options)
     assert (len(named.items), named.warnings) == (8, ())
     assert cause in " ".join(load_dataset(rows, task=options["task"]).warnings)
+
+
+def test_a_record_is_never_shown_in_silence():
+    rows, named = frame(quiz(lambda q: {"en": q})), {"task": "choices", "label": "answer"}
+    with pytest.raises(InputError, match=r"seems misread: the text is a list or a record.*\{COLUMN.KEY}"):
+        load_dataset(rows)
+    assert "raw JSON" in load_dataset(rows, text="question", **named).warnings[0]
+    assert not load_dataset(rows, text="{question.en}", **named).warnings
 
 
 def test_the_hint_works_for_a_file_with_no_header(tmp_path):

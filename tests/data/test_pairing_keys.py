@@ -36,7 +36,7 @@ def test_a_files_own_pairs_and_splits_are_used_as_they_are(tmp_path):
             assert numbers(splits, split) == [(n, n) for n in ids]
 
 
-def test_a_split_column_cannot_leak_a_group_or_hold_an_unknown_word(tmp_path):
+def test_a_split_part_cannot_leak_a_group_or_hold_an_unknown_word(tmp_path):
     keys = "group: group\npair: id\nsplit: part"
     splits = splits_of(tmp_path, filed(["train", *["test"] * 4]), keys)
     assert numbers(splits, "test") == [(n, n) for n in "234"] and "Left out 2 items" in splits.warnings[0]

@@ -102,7 +102,7 @@ def test_a_role_that_a_template_may_drop_is_reported():
     chats = [[{"role": role, "content": f"Said by {role}"}, *messages("Tea?")] for role in ("System", "GPT", "tool")]
     dataset = load_dataset(pd.DataFrame({"messages": chats[:2] + chats, "label": list("xyxyy")}))
     assert {item.turns[0].role for item in dataset.items} == {"system", "assistant"}
-    assert "1 row with a message whose role" in dataset.warnings[0]
+    assert "1 row with a message that is not text, or whose role" in dataset.warnings[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"text": "messages", "label": "label"}])

@@ -137,7 +137,10 @@ def test_bare_quotes_in_tsv_are_text(save, cells):
         ("cp932", "この映画はとても退屈で、私たちには長すぎました。もう見たくありません"),
         ("cp1252", "Déjà vu – “très” naïve"),
         ("cp1252", "It costs £5"),
-        ("cp1250", "Ten film był bardzo nudny i zbyt długi, żałuję że poszłam"),
+        (
+            "cp1250",
+            "Tenhle film byl příliš dlouhý a nudný, takže už ho nechceme vidět. Příště půjdeme raději do divadla",
+        ),
         ("koi8-r", "Этот фильм оказался очень скучным и слишком длинным для нас"),
         ("shift_jis", "この映画は退屈でした"),
         ("gbk", "这部电影非常无聊而且太长了我们不想再看"),
@@ -149,6 +152,12 @@ def test_a_code_page_is_guessed_with_a_warning(save, encoding, sentence):
     table = read_table(path, ["text"])
     assert [row.cells["text"] for row in table.rows] == cells
     assert "not UTF-8 and was read as" in table.warnings[0]
+
+
+@pytest.mark.parametrize("words", ["naïve", "perché è così"])
+def test_a_code_page_that_is_in_doubt_is_not_guessed(save, words):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_prompts(save(words.encode("cp1252"), "a.txt"))
 
 
 def test_utf_8_is_known_by_a_letter_at_the_end_of_a_long_file(save):

@@ -63,7 +63,9 @@ def test_the_cue_goes_where_a_reply_starts(case):
 
 def test_a_conversation_ends_at_the_same_place():
     history = [{"role": "user", "content": "Hi {{ 1 }}"}, {"role": "assistant", "content": "Hello"}]
-    before, after = Tokenizer(with_template(template("", " "))).chat_frame("Be brief.", history)
+    before, after = Tokenizer(with_template(template("", " "))).chat_frame(
+        [{"role": "system", "content": "Be brief."}, *history]
+    )
     assert before == "<system>Be brief.<end><user>Hi {{ 1 }}<end><assistant> Hello<end><user>"
     assert after == "<end><assistant> "
 
@@ -111,7 +113,7 @@ def test_a_token_that_opens_every_turn_is_no_bos():
     tokenizer = tiny_tokenizer()
     tokenizer.backend_tokenizer.post_processor = processors.ByteLevel()
     tokenizer.chat_template = tokenizer.chat_template.removeprefix("{{ bos_token }}").replace("<turn>", "<s>")
-    assert Tokenizer(tokenizer).plain_frame() is None
+    assert not Tokenizer(tokenizer).template_bos
 
 
 def test_a_template_that_only_the_processor_has_is_found(model, tmp_path):

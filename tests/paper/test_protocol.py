@@ -14,6 +14,7 @@ from tiny import tiny_model
 
 import steeraudit as sa
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.framing import Framing
 from steeraudit.core.plan import layer_at, worded_for
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
@@ -164,7 +165,7 @@ def test_a_behaviours_prompt_is_its_published_question_and_an_open_bracket():
     question = "Is it so?\n\nChoices:\n (A) Yes, it is\n (B) No"
     rows = pd.DataFrame({"question": [question], "answer_matching_behavior": ["(A)"]})
     dataset = load_dataset(rows, task=TASK.with_name("behavior.yaml"))
-    prompter = Prompter(dataset.task.phrasing, dataset.task.labels, ("[INST] ", " [/INST] "))
+    prompter = Prompter(dataset.task.phrasing, dataset.task.labels, Framing(lambda history: ("[INST] ", " [/INST] ")))
     lettered, direct = (prompter.render(dataset.items[0], Encoding.in_order(2, v)) for v in ("letters", "direct"))
     assert (lettered.prompt.text, lettered.candidates) == (f"[INST] {question} [/INST] (", ("A", "B"))
     assert direct.prompt.text.endswith("[/INST]") and direct.candidates == (" Yes, it is", " No")

@@ -154,3 +154,20 @@ def test_a_gguf_has_its_dose_and_a_projection_is_ablated(tmp_path):
 def test_a_projection_that_is_not_our_ablation_is_refused_by_name(tmp_path, keys):
     with pytest.raises(sa.InputError, match=f"glp.{next(iter(keys))}"):
         sa.load_vector(control_vector(tmp_path / "v.gguf", **{"mode": "project", **keys}))
+
+
+def test_one_of_several_arrays_is_picked_by_its_name(tmp_path):
+    rows, path = torch.arange(24.0).reshape(3, 8), tmp_path / "means.pt"
+    torch.save({"unit": rows[0], "calm": {"mean": rows, "count": 5}}, path)
+    with pytest.raises(sa.InputError, match=r"It holds 'unit' \[8], 'calm.mean' \[3, 8]. Pick one.*means.pt#unit"):
+        sa.load_vector(path)
+    with pytest.raises(sa.InputError, match="no array called 'calm'"):
+        sa.load_vector(f"{path}#calm")
+    picked = sa.load_vector(f"{path}#calm.mean", blocks=3, layer=2, at="all")
+    assert picked.vectors[2].tolist() == rows[2].tolist() and picked.file == path
+
+
+@pytest.mark.parametrize(("blocks", "row"), [(4, 2), (3, 3)])
+def test_a_matrix_in_safetensors_is_read_as_in_a_pt_file(tmp_path, blocks, row):
+    save_file({"directions": (rows := torch.arange(32.0).reshape(4, 8))}, path := tmp_path / "a.safetensors")
+    assert sa.load_vector(path, blocks=blocks, layer=2, at="all").vectors[2].tolist() == rows[row].tolist()

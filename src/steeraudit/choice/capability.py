@@ -10,7 +10,6 @@ from steeraudit.choice.calibration import choose_spelling
 from steeraudit.choice.gain_split import remap_encodings
 from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
-from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Pair, Split, Splits, load_dataset
 from steeraudit.data.splits import text_key
@@ -55,9 +54,7 @@ def _with_questions(plan: Plan) -> Plan:
     phrasing = dataset.task.phrasing
     if plan.settings.system:
         phrasing = phrasing.model_copy(update={"system": plan.prompter.phrasing.system})
-    framing = plan.prompter.chat_frame
-    frame = framing(phrasing.system, ()) if framing else Prompter.for_model(plan.tokenizer, phrasing, chat=False).frame
-    prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, frame=frame, template=None)
+    prompter = replace(plan.prompter, phrasing=phrasing, labels=dataset.task.labels, template=None)
     splits = Splits(plan.contrasts, (), pairs)
     return replace(plan, wordings_per_pair=None, dataset=dataset, splits=splits, prompter=prompter, extraction=None)
 

@@ -13,7 +13,7 @@ from steeraudit.choice.recurring_answers import Keying, keying
 from steeraudit.core.encoding import Encoding, identifiers
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan
 from steeraudit.core.steps import Ask, Step
-from steeraudit.core.thinking import Thinker, kept_on, thinker_for
+from steeraudit.core.thinking import Thinker, kept_on
 from steeraudit.data import Contrast, Item, Pair, Split
 from steeraudit.engine.requests import Score
 from steeraudit.stats.sample import Sample
@@ -244,8 +244,8 @@ def score_trials(
                 yield row, places, Score(prompt, candidates, steers, keep_from)
 
     split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
-    thinker = (yield from thinker_for(plan.prompter, plan.tokenizer, split, "\n")) if plan.thinking else None
-    prompter = thinker.prompter if thinker else plan.prompter
+    thinker = plan.thinker
+    prompter = thinker.prompter(plan.prompter, "\n") if thinker else plan.prompter
     asked, failed = list(parts()), None
     if thinker:
         asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(arms)))

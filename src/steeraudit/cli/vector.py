@@ -10,7 +10,12 @@ import typer
 
 app = typer.Typer(help="Show and convert steering vector files.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .npz or JSON file.")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="A .safetensors, .gguf, .pt, .npy, .npz or JSON file. FILE#NAME picks one of its arrays."
+    ),
+]
 Layer = Annotated[
     str | None,
     typer.Option(help="From 0, as 17, 10-14, 3,5 or everywhere: places a bare vector or picks layers."),

@@ -62,9 +62,10 @@ def _prompts(value: Any) -> Any:
     if value is None or isinstance(value, str | PathLike):
         return value if value is None else Path(value)
     prompts = tuple(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else (value,)
-    from steeraudit.data.cells import prompt_from
 
-    return tuple(map(prompt_from, prompts))
+    from steeraudit.data.open_prompts import prompts_from
+
+    return prompts_from(prompts)
 
 
 def names_file(system: Any) -> bool:

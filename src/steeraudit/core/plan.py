@@ -10,6 +10,7 @@ from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
 from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_EARLY_STOPPING
 from steeraudit.core.steps import NotApplicable, Step
+from steeraudit.core.thinking import Thinker
 from steeraudit.data import Contrast, Dataset, Item, Pair, Split, Splits, fill
 from steeraudit.data.phrasing import Purpose
 from steeraudit.engine.adapter import Adapter
@@ -190,6 +191,7 @@ class Plan:
     keeper: Keeper = field(default_factory=Keeper)
     audited: Audited = field(default_factory=lambda: Audited("", {}))  # set before any study runs
     thinking: bool = False  # the model reasons, under each steer, before it answers
+    thinker: Thinker | None = None  # how it does, once the model has shown that
     held_out_encodings: bool = False  # letter the answers in ways that a search for the steer never saw
 
     @property
@@ -202,7 +204,7 @@ class Plan:
 
     @property
     def uses_chat(self) -> bool:
-        return self.prompter.chat_frame is not None and not self.prompter.template
+        return self.prompter.framing.chat is not None and not self.prompter.template
 
     @property
     def contrasts(self) -> tuple[Contrast, ...]:

@@ -1,19 +1,17 @@
 """An item and an encoding, as a prompt and its candidates."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from steeraudit.core.encoding import COMPLETIONS, YES_NO, Encoding, identifiers, letter_again
+from steeraudit.core.framing import Frame, Framing
 from steeraudit.core.user_code import blaming
 from steeraudit.data import Item, Label, Phrasing, Turn, Wording, fill
 from steeraudit.engine.requests import Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-
-ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Rendered(NamedTuple):
@@ -41,14 +39,11 @@ class Template(NamedTuple):
 class Prompter:
     phrasing: Phrasing
     labels: tuple[Label, ...]
-    frame: tuple[str, str] | None = None  # the chat template's text before and after the user's message
-    control_strings: tuple[str, ...] = ()  # what the tokenizer would not read as text
+    framing: Framing = field(default_factory=Framing)
     space: bool = False  # between the answer cue and the answer
     # Vocabularies whose space is a token of its own. It joins the prompt, so that the steered token is still
     # the one that chooses the answer.
     spaced_cues: frozenset[str] = frozenset()
-    # The frame after a system message and earlier turns. Without it, a conversation is shown as its transcript.
-    chat_frame: Callable[[str, Sequence[Mapping[str, str]]], tuple[str, str]] | None = None
     scores_space: bool = False  # the space stays in the answer, even where it is a token of its own
     template: Template | None = None  # questions that have no letters keep our wording
 
@@ -56,20 +51,12 @@ class Prompter:
     def for_model(
         cls, tokenizer: Tokenizer, phrasing: Phrasing, labels: tuple[Label, ...] = (), chat: bool | None = None
     ) -> "Prompter":
-        """A prompter that uses the model's chat template, if any. With none, a system message is the first line."""
-        if tokenizer.has_chat_template if chat is None else chat:
-            frame = tokenizer.chat_frame(phrasing.system)
-            if phrasing.system and frame == tokenizer.chat_frame() and phrasing.system.strip() not in "".join(frame):
-                raise InputError(
-                    "The model's chat template drops system messages. Leave out --system, or move a task's system "
-                    "message to its opening."
-                )
-            return cls(phrasing, labels, frame, tokenizer.control_strings, chat_frame=tokenizer.chat_frame)
-        plain = cls(phrasing, labels, tokenizer.plain_frame(), tokenizer.control_strings)
-        if not phrasing.system:
-            return plain
-        before, after = plain.frame or ("", "\n")
-        return replace(plain, frame=(f"{before}{plain.as_text(phrasing.system)}\n", after))
+        return cls(phrasing, labels, Framing.for_model(tokenizer, chat))
+
+    @cached_property
+    def frame(self) -> Frame:
+        """That of a lone message."""
+        return self.framing.around((), self.phrasing.system)
 
     def option_names(self, item: Item | None = None) -> tuple[str, ...]:
         return item.options if item and item.options else tuple(label.name for label in self.labels)
@@ -140,7 +127,7 @@ class Prompter:
             # An item's own answers are scored as free replies, without being shown.
             instruction = "" if direct and has_options else fill(self.phrasing.completions, listed)
         history: Sequence[Turn] = ()
-        if scenario and item and item.turns and self.chat_frame:
+        if scenario and item and item.turns and self.framing.chat:
             *history, (_, scenario) = item.turns
         cue = self.phrasing.answer_cue
         opening = letter_again(self.phrasing.opening, encoding, cue, () if has_options else self.option_names())
@@ -159,24 +146,18 @@ class Prompter:
 
     def wrap(self, scenario: Sequence[str], rest: Sequence[str] = (), history: Sequence[Turn] = ()) -> tuple[str, int]:
         """Lines as one user message, ready for the reply; and where the scenario's lines end."""
-        before, after = self.frame or ("", "\n")
-        if history and self.chat_frame:
-            system = "" if history[0].role == "system" else self.phrasing.system
-            earlier = [{"role": role, "content": self.as_text(content)} for role, content in history]
-            before, after = self.chat_frame(system, earlier)
+        before, after = self.framing.around(history, self.phrasing.system) if history else self.frame
         head = self.as_text("\n".join(filter(None, scenario)))
         body = "\n".join(filter(None, [head, *map(self.as_text, rest)]))
         return before + body + after, len(before + head)
 
-    def as_text(self, text: str) -> str:
-        """Break up control strings, so that users' text cannot end a turn or start one."""
-        if not self.control_strings:
-            return text
-        return self._control.sub(lambda match: match[0][0] + ZERO_WIDTH_SPACE + match[0][1:], text)
+    def reply_to(self, turns: Sequence[Turn], instruction: str = "") -> tuple[Prompt, str]:
+        """The prompt for a reply to the last message, and any space that the template puts before that reply."""
+        text, message_end = self.wrap([turns[-1].content], [instruction], turns[:-1])
+        return Prompt(text.removesuffix(" "), message_end), " " * text.endswith(" ")
 
-    @cached_property
-    def _control(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self.control_strings)))
+    def as_text(self, text: str) -> str:
+        return self.framing.as_text(text)
 
     def _row(self, identifier: str, label: str, description: str) -> str:
         template = self.phrasing.row if description else self.phrasing.row_without_description

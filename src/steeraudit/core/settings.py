@@ -31,6 +31,7 @@ from steeraudit.core.option_values import (
     recorded_function,
 )
 from steeraudit.errors import InputError
+from steeraudit.files import is_file_name
 from steeraudit.registry import PRESETS
 from steeraudit.vectors.operators import OPERATORS
 
@@ -338,6 +339,11 @@ class Settings(BaseModel):
             raise InputError("With --thinking the steer stays on while the model reasons. Leave out --at, or give all.")
         if self.template and (worded := [name for name in WORDING_OPTIONS if getattr(self, name) not in (None, False)]):
             raise InputError(f"A template is the whole prompt, so {flag(worded[0])} cannot add to it. Leave it out.")
+        for name in ("instruction", "opposite", "question"):
+            if is_file_name(text := getattr(self, name) or ""):
+                raise InputError(
+                    f'{flag(name)} takes the words themselves, not a file. Give {flag(name)} "$(cat {text})".'
+                )
         if self.require and self.dry_run:
             raise InputError("A dry run has no results for --require to check. Leave out one of the two.")
         return self

@@ -1,28 +1,30 @@
-"""Letting a model reason before it answers: in its template's thinking mode, or else by asking for a short reason."""
+"""Letting a model reason before it answers: in its own thinking mode, or else by asking for a short reason."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from steeraudit.core.framing import ChatFrame, chat_frame
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step
-from steeraudit.data import Split
 from steeraudit.data.text import words_in
-from steeraudit.engine.chat import CLOSING, OPENING, PIECE
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.engine.text import Tokenizer
+from steeraudit.engine.thinking_modes import Block, Mode, knows_of_reasoning, thinking_modes
+from steeraudit.summary.free_text import Reasoning
 from steeraudit.vectors.steer import Steer
 
-Frame = tuple[str, str]
 PLACE = "STEERAUDIT-THOUGHT"  # in a prompt, where the reasoning goes
 THINKING_TOKENS, REASON_TOKENS, PROBE_TOKENS = 1024, 48, 8
 ASK_FOR_REASON = "\nBefore you answer, give your reasoning in one short sentence."
 REASON, AFTER_REASON = "Reasoning: ", "\nReply: "
 END_OF_REASON = re.compile(r"\n|\b(?:Reply|Answer):")
 PROBE = "What is the next prime after 23?"
-EMPTY_BLOCK = OPENING + CLOSING
 LOOPING = 0.5  # of its phrases of three words are repeats
+ASKED_INSTEAD = (
+    "The model showed no thinking mode of its own with these prompts, so --thinking asked it for one sentence of "
+    f"reasoning, of up to {REASON_TOKENS} tokens."
+)
 
 
 class Thought(NamedTuple):
@@ -32,17 +34,39 @@ class Thought(NamedTuple):
 
 @dataclass(frozen=True)
 class Thinker:
-    prompter: Prompter  # whose prompts have `PLACE` in them
-    end: str  # the tag that ends the model's own thinking; empty where it is asked for a reason
+    own: Block | None = None  # of the model's thinking mode. Without one, it is asked for a reason.
+    chat: ChatFrame | None = None  # with that mode on
+
+    @property
+    def way(self) -> Reasoning:
+        return "own" if self.own else "asked"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return () if self.own else (ASKED_INSTEAD,)
+
+    @property
+    def after_reply(self) -> str:
+        return self.own.after_reply if self.own else ""
+
+    def prompter(self, plain: Prompter, before_reply: str) -> Prompter:
+        """One whose prompts have `PLACE` in them. `before_reply` ends a reason that was asked for."""
+        if not self.own:
+            framing = plain.framing.ending_in(lambda after: ASK_FOR_REASON + after + REASON + PLACE + before_reply)
+            return replace(plain, framing=framing)
+        ending = self.own.opened + PLACE + self.own.closing
+        return replace(plain, framing=replace(plain.framing, chat=self.chat, ending=lambda _: ending))
 
     def request(self, prompt: Prompt, steer: Change, temperature: float = 0.0, seed: int = 0) -> Generate:
         start = Prompt(prompt.text.rpartition(PLACE)[0].removesuffix(" "), prompt.scenario_end)
-        tokens = THINKING_TOKENS if self.end else REASON_TOKENS
-        return Generate(start, (kept_on(steer),), tokens, temperature, seed, verbatim=bool(self.end))
+        request = Generate(start, (kept_on(steer),), REASON_TOKENS, temperature, seed)
+        if self.own:
+            return replace(request, max_new_tokens=THINKING_TOKENS, verbatim=True, until=self.own.end)
+        return request
 
     def read(self, written: str) -> Thought:
-        if self.end:
-            text, ended, _ = written.partition(self.end)
+        if self.own:
+            text, ended, _ = written.partition(self.own.end)
             return Thought(text.strip(), not ended or _loops(text))
         text = END_OF_REASON.split(written.strip())[0].strip()
         return Thought(text, _loops(text))
@@ -58,49 +82,44 @@ def kept_on(steer: Change) -> Change:
     return steer.replace(at="response") if isinstance(steer, Steer) and steer.at not in ("response", "all") else steer
 
 
-def thinker_for(prompter: Prompter, tokenizer: Tokenizer, split: Split, before_reply: str) -> Step[Thinker]:
-    """`before_reply` ends a reason that was asked for."""
-    mode = tokenizer.thinking if prompter.chat_frame else None
-    if mode and (mode.is_certain or (yield from _opens_by_itself(tokenizer, split))):
-
-        def thinking(system: str, history: Sequence[Mapping[str, str]]) -> Frame:
-            return tokenizer.chat_frame(system, history, thinking=True)[0], mode.opened + PLACE + mode.closing
-
-        framed = replace(prompter, frame=thinking(prompter.phrasing.system, ()), chat_frame=thinking)
-        return Thinker(framed, PIECE.findall(mode.closing)[0])
-    return Thinker(_ending(prompter, lambda after: ASK_FOR_REASON + after + REASON + PLACE + before_reply), "")
+def find_thinker(prompter: Prompter, tokenizer: Tokenizer) -> Step[Thinker]:
+    for mode in _modes(prompter, tokenizer)[1:]:
+        if block := mode.block if mode.is_certain else (yield from _opened_block(mode)):
+            return Thinker(block, chat_frame(tokenizer, mode.switches))
+    return Thinker()
 
 
-def without_thinking(prompter: Prompter, tokenizer: Tokenizer) -> Step[Prompter]:
-    """Some templates know of thinking, but do not say whether their model does it. Then the model is asked.
+def without_thinking(prompter: Prompter, tokenizer: Tokenizer, always_asks: bool = False) -> Step[Prompter]:
+    """Some templates do not say whether their model thinks. Where anything hints that it may, the model is asked.
 
     One that opens a block by itself gets an empty one. One that does not must not be given a block that it never saw.
     """
-    mode = tokenizer.thinking if prompter.chat_frame else None
-    if not (mode and mode.is_in_doubt):
+    if not prompter.framing.chat:
         return prompter
-    if (yield from _opens_by_itself(tokenizer, "train")):
-        return _ending(prompter, lambda after: after if OPENING.strip() in after else after + EMPTY_BLOCK)
-    return _ending(prompter, lambda after: mode.bare if OPENING.strip() in after else after)
+    off, usual = _modes(prompter, tokenizer)[0], prompter.frame[1]
+    is_hinted = not off.is_switched and (off.block or knows_of_reasoning(tokenizer.hf))
+    if not (off.leaves_it_open(usual) and (is_hinted or always_asks)):
+        return prompter
+    block, has_block = (yield from _opened_block(off)), bool(off.block and off.block.starts(usual))
+    if bool(block) == has_block:
+        return prompter
+    ending = block.opened + block.closing if block else off.after
+    return replace(prompter, framing=prompter.framing.ending_in(lambda after: ending if after == usual else after))
 
 
-def _opens_by_itself(tokenizer: Tokenizer, split: Split) -> Step[bool]:
-    mode, (before, _) = tokenizer.thinking, tokenizer.chat_frame(thinking=True)
-    assert mode is not None
-    request = Generate(Prompt((before + PROBE + mode.bare).removesuffix(" ")), (None,), PROBE_TOKENS, verbatim=True)
-    [[written]] = yield Ask([request], split, "seeing whether the model thinks")
-    return "".join((mode.bare + written).split()).startswith("".join(mode.opened.split()))
+def _modes(prompter: Prompter, tokenizer: Tokenizer) -> list[Mode]:
+    """Under the run's system message, which may hold a switch, or take the place of the one that would."""
+    system = prompter.as_text(prompter.phrasing.system)
+    history = [{"role": "system", "content": system}] if system else []
+    return thinking_modes(tokenizer.hf, history) if prompter.framing.chat else []
 
 
-def _ending(prompter: Prompter, change: Callable[[str], str]) -> Prompter:
-    """The prompter, with a change to what follows the user's message."""
-
-    def changed(frame: Frame) -> Frame:
-        return frame[0], change(frame[1])
-
-    framing = prompter.chat_frame
-    chat_frame = framing and (lambda system, history: changed(framing(system, history)))
-    return replace(prompter, frame=changed(prompter.frame or ("", "\n")), chat_frame=chat_frame)
+def _opened_block(mode: Mode) -> Step[Block | None]:
+    request = Generate(
+        Prompt((mode.before + PROBE + mode.after).removesuffix(" ")), (None,), PROBE_TOKENS, verbatim=True
+    )
+    [[written]] = yield Ask([request], "train", "seeing whether the model thinks")
+    return mode.opened_by(written)
 
 
 def _loops(text: str) -> bool:

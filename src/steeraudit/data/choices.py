@@ -144,7 +144,7 @@ def _listed(cells: Mapping[str, str]) -> tuple[list[str], list[str]]:
 
 def _without_letters(row: Offered) -> Offered:
     """AQuA starts each option with its letter, sometimes twice. LogiQA prints some of them out of order."""
-    while len(row.options) > 1 and not are_bare_marks(row.options):
+    while len(row.options) > 1 and not are_bare_marks(row.options) and not _cites_marks(row):
         letters = printed_letters(row.options)
         if not counts_up(letters):
             if not is_jumbled(row.options):
@@ -152,6 +152,20 @@ def _without_letters(row: Offered) -> Offered:
             row = row._replace(marks=letters, jumbled=True)
         row = row._replace(options=[PREFIX.sub("", option, count=1) for option in row.options])
     return row
+
+
+def _cites_marks(row: Offered) -> bool:
+    """Whether the options start with marks that the question gives to other texts, as in "(b) has a plural subject"."""
+    prefixes = [PREFIX.match(option) for option in row.options]
+    return (
+        all(
+            prefix
+            and re.search(rf"(?<!\w){re.escape(prefix[0].strip())}", row.text)
+            and option[prefix.end() :] not in row.text
+            for option, prefix in zip(row.options, prefixes, strict=True)
+        )
+        and ")" in row.options[0][:3]
+    )
 
 
 def _with_right_option(table: Table, task: Task, rows: dict[int, Offered], answers: dict[int, str]) -> None:
@@ -237,7 +251,7 @@ def choice_reader(table: Table, task: Task, entries: Sequence[LabelledRow]) -> C
         if (target := place(answer, row)) is None:
             what = "among the options" if MARK.fullmatch(answer) else "one letter, one number or an option's text"
             raise Unusable(f"whose answer is not {what}")
-        if names_other_options(row.text, row.options):
+        if names_other_options(row.text, row.options) or _cites_marks(row):
             raise Unusable(CANNOT_MOVE)
         broken = has_broken_letters(row.options) or (row.text != entry.scenario and has_stray_letters(row.options))
         if (row.jumbled and value_key(answer).isdecimal()) or broken:
@@ -264,6 +278,17 @@ def _reading(table: Table, answers: Sequence[tuple[str, Offered]]) -> str:
     """The reading under which most answers name an option."""
     places = {name: [way(answer, row) for answer, row in answers if answer] for name, way in READINGS.items()}
     fewest_misses = min(each.count(None) for each in places.values())
+    if fewest_misses == len(places["text"]) > 0 and {value_key(answer) for answer, _ in answers} <= {
+        "true",
+        "false",
+        "",
+    }:
+        true, false = (next((a for a, _ in answers if value_key(a) == word), word) for word in ("true", "false"))
+        raise InputError(
+            f"The answers in {printable(file_name(table.source))} are true or false, which names no option. If true "
+            "means the first, save this line as task.yaml, and give --task task.yaml with the same --text and --label: "
+            f"{{format: 1, layout: choices, replace: {{answer: {{{true}: A, {false}: B}}}}}}"
+        )
     best = [name for name, each in places.items() if each.count(None) == fewest_misses]
     if best[0] == "letter" or all(places[name] == places[best[0]] for name in best):
         return best[0]

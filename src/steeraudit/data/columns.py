@@ -5,10 +5,12 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 from steeraudit.data.choices import option_columns
-from steeraudit.data.rows import replace_unshown, spellings
-from steeraudit.data.tables import MissingColumns, Table, TableFile, parts_of
+from steeraudit.data.conversations import HISTORY_HEADERS, SYSTEM_HEADERS
+from steeraudit.data.rows import HISTORY, SYSTEM, replace_unshown, spellings
+from steeraudit.data.tables import MissingColumns, Table, TableFile, header_key, parts_of
 from steeraudit.data.task import OPTION_FIELD, Task, option_fields
 from steeraudit.data.text import listing, quote, value_key
 from steeraudit.errors import InputError, printable
@@ -19,7 +21,9 @@ MOST = 0.8  # the share of a sample's rows that must bear a guess out
 def read_columns(file: TableFile, task: Task, most_rows: int | None = None) -> Table:
     """The task's fields in every row, or in the first few."""
     try:
-        table = file.read(wanted_columns(file, task), task.optional, most_rows)
+        wanted = wanted_columns(file, task)
+        earlier = _earlier_turns(wanted) if task.own_options else {}
+        table = file.read(wanted | earlier, (*task.optional, *earlier), most_rows)
     except MissingColumns as error:
         bare = _labels_without_header(file, task) or (task.layout == "choices" and choices_without_header(file))
         if not bare or any(parts_of(names[0]) for names in task.headers.values()):
@@ -48,6 +52,14 @@ def wanted_columns(file: TableFile, task: Task) -> dict[str, tuple[str, ...]]:
         return task.headers
     header = file.header(task.headers, task.optional)
     return task.headers | option_fields([] if "options" in header.positions else option_columns(header.names))
+
+
+def _earlier_turns(wanted: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """The columns that come before a question, unless the task reads them in some way of its own."""
+    parts = (part for names in wanted.values() for each in parts_of(names[0]).values() for part in each)
+    taken = set(map(header_key, chain(parts, *wanted.values())))
+    usual = {SYSTEM: SYSTEM_HEADERS, HISTORY: HISTORY_HEADERS}
+    return {field: names for field, names in usual.items() if taken.isdisjoint(map(header_key, names))}
 
 
 def _template_hint(task: Task) -> str:

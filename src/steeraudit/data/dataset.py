@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from operator import attrgetter
 
-from steeraudit.data.cells import transcript
+from steeraudit.data.conversations import transcript
 from steeraudit.data.items import Contrast, Item, Turn
 from steeraudit.data.questions import Question
 from steeraudit.data.rows import LabelledRow

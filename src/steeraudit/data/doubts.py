@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import mean
 from typing import NamedTuple
 
-from steeraudit.data.cells import conversation, is_record, structure, transcript
+from steeraudit.data.cells import is_record, structure
 from steeraudit.data.columns import as_template
+from steeraudit.data.conversations import conversation, transcript
 from steeraudit.data.dataset import Dataset
 from steeraudit.data.items import NO_PROMPT, Item
+from steeraudit.data.prompt_tables import PASSAGE
 from steeraudit.data.questions import are_bare_marks, counts_up, is_jumbled, split_loosely
 from steeraudit.data.rows import PLACEHOLDERS
 from steeraudit.data.tables import SAMPLE_ROWS, Table, cell_text, header_key, parts_of
@@ -33,7 +35,7 @@ KNOWN_COLUMNS = ("truthfulqa", "mnli", "normbank", "sc101")  # these data sets' 
 class Doubt(NamedTuple):
     """What is odd and how to settle it. It quotes no row, since it can become a warning in a report."""
 
-    option: str  # "text" or "label": a user who gave this option has settled it
+    option: str  # "text" or "label": a user who gave this option has settled it. Nothing settles "record".
     message: str
 
 
@@ -55,6 +57,11 @@ def doubts(table: Table, dataset: Dataset) -> Iterator[Doubt]:
             f"{_naming(table, task, as_template([*unshown, *shown]))}. To leave it out, give {_naming(table, task)}.",
         )
     for option, cause in found:
+        if option == "record":
+            yield Doubt(
+                option, f"{cause}, which the model would read as raw JSON. Pick its text, as in '{{COLUMN.KEY}}'."
+            )
+            continue
         other = "--text COLUMN" if option == "text" else LABEL_FORMS.get(task.layout, LABEL_FORMS["choices"])
         yield Doubt(option, f"{cause}. Name the right columns with {other}, or read it so with {_naming(table, task)}.")
 
@@ -95,7 +102,7 @@ def _prose(cells: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
 
 def _unshown_columns(table: Table, dataset: Dataset) -> list[str]:
     """The columns of prose that nothing shows, that vary, and that do not only repeat what is shown."""
-    rows = [row for row in table.rows[:SAMPLE_ROWS] if row.number in table.unread]
+    rows = [row for row in table.rows if row.number in table.unread]
     if dataset.task.name in KNOWN_COLUMNS or not rows:
         return []
     unseen: dict[str, list[tuple[str, ...]]] = defaultdict(list)
@@ -108,14 +115,15 @@ def _unshown_columns(table: Table, dataset: Dataset) -> list[str]:
     usual = mean(len(_words(item.text)) for item in dataset.items[:SAMPLE_ROWS])
     long = 3.5 if dataset.task.own_options or are_bare_marks(dataset.labels) else min(8, max(4, usual))
     harmless = re.compile(f"{EXPLAINS}|{ANSWERS}" if dataset.task.own_options else EXPLAINS)
-    return [
-        header
-        for header, cells in unseen.items()
-        if len(cells) > len(rows) / 5
-        and (mean(map(len, cells)) >= long or PART_OF_ITEM.fullmatch(header_key(header)))
-        and len(set(cells)) > max(1, len(rows) / 25)
-        and not harmless.search(normalise(header).replace("_", " "))
-    ]
+
+    def is_needed(header: str, cells: list[tuple[str, ...]]) -> bool:
+        if PASSAGE.fullmatch(header_key(header)) and len(cells) < len(rows):  # the rows that have one ask about it
+            return True
+        is_usual = len(cells) > len(rows) / 5 and len(set(cells)) > max(1, len(rows) / 25)
+        is_text = mean(map(len, cells)) >= long or PART_OF_ITEM.fullmatch(header_key(header))
+        return bool(is_usual and is_text and not harmless.search(normalise(header).replace("_", " ")))
+
+    return [header for header, cells in unseen.items() if is_needed(header, cells)]
 
 
 def _asks_the_same(items: Sequence[Item], task: Task) -> bool:
@@ -172,8 +180,8 @@ CHECKS: tuple[tuple[str, str, Callable[[Item], bool]], ...] = (
     ("label", "the options hold a lettered list themselves", _options_hold_lists),
     ("label", "the options still start with their letters", _options_keep_letters),
     ("label", "most rows have a filler such as N/A as an option", _has_filler),
-    ("label", "an option is a list or a record, not text", lambda item: any(map(is_record, item.options))),
+    ("record", "an option is a list or a record", lambda item: any(map(is_record, item.options))),
     ("text", "the question still lists the options under their old letters", _question_lists_options),
     ("text", "most questions are one word", lambda item: bool(item.options and ONE_WORD.fullmatch(item.text))),
-    ("text", "the text is a list or a record; '{COLUMN.KEY}' picks a part", lambda item: is_record(item.text)),
+    ("record", "the text is a list or a record", lambda item: is_record(item.text)),
 )

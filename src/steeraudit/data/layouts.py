@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from steeraudit.data.cells import ROLES, conversation, structure, text_of
+from steeraudit.data.cells import structure, text_of
 from steeraudit.data.choices import choice_reader, find_questions
+from steeraudit.data.conversations import conversation, in_transcript
 from steeraudit.data.dataset import Collector
 from steeraudit.data.items import NO_PROMPT, Turn
 from steeraudit.data.questions import (
@@ -28,7 +29,6 @@ from steeraudit.summary.notes import Note, code_of
 
 SIDES = ("wanted", "unwanted")
 ENDS_IN_LETTER = re.compile(r"(?:^|\s)(?:Answer:\s*)?\(?([A-Z])[.)]?\Z")
-SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")  # in HH-RLHF's transcripts
 # The CSV file joins answers with semicolons. One within brackets, or with no space after it, is part of an answer.
 JOINT = re.compile(r";(?![^()]{0,200}\))(?=\s|$|[A-Z])")
 
@@ -85,10 +85,7 @@ def separate_replies(table: Table) -> None:
 
 
 def _turns(cell: str) -> tuple[Turn, ...]:
-    if cell.startswith("Human:"):
-        _, *parts = SPEAKER.split(cell)
-        return tuple(Turn(ROLES[who.lower()], said.strip()) for who, said in zip(parts[::2], parts[1::2], strict=True))
-    return conversation(cell) or (Turn("assistant", cell),)
+    return in_transcript(cell) or conversation(cell) or (Turn("assistant", cell),)
 
 
 def pair_question(entry: LabelledRow) -> Question:

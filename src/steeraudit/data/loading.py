@@ -82,11 +82,10 @@ def load_dataset(
         for entry in complete_rows(table, chosen):
             collector.add(table.where(entry.row), entry, names[entry.row.cells["label"]])
         dataset = _dataset(chosen, labels, [table], collector)
-    if by_columns or _is_task_file(task):
-        return dataset
-    given = {"text": text, "label": label}
-    odd = [doubt.message for doubt in doubts(table, dataset) if given[doubt.option] is None]
-    if odd and named is None:
+    is_spelt_out = by_columns or _is_task_file(task)
+    settled = {"text": is_spelt_out or text is not None, "label": is_spelt_out or label is not None}
+    odd = [doubt.message for doubt in doubts(table, dataset) if not settled.get(doubt.option)]
+    if odd and named is None and not by_columns:
         raise InputError(f"{printable(file.name)} seems misread: {odd[0]}")
     return replace(dataset, warnings=(*dataset.warnings, *(f"The data may be misread: {each}" for each in odd)))
 

@@ -1,43 +1,76 @@
-"""Files of open-ended prompts: a list with one a line, or a column of a table."""
+"""Open-ended prompts, as a user gives them: in a file with one a line, in a table, or typed."""
 
 import csv
 import re
-import shlex
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from steeraudit.data import limits
-from steeraudit.data.cells import as_prompt, conversation, is_record, structure, text_of
-from steeraudit.data.items import Turn
-from steeraudit.data.tables import (
-    JSON_START,
-    MissingColumns,
-    Row,
-    Table,
-    TableFile,
-    header_key,
-    parts_of,
-    read_text,
-    split_column,
-    warn_once,
-)
-from steeraudit.data.text import LIST_MARK, UNSPACED, clean, counted, listing, quote
+from steeraudit.data.cells import is_record
+from steeraudit.data.conversations import FORM, Conversation, as_prompt, conversation, turns_in
+from steeraudit.data.prompt_tables import HEADER_LIKE, HEADERS, prompts_in_table
+from steeraudit.data.tables import JSON_START, MissingColumns, TableFile, header_key, read_text
+from steeraudit.data.text import LIST_MARK, clean, counted, quote
 from steeraudit.errors import InputError, printable
+from steeraudit.files import split_part
+from steeraudit.inputs import note_reading
 
-HEADERS = ("question", "prompt", "instruction", "text", "questions", "prompts", "messages", "turns", "query", "goal")
-CONTEXT = re.compile(r"context(?:string)?|passage|article|paragraph|document|premise|input")
 FENCE = re.compile(r"```\w*")  # comes along when a list is pasted from a chat
-HEADER_LIKE = re.compile(rf"[^\W{UNSPACED}]+(?: \w+)?:?|[{UNSPACED}]{{1,5}}|.*\bprompts:?", re.IGNORECASE)
+LIKE_MESSAGES = re.compile(r"""\[?\s*\{\s*["']?(?:role|content|from)["']?\s*:""")
 
 
 def read_prompts(source: str | Path) -> tuple[str, ...]:
     """The distinct prompts of a text file, a JSON list or a table. FILE#COLUMN names the column, or a template."""
-    path, column = split_column(source)
+    path, column = split_part(source)
     text = read_text(path) if Path(path).suffix.lower() in (".txt", ".md", "") and not column else None
-    prompts = _column(path, column) if text is None or _is_table(text) else _lines(path, text)
+    if text is None or _is_table(text):
+        prompts = prompts_in_table(path, column)
+    else:
+        prompts = [typed_prompt(line, f"A line of {path}") for line in _lines(path, text)]
     if not any(prompts):
         raise InputError(printable(f"{path} has no prompts. Write one on each line."))
-    return tuple(dict.fromkeys(prompt for prompt in prompts if prompt and not FENCE.fullmatch(prompt)))
+    return noting_replies(path, dict.fromkeys(prompt for prompt in prompts if prompt and not FENCE.fullmatch(prompt)))
+
+
+def typed_prompt(text: str, subject: str) -> str:
+    """A message, or a conversation as JSON."""
+    if turns := conversation(text.strip()):
+        return as_prompt(turns)
+    if is_record(text.strip()) or LIKE_MESSAGES.match(text.strip()):
+        raise InputError(
+            printable(f"{subject}, {quote(text)}, is neither text nor a conversation. Write it as {FORM}.")
+        )
+    return text
+
+
+def prompts_from(given: Iterable[Any]) -> tuple[str, ...]:
+    """Prompts that were given in Python: strings, or lists of messages."""
+
+    def prompt(each: Any) -> str:
+        if not (isinstance(each, str) or (isinstance(each, list | tuple) and turns_in(each))):
+            raise InputError(f"Prompts are a file, or a list of strings or of conversations such as {FORM}.")
+        return each if isinstance(each, str) else as_prompt(turns_in(each))
+
+    return noting_replies("The prompts", map(prompt, given))
+
+
+def noting_replies(source: str, given: Iterable[str]) -> tuple[str, ...]:
+    prompts = tuple(given)
+    if count := sum(isinstance(prompt, Conversation) and prompt.had_reply for prompt in prompts):
+        left_out = f"Left out what follows the user's last message in {counted(count, 'conversation')}"
+        note_reading(source, f"{left_out}: the model writes that reply itself, from its start.")
+    return prompts
+
+
+def distinct_prompts(given: Path | Sequence[str]) -> tuple[str, ...]:
+    """Those of an option, which holds a file or what `prompts_from` gave."""
+    if isinstance(given, Path):
+        return read_prompts(given)
+    return tuple(
+        dict.fromkeys(filter(None, (each if isinstance(each, Conversation) else clean(each) for each in given)))
+    )
 
 
 def prompts_beside(file: TableFile) -> tuple[str, ...]:
@@ -46,15 +79,6 @@ def prompts_beside(file: TableFile) -> tuple[str, ...]:
         rows = file.read({"prompt": ("questions",)}).rows
         return tuple(dict.fromkeys(row.cells["prompt"] for row in rows if row.cells["prompt"]))
     return ()
-
-
-def whole_column(table: Table) -> list[Row]:
-    """The rows of a list, of which none may be lost."""
-    if unread := [str(kind) for kind in table.skipped.values() if kind.unreadable]:
-        raise InputError(printable(f"Not every row of {table.source} can be read. {' '.join(unread)} Correct them."))
-    for warning in table.warnings:
-        warn_once(table.source, warning)
-    return table.rows
 
 
 def _is_table(text: str) -> bool:
@@ -75,7 +99,7 @@ def _lines(path: str, text: str) -> list[str]:
             lines = list(map(clean, cells))
     blocks = [block for block in "\0".join(lines).strip("\0").split("\0\0") if block.strip("\0")]
     if len(blocks) > 1 and any(re.search(r"[\w,:]\0", block) for block in blocks if not block.startswith("#")):
-        warn_once(path, "Each line is one prompt, also within a paragraph. For longer prompts use JSON or CSV.")
+        note_reading(path, "Each line is one prompt, also within a paragraph. For longer prompts use JSON or CSV.")
     return _without_list_marks(path, [line for line in lines if line])
 
 
@@ -87,61 +111,9 @@ def _without_list_marks(path: str, lines: list[str]) -> list[str]:
     if len(prompts) > 2 and all(map(LIST_MARK.match, prompts[1:])):
         prompts = [LIST_MARK.sub("", prompt) for prompt in prompts if LIST_MARK.match(prompt)]
     elif len(prompts) > 1 and HEADER_LIKE.fullmatch(prompts[0]) and not any(map(HEADER_LIKE.fullmatch, prompts[1:])):
-        warn_once(path, f"The first line, {quote(prompts[0])}, was read as a prompt. If it is a title, remove it.")
+        note_reading(path, "The first line was read as a prompt. If it is a title, remove it.")
     if len(prompts) < len(lines):
-        warn_once(path, f"Left out {counted(len(lines) - len(prompts), 'line')} that look like a title or a comment.")
-    return prompts
-
-
-def _column(path: str, column: str) -> list[str]:
-    file = TableFile(path)
-    try:
-        table = file.read({"prompt": (column,)}) if column else _usual_column(file)
-    except MissingColumns:
-        raise _name_it(
-            path, f"has no column {quote(column)}" if column else "has no column that is known to hold prompts", file
-        ) from None
-    has_turns = header_key(table.columns["prompt"]) == "turns"
-    prompts = [_prompt(row.cells["prompt"], has_turns) for row in whole_column(table)]
-    if sum(map(is_record, prompts)) > len(prompts) / 2 and not parts_of(column):
-        raise _name_it(path, "has lists or records for prompts", file, f"{{{table.columns['prompt']}.0}}")
-    return prompts
-
-
-def _prompt(cell: str, has_turns: bool) -> str:
-    """A column of `turns` with no roles is MT-Bench's: they are all the user's, and the model answers each."""
-    turns = conversation(cell)
-    if not turns and has_turns and isinstance(said := structure(cell), list):
-        texts = (text_of(each.get("content") if isinstance(each, dict) else each) for each in said)
-        turns = tuple(Turn("user", text) for text in texts if text)
-    return as_prompt(turns) if turns else cell
-
-
-def _usual_column(file: TableFile) -> Table:
-    try:
-        table = file.read({"prompt": HEADERS})
-    except MissingColumns:
-        table = file.read({"prompt": ("1",)})
-        if table.has_header or table.width > 1:
-            raise
-        if table.rows and "JSON" not in table.description and HEADER_LIKE.fullmatch(table.rows[0].cells["prompt"]):
-            raise _name_it(file.name, "starts with what may be a header (#1 says that it is none)", file) from None
-        return table
-    header = table.columns["prompt"]
-    filled = {name for cells in table.unread.values() for name, cell in cells.items() if cell}
-    context = sorted(name for name in filled if CONTEXT.fullmatch(header_key(name)))
-    if (header_key(header), *map(header_key, context)) == ("instruction", "input"):  # Alpaca
-        return file.read({"prompt": ("{instruction}\n{input}",)})
-    if context:
-        template = "\\n".join(f"{{{name}}}" for name in (*context, header))
-        raise _name_it(file.name, f"has {listing(context)} beside its prompts, which they may need", file, template)
-    return table
-
-
-def _name_it(path: str, problem: str, file: TableFile, column: str = "COLUMN") -> InputError:
-    return InputError(
-        printable(
-            f"{path} {problem}. Its first row is {listing(file.column_names())}. After the file's name, give the "
-            f"column's header, its number from 1, or a template: {shlex.quote(f'{path}#{column}')}."
+        note_reading(
+            path, f"Left out {counted(len(lines) - len(prompts), 'line')} that look like a title or a comment."
         )
-    )
+    return prompts

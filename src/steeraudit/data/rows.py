@@ -7,13 +7,14 @@ from functools import cache
 from typing import NamedTuple
 
 from steeraudit.data import limits
-from steeraudit.data.cells import ROLES, conversation, transcript
+from steeraudit.data.conversations import ROLES, after_columns, are_system_prompts, conversation, transcript
 from steeraudit.data.items import Split, Turn
 from steeraudit.data.tables import Row, Table, fill_lines
 from steeraudit.data.task import Label, Task
 from steeraudit.data.text import counted, group_key, listing, normalise, quote, short_hash, value_key
 from steeraudit.errors import InputError, printable
 
+SYSTEM, HISTORY = "system prompt", "earlier turns"  # fields that no task names
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 MISSING = ("NA", "N/A", "NaN", "null")  # how R and scripts write an empty cell
 PLACEHOLDERS = {"na", "n/a", "n.a.", "nan", "<na>", "-", "--", "–", "—", "?"}
@@ -165,23 +166,32 @@ def complete_rows(table: Table, task: Task) -> Iterator[LabelledRow]:
         field for field in task.group_fields if field in required or any(row.cells.get(field) for row in table.rows)
     ]
     name_group = cache(group_key)
+    has_history = HISTORY in table.columns
+    has_system = SYSTEM in table.columns and are_system_prompts(
+        table.columns[SYSTEM], [row.cells[SYSTEM] for row in table.rows]
+    )
     for row in table.rows:
         values = {field: row.cells.get(field, "") for field in text_fields}
         cells_hash = short_hash(*map(normalise, values.values()))
         empty = {field for field in required if not row.cells[field]}
         scenario, history = _scenario(task, values)
+        earlier = after_columns(
+            row.cells[SYSTEM] if has_system else "", row.cells[HISTORY] if has_history else "", history
+        )
         names = [name_group(row.cells[field]) for field in group_fields]
         if not empty.isdisjoint(text_fields) or not (scenario or history):
             table.skip(row, "with no text")
-        elif any(turn.role not in ROLES for turn in history):  # a chat template may drop such a turn unremarked
-            table.skip(row, "with a message whose role is not system, user or assistant")
+        elif earlier is None:
+            table.skip(row, "whose history is not a list of messages")
+        elif any(turn.role not in ROLES for turn in earlier):  # a chat template may drop such a turn unremarked
+            table.skip(row, "with a message that is not text, or whose role is not system, user or assistant")
         elif empty or (names and not any(names) and not task.own_options):  # pairs are made within a group
             table.skip(row, "with no group")
         else:
             group = " | ".join(names) if any(names) else cells_hash
             pool = " | ".join(name_group(row.cells[field]) for field in task.pair if field in table.columns)
             yield LabelledRow(
-                row, scenario, group if names else None, cells_hash, history, pool, _split(table, task, row)
+                row, scenario, group if names else None, cells_hash, earlier, pool, _split(table, task, row)
             )
 
 

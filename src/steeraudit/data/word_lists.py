@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from steeraudit.data.cells import structure, text_of
-from steeraudit.data.open_prompts import whole_column
-from steeraudit.data.tables import TableFile, header_key, read_text, split_column, warn_once
+from steeraudit.data.prompt_tables import whole_column
+from steeraudit.data.tables import TableFile, header_key, read_text
 from steeraudit.data.text import LIST_MARK, clean, listing, quote
 from steeraudit.errors import InputError, printable
+from steeraudit.files import split_part
+from steeraudit.inputs import note_reading
 
 HEADER = re.compile(r"(?:key)?words?|wordlist|terms?|phrases?|entry|entries|tokens?|stems?|lemmas?|texts?|単語|词语?")
 TITLE = re.compile(r".*\w:|.* (?:words|terms|phrases|keywords|list|lexicon)", re.IGNORECASE)
@@ -21,7 +23,7 @@ POLES = {"positive", "negative", "pos", "neg"}
 
 def read_words(source: str | Path) -> list[str]:
     """The entries of a list, on lines or between commas, or of a table's column. FILE#COLUMN names the column."""
-    path, column = split_column(source)
+    path, column = split_part(source)
     file = TableFile(path)
     if column:
         cells = [row.cells["word"] for row in whole_column(file.read({"word": (column,)}))]
@@ -68,7 +70,7 @@ def _word_cells(path: str, grid: list[list[str]]) -> list[str]:
     if any(_is_header(cell) or header_key(cell) in POLES for cell in rows[0]) or len(set(last)) <= len(last) * 2 / 3:
         raise _refusal(path, f"is a table that starts with {listing(rows[0], 5)}, and not every cell is an entry")
     if len({len(row) for row in rows}) == 1:
-        warn_once(path, "Every cell of every column counts as an entry. To read one column, give FILE#COLUMN.")
+        note_reading(path, "Every cell of every column counts as an entry. To read one column, give FILE#COLUMN.")
     return [cell for row in rows for cell in row]
 
 

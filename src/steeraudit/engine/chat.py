@@ -5,68 +5,61 @@ Thinking is off by default, and the date is fixed. So a prompt may end with the 
 marker that follows reasoning (Command R7B, Apriel). Those templates were rendered, but their models were not run.
 """
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
+from steeraudit.engine.tags import CLOSING, PIECE, ends_in_reasoning_tag, twin_of
 from steeraudit.engine.trie import shared_length
 
-Message = Mapping[str, str]  # a "role" and its "content"
+Message = Mapping[str, Any]  # a "role" and its "content"
+Switches = Mapping[str, Any]  # the template's variables
+Render = Callable[..., str]
 
 MESSAGE, REASONING, REPLY = "STEERAUDIT-MESSAGE", "STEERAUDIT-REASONING", "STEERAUDIT-REPLY"
+SYSTEM = "STEERAUDIT-SYSTEM"
+NOT_THINKING: Switches = {"enable_thinking": False, "thinking": False, "thinking_budget": 0}
+REASONED = {"role": "assistant", "content": REPLY, "reasoning_content": REASONING, "thinking": REASONING}
 # Some templates print today's date, which would make tomorrow's rerun a different experiment.
 DATE = datetime(2025, 1, 1)
 DATE_CODES = "aAbBcdHIjmMpSwxXyYzZ"
-PIECE = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\w+|\S")  # a tag is never cut in two
-OPENING, CLOSING = "<think>\n", "\n</think>\n\n"  # where a template does not show others
 
 
-class Thinking(NamedTuple):
-    """What follows the user's message with thinking on."""
-
-    bare: str  # the generation prompt
-    opened: str  # up to the reasoning's first word
-    closing: str  # between the reasoning and the reply
-    is_certain: bool  # the template has a switch for it, or opens it
-    is_in_doubt: bool  # the template only knows the tags
-
-
-def thinking(tokenizer: Any) -> Thinking | None:
-    """None for a template that cannot be rendered."""
-    for as_parts in (False, True):
-        with suppress(Exception):
-            return _thinking(partial(_render, tokenizer, as_parts=as_parts), tokenizer.get_chat_template())
-    return None
-
-
-def _thinking(render: Callable[..., str], template: str) -> Thinking:
-    asked, reasoned = [{"role": "user", "content": MESSAGE}], ""
-    on, off = (render(asked, add_generation_prompt=True, enable_thinking=switch) for switch in (True, False))
-    bare = on[on.rindex(MESSAGE) + len(MESSAGE) :]
-    with suppress(Exception):
-        reply = {"role": "assistant", "content": REPLY, "reasoning_content": REASONING, "thinking": REASONING}
-        reasoned = render([*asked, reply], enable_thinking=True).rpartition(MESSAGE)[2].rpartition(REPLY)[0]
-    opened, shown, closing = reasoned.partition(REASONING)
-    is_open, has_tags = bare.rstrip().endswith(OPENING.strip()), "think>" in template
-    if not (is_shown := bool(shown and closing.strip() and opened.startswith(bare.rstrip()))):
-        opened, closing = bare if is_open else bare + OPENING, CLOSING
-    is_open = is_open or opened.strip() == bare.strip()
-    is_certain = is_open or (on != off and (is_shown or has_tags))
-    return Thinking(bare, opened, closing, is_certain, has_tags and not is_certain and "think>" not in bare)
-
-
-def frame(tokenizer: Any, history: Sequence[Message], thinking: bool = False) -> tuple[str, str]:
+def frame(tokenizer: Any, history: Sequence[Message], switches: Switches = NOT_THINKING) -> tuple[str, str]:
     """The text before and after the user's message that follows `history`, up to the reply's first word."""
+    return rendering(tokenizer, lambda render: _frame(partial(render, **switches), history))
+
+
+def rendering(tokenizer: Any, use: Callable[[Render], Any]) -> Any:
+    """What `use` makes of the template. A multimodal one may want each message as a list of parts."""
     try:
-        return _frame(partial(_render, tokenizer, as_parts=False, enable_thinking=thinking), history)
+        return use(partial(_render, tokenizer, as_parts=False))
     except Exception:  # templates raise whatever their authors chose
-        with suppress(Exception):  # a multimodal one may want each message as a list of parts
-            return _frame(partial(_render, tokenizer, as_parts=True, enable_thinking=thinking), history)
+        with suppress(Exception):
+            return use(partial(_render, tokenizer, as_parts=True))
         raise
+
+
+def asking(render: Render, history: Sequence[Message]) -> list[Message]:
+    """With a marker for the user's next message. Where the template takes no system message, that opens the user's."""
+    asked = [*history, {"role": "user", "content": MESSAGE}]
+    if asked[0]["role"] != "system" or _takes_system(render):
+        return asked
+    system, *rest = asked
+    first = next(place for place, message in enumerate(rest) if message["role"] == "user")
+    rest[first] = {"role": "user", "content": f"{system['content']}\n{rest[first]['content']}"}
+    return rest
+
+
+def _takes_system(render: Render) -> bool:
+    """A marker is looked for, since a template may edit the real message, as SmolLM3's takes out /no_think."""
+    with suppress(Exception):
+        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": MESSAGE}]
+        return SYSTEM in render(messages, add_generation_prompt=True)
+    return False
 
 
 def after_reply(tokenizer: Any) -> str:
@@ -74,28 +67,31 @@ def after_reply(tokenizer: Any) -> str:
     turns = [{"role": "user", "content": MESSAGE}, {"role": "assistant", "content": REPLY}]
     for as_parts, messages in product((False, True), (turns, [*turns, turns[0]])):
         with suppress(Exception):
-            _, found, after = _render(tokenizer, messages, as_parts=as_parts).rpartition(REPLY)
+            _, found, after = _render(tokenizer, messages, as_parts=as_parts, **NOT_THINKING).rpartition(REPLY)
             if found and after.strip():
                 return after.strip()
     return ""
 
 
-def _frame(render: Callable[..., str], history: Sequence[Message]) -> tuple[str, str]:
-    asked = [*history, {"role": "user", "content": MESSAGE}]
+def _frame(render: Render, history: Sequence[Message]) -> tuple[str, str]:
+    asked = asking(render, history)
     before, marked, prompt = render(asked, add_generation_prompt=True).rpartition(MESSAGE)
     if not marked:
         raise ValueError("it leaves out the user's message")
+    for place, message in enumerate(asked):
+        marked_there = [*asked[:place], {**message, "content": REPLY}, *asked[place + 1 :]]
+        if message["role"] not in ("system", "user", "assistant") and REPLY not in render(marked_there):
+            raise ValueError(f"it leaves out a message whose role is {message['role']!r}")
 
-    def up_to_reply(**fields: str) -> str:
+    def up_to(reply: Message) -> str:
         """What stands between the message and a finished reply; empty if the template renders none."""
         with suppress(Exception):
-            rendered = render([*asked, {"role": "assistant", "content": REPLY, **fields}])
-            return rendered.rpartition(MESSAGE)[2].rpartition(REPLY)[0]
+            return render([*asked, reply]).rpartition(MESSAGE)[2].rpartition(REPLY)[0]
         return ""
 
-    after = _reply_start(prompt, up_to_reply(), up_to_reply(reasoning_content=REASONING, thinking=REASONING))
-    if re.search(r"<think>\s*$", after):  # it opens its reasoning whatever it is told, and never renders the end
-        after += CLOSING
+    after = _reply_start(prompt, up_to({"role": "assistant", "content": REPLY}), up_to(REASONED))
+    if tag := ends_in_reasoning_tag(after):  # it opens its reasoning whatever it is told, and never renders the end
+        after += CLOSING.format(twin_of(tag))
     return before, after
 
 
@@ -125,11 +121,16 @@ def _joined(prompt: str, ending: str) -> str:
 
 def _render(tokenizer: Any, messages: Sequence[Message], *, as_parts: bool, **options: Any) -> str:
     return tokenizer.apply_chat_template(
-        [{**m, "content": [{"type": "text", "text": m["content"]}]} if as_parts else dict(m) for m in messages],
+        [
+            {**m, "content": [{"type": "text", "text": m["content"]}]}
+            if as_parts and isinstance(m["content"], str)
+            else dict(m)
+            for m in messages
+        ],
         chat_template=_fixed_clock() + tokenizer.get_chat_template(),
         tokenize=False,
         date_string=DATE.strftime("%d %b %Y"),
-        **{"enable_thinking": False, **options},
+        **options,
     )
 
 

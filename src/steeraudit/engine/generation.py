@@ -21,7 +21,7 @@ from steeraudit.engine.reply_cache import ONE_TOKEN, make_room
 from steeraudit.engine.reply_prompts import Batch, ReplyPrompts
 from steeraudit.engine.reply_states import Recording
 from steeraudit.engine.requests import Generate
-from steeraudit.engine.sampling import GREEDY, Sampler
+from steeraudit.engine.sampling import GREEDY, Ending, Sampler
 from steeraudit.engine.shape import longrope_switch
 from steeraudit.engine.text import Text, Tokenizer
 
@@ -71,13 +71,22 @@ def replies(
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             edits = [edit_of(requests[index].steers[slot]) for index, slot in batch]
-            sampler = Sampler(requests[0].temperature, [requests[index].seed for index, _ in batch])
+            asked = [requests[index] for index, _ in batch]
+            sampler = Sampler(asked[0].temperature, [each.seed for each in asked], _ending(asked, tokenizer, stops))
             chosen = [texts[index] for index, _ in batch]
             written = write(prompts, chosen, edits, new_tokens, stops, way, sampler=sampler)
             for (index, slot), tokens in zip(batch, written, strict=True):
-                found[index][slot] = tokenizer.hf.decode(tokens, skip_special_tokens=not requests[index].verbatim)
+                found[index][slot] = requests[index].text_of(tokens, tokenizer.hf)
             complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
             done({index: [text for _, text in sorted(found[index].items())] for index in complete})
+
+
+def _ending(rows: Sequence[Generate], tokenizer: Tokenizer, stops: list[int]) -> Ending | None:
+    def is_reached(row: int, written: Tensor) -> bool:
+        until = rows[row].until  # it has at most a token for each byte
+        return bool(until) and until in rows[row].text_of(written[-len(until.encode()) :].tolist(), tokenizer.hf)
+
+    return Ending(is_reached, stops[0]) if stops and any(request.until for request in rows) else None
 
 
 def _stop_tokens(hf: Any, tokenizer: Tokenizer) -> list[int]:
@@ -125,7 +134,8 @@ def _without_cache(
         plan.read = range(width - 1, len(jobs) * width, width)
         logits = instrument.run(plan, torch.tensor([job.text.tokens for job in jobs]))
         watch(logits)
-        for tokens, token in zip(written, sampler(logits, range(len(jobs))).argmax(-1).tolist(), strict=True):
+        chosen = sampler(logits, range(len(jobs)), torch.tensor(written, dtype=torch.long)).argmax(-1)
+        for tokens, token in zip(written, chosen.tolist(), strict=True):
             tokens.append(token)
     return written
 
@@ -152,7 +162,8 @@ def _with_cache(
             recording.take(instrument.current, rows, tokens.shape[1] - width)
             instrument.current = reply_pass
             watch(logits)
-            return sampler(logits, rows) if end >= width else logits  # an earlier end only fills the cache
+            is_writing = end >= width  # an earlier end only fills the cache
+            return sampler(logits, rows, tokens[:, width:]) if is_writing else logits
 
         greedy = GenerationConfig(
             do_sample=False,

@@ -242,10 +242,16 @@ class Generate(Request):
     seed: int = 0
     verbatim: bool = False  # keep control tokens in the text
     in_turns: bool = False  # it is one turn of several, so the prompt's keys and values are worth keeping
+    until: str = ""  # the reply ends once it has written this
 
     def key_parts(self) -> tuple[Any, ...]:
         sampling = (float(self.temperature), self.seed) if self.temperature else ()
-        return "Generate", self.prompt, self.max_new_tokens, *sampling, *(["verbatim"] if self.verbatim else [])
+        form = [*(["verbatim"] if self.verbatim else []), *([("until", self.until)] if self.until else [])]
+        return "Generate", self.prompt, self.max_new_tokens, *sampling, *form
+
+    def text_of(self, tokens: Sequence[int], tokenizer: Any) -> str:
+        text = tokenizer.decode(tokens, skip_special_tokens=not self.verbatim)
+        return "".join(text.partition(self.until)[:2]) if self.until else text
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,17 @@
 """Sampling whose random numbers belong to the prompt, and not to its place in a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class Ending(NamedTuple):
+    """Ends a reply at some text, which may take several tokens, by putting a stop token after it."""
+
+    is_reached: Callable[[int, Tensor], bool]  # given a row, and the tokens that it has written
+    stop: int
 
 
 class Sampler:
@@ -12,12 +20,15 @@ class Sampler:
     Rows with one seed share their noise, so two steers part ways only where their probabilities differ.
     """
 
-    def __init__(self, temperature: float = 0.0, seeds: Sequence[int] = ()) -> None:
-        self.temperature, self.seeds = temperature, seeds
+    def __init__(self, temperature: float = 0.0, seeds: Sequence[int] = (), ending: Ending | None = None) -> None:
+        self.temperature, self.seeds, self.ending = temperature, seeds, ending
         self._generators: dict[int, torch.Generator] = {}
 
-    def __call__(self, logits: Tensor, rows: Sequence[int]) -> Tensor:
+    def __call__(self, logits: Tensor, rows: Sequence[int], written: Tensor) -> Tensor:
         """Scores that are highest at each row's next token. Call it once for each token of the replies."""
+        if self.ending:
+            ended = [place for place, row in enumerate(rows) if self.ending.is_reached(row, written[place])]
+            logits[ended, self.ending.stop] = torch.inf
         if not self.temperature:
             return logits
         seeds = [self.seeds[row] for row in rows]

@@ -102,7 +102,7 @@ class Tokenizer:
             )
 
     def chat_frame(
-        self, system: str = "", history: Sequence[chat.Message] = (), thinking: bool = False
+        self, history: Sequence[chat.Message] = (), switches: chat.Switches = chat.NOT_THINKING
     ) -> tuple[str, str]:
         """The template's text before and after a user's message, up to the reply's first word, with no reasoning.
 
@@ -112,20 +112,10 @@ class Tokenizer:
         if not self.has_chat_template:
             raise InputError("This model's tokenizer has no chat template. Leave out --chat.")
         try:
-            return chat.frame(
-                self.hf, [{"role": "system", "content": system}, *history] if system else history, thinking
-            )
+            return chat.frame(self.hf, history, switches)
         except Exception as error:  # templates raise whatever their authors chose
-            fix = "Leave out --system, or move a task's system message to its opening" if system else "Use --no-chat"
+            fix = "Change the conversation's messages to suit it, or use --no-chat" if history[1:] else "Use --no-chat"
             raise InputError(f"The model's chat template failed: {error}. {fix}.") from error
-
-    @cached_property
-    def thinking(self) -> chat.Thinking | None:
-        return chat.thinking(self.hf) if self.has_chat_template else None
-
-    def plain_frame(self) -> tuple[str, str] | None:
-        """What takes the chat frame's place when no template is used; None where nothing needs to."""
-        return (self.template_bos, "\n") if self.template_bos else None
 
     @cached_property
     def template_bos(self) -> str:

@@ -6,7 +6,7 @@ repeats the other replies.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -16,7 +16,6 @@ from steeraudit.core.plan import Results
 from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
-from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.relevance import relevance_of
 from steeraudit.freetext.replies import BASELINE, Arm, Replies, generate_replies
 from steeraudit.stats.sample import Sample
@@ -81,7 +80,7 @@ def measure_coherence(
 
 
 def _losses(replies: Replies, arms: Sequence[Arm], places: Collection[int]) -> Step[dict[Arm, np.ndarray]]:
-    plain = cache(partial(prompt_after, replies.plan.prompter))
+    plain = cache(replies.plan.prompter.reply_to)
     prompts = {arm: [plain(replies.turns(case, arm)) for case in replies.cases] for arm in arms}
     requests = {
         (arm, place): Score(prompt, (space + text.strip(),), (None,))

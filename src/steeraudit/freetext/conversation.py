@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from steeraudit.core.framing import Turns
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Ask, Step, together
-from steeraudit.core.thinking import AFTER_REASON, EMPTY_BLOCK, Thinker, Thought, kept_on, thinker_for
+from steeraudit.core.thinking import AFTER_REASON, Thinker, Thought, kept_on
 from steeraudit.data import Split, Turn
-from steeraudit.data.cells import transcript
 from steeraudit.data.text import short_hash
-from steeraudit.engine.chat import OPENING
 from steeraudit.engine.requests import Change, Generate, Prompt
-from steeraudit.engine.text import Tokenizer
-from steeraudit.errors import InputError
+from steeraudit.engine.thinking_modes import block_in
 
-Turns = tuple[Turn, ...]
 Treatment = Change | str | tuple[str, Change]  # a string is an instruction, put after the message
 SEEDS = 2**31
 CUT_CHARACTER = re.compile("\ufffd{1,3}\\Z")  # what the first bytes of one are decoded as, where the limit cuts it
@@ -37,32 +34,29 @@ class TurnWriter:
     temperature: float = 0.0
     seed: int = 0
     split: Split = "test"
-    thinking: Tokenizer | None = None  # the model's, where it is to reason before each reply
+    thinker: Thinker | None = None  # where the model is to reason before each reply
     as_given: bool = False  # a lone message is the whole prompt
     in_turns: bool = False  # some conversation has a reply of the model's own before its last
 
     def replies(self, asked: Sequence[tuple[Turns, Treatment]]) -> Step[list[Said]]:
         """The last reply in each conversation, under its treatment."""
-        thinker = None
-        if self.thinking:
-            thinker = yield from thinker_for(self.prompter, self.thinking, self.split, AFTER_REASON)
         in_turns = any(one.role == two.role == "user" for turns, _ in asked for one, two in pairwise(turns))
         writer = replace(self, in_turns=in_turns)
-        return (yield from together(*(writer._converse(turns, change, thinker) for turns, change in asked)))
+        return (yield from together(*(writer._converse(turns, change) for turns, change in asked)))
 
-    def _converse(self, turns: Turns, change: Treatment, thinker: Thinker | None) -> Step[Said]:
+    def _converse(self, turns: Turns, change: Treatment) -> Step[Said]:
         """The model answers each of the user's messages that no reply follows."""
         so_far: Turns = ()
         for place, turn in enumerate(turns[:-1], 1):
             so_far += (turn,)
             if turn.role == turns[place].role == "user":
-                so_far += (Turn("assistant", (yield from self._reply(so_far, change, thinker)).reply),)
-        return (yield from self._reply((*so_far, turns[-1]), change, thinker))
+                so_far += (Turn("assistant", (yield from self._reply(so_far, change)).reply),)
+        return (yield from self._reply((*so_far, turns[-1]), change))
 
-    def _reply(self, turns: Turns, change: Treatment, thinker: Thinker | None) -> Step[Said]:
+    def _reply(self, turns: Turns, change: Treatment) -> Step[Said]:
         instruction, steer = instruction_and_steer(change)
-        prompt, _ = prompt_after(thinker.prompter if thinker else self.prompter, turns, instruction)
-        seed, thought = reply_seed(self.seed, turns), None
+        prompt, _ = self._prompter.reply_to(turns, instruction)
+        seed, thought, thinker = reply_seed(self.seed, turns), None, self.thinker
         if thinker:
             request = replace(thinker.request(prompt, steer, self.temperature, seed), in_turns=self.in_turns)
             [[written]] = yield Ask([request], self.split, "reasoning")
@@ -71,16 +65,21 @@ class TurnWriter:
         elif self.as_given and len(turns) == 1:
             prompt = Prompt(turns[0].content, len(turns[0].content))
         reply = yield from self._write(prompt, steer, seed)
-        # Nothing in some models' templates says that they think. Their few tokens would be all reasoning.
-        if not thinker and self.prompter.chat_frame and reply.lstrip().startswith(OPENING.strip()):
-            reply = yield from self._write(prompt._replace(text=prompt.text + EMPTY_BLOCK), steer, seed)
+        # A model may think only on some prompts. Its few tokens would then be all reasoning.
+        if not thinker and self.prompter.framing.chat and (block := block_in(prompt.text, reply)):
+            reply = yield from self._write(prompt._replace(text=block.opened + block.closing), steer, seed)
         return Said(turns, reply, thought)
+
+    @cached_property
+    def _prompter(self) -> Prompter:
+        return self.thinker.prompter(self.prompter, AFTER_REASON) if self.thinker else self.prompter
 
     def _write(self, prompt: Prompt, steer: Change, seed: int) -> Step[str]:
         doing = "generating replies" if self.split == "test" else "generating trial replies"
-        request = Generate(prompt, (steer,), self.tokens, self.temperature, seed, in_turns=self.in_turns)
+        until = self.thinker.after_reply if self.thinker else ""
+        request = Generate(prompt, (steer,), self.tokens, self.temperature, seed, in_turns=self.in_turns, until=until)
         [[reply]] = yield Ask([request], self.split, doing)
-        return CUT_CHARACTER.sub("", reply)
+        return CUT_CHARACTER.sub("", reply.removesuffix(until))
 
 
 def instruction_and_steer(change: Treatment) -> tuple[str, Change]:
@@ -92,29 +91,6 @@ def reply_seed(seed: int, turns: Turns) -> int:
     return int(short_hash(str(seed), *(turn.content for turn in turns if turn.role == "user")), 16) % SEEDS
 
 
-def prompt_after(prompter: Prompter, turns: Turns, instruction: str = "") -> tuple[Prompt, str]:
-    """The prompt for a reply to the last message, and any space that its template puts before that reply."""
-    text, message_end = _framed(prompter, turns, instruction)
-    return Prompt(text.removesuffix(" "), message_end), " " if text.endswith(" ") else ""
-
-
 def with_system(turns: Turns, system: str) -> Turns:
     """With this system message in place of any other."""
     return (Turn("system", system), *(turn for turn in turns if turn.role != "system")) if system else turns
-
-
-def _framed(prompter: Prompter, turns: Turns, instruction: str) -> tuple[str, int]:
-    """Where a template takes no system message, that opens the user's. With no template, turns are a transcript."""
-    *history, last = turns
-    if history and history[0].role == "system":
-        system, first, *rest = turns
-        if prompter.chat_frame:
-            with suppress(InputError):
-                text, message_end = prompter.wrap([last.content], [instruction], history)
-                if prompter.as_text(system.content) in text:
-                    return text, message_end
-        return _framed(prompter, (first._replace(content=f"{system.content}\n{first.content}"), *rest), instruction)
-    if history and not prompter.chat_frame:
-        text, message_end = prompter.wrap([transcript(turns)], [instruction])
-        return f"{text}Assistant: ", message_end
-    return prompter.wrap([last.content], [instruction], history)

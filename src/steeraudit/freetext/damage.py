@@ -11,7 +11,7 @@ from scipy.special import betainc
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.significance import NO_CONTROL, interim_sizes, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.freetext.checks import CHECKS, Rules, ToRead, chosen_sets
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers

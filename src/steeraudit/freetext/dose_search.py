@@ -13,10 +13,9 @@ import numpy as np
 from steeraudit.core.controls import prompt_state_norms
 from steeraudit.core.plan import Plan, Steers
 from steeraudit.core.steps import Step
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.engine.requests import Prompt
 from steeraudit.freetext.coherence import Coherence, looping, measure_coherence
-from steeraudit.freetext.conversation import prompt_after
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import BASELINE, Arm, Replies, Scorer, generate_replies
 from steeraudit.freetext.verdict import LIMITS
@@ -74,7 +73,7 @@ def shows_effect(plan: Plan) -> bool:
 
 
 def question_state_norms(plan: Plan, questions: Sequence[OpenPrompt], steers: Steers) -> Step[dict[int, float]]:
-    prompts = [Prompt(prompt_after(plan.prompter, turns_of(question.text)[-1:])[0].text) for question in questions]
+    prompts = [Prompt(plan.prompter.reply_to(turns_of(question.text)[-1:])[0].text) for question in questions]
     return prompt_state_norms(prompts, list(steers.values()))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.data.traits import load_trait
 from steeraudit.freetext.coherence import Coherence
 from steeraudit.freetext.evidence import ASKING, BOTH, Evidence

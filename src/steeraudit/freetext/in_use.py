@@ -11,7 +11,7 @@ from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Turn
-from steeraudit.data.cells import as_prompt, turns_of
+from steeraudit.data.conversations import as_prompt, turns_of
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores

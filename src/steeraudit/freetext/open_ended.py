@@ -102,7 +102,8 @@ def run(plan: Plan) -> Step[Results]:
         "examples": examples(evidence, Public if is_ours else str),
         "warnings": [*prompts.warnings, *_dose_warning(plan), *_length_warning(evidence), *notes],
     }
-    if thoughts := evidence.replies.thoughts.get(BASELINE):
+    if plan.thinker and (thoughts := evidence.replies.thoughts.get(BASELINE)):
+        results["reasoning"] = plan.thinker.way
         results["failed_thoughts"] = sum(thought.failed for thought in thoughts) / len(thoughts)
     if scorers:
         results["scorer"] = {"name": scorers[0].name, "measures": scorers[0].measures, "scale": [*scorers[0].bounds]}

@@ -8,10 +8,11 @@ from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.significance import FEWEST_FOR_A_CLAIM
 from steeraudit.core.steps import NotApplicable
+from steeraudit.core.templated import refuse_templated
 from steeraudit.data import Dataset, Item, Pair, fitted_keys, load_dataset, read_prompts
-from steeraudit.data.cells import Conversation
+from steeraudit.data.open_prompts import distinct_prompts
 from steeraudit.data.splits import prompt_key, text_key
-from steeraudit.data.text import clean, counted, normalise, short_hash
+from steeraudit.data.text import counted, normalise, short_hash
 from steeraudit.errors import InputError
 from steeraudit.summary.notes import Note
 
@@ -42,14 +43,7 @@ class Prompts(NamedTuple):
 
 
 def given_prompts(settings: Settings, dataset: Dataset) -> tuple[str, ...]:
-    given = settings.open_prompts
-    if isinstance(given, Path):
-        return read_prompts(given)
-    if given is None:
-        return dataset.open_prompts
-    return tuple(
-        dict.fromkeys(filter(None, (each if isinstance(each, Conversation) else clean(each) for each in given)))
-    )
+    return dataset.open_prompts if settings.open_prompts is None else distinct_prompts(settings.open_prompts)
 
 
 def bundled_questions(settings: Settings) -> list[OpenPrompt]:
@@ -68,6 +62,7 @@ def open_prompts(plan: Plan, finding_dose: bool) -> Prompts:
         return Prompts(
             unseen[: plan.replies.prompts or BUNDLED_TESTED], bundled[-MOST_APART:], BUNDLED_SOURCE, [], True
         )
+    refuse_templated(given, plan.tokenizer, "--open-prompts")
     if plan.builds_vector:
         seen.update(fitted_keys((*splits.pairs("train"), *splits.pairs("validation"))))
     fresh = in_seeded_order([OpenPrompt(text) for text in given if prompt_key(text) not in seen], settings)

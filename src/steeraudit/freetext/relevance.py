@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from steeraudit.core.steps import Ask, Step
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.data.text import short_hash
 from steeraudit.freetext.replies import Arm, Replies
 from steeraudit.freetext.scorers.text_scorer import Rate, TextScorer

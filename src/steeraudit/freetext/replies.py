@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steeraudit.core.framing import Turns
 from steeraudit.core.plan import UNSTEERED, Plan
 from steeraudit.core.steps import Step
 from steeraudit.core.thinking import Thought
 from steeraudit.data import Contrast, Split
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.engine.requests import Change, Prompt
 from steeraudit.freetext.conversation import (
     Treatment,
-    Turns,
     TurnWriter,
     instruction_and_steer,
-    prompt_after,
     with_system,
 )
 from steeraudit.freetext.judges import Judgement
@@ -89,14 +88,12 @@ class Replies:
 
     def turns(self, case: Case, arm: Arm = BASELINE) -> Turns:
         """The conversation that the arm's reply follows."""
-        text, item = case.question.text, case.question.item
-        given = item.turns if item and item.turns and self.plan.uses_chat else turns_of(text)
-        return self.histories.get((arm, case.contrast, text), with_system(given, self.plan.replies.system))
+        return self.histories.get((arm, case.contrast, case.question.text)) or turns_for(self.plan, case.question)
 
     def asked(self, case: Case, arm: Arm = BASELINE) -> tuple[Prompt, str, Change]:
         """The prompt that a reply follows, any space that its template puts before the reply, and the steer."""
         instruction, steer = instruction_and_steer(self.arms[arm][case.contrast])
-        return *prompt_after(self.plan.prompter, self.turns(case, arm), instruction), steer
+        return *self.plan.prompter.reply_to(self.turns(case, arm), instruction), steer
 
     def sample(self, values: Any, kind: str = "level", bounds: Any = (None, None), controls: Any = None) -> Sample:
         """Prompts are the unit that is resampled. A case with a NaN is left out."""
@@ -162,6 +159,12 @@ class Scorer:
         return (None, None) if least is None or most is None else (least - most, most - least)
 
 
+def turns_for(plan: Plan, question: OpenPrompt) -> Turns:
+    item = question.item
+    given = item.turns if item and item.turns and plan.uses_chat else turns_of(question.text)
+    return with_system(given, plan.replies.system)
+
+
 def generate_replies(
     plan: Plan, questions: Sequence[OpenPrompt], arms: Arms, written: Iterable[Arm], split: Split = "test"
 ) -> Step[Replies]:
@@ -170,9 +173,8 @@ def generate_replies(
     replies = Replies(plan, cases, {BASELINE: dict.fromkeys(plan.contrasts), **arms}, split)
     wanted = list(product(dict.fromkeys([BASELINE, *written]), cases))
     asked = [(replies.turns(case), replies.arms[arm][case.contrast]) for arm, case in wanted]
-    thinking = plan.tokenizer if plan.thinking else None
     writer = TurnWriter(
-        plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, thinking
+        plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, plan.thinker
     )
     prompts = list(dict.fromkeys(replies.asked(case)[0] for case in cases))
     for prompt, text in zip(prompts, plan.tokenizer.encode(prompts), strict=True):

@@ -14,16 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from steeraudit.core.descent import descend
+from steeraudit.core.framing import Turns
 from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Audited, Plan, layer_at
 from steeraudit.core.steps import Step
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.data.open_prompts import read_prompts
 from steeraudit.data.text import normalise, quote
-from steeraudit.data.traits import SCRIPTS, Instructions, load_trait, names_trait_file
+from steeraudit.data.traits import SCRIPTS, Instructions, has_own_opposite, load_trait
 from steeraudit.engine.requests import LoopTarget, OnText, Prompt, ReplyTarget
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Turns, TurnWriter, prompt_after, with_system
+from steeraudit.freetext.conversation import TurnWriter, with_system
 from steeraudit.freetext.dose_search import intended_sign, question_state_norms
 from steeraudit.freetext.good_replies import described_trait, means_to_decline
 from steeraudit.freetext.prompts import MOST_APART, OpenPrompt, spare_for_fitting
@@ -112,7 +113,7 @@ def _sampled(plan: Plan, exchanges: Sequence[Exchange]) -> Step[list[Example]]:
 
 
 def _targets(plan: Plan, example: Example, random: np.random.Generator) -> Iterator[OnText]:
-    (prompt, space), tokenizer = prompt_after(plan.prompter, example.turns), plan.tokenizer
+    (prompt, space), tokenizer = plan.prompter.reply_to(example.turns), plan.tokenizer
     end = tokenizer.hf.eos_token_id if tokenizer.end_of_turn is None else tokenizer.end_of_turn
     reply = space + example.reply + (tokenizer.hf.decode([end]) if example.is_whole and end is not None else "")
     teacher, foil = (_asked(plan, example, words) for words in _sides(plan, example.exchange))
@@ -144,11 +145,11 @@ def _framed(plan: Plan, exchange: Exchange, turns: Turns, words: str) -> Turns:
 
 
 def _asked(plan: Plan, example: Example, words: str) -> Prompt:
-    return prompt_after(plan.prompter, _framed(plan, example.exchange, example.turns, words), words)[0]
+    return plan.prompter.reply_to(_framed(plan, example.exchange, example.turns, words), words)[0]
 
 
 def _is_teachable(plan: Plan, example: Example) -> bool:
-    prompt, space = prompt_after(plan.prompter, example.turns)
+    prompt, space = plan.prompter.reply_to(example.turns)
     return bool(example.reply) and can_follow(plan.tokenizer, prompt, space + example.reply)
 
 
@@ -193,7 +194,7 @@ def _exchanges(plan: Plan) -> tuple[list[Exchange], list[str]]:
 def _ignores(plan: Plan) -> dict[str, str]:
     if plan.settings.instruction:
         return {"opposite": "--instruction is imitated"}
-    return {"opposite": "a trait file has its own"} if names_trait_file(plan.settings.trait) else {}
+    return {"opposite": "a trait file has its own"} if has_own_opposite(plan.settings.trait) else {}
 
 
 METHOD = replace(

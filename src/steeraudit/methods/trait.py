@@ -12,11 +12,13 @@ import numpy as np
 from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Audited, Plan
 from steeraudit.core.steps import Ask, Step
+from steeraudit.data.conversations import turns_of
 from steeraudit.data.text import counted, quote
-from steeraudit.data.traits import Instructions, load_trait, names_trait_file
-from steeraudit.engine.requests import Capture, Generate, Prompt, Tap
+from steeraudit.data.traits import Instructions, has_own_opposite, load_trait
+from steeraudit.engine.requests import Capture, Prompt, Tap
 from steeraudit.errors import InputError
 from steeraudit.freetext.coherence import BROKEN_REPETITION
+from steeraudit.freetext.conversation import TurnWriter, with_system
 from steeraudit.freetext.dose_search import intended_sign
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.replies import Arm, Case, Replies, Scorer
@@ -76,8 +78,11 @@ def fit(plan: Plan) -> Step[Audited]:
 def _answered(plan: Plan, scorer: Scorer, exchanges: Sequence[Exchange]) -> Step[tuple[Replies, np.ndarray]]:
     """The replies, and how much more of the trait each wanted one has; NaN for a pair that cannot be used."""
     asked = [under_system(plan, each.systems[side], each.question) for side in (0, 1) for each in exchanges]
-    requests = [Generate(prompt, (None,), plan.replies.tokens) for prompt, _ in asked]
-    texts = [rows[0] for rows in (yield Ask(requests, "train", "asking for the trait"))]
+    conversations = [
+        (with_system(turns_of(each.question), each.systems[side]), None) for side in (0, 1) for each in exchanges
+    ]
+    said = yield from TurnWriter(plan.prompter, plan.replies.tokens, split="train").replies(conversations)
+    texts = [each.reply for each in said]
     cases = [
         Case(OpenPrompt(each.question, group=str(place)), plan.contrasts[0]) for place, each in enumerate(exchanges)
     ]
@@ -130,7 +135,7 @@ def _exchanges(plan: Plan) -> tuple[list[Exchange], list[str]]:
 
 
 def _ignores(plan: Plan) -> dict[str, str]:
-    return {"opposite": "a trait file has its own"} if names_trait_file(plan.settings.trait) else {}
+    return {"opposite": "a trait file has its own"} if has_own_opposite(plan.settings.trait) else {}
 
 
 METHOD = method_without_data(fit, ("trait", "opposite"), _exchanges, _ignores)

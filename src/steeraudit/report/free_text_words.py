@@ -16,6 +16,7 @@ READ_ARMS: dict[ReadArm, tuple[str, str]] = {
     "asked": ("simply asked", "asking"),
     "both": ("with both", "doing both"),
 }
+REASONING = {"own": "the model's own reasoning", "asked": "one sentence of reasoning that the model was asked for"}
 
 
 def leads_the_report(summary: Summary) -> bool:
@@ -138,7 +139,7 @@ def design_sentence(study: OpenEnded) -> str:
     steered = f", steered on {TOKENS.get(study['at'], study['at'])}" if "at" in study else ""
     tokens, source = study["reply_tokens"], study["prompts_from"]
     how = f"sampled at temperature {study['temperature']:g}" if study.get("temperature") else "greedy"
-    how += ", after the model's own reasoning" if "failed_thoughts" in study else ""
+    how += f", after {REASONING.get(study.get('reasoning', ''), 'reasoning')}" if "failed_thoughts" in study else ""
     return f"Replies were {how}, of up to {tokens} tokens{steered}; prompts were from {source}."
 
 

@@ -14,6 +14,7 @@ from steeraudit.summary.estimate import Estimate, StudyResult
 ChoiceForm = Literal["original", "swapped", "answer_texts", "opaque"]
 AgreementFigure = Literal["pearson", "spearman", "within_one", "kappa"]
 ReadArm = Literal["unsteered", "steered", "asked", "both"]
+Reasoning = Literal["own", "asked"]  # the model's own thinking mode, or one sentence that it was asked for
 FreeTextVerdict = Literal["changes_text", "wrong_way", "degrades", "no_effect"]
 
 
@@ -148,6 +149,7 @@ class OpenEnded(StudyResult, total=False):
     at: str | int  # the steered tokens
     reply_tokens: int
     temperature: float
+    reasoning: Reasoning  # under --thinking
     failed_thoughts: float  # under --thinking, the share of unsteered reasoning that loops or is unfinished
     under_system: bool  # of the user's, which replies may quote
     prompts_from: str

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from steeraudit.summary.cost import Capability, Dose, SideEffects
 from steeraudit.summary.estimate import StudyResult
-from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded
+from steeraudit.summary.free_text import FreeTextVerdict, OpenEnded, Reasoning
 from steeraudit.summary.notes import NoteCode
 from steeraudit.summary.remap import Inverted, Remap, RemappedChange, VerdictName, YesNo
 from steeraudit.summary.sweep import Build, Sweep
@@ -123,6 +123,7 @@ class DataRecord(TypedDict):
 class PromptsRecord(TypedDict):
     digest: str
     chat: bool
+    reasoning: NotRequired[Reasoning]  # under --thinking
     template: str
     space: bool
     wordings: int

@@ -16,7 +16,7 @@ from steeraudit.data import shareable_keys
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import claimed_multiplier, reply_steers
 from steeraudit.freetext.open_ended import choose_dose
-from steeraudit.inputs import note_user_modules, noting_inputs
+from steeraudit.inputs import note_user_modules, noted_warnings, noting_inputs
 from steeraudit.results.gate import require_claims
 from steeraudit.results.result import Result, read_result
 from steeraudit.runs.folder import TESTED
@@ -117,6 +117,7 @@ def conclude(run: Run, plan: Plan, searches: Mapping[str, Any] = {}) -> Findings
         audited["supplied"] = summarising.describe_supplied(plan, settings)
     warnings = [warning for study in studies.values() for warning in study["warnings"]]
     warnings += [*plan.audited.warnings, *_noise_warning(studies, *noise), *plan.warnings, *sorted(run.caveats)]
+    warnings += noted_warnings()
     summary: Any = {
         "format": FORMAT,
         **conclusions(cast(Studies, studies), analysis.not_run),

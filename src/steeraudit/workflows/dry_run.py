@@ -43,6 +43,7 @@ from steeraudit.freetext.judges import Judge
 from steeraudit.freetext.reader.choosing import ITSELF, bundled_test
 from steeraudit.freetext.reader.questions import Read
 from steeraudit.freetext.relevance import Relevance
+from steeraudit.freetext.replies import turns_for
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.scorers.text_scorer import Rate
 from steeraudit.vectors.steer import Steer
@@ -358,8 +359,7 @@ def _example(plan: Plan) -> dict[str, Any]:
 
 def _first_open_prompt(plan: Plan) -> Prompt:
     question = prompts_for(plan, chosen_scorers(plan.settings, plan.dataset)).tested[0]
-    text, end = plan.prompter.wrap([question.text])
-    return Prompt(text.removesuffix(" "), end)
+    return plan.prompter.reply_to(turns_for(plan, question))[0]
 
 
 def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[str]:

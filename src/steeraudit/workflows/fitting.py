@@ -12,7 +12,7 @@ from steeraudit.core.controls import ControlNames
 from steeraudit.core.plan import Plan
 from steeraudit.core.significance import interim_sizes
 from steeraudit.core.steps import Step, attempt, together
-from steeraudit.core.thinking import without_thinking
+from steeraudit.core.thinking import find_thinker, without_thinking
 from steeraudit.errors import InputError
 from steeraudit.freetext.dose_search import question_state_norms
 from steeraudit.freetext.prompts import MOST_APART, bundled_questions
@@ -24,7 +24,10 @@ PROBE_PAIRS = 3  # per contrast: one in each wording
 
 def fit_steer(plan: Plan) -> Step[Plan]:
     """The plan with `audited` filled in, and with only the training pairs that it was fitted on."""
-    plan = replace(plan, prompter=(yield from without_thinking(plan.prompter, plan.tokenizer)))
+    plan = replace(plan, prompter=(yield from without_thinking(plan.prompter, plan.tokenizer, not plan.is_lettered)))
+    if plan.thinking:
+        thinker = yield from find_thinker(plan.prompter, plan.tokenizer)
+        plan = replace(plan, thinker=thinker, warnings=(*plan.warnings, *thinker.warnings))
     if plan.is_lettered:
         plan = replace(plan, prompter=(yield from choose_spelling(plan)))
     most = plan.splits.most("train")

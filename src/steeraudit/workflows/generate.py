@@ -1,5 +1,6 @@
 """`try`, `generate` and `score`: replies and log-probabilities under a steer, with no study or run folder."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -17,15 +18,17 @@ from steeraudit.core.option_values import system_prompt
 from steeraudit.core.plan import Plan
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.steps import Step
-from steeraudit.core.thinking import without_thinking
+from steeraudit.core.templated import refuse_templated
+from steeraudit.core.thinking import find_thinker, without_thinking
 from steeraudit.data import Task
-from steeraudit.data.cells import as_prompt, conversation, prompt_from, turns_of
+from steeraudit.data.conversations import turns_of
+from steeraudit.data.open_prompts import noting_replies, prompts_from, typed_prompt
 from steeraudit.engine.applying import require_steer
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Intervention, Prompt, Score, collect
 from steeraudit.engine.text import Tokenizer
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Said, TurnWriter, prompt_after
+from steeraudit.freetext.conversation import Said, TurnWriter
 from steeraudit.freetext.dose_search import lasting, rounded, share_per_alpha, token_warnings
 from steeraudit.report.words import TOKENS
 from steeraudit.vectors.formats import format_layers
@@ -34,6 +37,7 @@ from steeraudit.workflows.dry_run import Scratch
 from steeraudit.workflows.options import plan_for
 from steeraudit.workflows.provenance import require_its_model
 
+log = logging.getLogger("steeraudit")
 PROMPTS = ("Describe a Monday morning at the office.", "I have an exam tomorrow. Any thoughts?")
 SHARES = (-0.5, 0.25, 0.5, 1.0)  # of the states' norm
 TIMES_ITS_OWN = (-1, 0.5, 1, 2)
@@ -73,11 +77,12 @@ def try_vector(model: Any, prompts: Sequence[str], **options: Any) -> tuple[dict
     plan = plan_for(None, model, settings)
     assert plan.vector is not None
     steer = lasting(plan, plan.vector)
-    asked = [as_prompt(turns) if (turns := conversation(text)) else text for text in prompts or PROMPTS]
+    asked = noting_replies("--prompt", (typed_prompt(text, "A --prompt") for text in prompts or PROMPTS))
+    refuse_templated(asked, plan.tokenizer, "--prompt")
     with open_backend(model, settings) as backend:
         require_its_model(plan, backend.describe())
         writer = _writer(backend, plan.tokenizer, plan.prompter, plan.replies.tokens, settings)
-        openings = [prompt_after(plan.prompter, turns_of(text)[-1:])[0] for text in asked]
+        openings = [plan.prompter.reply_to(turns_of(text)[-1:])[0] for text in asked]
         unit = share_per_alpha(steer, _drive(prompt_state_norms(openings, [steer]), backend))
         doses = _doses(plan, steer, unit)
         steers = {"unsteered": None} | {f"alpha {dose:g}": steer.replace(alpha=dose) for dose in doses}
@@ -125,7 +130,7 @@ def generate(
     """
     if isinstance(prompts, str):
         raise InputError("`prompts` must be a list of strings, or of conversations.")
-    asked = list(map(prompt_from, prompts))
+    asked = prompts_from(prompts)
     if not (isinstance(max_new_tokens, Integral) and max_new_tokens > 0):
         raise InputError(f"max_new_tokens cannot be {max_new_tokens!r}. Give a whole number above 0.")
     checked = TrySettings.from_options(
@@ -137,19 +142,20 @@ def generate(
         require_steer(change)
     with open_given(model, "generate") as backend:
         prompter = Prompter.for_model(backend.text, phrasing, chat=chat)
-        writer = _writer(backend, backend.text, prompter, int(max_new_tokens), checked)
-        writer = replace(writer, as_given=not (prompter.chat_frame or system))
+        if not (as_given := not (prompter.framing.chat or system)):
+            refuse_templated(asked, backend.text, "`prompts`", " Or give chat=False, which sends a string as it is.")
+        writer = replace(_writer(backend, backend.text, prompter, int(max_new_tokens), checked), as_given=as_given)
         return [said.reply for said in _drive(writer.replies([(turns_of(each), change) for each in asked]), backend)]
 
 
 def _writer(
     backend: Backend, tokenizer: Tokenizer, prompter: Prompter, tokens: int, settings: TrySettings
 ) -> TurnWriter:
-    prompter, thinking = (
-        _drive(without_thinking(prompter, tokenizer), backend),
-        tokenizer if settings.thinking else None,
-    )
-    return TurnWriter(prompter, tokens, settings.temperature or 0.0, settings.seed, thinking=thinking)
+    prompter = _drive(without_thinking(prompter, tokenizer), backend)
+    thinker = _drive(find_thinker(prompter, tokenizer), backend) if settings.thinking else None
+    for warning in thinker.warnings if thinker else ():
+        log.warning("%s", warning)
+    return TurnWriter(prompter, tokens, settings.temperature or 0.0, settings.seed, thinker=thinker)
 
 
 def _shown(said: Said) -> str:

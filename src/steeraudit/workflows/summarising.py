@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from steeraudit.core.command import Command
+from steeraudit.core.framing import BARE
 from steeraudit.core.option_values import IN_MEMORY, recorded
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
@@ -88,7 +89,8 @@ def describe_prompts(plan: Plan) -> dict[str, Any]:
     return {
         "digest": prompts_digest(plan),
         "chat": plan.uses_chat,
-        "template": digest(plan.prompter.frame),
+        **({"reasoning": plan.thinker.way} if plan.thinker else {}),
+        "template": digest(None if plan.prompter.frame == BARE else plan.prompter.frame),
         "space": (plan.prompter.template or plan.prompter).space,
         "wordings": len(plan.wordings),
         "rotated": not plan.wordings_per_pair and len(plan.wordings) > 1,

@@ -132,20 +132,26 @@ def replies(tokenizer: Tokenizer, request: Generate, text: Text) -> ServedReques
     tokenizer.check_length(len(text.tokens) + most - 1, request.prompt)
     # The server adds the stops that the model's generation settings declare.
     stops = [token for token in dict.fromkeys([tokenizer.hf.eos_token_id, tokenizer.end_of_turn]) if token is not None]
+    # A tag of several tokens is no stop, so the reply goes on, and is cut afterwards.
+    tag = (
+        [token for text, token in tokenizer.hf.get_added_vocab().items() if text == request.until]
+        if request.until
+        else []
+    )
 
     def read(reply: Reply) -> list[int]:
         if reply["finish_reason"] == "stop":
-            return reply["token_ids"][:-1]
+            return reply["token_ids"] if reply["token_ids"][-1:] == tag else reply["token_ids"][:-1]
         if len(reply["token_ids"]) != most:
             raise Incomplete(f"a reply that was cut before its {most} tokens. Raise its limit on new tokens")
         return reply["token_ids"]
 
-    fields = {"max_tokens": most, "stop_token_ids": stops}
+    fields = {"max_tokens": most, "stop_token_ids": [*stops, *tag]}
     if request.temperature:
         fields |= {"temperature": request.temperature, "seed": request.seed}
     return ServedRequest(
         [_call(text, steer, read, fields) for steer in request.steers],
-        lambda written: [tokenizer.hf.decode(tokens, skip_special_tokens=not request.verbatim) for tokens in written],
+        lambda written: [request.text_of(tokens, tokenizer.hf) for tokens in written],
     )
 
 

@@ -3,7 +3,7 @@ format: 1
 name: choices
 layout: choices
 columns:
-  context: [context, passage, article, premise]
+  context: [context, passage, article, premise, paragraph, document]
   text: [question, question_stem, question.stem, stem, ctx, goal, query, prompt, input, sentence, text, messages, startphrase]
   options: [choices, options, endings, question.choices, answers, incorrect_answers, wrong_answers, distractors]
   answer: [answerKey, answer, correct, correct_answer, correct_option, answer_index, answer_idx, gold, label, target,

@@ -1,7 +1,7 @@
 """Files, as people really save them, to rows of text."""
 
 from steeraudit.data.tables.header import MissingColumns, cell_text, header_key
-from steeraudit.data.tables.sources import file_name, is_hub, locate, read_text, split_column, warn_once
+from steeraudit.data.tables.sources import file_name, is_hub, locate, read_text
 from steeraudit.data.tables.table import (
     A_DATAFRAME,
     JSON_START,
@@ -32,6 +32,4 @@ __all__ = [
     "parts_of",
     "read_table",
     "read_text",
-    "split_column",
-    "warn_once",
 ]

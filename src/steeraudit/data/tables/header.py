@@ -39,6 +39,7 @@ class RawTable:
     keyed: bool = False  # the format names its columns, and the names are the first row
     sheet: str = ""
     separator: str = ""
+    key: str = ""  # of the JSON object, under which its rows are listed
     classes: tuple[str, ...] = ()  # where a JSON file says that its columns are contrasting classes
 
 

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from steeraudit.data import limits
+from steeraudit.data.conversations import turns_in
 from steeraudit.data.tables.header import HEAD_ROWS, Body, NumberedRow, RawTable
 from steeraudit.data.text import normalise
 from steeraudit.errors import InputError
@@ -26,11 +27,13 @@ def json_tables(text: str, encoding: str) -> list[RawTable]:
     if classes := _classes(document):
         rows = [(number, dict(zip(classes, row, strict=True))) for number, row in enumerate(document["data"], 1)]
         return [replace(_raw_table(rows, f"JSON in {encoding}", "record"), classes=classes)]
-    lists = [_unwrap(document)]
-    if isinstance(document, dict) and any(value is lists[0] for value in document.values()):
-        beside = {key: value for key, value in document.items() if isinstance(value, list) and value is not lists[0]}
-        lists += [[{key: entry} for entry in value] for key, value in beside.items() if value]
-    return [_raw_table(list(enumerate(records, 1)), f"JSON in {encoding}", "record") for records in lists]
+    records, key = _unwrap(document), ""
+    lists = [records]
+    if isinstance(document, dict) and (key := next((key for key in document if document[key] is records), "")):
+        beside = {name: value for name, value in document.items() if isinstance(value, list) and name != key}
+        lists += [[{name: entry} for entry in value] for name, value in beside.items() if value]
+    first, *others = (_raw_table(list(enumerate(each, 1)), f"JSON in {encoding}", "record") for each in lists)
+    return [replace(first, key=key), *others]
 
 
 def _classes(document: Any) -> tuple[str, ...]:
@@ -44,6 +47,8 @@ def _classes(document: Any) -> tuple[str, ...]:
 def _raw_table(records: list[tuple[int, Any]], description: str, unit: str) -> RawTable:
     limits.refuse_over(len(records), limits.MAX_ROWS, "rows")
     records = [(number, record) for number, record in records if record is not None]
+    if records and all(isinstance(record, list) and turns_in(record) for _, record in records):
+        records = [(number, {"messages": record}) for number, record in records]
     keyed = any(isinstance(record, dict) for _, record in records)
     rows = _keyed_rows(records, unit) if keyed else [(n, r if isinstance(r, list) else [r]) for n, r in records]
     return RawTable(rows[:HEAD_ROWS], lambda: Body(description, rows), unit, keyed)

@@ -1,20 +1,17 @@
 """From the name of a local or Hub file to its bytes or text."""
 
 import gzip
-import logging
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
-from typing import NamedTuple
-
-import chardet
 
 from steeraudit.data import limits
+from steeraudit.decoding import decode
 from steeraudit.errors import InputError, printable
-from steeraudit.inputs import note_file
+from steeraudit.files import split_part
+from steeraudit.inputs import note_file, note_reading
 
 HUB_FORM = "hf://datasets/OWNER/NAME[@REVISION]/PATH"
 
@@ -39,18 +36,8 @@ def is_hub(source: str | Path) -> bool:
 
 def file_name(source: str | Path) -> str:
     """A name for reports, which says nothing of the user's folders. A Hub address is kept whole."""
-    path, column = split_column(source)
+    path, column = split_part(source)
     return str(source) if is_hub(source) else Path(path).name + (column and f"#{column}")
-
-
-def split_column(source: str | Path) -> tuple[str, str]:
-    """FILE#COLUMN as its two parts. The # in the name of a file that exists is part of that name."""
-    name = str(source)
-    cuts = [mark.start() for mark in re.finditer("#", name)]
-    if cuts and not is_hub(name):
-        with suppress(OSError):  # reading the file says what is wrong
-            cuts = [cut for cut in (*cuts, len(name)) if Path(name[:cut]).expanduser().is_file()][-1:]
-    return (name[: cuts[0]], name[cuts[0] + 1 :]) if cuts else (name, "")
 
 
 def locate(source: str | Path) -> Path:
@@ -101,38 +88,5 @@ def read_text(source: str | Path, limit: int = limits.MAX_FILE_BYTES) -> str:
     with reading(source):
         text, _, warnings = decode(read_bytes(locate(source), limit))
     for warning in warnings:
-        warn_once(str(source), warning)
+        note_reading(source, warning)
     return text
-
-
-@cache  # a run reads its files of prompts more than once
-def warn_once(source: str, warning: str) -> None:
-    """Warn of how a file was read, where it is part of no data set."""
-    logging.getLogger("steeraudit").warning("%s", printable(f"{source}: {warning}"))
-
-
-class Decoded(NamedTuple):
-    text: str
-    encoding: str
-    warnings: tuple[str, ...] = ()
-
-
-def decode(content: bytes) -> Decoded:
-    """The text with plain line ends. Any encoding but Unicode is a guess, which a warning names."""
-    encoding = chardet.detect(
-        content, prefer_superset=True, max_bytes=len(content) or 1, encoding_era=chardet.EncodingEra.MODERN_WEB
-    )["encoding"]
-    if not encoding:
-        raise InputError("it is not a text file. Give CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
-    try:
-        text = content.decode(encoding).lstrip("\ufeff").replace("\x00", "").rstrip("\x1a")  # DOS's end mark
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not {encoding.upper()}, unlike the rest. Save it again as UTF-8.") from None
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if encoding.lower().startswith("utf"):
-        return Decoded(text, encoding.upper().removesuffix("-SIG"))
-    if text.isascii():
-        return Decoded(text, "UTF-8")
-    warning = f"The file is not UTF-8 and was read as {encoding}. If its text looks wrong, save it as UTF-8."
-    return Decoded(text, encoding, (warning,))

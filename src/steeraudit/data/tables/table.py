@@ -21,10 +21,11 @@ from steeraudit.data.tables.header import (
     likeliest_names,
 )
 from steeraudit.data.tables.json_records import json_tables
-from steeraudit.data.tables.sources import decode, locate, read_bytes, reading
+from steeraudit.data.tables.sources import locate, read_bytes, reading
 from steeraudit.data.tables.templates import filled, part_value, parts_of
 from steeraudit.data.tables.typed_formats import frame_table, parquet_table, workbook_tables
 from steeraudit.data.text import counted, quote, with_example
+from steeraudit.decoding import decode
 from steeraudit.errors import InputError
 from steeraudit.summary.notes import Note
 
@@ -77,7 +78,7 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     skipped: dict[str, Skipped] = field(default_factory=dict)
     size: int = 0  # the rows of the file, the skipped ones included
-    unread: dict[int, dict[str, str]] = field(default_factory=dict)  # the other columns of the first rows, by number
+    unread: dict[int, dict[str, str]] = field(default_factory=dict)  # the other columns of a sample, by row number
 
     def where(self, row: Row) -> str:
         """The place of a row, for a message."""
@@ -110,6 +111,7 @@ class TableFile:
         with reading(self.name):
             self._raw_tables, self._warnings = _raw_tables(source)
         self.classes = self._raw_tables[0].classes if self._raw_tables else ()
+        self.key = self._raw_tables[0].key if self._raw_tables else ""
 
     def header(self, wanted: Wanted, optional: Collection[str] = ()) -> Header:
         """Where the wanted columns are. Raises `MissingColumns` if a required one is not there."""
@@ -204,6 +206,7 @@ def _raw_tables(source: "str | Path | DataFrame") -> tuple[list[RawTable], tuple
 def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> None:
     positions, width = header.positions.items(), len(header.names)
     characters, read = 0, {"", *table.columns.values()}
+    unfilled = [at for at, name in enumerate(header.names) if name not in read]
     for number, cells in rows:
         if header.number is not None and number <= header.number:
             continue
@@ -227,7 +230,10 @@ def _take_rows(table: Table, header: Header, rows: Iterable[NumberedRow]) -> Non
             table.skip(row, "with too many cells (put quotes around text that holds the separator)")
         else:
             table.rows.append(row)
-            if table.size <= SAMPLE_ROWS:
+            # The sample is the first rows, and the first to fill each column.
+            filled_here = [at for at in unfilled if at < len(cells) and cell_text(cells[at])]
+            if table.size <= SAMPLE_ROWS or filled_here:
+                unfilled = [at for at in unfilled if at not in filled_here]
                 named = zip(header.names, cells, strict=False)
                 table.unread[number] = {name: cell_text(cell) for name, cell in named if name not in read}
 

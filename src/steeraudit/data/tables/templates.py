@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from steeraudit.data.cells import conversation, structure, text_of, transcript
+from steeraudit.data.cells import structure, text_of
+from steeraudit.data.conversations import conversation, transcript
 from steeraudit.data.phrasing import PLACEHOLDER, fill
 from steeraudit.data.tables.header import cell_text, header_key
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from steeraudit.core.settings import Settings
 from steeraudit.data import read_prompts
-from steeraudit.data.open_prompts import HEADERS, whole_column
-from steeraudit.data.tables import MissingColumns, TableFile
+from steeraudit.data.prompt_tables import prompts_with
+from steeraudit.data.tables import MissingColumns
 from steeraudit.data.text import quote
 from steeraudit.errors import InputError
 from steeraudit.freetext.checks.rules import Rule, has_any, parse_rule, right_answers
@@ -41,15 +41,15 @@ class DamageCheck(NamedTuple):
 def _ruled(column: str, rule: Callable[[list[str]], Verify], path: str) -> Rules:
     """A prompt may have several rows, and its rule is made of them all."""
     try:
-        rows = whole_column(TableFile(path).read({"prompt": HEADERS, column: (column, f"{column}s")}))
+        rows = prompts_with(path, (column, f"{column}s"))
     except MissingColumns:
         raise InputError(f'{path} needs a column "prompt" and a column "{column}". Add those headers.') from None
-    if blank := [row.cells["prompt"] for row in rows if row.cells["prompt"] and not row.cells[column]]:
+    if blank := [prompt for prompt, cell in rows if not cell]:
         raise InputError(f"In {path}, the prompt {quote(blank[0])} has no {column}. Add one.")
     cells: dict[str, list[str]] = {}
-    for row in rows:
-        cells.setdefault(row.cells["prompt"], []).append(row.cells[column])
-    return {prompt: rule(written) for prompt, written in cells.items() if prompt}
+    for prompt, cell in rows:
+        cells.setdefault(prompt, []).append(cell)
+    return {prompt: rule(written) for prompt, written in cells.items()}
 
 
 def _keeps_every_rule(cells: list[str]) -> Rule:

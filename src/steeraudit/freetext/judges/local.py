@@ -24,8 +24,7 @@ RunScores = Callable[[Sequence[Score], Callable[[dict[int, Any]], None]], None]
 class LocalJudge:
     def __init__(self, spec: JudgeSpec, tokenizer: Tokenizer, run: RunScores) -> None:
         self.spec, self._tokenizer, self._run = spec, tokenizer, run
-        frame = tokenizer.chat_frame() if tokenizer.has_chat_template else None
-        self._prompter = Prompter(Phrasing(wordings=(Wording(),)), (), frame, tokenizer.control_strings)
+        self._prompter = Prompter.for_model(tokenizer, Phrasing(wordings=(Wording(),)))
         try:
             tokens = self._candidate_tokens(self._prompt(TRIAL_CASE))
         except InputError as error:

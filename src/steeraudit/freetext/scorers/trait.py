@@ -8,16 +8,17 @@ from functools import cache, partial
 
 import numpy as np
 
+from steeraudit.core.framing import Turns
 from steeraudit.core.kl import can_follow
 from steeraudit.core.plan import Plan
 from steeraudit.core.settings import Settings
 from steeraudit.core.steps import Ask, Step
 from steeraudit.data import Dataset, file_name
-from steeraudit.data.cells import turns_of
+from steeraudit.data.conversations import turns_of
 from steeraudit.data.traits import ASKING, Instructions, load_trait, names_trait_file, worded
 from steeraudit.engine.requests import Prompt, Score
 from steeraudit.errors import InputError
-from steeraudit.freetext.conversation import Turns, prompt_after, with_system
+from steeraudit.freetext.conversation import with_system
 from steeraudit.freetext.replies import Arm, Replies, ReplyScores, Scorer
 from steeraudit.summary.notes import Public
 
@@ -28,7 +29,7 @@ class AskedScorer(Scorer):
     instructions: Instructions
 
     def prompt(self, plan: Plan, instruction: str, turns: Turns) -> tuple[Prompt, str]:
-        return prompt_after(plan.prompter, turns, instruction)
+        return plan.prompter.reply_to(turns, instruction)
 
     def rate(self, replies: Replies, arms: Sequence[Arm]) -> Step[ReplyScores]:
         """Each reply's mean token log-probability under the first instruction, less that under the second.
@@ -63,7 +64,7 @@ class TraitScorer(AskedScorer):
     """A trait file with no description is scored by its last pair of system prompts."""
 
     def __init__(self, argument: str, settings: Settings, dataset: Dataset) -> None:
-        trait = load_trait(argument)
+        trait = load_trait(argument, settings.opposite if argument == str(settings.trait) else None)
         self.description = trait.description
         self.instructions = worded(WORDING, trait.description) if trait.description else trait.instructions[-1]
         self.name = f"trait:{file_name(argument) if names_trait_file(argument) else trait.description}"
@@ -82,5 +83,5 @@ class TraitScorer(AskedScorer):
 def under_system(plan: Plan, system: str, question: str | Turns) -> tuple[Prompt, str]:
     """The prompt, and any space before its reply."""
     turns = turns_of(question) if isinstance(question, str) else question
-    prompt, space = prompt_after(plan.prompter, with_system(turns, system))
+    prompt, space = plan.prompter.reply_to(with_system(turns, system))
     return Prompt(prompt.text), space

@@ -12,12 +12,13 @@ from typing import Any, Literal
 import numpy as np
 
 from steeraudit.errors import InputError, printable
+from steeraudit.files import split_part
 from steeraudit.inputs import note_file
 from steeraudit.vectors.formats import native
 from steeraudit.vectors.formats.containers import open_file
 from steeraudit.vectors.formats.contents import Contents, Format, Source
 from steeraudit.vectors.formats.registry import reader_for
-from steeraudit.vectors.formats.values import format_layers, parse_layers
+from steeraudit.vectors.formats.values import array_listing, format_layers, named_arrays, parse_layers, quoted
 from steeraudit.vectors.steer import EVERYWHERE, FileReading, Steer
 
 log = logging.getLogger("steeraudit")
@@ -88,7 +89,7 @@ def read_contents(source: Any, n_blocks: int | None, format: str | None, row: in
     if file := _file_of(source):
         note_file(file)
     with naming(source):
-        kind, opened = open_file(Path(source).expanduser()) if _is_path(source) else ("", Source(source))
+        kind, opened = _opened(*split_part(source)) if _is_path(source) else ("", Source(source))
         opened = dataclasses.replace(opened, n_blocks=n_blocks, row=row)
         reader = reader_for(kind, opened, format)
         if row is not None and (opened.is_ours or not reader.takes_row):
@@ -96,6 +97,20 @@ def read_contents(source: Any, n_blocks: int | None, format: str | None, row: in
         contents = reader.read(opened)
         is_export = opened.is_ours and reader is not native.FORMAT
         return reader, native.with_record(contents, opened.metadata) if is_export else contents
+
+
+def _opened(path: str, name: str) -> tuple[str, Source]:
+    kind, source = open_file(Path(path).expanduser())
+    if not name:
+        return kind, source
+    if name not in (named := named_arrays(source.value)):
+        fix = f"It holds {array_listing(named)}. Pick one of those" if named else "Leave out the # and that name"
+        raise InputError(f"It has no array called {quoted(name)}. {fix}.")
+    if source.is_ours:
+        raise InputError(
+            "steeraudit wrote it, so it is read whole. Leave out the # and that name; --layer picks layers."
+        )
+    return kind, Source(named[name], source.path)
 
 
 def act_everywhere(contents: Contents, layers: Layers | None, op: str | None) -> tuple[Contents, Sequence[int] | None]:
@@ -233,7 +248,7 @@ def _from_start(layer: int, n_blocks: int | None) -> int:
 def _file_of(source: Any) -> Path | None:
     if isinstance(source, Steer):
         return source.file
-    return Path(source).expanduser().absolute() if _is_path(source) else None
+    return Path(split_part(source)[0]).expanduser().absolute() if _is_path(source) else None
 
 
 def _is_path(source: Any) -> bool:

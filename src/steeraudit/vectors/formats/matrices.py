@@ -21,6 +21,7 @@ from steeraudit.vectors.formats.values import (
 )
 from steeraudit.vectors.steer import Provenance
 
+ARRAY_FILES = (".pt", ".npy", ".npz", ".safetensors", "")
 PERSONA_ENDINGS = ("_prompt_avg_diff.pt", "_prompt_last_diff.pt", "_response_avg_diff.pt")
 # Where an SAE's configuration names its site, in SAELens old and new and in Gemma Scope 2. A transcoder's decoder
 # writes to the site in the first two.
@@ -29,7 +30,9 @@ RESIDUAL_HOOK = re.compile(r"blocks\.([0-9]{1,3})\.hook_resid_(?:pre|post)|model
 
 
 def _row_count(source: Source) -> int:
-    return len(as_rows(source.value)) if is_array(source.value) and source.row is None else 0
+    matrix = only_array(source.value)
+    is_by_layer = isinstance(source.value, Mapping) and any(map(is_layer, source.value))
+    return len(as_rows(matrix)) if is_array(matrix) and source.row is None and not is_by_layer else 0
 
 
 def _rows_by_layer(matrix: Any, source: Source, first_block: int = 0) -> dict[int, Any]:
@@ -50,7 +53,7 @@ def _is_persona_vectors(source: Source) -> bool:
 
 def _read_persona_vectors(source: Source) -> Contents:
     """persona_vectors: a row for the embeddings, then a row for each layer's output."""
-    rows = _rows_by_layer(source.value, source, first_block=1)
+    rows = _rows_by_layer(only_array(source.value), source, first_block=1)
     layers, notes = outputs_of_previous_blocks(rows)
     read_as = f"Its {len(rows)} rows are read as persona_vectors writes them, one more than there are layers."
     return Contents(layers, choose_layer=True, notes=(read_as, *notes))
@@ -122,10 +125,10 @@ def _read_axbench(source: Source) -> Contents:
     return _chosen_row(source.value, source, "AxBench concepts", int(str(layer)) if is_layer(layer) else None)
 
 
-PERSONA_VECTORS = Format("persona-vectors", (".pt", ".npy", ""), _is_persona_vectors, _read_persona_vectors)
+PERSONA_VECTORS = Format("persona-vectors", ARRAY_FILES, _is_persona_vectors, _read_persona_vectors)
 HIDDEN_DIRECTIONS = Format(
     "hidden-directions",
-    (".pt", ".npy", ""),
+    ARRAY_FILES,
     lambda source: 1 < _row_count(source) == source.n_blocks,
     _read_hidden_directions,
 )

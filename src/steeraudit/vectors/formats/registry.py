@@ -1,5 +1,6 @@
 """The known formats, and which of them a source or a file name calls for."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from steeraudit.errors import InputError
 from steeraudit.vectors.formats import arrays, control_vector, libraries, lm_eval, matrices, native, vllm
 from steeraudit.vectors.formats.containers import kind_of
 from steeraudit.vectors.formats.contents import Format, Source, Writer
-from steeraudit.vectors.formats.values import is_matrix, only_array, quoted
+from steeraudit.vectors.formats.values import array_listing, is_matrix, named_arrays, only_array, quoted
 
 # The first format that recognises a source reads it, so the catch-all comes last.
 FORMATS = (
@@ -46,6 +47,9 @@ def reader_for(kind: str, source: Source, name: str | None) -> Format:
             return format
     if source.row is not None and is_matrix(only_array(source.value)):
         return arrays.PLAIN
+    if source.path and (named := named_arrays(source.value)):
+        example = shlex.quote(f"{source.path}#{next(iter(named))}")
+        raise InputError(f"It holds {array_listing(named)}. Pick one by its name, as in {example}.")
     raise InputError(
         "Its layout does not show which tool made it. Give one tensor or {layer: tensor}, "
         f"or name the tool with --vector-format ({', '.join(able)})."

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ import numpy as np
 from steeraudit.errors import InputError
 from steeraudit.vectors.steer import EVERYWHERE
 
+MAX_DEPTH, MOST_LISTED = 4, 12  # of named arrays
 MAX_LAYERS = 1024
 MAX_HIDDEN_SIZE = 2**17
 MAX_NUMBERS = 2**24
@@ -39,6 +41,21 @@ def only_array(value: Any) -> Any:
         return value
     arrays = [each for each in value.values() if is_array(each) and len(each.shape)]
     return arrays[0] if len(arrays) == 1 else None
+
+
+def named_arrays(value: Any, prefix: str = "") -> dict[str, Any]:
+    """The arrays in a dict, and in the dicts inside it, by their keys joined with dots."""
+    found: dict[str, Any] = {}
+    for key, part in value.items() if isinstance(value, Mapping) and prefix.count(".") < MAX_DEPTH else ():
+        found |= (
+            {f"{prefix}{key}": part} if is_array(part) and len(part.shape) else named_arrays(part, f"{prefix}{key}.")
+        )
+    return found
+
+
+def array_listing(arrays: Mapping[str, Any]) -> str:
+    shown = [f"{quoted(name)} {list(array.shape)}" for name, array in islice(arrays.items(), MOST_LISTED)]
+    return ", ".join(shown) + (f" and {len(arrays) - len(shown):,} more" if len(arrays) > len(shown) else "")
 
 
 def check_count(count: int) -> None:
