@@ -14,6 +14,7 @@ import steeraudit as sa
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.generation import BATCHINGS
 from steeraudit.engine.requests import Generate, Prompt, Score, collect
+from steeraudit.report.document import document
 
 SWITCHED = CHAT_TEMPLATE + "{% if add_generation_prompt and not enable_thinking %}<think>\n\n</think>\n\n{% endif %}"
 # Like Qwen3-Instruct-2507's first template, it shows a block in a finished reply, and has no switch.
@@ -78,7 +79,7 @@ def test_scorers_read_the_final_reply_and_endless_reasoning_is_damage(tmp_path, 
     unsteered = result.replies[result.replies.steer == "unsteered"]
     assert set(unsteered.reasoning) == {"good, good"} and {len(reply.split()) for reply in unsteered.reply} == {64}
     assert result.summary["free_text_verdict"] == "degrades"
-    is_own, page = "think" in ending, result.file("report.html").read_text().replace("&#39;", "'")
+    is_own, page = "think" in ending, repr(document(result.summary)).replace("\\", "")
     assert result.summary["prompts"]["reasoning"] == ("own" if is_own else "asked")
     assert ("the model's own reasoning" in page) == is_own != ("no thinking mode of its own" in page)
 

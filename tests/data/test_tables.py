@@ -130,6 +130,12 @@ def test_bare_quotes_in_tsv_are_text(save, cells):
     assert texts(save("text\tlabel\n" + "".join(f"{cell}\tx\n" for cell in cells))) == cells
 
 
+CZECH = (
+    "Tenhle film byl příliš dlouhý a nudný, takže už ho nechceme vidět. Příště půjdeme raději do divadla, které je "
+    "přímo na náměstí. Představení tam začíná v šest a vstupné není vysoké. Případné změny oznámí při prodeji lístků"
+)
+
+
 @pytest.mark.parametrize(
     ("encoding", "sentence"),
     [
@@ -137,10 +143,7 @@ def test_bare_quotes_in_tsv_are_text(save, cells):
         ("cp932", "この映画はとても退屈で、私たちには長すぎました。もう見たくありません"),
         ("cp1252", "Déjà vu – “très” naïve"),
         ("cp1252", "It costs £5"),
-        (
-            "cp1250",
-            "Tenhle film byl příliš dlouhý a nudný, takže už ho nechceme vidět. Příště půjdeme raději do divadla",
-        ),
+        ("cp1250", CZECH),
         ("koi8-r", "Этот фильм оказался очень скучным и слишком длинным для нас"),
         ("shift_jis", "この映画は退屈でした"),
         ("gbk", "这部电影非常无聊而且太长了我们不想再看"),

@@ -318,7 +318,7 @@ def test_the_commands_try_audit_and_repeat(model, model_folder, tmp_path, capsys
     [
         ({"scorer": None}, "replies need a score"),
         ({"vector": None}, "Give DATA"),
-        ({"scorer": "sentiment"}, "one of classifier:MODEL:LABEL, words:FILE, trait:TEXT, likelihood"),
+        ({"scorer": "sentiment"}, "one of classifier:MODEL:LABEL, words:FILE, trait:TEXT, instruction, likelihood"),
         ({"scorer": 3}, "a name such as words:FILE, or a function"),
         ({"scorer": lambda reply: 1}, "two arguments"),
         ({"scorer": lambda prompt, reply: "good"}, "returned 'good'"),

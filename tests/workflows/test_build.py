@@ -11,6 +11,7 @@ from planted_traits import HEARD, NONSENSE, Actor, acted, merriness, parts
 from summary_types import validate
 
 import steeraudit as sa
+from steeraudit.core.thinking import PROBE
 from steeraudit.engine.requests import Capture, Generate
 from steeraudit.report.document import document
 
@@ -91,7 +92,7 @@ def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, ca
 def test_a_trait_that_is_not_shown_stops_after_the_first_replies(model, tmp_path):
     with pytest.raises(sa.InputError, match=r"(?s)does not show the trait.*What did you have for breakfast"):
         acted(model, tmp_path, backend=(backend := Actor(model)), trait="dull", method="trait")
-    asked = [request for request in backend.asked if isinstance(request, Generate)]
+    asked = [request for request in backend.asked if isinstance(request, Generate) and PROBE not in request.prompt.text]
     assert len(asked) == 32 and not any(any(request.steers) for request in asked)
     assert not (tmp_path / "vectors").exists()
 
@@ -166,7 +167,7 @@ def test_a_dry_run_counts_a_trait_and_check_names_its_file(model, tmp_path, caps
     stages = sa.audit(trait="merry", model=model, dry_run=True, open_items=2, controls=2, train_pairs=3).summary[
         "stages"
     ]
-    assert stages["asking for the trait"]["prompts"] == stages["extracting vectors"]["prompts"] == 6
+    assert stages["extracting vectors"]["prompts"] == 6
     (file := tmp_path / "merry.json").write_text(json.dumps(PERSONA))
     assert "is a trait file" in command(capsys, "check", str(file))[2]
 

@@ -10,6 +10,7 @@ from planted_traits import HEARD, NONSENSE, Actor, acted, merriness, parts
 from summary_types import validate
 
 import steeraudit as sa
+from steeraudit.core.thinking import PROBE
 from steeraudit.engine.requests import KL, Generate, LoopTarget, Loss, ReplyTarget
 from steeraudit.freetext.dose_reading import DOSES
 
@@ -81,7 +82,7 @@ def test_a_model_that_only_evades_is_not_imitated(model, tmp_path):
 def test_it_learns_under_the_system_prompt_and_on_spare_prompts_that_are_never_tested(model, tmp_path):
     own, backend = [f"What of {seeded(str(n)).integers(10**12)}?" for n in range(50)], Actor(model, KEEN)
     result = acted(model, tmp_path, backend=backend, trait="merry", system="Sell tea.", open_prompts=own)
-    written = [request for request in backend.asked if isinstance(request, Generate)]
+    written = [r for r in backend.asked if isinstance(r, Generate) and PROBE not in r.prompt.text]
     sampled = {parts(r.prompt.text)[0] for r in written if r.temperature}
     others, tested = {parts(r.prompt.text)[0] for r in written if not r.temperature}, set(result.scores.question)
     assert (len(sampled & set(own)), len(others - tested), len(tested)) == (10, 8, 32) and not sampled & others
