@@ -11,7 +11,7 @@ from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Change, Generate, Prompt
 from steeraudit.engine.text import Tokenizer
 from steeraudit.engine.thinking_modes import Block, Mode, knows_of_reasoning, thinking_modes
-from steeraudit.summary.free_text import Reasoning
+from steeraudit.summary.notes import Public
 from steeraudit.vectors.steer import Steer
 
 PLACE = "STEERAUDIT-THOUGHT"  # in a prompt, where the reasoning goes
@@ -38,8 +38,8 @@ class Thinker:
     chat: ChatFrame | None = None  # with that mode on
 
     @property
-    def way(self) -> Reasoning:
-        return "own" if self.own else "asked"
+    def way(self) -> Public:
+        return Public("own" if self.own else "asked")
 
     @property
     def warnings(self) -> tuple[str, ...]:
