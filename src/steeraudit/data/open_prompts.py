@@ -10,14 +10,13 @@ from typing import Any
 from steeraudit.data import limits
 from steeraudit.data.cells import is_record
 from steeraudit.data.conversations import FORM, Conversation, as_prompt, conversation, turns_in
-from steeraudit.data.prompt_tables import HEADER_LIKE, HEADERS, prompts_in_table
+from steeraudit.data.prompt_tables import FENCE, HEADER_LIKE, HEADERS, prompts_in_table
 from steeraudit.data.tables import JSON_START, MissingColumns, TableFile, header_key, read_text
 from steeraudit.data.text import LIST_MARK, clean, counted, quote
 from steeraudit.errors import InputError, printable
 from steeraudit.files import split_part
 from steeraudit.inputs import note_reading
 
-FENCE = re.compile(r"```\w*")  # comes along when a list is pasted from a chat
 LIKE_MESSAGES = re.compile(r"""\[?\s*\{\s*["']?(?:role|content|from)["']?\s*:""")
 
 
@@ -28,10 +27,10 @@ def read_prompts(source: str | Path) -> tuple[str, ...]:
     if text is None or _is_table(text):
         prompts = prompts_in_table(path, column)
     else:
-        prompts = [typed_prompt(line, f"A line of {path}") for line in _lines(path, text)]
+        prompts = [typed_prompt(line, f"A line of {path}") for line in _lines(path, text) if not FENCE.fullmatch(line)]
     if not any(prompts):
         raise InputError(printable(f"{path} has no prompts. Write one on each line."))
-    return noting_replies(path, dict.fromkeys(prompt for prompt in prompts if prompt and not FENCE.fullmatch(prompt)))
+    return noting_replies(path, dict.fromkeys(filter(None, prompts)))
 
 
 def typed_prompt(text: str, subject: str) -> str:

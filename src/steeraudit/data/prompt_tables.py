@@ -35,6 +35,7 @@ HEADERS = (
 )
 PASSAGE = re.compile(r"context(?:string)?|passage|article|paragraph|document|premise")
 HEADER_LIKE = re.compile(rf"[^\W{UNSPACED}]+(?: \w+)?:?|[{UNSPACED}]{{1,5}}|.*\bprompts:?", re.IGNORECASE)
+FENCE = re.compile(r"```\w*")  # comes along when a list is pasted from a chat
 BESIDE = {"system": SYSTEM_HEADERS, "history": HISTORY_HEADERS}
 OF_MESSAGES = {"role": SPEAKERS, "talk": ("conversation_id", "dialogue_id", "session_id", "thread_id", "chat_id")}
 
@@ -94,7 +95,7 @@ def _said(cell: str, header: str, rows: int) -> list[tuple[Turn, ...]] | None:
     if turns := conversation(cell) or in_transcript(cell):
         return [turns]
     if not is_record(cell):
-        return [(Turn("user", cell),)] if cell and structure(cell) not in ([], {}) else []
+        return [(Turn("user", cell),)] if cell not in ("", "[]", "{}") and not FENCE.fullmatch(cell) else []
     entries = structure(cell)
     if header_key(header) == "turns" and isinstance(entries, list):  # MT-Bench's are all the user's
         entries = [each.get("content") if isinstance(each, dict) else each for each in entries]
