@@ -17,7 +17,7 @@ from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.relevance import relevance_of
-from steeraudit.freetext.replies import BASELINE, Arm, Replies, generate_replies
+from steeraudit.freetext.replies import BASELINE, Arm, Replies, write_arms
 from steeraudit.stats.sample import Sample
 
 # One reply is broken from these rises over the unsteered reply to its prompt.
@@ -106,10 +106,19 @@ def looping(replies: Replies, arm: Arm) -> Step[Sample | None]:
     if context := plan.tokenizer.context:
         prompts = [replies.asked(case, arm)[0] for case in replies.cases]
         tokens = min(tokens, context - max(len(text.tokens) for text in plan.tokenizer.encode(prompts)))
-    is_cut = (replies.reach_limit(arm) | replies.reach_limit(BASELINE)).reshape(-1, each).any(axis=1)
-    rise = replies.repetition[arm] - replies.repetition[BASELINE]
-    if unfinished := [case.question for case in compress(replies.cases[::each], is_cut)]:
-        longer = replace(plan, replies=replace(plan.replies, tokens=tokens))
-        whole = yield from generate_replies(longer, unfinished, replies.arms, [arm], replies.split)
-        rise[is_cut.repeat(each)] = whole.repetition[arm] - whole.repetition[BASELINE]
+    longer = replace(plan, replies=replace(plan.replies, tokens=tokens))
+
+    def whole_repetition(of: Arm, is_needed: np.ndarray) -> Step[np.ndarray]:
+        found, is_cut = (
+            replies.repetition[of].copy(),
+            (is_needed & replies.reach_limit(of)).reshape(-1, each).any(axis=1),
+        )
+        if unfinished := [case.question for case in compress(replies.cases[::each], is_cut)]:
+            whole = yield from write_arms(longer, unfinished, replies.arms, [of], replies.split)
+            found[is_cut.repeat(each)] = whole.repetition[of]
+        return found
+
+    steered = yield from whole_repetition(arm, np.ones(len(replies.cases), bool))
+    # The unsteered reply can only excuse a loop, so it is finished only beside one.
+    rise = steered - (yield from whole_repetition(BASELINE, steered >= BROKEN_REPETITION))
     return replies.sample(rise >= BROKEN_REPETITION, "share")

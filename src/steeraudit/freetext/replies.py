@@ -169,9 +169,15 @@ def generate_replies(
     plan: Plan, questions: Sequence[OpenPrompt], arms: Arms, written: Iterable[Arm], split: Split = "test"
 ) -> Step[Replies]:
     """The unsteered replies, and those of the `written` arms."""
+    return write_arms(plan, questions, arms, [BASELINE, *written], split)
+
+
+def write_arms(
+    plan: Plan, questions: Sequence[OpenPrompt], arms: Arms, written: Iterable[Arm], split: Split
+) -> Step[Replies]:
     cases = [Case(*both) for both in product(questions, plan.contrasts)]
     replies = Replies(plan, cases, {BASELINE: dict.fromkeys(plan.contrasts), **arms}, split)
-    wanted = list(product(dict.fromkeys([BASELINE, *written]), cases))
+    wanted = list(product(dict.fromkeys(written), cases))
     asked = [(replies.turns(case), replies.arms[arm][case.contrast]) for arm, case in wanted]
     writer = TurnWriter(
         plan.prompter, plan.replies.tokens, plan.replies.temperature, plan.settings.seed, split, plan.thinker
