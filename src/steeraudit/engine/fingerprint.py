@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from steeraudit.engine import precision
 from steeraudit.engine.anatomy import Anatomy
 from steeraudit.engine.patching import evaluating, foreign_hooks, text_config
+from steeraudit.engine.widening import values_of
 
 PROBE_TOKENS = 32
 NOT_FORMAT_1 = ("_name_or_path", "transformers_version", "architectures", "use_cache")
@@ -78,7 +79,7 @@ def _checksum(weight: Tensor) -> Checksum:
     """The sum of a weight's bits, and a sample of them. It is far quicker than a hash, and an edit changes it."""
     if weight.is_meta or not weight.numel():
         return tuple(weight.shape)
-    bits = weight.detach().reshape(-1).view(torch.uint8)
+    bits = values_of(weight).reshape(-1).view(torch.uint8)
     if bits.numel() % 8 == 0 and bits.storage_offset() % 8 == 0:
         bits = bits.view(torch.int64)
     return int(bits.sum()), *bits[:: max(1, len(bits) // 16)].tolist()

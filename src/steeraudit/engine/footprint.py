@@ -15,19 +15,22 @@ from transformers.pytorch_utils import Conv1D
 from steeraudit.engine import kernels
 from steeraudit.engine.budget import LESS_MEMORY
 from steeraudit.engine.shape import Shape, is_for_text, layer_configs
+from steeraudit.engine.widening import NARROW
 
 GB = 1e9
 QUANTISED_BYTES = {"8bit": 1, "4bit": 0.5}
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 TIMED_SECONDS = 0.3
+PLENTIFUL = 0.2  # the share of the memory that a model may take in float32, where half of that would do
 
 
 @dataclass(frozen=True)
 class Footprint:
     device: str
     arithmetic: torch.dtype
-    weight_bytes: float
-    fused_bytes: float  # of those, the experts' that 8bit and 4bit leave as they are
+    whole_bytes: float
+    spared_bytes: float  # of those, by leaving a checkpoint's 16-bit matrices so
+    fused_bytes: float  # of the experts that 8bit and 4bit leave as they are
     block_weights: float  # that one token meets in one block
     head_weights: int
     hidden_size: int
@@ -57,15 +60,26 @@ class Footprint:
         sizes = {name: count * (each if name in quantised else arithmetic.itemsize) for name, count in weights.items()}
         experts = [name for name in layers if ".experts." in name]
         idle = _idle_share(layer_configs(config)[-1]) * sum(layers[name] for name in experts)
+        widens = device == "cpu" and dtype == "float32" and not stored and getattr(torch, own) in NARROW
         return cls(
             device,
             arithmetic,
             sum(sizes.values()),
+            sum(sizes[name] for name in weights_of((nn.Linear, nn.Embedding))) / 2 if widens else 0,
             sum(sizes[name] for name in experts if name not in quantised),
             (sum(count for name, count in layers.items() if is_for_text(name)) - idle) / shape.n_blocks,
             head.weight.numel() if hasattr(head, "weight") else 0,
             shape.hidden_size,
         )
+
+    @property
+    def stays_narrow(self) -> bool:
+        """Widening each matrix as it is used costs about a tenth of the speed, which plentiful memory need not pay."""
+        return bool(self.spared_bytes) and self.whole_bytes > PLENTIFUL * self.room
+
+    @property
+    def weight_bytes(self) -> float:
+        return self.whole_bytes - self.spared_bytes * self.stays_narrow
 
     @property
     def room(self) -> float:
@@ -96,7 +110,7 @@ class Footprint:
         )
         rows, width = 256 if device.type == "cpu" else 4096, min(self.hidden_size, 4096)
         tokens, weight = (torch.ones(count, width, dtype=self.arithmetic, device=device) for count in (rows, 2 * width))
-        fast = device.type == "cpu" and self.arithmetic == torch.float32 and kernels.has_onednn()
+        fast = device.type == "cpu" and self.arithmetic == torch.float32
         multiply = kernels.linear if fast else torch.nn.functional.linear
         multiply(tokens, weight)
         started, count = time.perf_counter(), 0

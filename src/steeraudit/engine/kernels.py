@@ -24,6 +24,8 @@ def has_onednn() -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not has_onednn() or x.numel() < FEWEST_ROWS * x.shape[-1]:
+        return nn.functional.linear(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
@@ -54,7 +56,7 @@ def _suits(tensor: Tensor) -> bool:
 
 
 def _forward(module: nn.Linear, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    if x.numel() < FEWEST_ROWS * module.in_features or x.dtype != torch.float32:
+    if x.dtype != torch.float32:
         return forward(x)
     if torch.is_grad_enabled():
         return FrozenLinear.apply(x, module.weight, module.bias)

@@ -5,7 +5,7 @@ import json
 import pickle
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from steeraudit.engine import checkpoint
 from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
 from steeraudit.engine.footprint import Footprint, loader_for
 from steeraudit.engine.model import Model
+from steeraudit.engine.widening import keeping_narrow
 from steeraudit.errors import InputError
 from steeraudit.inputs import note_model
 
@@ -52,10 +53,11 @@ def load_model(
     precision = _precision(dtype, config, name)
     try:
         with _loading(name, revision):
-            shortage = Footprint.of(config, device, dtype).shortage()
-            if shortage and device != "auto":  # auto can use the disk
+            size = Footprint.of(config, device, dtype)
+            if device != "auto" and (shortage := size.shortage()):  # auto can use the disk
                 raise InputError(shortage)
-            hf = _load_weights(config, name, revision, device_map=device, **precision)
+            with keeping_narrow() if size.stays_narrow else nullcontext():
+                hf = _load_weights(config, name, revision, device_map=device, **precision)
         return Model(hf, tokenizer, name, checkpoint.loaded_commit(name, revision))
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):

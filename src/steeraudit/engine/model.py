@@ -17,11 +17,12 @@ from steeraudit.engine.fingerprint import Fingerprint, fingerprint, weights_at_h
 from steeraudit.engine.generation import BATCHINGS, Batching
 from steeraudit.engine.kernels import fast_kernels
 from steeraudit.engine.passes import Instrument
-from steeraudit.engine.patching import evaluating, foreign_hooks, text_config
+from steeraudit.engine.patching import evaluating, foreign_hooks, frozen, text_config
 from steeraudit.engine.plain import PlainPath
 from steeraudit.engine.shape import Shape, longrope_switch
 from steeraudit.engine.shared import SharedPath
 from steeraudit.engine.text import Tokenizer, context_length
+from steeraudit.engine.widening import values_of
 from steeraudit.inputs import model_inputs
 
 log = logging.getLogger("steeraudit")
@@ -104,6 +105,7 @@ class Model:
     def running(self) -> Iterator[None]:
         with (
             evaluating(self.hf),
+            frozen(self.hf),
             fast_kernels(self.hf),
             precision.unrounded_activations(self.hf),
             self.instrument.attached(),
@@ -133,7 +135,7 @@ class Model:
     def unembedding(self, token: int) -> np.ndarray:
         head = self.hf.get_output_embeddings()
         with weights_at_hand(getattr(head, "base_layer", head)):
-            return head.weight[token].detach().float().cpu().numpy()
+            return values_of(head.weight, token).float().cpu().numpy()
 
     def fingerprints(self) -> Fingerprint:
         return fingerprint(self.hf, self.tokenizer, self.anatomy)

@@ -39,6 +39,17 @@ def evaluating(hf: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
+def frozen(hf: nn.Module) -> Iterator[None]:
+    """Gradients are only ever for a steer, so nothing is kept for the weights' own."""
+    learning = [weight for weight in hf.parameters() if weight.requires_grad and not weight.is_inference()]
+    with ExitStack() as undo:
+        for weight in learning:
+            weight.requires_grad_(False)
+            undo.callback(weight.requires_grad_, True)
+        yield
+
+
+@contextmanager
 def attention_named(hf: nn.Module, name: str) -> Iterator[None]:
     config = text_config(hf)
     before = config._attn_implementation
