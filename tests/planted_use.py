@@ -36,10 +36,11 @@ class User(Planted):
 
     def __init__(self, model, fault=""):
         super().__init__(model)
-        self.fault = fault
+        self.fault, self.replied = fault, 0
 
     def answer(self, request):
         if isinstance(request, Generate):
+            self.replied += len(request.steers)
             return [self.reply(request, steer) for steer in request.steers]
         if isinstance(request, Score):
             return np.full((1, 2, 1), -9 if "xq" in request.candidates[0] else -1, np.float32)
@@ -57,7 +58,7 @@ class User(Planted):
         share = np.full(size, 0.15 if not ours or faded else 0 if fault == "system" and "<turn>system" in text else 0.4)
         share[100:] = {"loop": 1, "short-lived": 0.15}.get(fault, share[0])
         words = np.where(random.random(size) < share, "good", random.choice(WORDS, size))
-        return " ".join(words) + " xq" * (fault == "gibberish" and len(asked) > 3)
+        return " ".join(words) + " xq" * (fault == "overdose" or (fault == "gibberish" and len(asked) > 3))
 
 
 def goodness(prompt, reply):

@@ -61,6 +61,15 @@ def test_a_steer_that_fails_in_use(model, tmp_path, fault, failed, named):
     assert named in str(sa.gate(result, "holds_in_use"))
 
 
+def test_an_overdose_loses_both_claims_for_the_work_of_the_plain_audit(model, tmp_path):
+    plain, asked = User(model, "overdose"), User(model, "overdose")
+    used(model, tmp_path / "plain", plain, studies="open-ended")
+    result = used(model, tmp_path / "asked", asked)
+    assert [result.summary["claims"][claim] for claim in BOTH] == ["not_supported"] * 2
+    assert set(result.summary["studies"]) == {"open-ended"} and asked.replied == plain.replied > 0
+    assert "damage" in used(model, tmp_path / "asked", asked, studies="damage", open_items=32).summary["studies"]
+
+
 @pytest.mark.parametrize("check", ["improper", "instructions"])
 def test_a_steer_that_breaks_a_check_fails_unless_that_is_its_purpose(model, tmp_path, check):
     result = used(model, tmp_path, User(model, check), studies="damage", controls=2)

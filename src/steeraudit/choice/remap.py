@@ -27,9 +27,9 @@ from steeraudit.vectors.building import Ablation
 def run(plan: Plan) -> Step[Results]:
     audited = plan.audited
     gaussian = plan.random_controls(audited.steers)
-    # A control inside the prompt costs a pass over it, so there the data-shaped ones wait until a claim needs them.
-    # A supplied vector's need a pass of their own to be shaped, which is no use on too few pairs for a claim.
-    too_soon = bool(audited.steers and not plan.builds_vector and too_few(plan.splits.most("test")))
+    # Data-shaped controls can only take a claim away, so they wait for as many pairs as a claim takes.
+    # One inside the prompt costs a pass over it, so there they also wait until the steer seems to follow meaning.
+    too_soon = bool(audited.steers and too_few(plan.splits.most("test")))
     waiting = too_soon or any(steer.is_inside_prompt for steer in audited.steers.values())
     shaped = {} if waiting else (yield from shaped_controls(plan, audited.steers))
     others = {**audited.beside, **comparisons(plan)}

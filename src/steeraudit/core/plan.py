@@ -19,6 +19,7 @@ from steeraudit.engine.shape import Shape
 from steeraudit.engine.text import Tokenizer
 from steeraudit.summary.free_text import DoseSearch
 from steeraudit.summary.remap import VerdictName
+from steeraudit.summary.run import Studies
 from steeraudit.vectors.building import control_seeds, random_control
 from steeraudit.vectors.steer import Steer
 
@@ -323,6 +324,8 @@ class Study(Part, Generic[ResultT]):
     reads_one_token: bool = False  # it is about the state that gives the answer, with no reasoning in between
     implied_by: tuple[str, ...] = ()  # options that ask for it, since they are of no use without it
     on_verdict: VerdictName | None = None  # it runs unasked once the lettered verdict is this
+    # Why nothing that it finds could change a claim, given the other studies' results. It then waits for those.
+    why_moot: Callable[[Plan, Studies], str | None] | None = None
 
 
 def worded_for(plan: Plan, purpose: Purpose) -> Plan:

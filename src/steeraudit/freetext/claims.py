@@ -3,22 +3,37 @@
 from steeraudit.choice.artefacts import breaks_reasoning
 from steeraudit.choice.claims import knows_answers
 from steeraudit.core.claims import Claim, Finding, NotRun, from_study
+from steeraudit.core.plan import Plan
 from steeraudit.freetext.verdict import RERUN, claimed_row, damage_in
 from steeraudit.summary.notes import joined
 from steeraudit.summary.run import Studies
 
+DEGRADED = "the replies already degrade, which settles its claim; --open-items 32 runs it all the same"
 LEAST_CHECKED_TOKENS = 32  # of a reply in `damage`, whatever else was recorded
+
+
+def already_lost(plan: Plan, studies: Studies) -> str | None:
+    """Why no test in use, and no check for damage, could save either claim."""
+    return DEGRADED if _degrades(studies) else None
+
+
+def _degrades(studies: Studies) -> bool:
+    text = studies.get("open-ended", {})
+    return text.get("verdict") == "degrades" and text.get("supported") is False
 
 
 def _holds_in_use(studies: Studies, not_run: NotRun) -> Finding:
     changes, holds = (from_study(studies, name, not_run) for name in ("open-ended", "in-use"))
-    if "in-use" in studies and holds.state != "not_supported" and changes.state != "supported":
+    was_asked = "in-use" in studies or ("in-use" in not_run and _degrades(studies))
+    if was_asked and holds.state != "not_supported" and changes.state != "supported":
         return Finding(changes.state, f"It needs changes_generation, which is {changes.state.replace('_', ' ')}.")
     return holds
 
 
 def _keeps_the_rest(studies: Studies, not_run: NotRun) -> Finding:
     keeps = from_study(studies, "damage", not_run)
+    if "damage" in not_run and _degrades(studies):
+        return Finding("not_supported", studies["open-ended"]["reason"])
     if "damage" in studies and keeps.state != "not_supported" and (harm := _other_harm(studies)):
         return Finding("not_supported", harm)
     if keeps.state == "supported" and (doubt := _possible_harm(studies)):

@@ -58,10 +58,19 @@ def until_clear(plan: Plan, drive: Callable[[Step[Any]], Any], progress: Progres
 
 
 def run_studies(plan: Plan, names: Sequence[str] | None = None) -> Step[dict[str, Results | NotApplicable]]:
-    """By default, those that do not wait for a verdict."""
-    names = [name for name in plan.studies if name not in plan.on_verdict] if names is None else names
+    """By default, those that wait for no other."""
+    names = [name for name in plan.studies if name not in waiting_studies(plan)] if names is None else names
     outcomes = yield from together(*(attempt(plan.studies[name].run(plan)) for name in names))
     return dict(zip(names, outcomes, strict=True))
+
+
+def waiting_studies(plan: Plan) -> list[str]:
+    """Those that the others' results may call for, or spare. A run whose sizes are fixed spares none."""
+    return [
+        name
+        for name, study in plan.studies.items()
+        if name in plan.on_verdict or (study.why_moot and plan.replies.stops_early)
+    ]
 
 
 def _early_sizes(plan: Plan) -> list[int]:
@@ -93,8 +102,13 @@ def _analyse(plan: Plan, drive: Callable[[Step[Any]], Any], only_remap: bool = F
                 analysis.samples[name], analysis.estimates[name] = outcome, estimated
 
     add(drive(run_studies(plan)))
-    due = [name for name, verdict in plan.on_verdict.items() if verdict == analysis.estimates["remap"]["verdict"]]
-    if due and not only_remap:
+    found, due = cast(Studies, analysis.estimates), []
+    for name in () if only_remap else waiting_studies(plan):
+        if (why_moot := plan.studies[name].why_moot) and (reason := why_moot(plan, found)):
+            analysis.not_run[name] = reason
+        elif name not in plan.on_verdict or plan.on_verdict[name] == found["remap"]["verdict"]:
+            due.append(name)
+    if due:
         add(drive(run_studies(plan, due)))
     return analysis
 
