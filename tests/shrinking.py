@@ -5,7 +5,7 @@ from itertools import cycle, islice
 
 import torch
 import transformers
-from tiny import ALTERNATING, COMMON, VOCABULARY
+from tiny import ALTERNATING, COMMON, VOCABULARY, config_class
 
 LAYERS = 4
 MOST_WEIGHTS = 20e6
@@ -68,7 +68,7 @@ SPECIAL = {
 
 
 def shrunk_model(family):
-    config = shrunk(transformers.CONFIG_MAPPING[family], SPECIAL.get(family, {}))
+    config = shrunk(config_class(family), SPECIAL.get(family, {}))
     with torch.device("meta"):
         weights = transformers.AutoModelForCausalLM.from_config(config).num_parameters()
     if weights > MOST_WEIGHTS:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import ExitStack, suppress
-from unittest import mock
+from unittest import SkipTest, mock
 
 import numpy as np
 import torch
@@ -26,18 +26,18 @@ VOCABULARY = 512
 OTHER_SENSES = re.compile("vision|visual|audio|image|vqmodel")
 
 
-def tiny_tokenizer(chat=True):
+def tiny_tokenizer(chat=True, corpus=CORPUS, size=VOCABULARY):
     """Byte-level, so it reads any text. It adds a BOS, and so does its chat template."""
     inner = Tokenizer(models.BPE())
     inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     inner.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=VOCABULARY,
+        vocab_size=size,
         special_tokens=["<pad>", "<s>", "</s>", "<turn>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    inner.train_from_iterator(CORPUS, trainer)
+    inner.train_from_iterator(corpus, trainer)
     inner.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=inner,
@@ -115,7 +115,10 @@ FAMILIES = {
         | {"head_dim": 8, "num_kv_shared_layers": 2, "laurel_rank": 4}
         | {"vocab_size_per_layer_input": VOCABULARY, "hidden_size_per_layer_input": 8},
     ),
-    "gemma4": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True}),
+    "gemma4": (
+        "gemma4_text",
+        GEMMA4 | {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 2},
+    ),
     "gemma4-e2b": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 8, "num_kv_shared_layers": 2}),
     "qwen3.5": ("qwen3_5_text", MODERN | LINEAR | {"layer_types": ["linear_attention", "full_attention"] * 2}),
     "qwen4": (
@@ -130,9 +133,15 @@ FAMILIES = {
 }
 
 
+def config_class(kind):
+    if kind not in transformers.CONFIG_MAPPING:
+        raise SkipTest(f"{kind} came after transformers {transformers.__version__}")
+    return transformers.CONFIG_MAPPING[kind]
+
+
 def tiny_model(family="llama", seed=0, attention=None, **overrides):
     kind, settings = FAMILIES[family]
-    config = transformers.AutoConfig.for_model(kind, **(COMMON | settings | overrides))
+    config = config_class(kind)(**(COMMON | settings | overrides))
     attention = attention or ("eager" if family == "gemma2" else None)  # an older default drops its soft cap
     torch.manual_seed(seed)
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import transformers
+from packaging.version import Version
 from planted import planted_audit, push
 from tiny import naive_scores, random_vector, tiny_tokenizer
 from tokenizers import processors
@@ -135,6 +136,10 @@ def test_a_mistral_common_tokenizer_gives_its_own_tokens(tmp_path):
     shutil.copy(Path(library.__file__).with_name("data") / "tekken_240911.json", tmp_path / "tekken.json")
     transformers.MistralConfig().save_pretrained(tmp_path)
     native = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    if Version(transformers.__version__) < Version("5.15"):
+        with pytest.raises(sa.InputError, match="uninstall mistral-common"):
+            load_description(str(tmp_path), native)
+        return
     expected = native.apply_chat_template([{"role": "user", "content": "Is it good?"}])["input_ids"]
     tokenizer = Tokenizer(load_description(str(tmp_path), native)[1])
     prompt = "Is it good?".join(tokenizer.chat_frame())

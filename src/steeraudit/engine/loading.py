@@ -143,7 +143,13 @@ def _text_tokenizer(given: Any) -> Any:
     tokenizer = given if hasattr(given, "get_vocab") else given.tokenizer  # a processor holds one
     if type(tokenizer).__module__.endswith("mistral_common"):  # it has no text template and no offsets
         with tempfile.TemporaryDirectory(prefix="steeraudit-") as folder:
-            tokenizer.save_pretrained(folder, save_format="hf")
+            try:
+                tokenizer.save_pretrained(folder, save_format="hf")
+            except ValueError as error:
+                raise InputError(
+                    f"Cannot convert Mistral's own tokenizer: {_cause(error)}\n"
+                    "That takes transformers 5.15 or later. Or uninstall mistral-common, to use the model's other one."
+                ) from error
             return transformers.AutoTokenizer.from_pretrained(folder)
     if tokenizer is not given and not tokenizer.chat_template:
         tokenizer = copy.copy(tokenizer)
