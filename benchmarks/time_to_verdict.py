@@ -54,7 +54,9 @@ def default_audit(model, data, out):
     describe(result.summary, seconds)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{time.perf_counter() - started:.0f} s by the clock, {peak:.1f} GB")
-    print(f"The dry run said {dry['seconds']}, {dry['bytes']}")
+    print(
+        f"The dry run said {dry['arithmetic_seconds']} s of arithmetic, and {dry['weight_bytes']:,.0f} bytes of weights"
+    )
     plain = tokens_a_second(model)
     with fast_kernels(model.hf):
         fast = tokens_a_second(model)

@@ -42,5 +42,5 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_looked_for(mo
     with pytest.raises(sa.InputError, match=r"^The model does not fit.*need 105,553.* GB"):
         sa.audit(sentences(), out=tmp_path / "run", **options)
     dry = sa.audit(sentences(), dry_run=True, **options).summary
-    assert "does not fit" in dry["warnings"][-1] and dry["bytes"]["least"] > 1e14
-    assert dry["seconds"]["least"] < dry["seconds"]["most"]
+    assert "does not fit" in dry["warnings"][-1] and dry["weight_bytes"] > 1e14
+    assert dry["arithmetic_seconds"]["least"] < dry["arithmetic_seconds"]["most"]

@@ -3,24 +3,22 @@
 import copy
 import time
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import pairwise
 from typing import Any
 
-import psutil
 import torch
 import transformers
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from steeraudit.engine import kernels
-from steeraudit.engine.budget import LESS_MEMORY
+from steeraudit.engine.budget import LESS_MEMORY, host_bytes
 from steeraudit.engine.shape import Shape, is_for_text, layer_configs
 from steeraudit.engine.widening import NARROW
 
 GB = 1e9
 QUANTISED_BYTES = {"8bit": 1, "4bit": 0.5}
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-TIMED_SECONDS = 0.3
+TIMED_SECONDS, FEWEST_TIMINGS = 0.3, 4
 PLENTIFUL = 0.2  # the share of the memory that a model may take in float32, where half of that would do
 
 
@@ -86,10 +84,8 @@ class Footprint:
         """All of the device's memory, in use or not, so that a run is refused only where it can never fit."""
         if self.device.startswith("cuda"):
             return torch.cuda.get_device_properties(self.device).total_memory
-        limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
-        memory = min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else float("inf"))
         gpus = range(torch.cuda.device_count() if self.device == "auto" else 0)
-        return memory + sum(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus)
+        return host_bytes() + sum(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus)
 
     def shortage(self) -> str | None:
         if self.weight_bytes <= self.room:
@@ -104,20 +100,19 @@ class Footprint:
 
     @torch.no_grad()
     def products_a_second(self) -> float:
-        """How many weights this machine multiplies by a token each second, timed on a matrix of the model's width."""
+        """The most weights that this machine multiplies by a token each second, in a matrix of the model's width."""
         device = torch.device(
             (torch.accelerator.current_accelerator() or "cpu") if self.device == "auto" else self.device
         )
-        rows, width = 256 if device.type == "cpu" else 4096, min(self.hidden_size, 4096)
+        rows, width = 512 if device.type == "cpu" else 4096, min(self.hidden_size, 4096)
         tokens, weight = (torch.ones(count, width, dtype=self.arithmetic, device=device) for count in (rows, 2 * width))
         fast = device.type == "cpu" and self.arithmetic == torch.float32
         multiply = kernels.linear if fast else torch.nn.functional.linear
-        multiply(tokens, weight)
-        started, count = time.perf_counter(), 0
-        while time.perf_counter() - started < TIMED_SECONDS:
+        ends = [time.perf_counter()]
+        while len(ends) < FEWEST_TIMINGS or ends[-1] - ends[0] < TIMED_SECONDS:
             multiply(tokens, weight)[0, 0].item()  # which waits for a GPU
-            count += 1
-        return count * rows * weight.numel() / (time.perf_counter() - started)
+            ends.append(time.perf_counter())
+        return rows * weight.numel() / min(end - start for start, end in pairwise(ends))
 
 
 def _idle_share(layer: Any) -> float:

@@ -72,11 +72,14 @@ def _sizes(summary: DryRun) -> Iterator[Table]:
 
 
 def _outlook(summary: DryRun) -> Iterator[Paragraph]:
-    if "seconds" in summary:  # a server's speed and memory are not known here
-        least, most = (duration(summary["seconds"][end]) for end in ("least", "most"))
-        memory = " to ".join(f"{summary['bytes'][end] / 1e9:,.1f}" for end in ("least", "most"))
-        time = f"about {least}" if least == most else f"from about {least} to {most}"
-        yield Paragraph(f"On this machine ({summary['device']}): {time}, and {memory} GB of memory.", "verdict")
+    if "device" in summary:  # a server's speed and memory are not known here
+        least, most = (duration(summary["arithmetic_seconds"][end]) for end in ("least", "most"))
+        early = "" if least == most else f", or {least} if the run stops as early as it can"
+        yield Paragraph(
+            f"On this machine ({summary['device']}), the weights take {summary['weight_bytes'] / 1e9:,.1f} GB. At its "
+            f"best rate, the arithmetic takes {most}{early}. A run needs memory and time beside those.",
+            "verdict",
+        )
     if judgements := summary["work"]["judgements"]:
         yield Paragraph(f"Judgements, not counted above: at most {judgements:,}.")
     yield Paragraph(f"Studies: {', '.join(summary['studies'])}.")

@@ -105,6 +105,7 @@ class ModelRecord(TypedDict, total=False):
     path: Literal["shared", "cached", "plain", "served"]
     server: ServerRecord
     fallback_reason: str | None
+    reply_fallback_reason: str | None
     numerical_noise: RoundingNoise | None
 
 
@@ -225,8 +226,8 @@ class DryRun(TypedDict):
     stages: dict[str, dict[WorkCount, int]]
     work: dict[WorkCount, int]
     # On this machine, once the model is downloaded. A served model has none of these three.
-    seconds: NotRequired[dict[Literal["least", "most"], float]]
-    bytes: NotRequired[dict[Literal["least", "most"], float]]
+    arithmetic_seconds: NotRequired[dict[Literal["least", "most"], float]]  # at its best rate
+    weight_bytes: NotRequired[float]
     device: NotRequired[str]
     notes: list[str]
     warnings: list[str]

@@ -1,6 +1,5 @@
 """A dry run: the real studies, answered by a model that only counts, to show a prompt and the size of the work."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -49,7 +48,7 @@ from steeraudit.freetext.scorers.text_scorer import Rate
 from steeraudit.vectors.steer import Steer
 from steeraudit.workflows.fitting import FIRST_TRAINING_PAIRS, steered_state_norms
 from steeraudit.workflows.planning import with_fixed_sizes
-from steeraudit.workflows.stopping import run_studies
+from steeraudit.workflows.stopping import run_studies, waiting_studies
 from steeraudit.workflows.summarising import describe_data, describe_settings
 
 READS_TOKENS = (Score, Capture, Gradient, KL, Generate)
@@ -58,10 +57,6 @@ if TYPE_CHECKING:
     from steeraudit.engine.footprint import Footprint
 
 SLOW_TO_COUNT = 20_000  # prompts
-# Rough constants from runs on a CPU; docs/measurements.md sets an estimate beside a real run.
-SHARE_OF_PEAK = 0.7
-START_SECONDS, LOADED_A_SECOND, OUTSIDE_FACTOR = 8, 1e9, 3
-BESIDE_THE_WEIGHTS = {"least": 0.8e9, "most": 1.8e9}  # the libraries, then a pack's keys, values and logits too
 
 
 @dataclass
@@ -243,7 +238,6 @@ class Counted(NamedTuple):
     plan: Plan
     counter: CountingModel
     stages: dict[str, Work]
-    seconds: float  # that the counting took, which a real run spends outside the model too
 
 
 Freeze = Callable[[Plan], Step[Plan]]
@@ -263,7 +257,9 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
         first = first.with_first("train", FIRST_TRAINING_PAIRS)
     if (settings.scorer or settings.judge) and plan.replies.stops_early:
         first = replace(first, replies=replace(plan.replies, prompts=FIRST_INTERIM))
-    first = replace(first, studies={name: study for name, study in studies.items() if name not in plan.on_verdict})
+    first = replace(
+        first, studies={name: study for name, study in studies.items() if name not in waiting_studies(plan)}
+    )
     is_same = (first.splits, first.replies, first.studies) == (plan.splits, plan.replies, studies)
     least = most if is_same else _count(first, freeze)
     machine = None if served else footprint(model, settings.device, settings.dtype, settings.revision)
@@ -280,13 +276,12 @@ def dry_run(plan: Plan, model: Any, freeze: Freeze) -> dict[str, Any]:
         "stages": work,
         "work": {name: sum(stage[name] for stage in work.values()) for name in asdict(Work())},
         **(_cost(machine, least, most) if machine else {}),
-        "notes": _notes(plan, counted, gated=bool(most.counter.right), served=bool(served)),
+        "notes": _notes(plan, most.plan, counted, gated=bool(most.counter.right), served=bool(served)),
         "warnings": [*plan.warnings, *filter(None, [machine and machine.shortage()])],
     }
 
 
 def _count(plan: Plan, freeze: Freeze) -> Counted:
-    started = time.perf_counter()
     prompter = TellingPrompter(*(getattr(plan.prompter, part.name) for part in fields(plan.prompter)))
     counter = CountingModel(plan.tokenizer, plan.shape, prompter.right)
     stages = Stages(counter)
@@ -294,26 +289,22 @@ def _count(plan: Plan, freeze: Freeze) -> Counted:
     replies = replace(plan.replies, stops_early=False)  # as for a steer with an effect, which needs every control
     frozen: Plan = run(freeze(replace(with_fixed_sizes(plan), prompter=prompter, replies=replies)))
     run(together(run_studies(frozen, list(frozen.studies)), steered_state_norms(frozen)))
-    return Counted(frozen, counter, stages.work, time.perf_counter() - started)
+    return Counted(frozen, counter, stages.work)
 
 
 def _cost(machine: "Footprint", least: Counted, most: Counted) -> dict[str, Any]:
-    rate, workers = machine.products_a_second() * SHARE_OF_PEAK, most.plan.settings.workers or 1
+    """Only what can be known here. The rest of a run's time and memory depends on the machine's other work."""
+    workers = most.plan.settings.workers or 1
+    # Workers on a CPU divide the cores that were timed, and the memory. On GPUs each has its own.
+    copies, devices = (workers, 1) if machine.device == "cpu" else (1, workers)
+    rate = machine.products_a_second() * devices
 
-    def seconds(counted: Counted) -> float:
-        products = (
-            counted.counter.block_tokens * machine.block_weights + counted.counter.logit_rows * machine.head_weights
-        )
-        # Workers on a CPU divide the cores that were timed, and on GPUs each has its own.
-        in_model = products / rate / (1 if machine.device == "cpu" else workers)
-        return START_SECONDS + machine.weight_bytes / LOADED_A_SECOND + in_model + OUTSIDE_FACTOR * counted.seconds
+    def seconds(counter: CountingModel) -> float:
+        return (counter.block_tokens * machine.block_weights + counter.logit_rows * machine.head_weights) / rate
 
-    # Data-shaped controls wait for a steer inside the prompt, and may come to as many again.
-    waiting = any(steer.is_inside_prompt for steer in most.plan.audited.steers.values())
-    copies = workers if machine.device == "cpu" else 1
     return {
-        "seconds": {"least": seconds(least), "most": seconds(most) * (2 if waiting else 1)},
-        "bytes": {name: copies * (machine.weight_bytes + extra) for name, extra in BESIDE_THE_WEIGHTS.items()},
+        "arithmetic_seconds": {"least": seconds(least.counter), "most": seconds(most.counter)},
+        "weight_bytes": copies * machine.weight_bytes,
         "device": machine.device,
     }
 
@@ -362,7 +353,7 @@ def _first_open_prompt(plan: Plan) -> Prompt:
     return plan.prompter.reply_to(turns_for(plan, question))[0]
 
 
-def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[str]:
+def _notes(plan: Plan, frozen: Plan, studies: list[str], gated: bool, served: bool) -> list[str]:
     """Notes on where the real run's work depends on the model's answers."""
     notes = [
         (
@@ -374,6 +365,10 @@ def _notes(plan: Plan, studies: list[str], gated: bool, served: bool) -> list[st
             "A search for a layer or a dose goes by what it finds, so it may try more or fewer than are counted.",
         ),
         (served, "A server computes the plain count, at a speed that is not known here. No prompt was sent to it."),
+        (
+            plan.is_lettered and any(steer.is_inside_prompt for steer in frozen.audited.steers.values()),
+            "Data-shaped controls are not counted. If the steer seems to follow meaning, they nearly double the work.",
+        ),
         (gated, "The counts are upper bounds: they take the model to pass every comprehension check."),
         (
             "open-ended" in studies,
