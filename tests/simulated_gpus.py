@@ -1,6 +1,6 @@
 """GPUs for a machine that has none: CPU tensors that say they lie on one, and refuse operands from elsewhere."""
 
-from collections import Counter
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,12 @@ INDEXING = (Tensor.__getitem__, Tensor.__setitem__)
 ANY_OPERANDS = (Tensor.copy_, Tensor.expand_as, Tensor.view_as, torch._has_compatible_shallow_copy_type)
 
 
+class Attended(NamedTuple):
+    queries: torch.Size
+    keys: torch.Size
+    may_use_cudnn: bool
+
+
 def place_of(tensor):
     return getattr(tensor, "place", CPU)
 
@@ -22,7 +28,7 @@ class SimulatedGpus(TorchFunctionMode):
 
     def __init__(self):
         super().__init__()
-        self.uploads, self.uploaded, self.attention_shapes = 0, 0, Counter()
+        self.uploads, self.uploaded, self.attended = 0, 0, []
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -38,11 +44,13 @@ class SimulatedGpus(TorchFunctionMode):
         if func in (Tensor.numpy, Tensor.__array__) and place_of(args[0]) != CPU:
             raise TypeError("can't convert a cuda tensor to numpy")
         if func is torch.nn.functional.scaled_dot_product_attention:
-            self.attention_shapes[args[0].shape, args[1].shape] += 1
+            self.attended.append(Attended(args[0].shape, args[1].shape, torch.backends.cuda.cudnn_sdp_enabled()))
         if kwargs.get("device") is not None:
             place, kwargs["device"] = torch.device(kwargs["device"]), CPU
         else:
             place = self._common_place(func, args, kwargs)
+        if func is torch.histc:  # which counts integers on a GPU alone
+            args = (args[0].float(), *args[1:])
         result = func(*args, **kwargs)
         for tensor in tree_leaves(result) if place != CPU else ():
             if isinstance(tensor, Tensor):

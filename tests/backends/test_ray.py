@@ -20,7 +20,7 @@ import steeraudit as sa
 from steeraudit.backends.backend import open_backend
 from steeraudit.backends.ray.backend import _start_workers
 from steeraudit.core.settings import Settings
-from steeraudit.engine.requests import Prompt, Score
+from steeraudit.engine.requests import Generate, Prompt, Score
 
 # Before Ray is imported: its own token, so that Ray writes none into the home folder.
 os.environ.setdefault("RAY_AUTH_TOKEN", "steeraudit-tests")
@@ -200,6 +200,15 @@ def test_chunks_cover_every_request_and_keep_an_items_prompts_together():
         chunks.took(chunk, seconds=len(chunk) / 10)
     assert [index for chunk in taken for index in chunk] == list(range(300))
     assert len(taken) > 4 and all(chunk.start % 6 == 0 for chunk in taken)
+
+
+def test_replies_are_shared_out_in_whole_batches():
+    chunks = ray_backend.Chunks([Generate(Prompt(f"{n:03}"), (None,), 64) for n in range(400)], workers=4)
+    sizes = []
+    while chunk := chunks.take():
+        chunks.took(chunk, seconds=4)  # as on a GPU, whatever the size
+        sizes.append(len(chunk))
+    assert sizes == [100] * 4
 
 
 def test_placement_gives_each_worker_a_gpu_or_a_share_of_the_cores():

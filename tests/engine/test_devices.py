@@ -1,6 +1,7 @@
 """Placement on one simulated GPU and over two, offloaded weights, and compiled models."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from simulated_gpus import SimulatedGpus, spread
 from tiny import offloaded, random_vector, tiny_model
 
 import steeraudit as sa
+from steeraudit.engine.budget import default_budget
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.requests import (
     KL,
@@ -24,6 +26,7 @@ from steeraudit.engine.requests import (
     Unembed,
     collect,
 )
+from steeraudit.engine.sampling import Sampler
 
 PROMPTS = [Prompt("Is it good? Answer:"), Prompt("Which film was quickly forgotten by all? Answer:")]
 CANDIDATES = (" A", " maybe so")
@@ -39,6 +42,9 @@ STEERS = (
 @pytest.fixture
 def gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    for counter in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, counter, lambda _: 0)
     return SimulatedGpus()
 
 
@@ -92,19 +98,79 @@ def test_the_simulation_refuses_what_a_gpu_would(gpus):
                 wrong()
 
 
-def test_a_steer_on_every_token_is_sent_once_and_attention_keeps_to_few_shapes(tokenizer, gpus):
+def test_a_steer_on_every_token_is_sent_once(tokenizer, gpus):
     hf = spread(tiny_model(hidden_size=256), 1)
     steer = sa.Steer(dict.fromkeys(range(4), random_vector(1, 256)), at="all")
     with gpus:
         model = sa.load_model(hf, tokenizer)
-        gpus.attention_shapes.clear()
         gpus.uploaded = tokens = 0
         for count in range(1, 6):
             prompts = [f"{number} {'word ' * (3 * count + number)}Answer:" for number in range(count)]
             tokens += sum(map(len, tokenizer(prompts).input_ids))
             sa.score(model, prompts, [" A"], [steer])
-    assert len(gpus.attention_shapes) == 1
     assert gpus.uploaded < tokens * 4 * 256 * 4 / 10  # a tenth of one vector for each token and layer
+
+
+def test_attention_copies_a_bounded_number_of_keys_once_and_never_by_cudnn(tokenizer, gpus):
+    """Each unsteered row ends another prompt, so their tile sees every token. The steered rows' tiles see few."""
+    prompts = [f"{number} {'word ' * 12}Answer:" for number in range(64)]
+    steers, tokens = [None, STEER.replace(at="all")], sum(map(len, tokenizer(prompts).input_ids))
+    expected = sa.score(sa.load_model(tiny_model(), tokenizer), prompts, [" A"], steers)
+    hf = spread(tiny_model(), 1)
+    with gpus:
+        model = sa.load_model(hf, tokenizer)
+        model.budget = replace(model.budget, pass_rows=2048)
+        gpus.attended.clear()
+        np.testing.assert_allclose(sa.score(model, prompts, [" A"], steers), expected, atol=1e-4)
+    keys = [call.keys for call in gpus.attended]
+    assert {heads for _, heads, _, _ in keys} == {2}  # of the four query heads
+    assert max(width for _, _, width, _ in keys) > tokens / 2
+    assert max(tiles * width for tiles, _, width, _ in keys) < 3 * tokens
+    assert not any(call.may_use_cudnn for call in gpus.attended) and torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_replies_leave_room_for_a_model_that_was_loaded_later(tokenizer, gpus, monkeypatch):
+    hf, prompts = spread(tiny_model(), 1), [f"{number} is it good?" for number in range(8)]
+    with gpus:
+        model = sa.load_model(hf, tokenizer)
+        replies = sa.generate(model, prompts, None, 4)
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free := 2**16, free))
+        gpus.attended.clear()
+        assert sa.generate(model, prompts, None, 4) == replies
+    steps = [call.keys for call in gpus.attended if call.queries[2] == 1]
+    assert 0 < max(rows * length for rows, _, length, _ in steps) * model.budget.token_bytes <= 2**16 / 3
+
+
+def test_a_mac_gets_a_budget_by_its_memory(model, monkeypatch):
+    monkeypatch.setattr(torch.mps, "current_allocated_memory", lambda: 2**30)
+    kept = []
+    for gib in (5, 49):
+        monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda gib=gib: gib * 2**30)
+        kept.append(default_budget(model.hf, model.shape, 512, torch.device("mps")).kept_bytes / 2**30)
+    assert kept == [1, 12]
+
+
+def test_on_a_mac_a_row_is_sampled_as_on_the_host_whatever_its_batch(gpus):
+    logits, written = torch.randn(3, 50), torch.empty(3, 0)
+    alone = Sampler(1.0, [7])(logits[2:], [0], written)
+    with gpus:
+        together = Sampler(1.0, [5, 6, 7])(logits.to("mps"), range(3), written).cpu()
+    assert torch.equal(together[2:], alone)
+
+
+def test_replies_do_not_copy_an_expert_for_each_row(tokenizer, gpus):
+    hf, ways = spread(tiny_model("qwen3-moe"), 1), set()
+    mlp = hf.model.layers[0].mlp
+
+    def watched(state, forward=mlp.forward):
+        ways.add(hf.config._experts_implementation)
+        return forward(state)
+
+    mlp.forward = watched
+    hf.set_experts_implementation("grouped_mm")
+    with gpus:
+        sa.generate(sa.load_model(hf, tokenizer), ["Is it good?"], None, 3)
+    assert ways == {"grouped_mm"}
 
 
 @pytest.mark.parametrize("applied", [False, True])

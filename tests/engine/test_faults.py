@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from tiny import naive_scores, random_vector, tiny_model, tiny_tokenizer
 
 import steeraudit as sa
+from steeraudit.backends.in_process import InProcess
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import SHARED
-from steeraudit.engine.requests import Capture, Gradient, Prompt, Score, Tap, collect
+from steeraudit.engine.requests import Capture, Generate, Gradient, Prompt, Score, Tap, collect
 from steeraudit.engine.trie import Trie, packs, tile
 
 PROMPTS = ["Is it good? Answer:", "Is it good or is it bad? Answer:", "It was. Answer:"]
@@ -240,6 +241,59 @@ def test_running_out_of_memory_shrinks_the_passes(tokenizer, room, caplog):
             sa.score(model, PROMPTS, CANDIDATES, [None, STEER])
 
 
+def test_a_run_remembers_what_did_not_fit(tokenizer, caplog):
+    model = sa.load_model(tiny_model(), tokenizer)
+    mlp, executor = model.hf.model.layers[2].mlp, Executor(model)
+
+    def cramped(x, forward=mlp.forward):
+        if x.shape[0] > 1:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(x)
+
+    requests = [Generate(Prompt(text), (None,), 2) for text in PROMPTS]
+    expected = collect(executor, requests)
+    mlp.forward = cramped
+    for fails in (True, False):
+        caplog.clear()
+        assert collect(executor, requests) == expected
+        assert ("Out of memory" in caplog.text) == fails
+        collect(executor, [Score(Prompt(PROMPTS[0]), (" A",), (None,))])
+        assert executor._path(SHARED).budget == model.budget
+
+
+def rounding_its_inputs(hf, bits):
+    """As FP8 and TF32 products do, which keep 3 and 10 bits of each input's mantissa."""
+
+    class Rounding(torch.nn.Linear):
+        def forward(self, x):
+            mantissa, exponent = x.frexp()
+            return super().forward(torch.ldexp((mantissa * 2 ** (bits + 1)).round(), exponent - bits - 1))
+
+    for module in hf.model.modules():
+        if type(module) is torch.nn.Linear:
+            module.__class__ = Rounding
+    return hf
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(10, torch.float32), (3, torch.bfloat16)])
+def test_coarse_products_keep_the_fast_paths(tokenizer, bits, dtype):
+    hf = tiny_model(hidden_size=256, intermediate_size=512, initializer_range=0.1).to(dtype)
+    model = sa.load_model(rounding_its_inputs(hf, bits), tokenizer)
+    sa.generate(model, PROMPTS, None, 2)
+    assert (model.fallback, model.reply_fallback) == (None, None)
+
+
+def test_coarse_products_hide_no_fault_and_a_fall_is_recorded(tokenizer, caplog):
+    hf = rounding_its_inputs(tiny_model(hidden_size=256, intermediate_size=512, initializer_range=0.1), 10)
+    mlp = hf.model.layers[1].mlp
+    mlp.forward = lambda x, forward=mlp.forward: forward(x + 0.1 * x.cumsum(1))  # which no cache holds
+    model = sa.load_model(hf, tokenizer)
+    sa.generate(model, PROMPTS, None, 2)
+    described = InProcess(model).describe()
+    assert described["path"] == "plain" and "off by" in described["reply_fallback_reason"]
+    assert "writes its replies in a way that is exact but slower" in caplog.text
+
+
 @pytest.mark.parametrize(
     "wording",
     [
@@ -266,15 +320,18 @@ def test_a_model_that_does_not_fit_is_refused_in_every_wording(model_folder, wor
 @given(
     st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=7).map(tuple), min_size=1),
     st.integers(1, 9),
-    st.booleans(),
+    st.sampled_from([1, 32, 1000]),
 )
-def test_every_row_of_every_pack_sees_exactly_its_own_prefix(sequences, size, few_shapes):
+def test_every_row_of_every_pack_sees_exactly_its_own_prefix(sequences, size, most_keys):
     chosen = list(packs(sequences, size))
     assert sorted(index for pack in chosen for index in pack) == list(range(len(sequences)))
     for pack in chosen:
         trie = Trie([sequences[index] for index in pack])
-        tiles = tile(np.array(trie.parents), np.array(trie.positions), range(len(trie)), size, few_shapes)
-        seen = {row: tiles.keys[t][tiles.visible[t, q]].tolist() for (t, q), row in np.ndenumerate(tiles.queries)}
+        seen = {
+            row: tiles.keys[t][tiles.visible[t, q]].tolist()
+            for tiles in tile(np.array(trie.parents), np.array(trie.positions), range(len(trie)), size, most_keys)
+            for (t, q), row in np.ndenumerate(tiles.queries)
+        }
         for index, path in zip(pack, trie.paths, strict=True):
             assert tuple(trie.tokens[row] for row in path) == sequences[index]
             assert all(seen[row] == path[: depth + 1] for depth, row in enumerate(path))

@@ -100,6 +100,15 @@ def test_with_8_bit_weights_a_score_does_not_depend_on_its_batch(outlying, token
     np.testing.assert_allclose(sa.score(model, PROMPTS, [" A"], steers), expected, atol=1e-4)
 
 
+def test_gradients_through_8_bit_weights_keep_no_copy_of_them(outlying):
+    model, kept = sa.load_model(outlying, device="cpu", dtype="8bit"), set()
+    request = Gradient(Prompt(PROMPTS[0]), (" A",), sa.Steer(random_vector(1, 64), layer=0), ((1.0,),))
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: kept.add(saved.shape) or saved, lambda saved: saved):
+        collect(Executor(model), [request])
+    shape = model.hf.model.layers[1].mlp.up_proj.weight.shape
+    assert kept and not kept & {shape, shape[::-1]}
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_a_model_loads_in_a_few_bits_and_says_so(outlying, bits):
     model, whole = sa.load_model(outlying, device="cpu", dtype=f"{bits}bit"), sa.load_model(outlying, device="cpu")
@@ -141,7 +150,7 @@ def test_experts_that_are_not_quantised_are_reported_and_counted(outlying, token
     assert predicted.weight_bytes == sum(weight.nbytes for weight in model.hf.parameters())
     assert Footprint.of(model.hf.config, "cpu", "bfloat16") == predicted  # as for one that is saved quantised
     assert predicted.fused_bytes == 4 * 4 * 3 * 64 * 64 * 2
-    assert "do not quantise its experts" in replace(predicted, weight_bytes=1e18).shortage()
+    assert "do not quantise its experts" in replace(predicted, whole_bytes=1e18).shortage()
 
 
 def test_gradients_go_through_bitsandbytes_and_are_refused_where_a_layer_has_no_backward_pass(outlying, tokenizer):

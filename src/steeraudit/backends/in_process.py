@@ -39,6 +39,7 @@ class InProcess:
             "hidden_size": self.shape.hidden_size,
             "path": model.path,
             "fallback_reason": model.fallback,
+            "reply_fallback_reason": model.reply_fallback,
         }
 
     def run(self, requests: Sequence[Request], done: Callable[[dict[int, Any]], None]) -> None:

@@ -28,6 +28,7 @@ REPLY_TOKENS = 3
 FLOAT32_TOLERANCE = 1e-4
 # Refusing a model, or writing with no cache, takes a larger difference than giving up a shortcut does.
 LAST_RESORT_FACTOR = 4
+ABOVE_NOISE = 3  # times the noise floor, where that is higher than the model's type suggests
 
 
 class Ways(Generic[Way]):
@@ -60,7 +61,7 @@ def require_causal(instrument: Instrument, budget: Budget, name: str) -> None:
     first, other = _branching_tokens(instrument, SHORT)
     jobs = [Job(Text(tokens, 0), [None]) for tokens in (first, other)]
     tables = _log_probabilities(PlainPath(instrument, budget), jobs).unflatten(0, (2, SHORT))[:, : SHORT // 2]
-    if _gap(tables[0], tables[1]) > LAST_RESORT_FACTOR * _tolerance(instrument):
+    if not _is_rounding(_gap(tables[0], tables[1]) / LAST_RESORT_FACTOR, instrument, budget):
         raise InputError(
             f"{name} is not a causal language model: its predictions depend on later tokens. Use a decoder-only model."
         )
@@ -91,7 +92,7 @@ def scoring_fault(path: PlainPath | SharedPath, length: int) -> str | None:
             _require_memory(instrument, first)
         return _gap(_log_probabilities(path, jobs), plain)
 
-    return _fault(gap, _tolerance(instrument), where)
+    return _fault(gap, lambda found: _is_rounding(found, instrument, path.budget), where)
 
 
 def _require_memory(instrument: Instrument, tokens: tuple[int, ...]) -> None:
@@ -125,25 +126,38 @@ def writing_fault(instrument: Instrument, budget: Budget, batching: Batching, le
         written = _normalised(torch.stack(steps[-REPLY_TOKENS:], dim=1).flatten(0, 1))
         return _gap(written, _log_probabilities(PlainPath(instrument, budget), jobs))
 
-    return _fault(gap, _tolerance(instrument) * (LAST_RESORT_FACTOR if batching == OWN_WAY else 1), "with its cache")
+    factor = LAST_RESORT_FACTOR if batching == OWN_WAY else 1
+    return _fault(gap, lambda found: _is_rounding(found / factor, instrument, budget), "with its cache")
 
 
-def _fault(measure_gap: Callable[[], float], tolerance: float, where: str) -> str | None:
+def _fault(measure_gap: Callable[[], float], is_rounding: Callable[[float], bool], where: str) -> str | None:
     try:
         gap = measure_gap()
     except Exception as error:  # an unknown architecture can fail in any way, and a slower way remains
         if is_out_of_memory(error) or isinstance(error, InputError):
             raise
         return f"its layers cannot run {where} ({type(error).__name__}: {str(error)[:80]})"
-    return None if gap <= tolerance else f"{where} its scores are off by {gap:.1e} of their spread"
+    return None if is_rounding(gap) else f"{where} its scores are off by {gap:.1e} of their spread"
 
 
 def _gap(ours: Tensor, plain: Tensor) -> float:
     return float((ours - plain).square().mean().sqrt() / plain.std().clamp(min=1e-6))
 
 
-def _tolerance(instrument: Instrument) -> float:
-    return max(FLOAT32_TOLERANCE, 8 * torch.finfo(arithmetic(instrument.hf)).eps)
+def _is_rounding(gap: float, instrument: Instrument, budget: Budget) -> bool:
+    eps = torch.finfo(arithmetic(instrument.hf)).eps
+    return gap <= max(FLOAT32_TOLERANCE, 8 * eps) or gap <= ABOVE_NOISE * _noise_floor(instrument, budget, eps)
+
+
+def _noise_floor(instrument: Instrument, budget: Budget, eps: float) -> float:
+    """How far the plain path's own scores move when the first block's states move by one rounding.
+
+    FP8 and TF32 round each product's inputs more coarsely, which turns the least change into steps of that size.
+    """
+    tokens, _ = _branching_tokens(instrument, SHORT)
+    nudge = _probing_edit(instrument, tokens, "all", layer=0, share=eps)
+    jobs = [Job(Text(tokens, 0), [None, nudge])]
+    return _gap(*_log_probabilities(PlainPath(instrument, budget), jobs).chunk(2))
 
 
 def _branching_tokens(instrument: Instrument, length: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -154,15 +168,17 @@ def _branching_tokens(instrument: Instrument, length: int) -> tuple[tuple[int, .
     return tuple(first), tuple(first[: length // 2] + other[length // 2 :])
 
 
-def _probing_edit(instrument: Instrument, tokens: tuple[int, ...], at: str) -> Edit:
-    """A random steer at the middle block, about as large as the state there."""
+def _probing_edit(
+    instrument: Instrument, tokens: tuple[int, ...], at: str, layer: int | None = None, share: float = 1
+) -> Edit:
+    """A random steer, by default at the middle block and about as large as the state there."""
     anatomy = instrument.anatomy
-    tap = Tap(max(0, len(anatomy.blocks) // 2 - 1))
+    tap = Tap(max(0, len(anatomy.blocks) // 2 - 1) if layer is None else layer)
     plan = Pass(tapped={tap: torch.tensor([1])}, stop_after_taps=True)
     instrument.run(plan, torch.tensor([tokens[:2]]))
     size = plan.states[tap].float().abs().median().cpu()
     direction = torch.randn(anatomy.hidden_size, generator=torch.Generator().manual_seed(0))
-    return Edit.of(Steer(size * direction, tap.layer, at=at))
+    return Edit.of(Steer(share * size * direction, tap.layer, at=at))
 
 
 def _log_probabilities(path: PlainPath | SharedPath, jobs: list[Job]) -> Tensor:

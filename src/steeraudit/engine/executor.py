@@ -3,8 +3,8 @@
 import gc
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from steeraudit.engine import generation, precision, readouts
 from steeraudit.engine.applying import refuse_inside_apply
-from steeraudit.engine.budget import LESS_MEMORY, is_out_of_memory
+from steeraudit.engine.budget import LESS_MEMORY, Budget, is_out_of_memory
 from steeraudit.engine.losses import losses
 from steeraudit.engine.model import PLAIN, SHARED, Model, Route
 from steeraudit.engine.patching import foreign_hooks
@@ -53,7 +53,8 @@ class Executor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._reset_paths()
+        self._shrunk: dict[type, Budget] = {}  # by kind of request: what gradients need says nothing of replies
+        self._keep_to(model.budget)
 
     def run(self, requests: Sequence[Request], done: Done) -> None:
         """Give `done` each request's rows as they are ready. An intervention must be its request's only variant."""
@@ -65,13 +66,15 @@ class Executor:
         for (kind, intervention, *_), indices in alike.items():
             if kind is Generate and intervention and not foreign_hooks(self.model.hf):
                 with self.model.running():  # checked before the intervention, which the check would not allow for
-                    self.model.batchings.best(1)
+                    self.model.batching(1)
             with self._under(None if kind is KL else intervention):  # a KL first needs the unchanged model
                 if kind is not Generate:
                     refuse_inside_apply(self.model.hf)
                 plain = bool(intervention or foreign_hooks(self.model.hf))
                 differentiating = precision.whole_gradients if kind in (Gradient, Loss) else nullcontext
-                with self.model.running(), self._regaining_budget(), differentiating(self.model.hf):
+                if (budget := self._shrunk.get(kind, self.model.budget)) is not self._budget:
+                    self._keep_to(budget)
+                with self.model.running(), differentiating(self.model.hf):
                     self._run_shrinking({i: (requests[i], texts[i]) for i in indices}, plain, done)
 
     def _under(self, change: Any) -> AbstractContextManager[Any]:
@@ -113,7 +116,7 @@ class Executor:
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-            self._shrink()  # outside the handler, whose traceback still holds the tensors
+            self._shrink(type(requests[0]))  # outside the handler, whose traceback still holds the tensors
 
     def _dispatch(self, requests: list[Any], texts: list[Text], plain: bool, done: Done) -> None:
         model, first = self.model, requests[0]
@@ -121,7 +124,7 @@ class Executor:
         if isinstance(first, Generate):
             longest = max(len(text.tokens) for text in texts) + first.max_new_tokens
             # A user's hook may count on seeing each prompt whole and unpadded.
-            batching = min(generation.OWN_WAY, model.batchings.left[0]) if plain else model.batchings.best(longest)
+            batching = min(generation.OWN_WAY, model.batchings.left[0]) if plain else model.batching(longest)
             prompts = ReplyPrompts(self._turns.path)
             if first.in_turns and batching.on_trie:
                 prompts = self._turns = ReplyPrompts(self._turns.path, after=self._turns)
@@ -133,7 +136,7 @@ class Executor:
         elif isinstance(first, Capture):
             self._capture(requests, texts, plain, done)
         elif getattr(first, "alone", False):
-            singly = PlainPath(model.instrument, replace(model.budget, pass_rows=1))
+            singly = PlainPath(model.instrument, replace(self._budget, pass_rows=1))
             readouts.scores(model.text, singly.read, requests, texts, done)
         else:
             read = partial(self._read, plain=plain, keep_from=first.keep_from)
@@ -185,30 +188,20 @@ class Executor:
             chosen[routes[len(text.tokens)]].append(index)
         return [(self._path(route), indices) for route, indices in chosen.items()]
 
-    @contextmanager
-    def _regaining_budget(self) -> Iterator[None]:
-        """Restore the budget afterwards: what did not fit, such as gradients, says nothing of the next work."""
-        budget = self.model.budget
-        try:
-            yield
-        finally:
-            if self.model.budget is not budget:
-                self.model.budget = budget
-                self._reset_paths()
-
-    def _shrink(self) -> None:
-        smaller = self.model.budget.halved()
+    def _shrink(self, kind: type) -> None:
+        smaller = self._budget.halved()
         if smaller is None:
             raise InputError(f"The device ran out of memory on a single prompt. {LESS_MEMORY}, or shorter texts.")
         log.warning("Out of memory; going on with passes of %d tokens.", smaller.pass_rows)
-        self.model.budget = smaller
-        self._reset_paths()
+        self._shrunk[kind] = smaller
+        self._keep_to(smaller)
         gc.collect()
         if torch.accelerator.is_available():
             torch.get_device_module().empty_cache()
 
-    def _reset_paths(self) -> None:
-        self._path = cache(lambda route: route.make(self.model.instrument, self.model.budget))
+    def _keep_to(self, budget: Budget) -> None:
+        self._budget, instrument = budget, self.model.instrument
+        self._path = cache(lambda route: route.make(instrument, budget))
         self._turns = ReplyPrompts(self._path(SHARED))
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from steeraudit.engine.passes import Edit, Instrument, Job, Pass, named_cache
-from steeraudit.engine.patching import attention_named, text_config, unwrapped
+from steeraudit.engine.patching import attention_named, overridden, text_config, unwrapped
 from steeraudit.engine.plain import batch_pass
 from steeraudit.engine.readouts import Done, edit_maker, finite
 from steeraudit.engine.reply_cache import ONE_TOKEN, make_room
@@ -27,6 +27,7 @@ from steeraudit.engine.text import Text, Tokenizer
 
 MOST_ROWS = 256
 DROPPED_AT = 0.25  # the share of a batch's replies that must have ended, since dropping their rows copies the cache
+COPYING_EXPERTS = "_optimize_model_for_decode"  # by which some versions give each row a copy of its experts on a GPU
 
 Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
 
@@ -66,7 +67,7 @@ def replies(
     found: list[dict[int, str]] = [{} for _ in requests]
     for (way, _), rows in alike.items():
         longest = len(texts[rows[-1][0]].tokens) + new_tokens
-        most = max(1, min(MOST_ROWS, budget.reply_rows // longest))
+        most = max(1, min(MOST_ROWS, budget.reply_rows_now(instrument.anatomy.device) // longest))
         size = ceil(len(rows) / ceil(len(rows) / most))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
@@ -174,20 +175,21 @@ def _with_cache(
             return_dict_in_generate=True,
         )
         # Whatever is unset would be filled in from the model's own settings, which may penalise or ban tokens.
-        model_settings, owner.generation_config = owner.generation_config, greedy
+        own_ways = overridden(owner, generation_config=greedy, **{COPYING_EXPERTS: nullcontext})
         instrument.current = recording.tapping(batch.pass_over(rows, start, end), rows)
         reply_pass = recording.tapping(batch.reply_pass(rows), rows)
         try:
-            return hf.generate(
-                input_ids=batch.tokens[rows, :end].to(instrument.anatomy.device),
-                attention_mask=batch.mask[rows, :end].to(instrument.anatomy.device),
-                generation_config=greedy,
-                logits_processor=[after_each_step],
-                stopping_criteria=list(pause),
-                **({} if cache is None else {keyword: cache}),
-            )
+            with own_ways:
+                return hf.generate(
+                    input_ids=batch.tokens[rows, :end].to(instrument.anatomy.device),
+                    attention_mask=batch.mask[rows, :end].to(instrument.anatomy.device),
+                    generation_config=greedy,
+                    logits_processor=[after_each_step],
+                    stopping_criteria=list(pause),
+                    **({} if cache is None else {keyword: cache}),
+                )
         finally:
-            instrument.current, owner.generation_config = Pass(), model_settings
+            instrument.current = Pass()
 
     def finished(tokens: Tensor) -> Tensor:
         return torch.isin(tokens[:, width:], tokens.new_tensor(stops)).any(-1)

@@ -1,7 +1,9 @@
-"""Faster float32 arithmetic on x86 processors.
+"""Which of torch's kernels do the work.
 
 PyTorch sends float32 matrix products to MKL, which on AMD processors can run at half the rate of the
 oneDNN kernels that ship in the same build. Both compute in full float32.
+
+On recent GPUs it tries cuDNN's attention first, which makes a slow plan for each new shape. Ours rarely recur.
 """
 
 from collections.abc import Callable, Iterator
@@ -45,6 +47,8 @@ class FrozenLinear(torch.autograd.Function):
 @contextmanager
 def fast_kernels(hf: nn.Module) -> Iterator[None]:
     with ExitStack() as undo:
+        undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
+        torch.backends.cuda.enable_cudnn_sdp(False)
         for module in hf.modules() if has_onednn() else ():
             if type(module) is nn.Linear and "forward" not in vars(module) and _suits(module.weight):
                 undo.enter_context(wrapped(module, partial(_forward, module)))

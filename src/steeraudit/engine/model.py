@@ -52,6 +52,7 @@ class Model:
 
     `hf` is the transformers model, which is changed only while a call runs. `path` is the fastest way to score it that
     is exact: "shared", "cached" or "plain". `fallback` says why it is not "shared", and is None where it is.
+    `reply_fallback` says the same of the shortcuts for replies, once some have been written.
     """
 
     def __init__(self, hf: Any, tokenizer: Any, name: str, revision: str | None = None) -> None:
@@ -92,6 +93,10 @@ class Model:
         return faults[0] if faults else None
 
     @property
+    def reply_fallback(self) -> str | None:
+        return "; ".join(dict.fromkeys(self.batchings.faults)) or None
+
+    @property
     def dtype(self) -> str:
         return precision.describe(self.hf)
 
@@ -121,6 +126,13 @@ class Model:
         if route.name != before and route is PLAIN:
             log.warning("%s takes the plain path, exact but slower: %s.", self.name, self.fallback)
         return route
+
+    def batching(self, length: int) -> Batching:
+        """The same for writing replies."""
+        before, batching = self.batchings.left[0], self.batchings.best(length)
+        if batching != before and not batching.padded:
+            log.warning("%s writes its replies in a way that is exact but slower: %s.", self.name, self.reply_fallback)
+        return batching
 
     def _scoring_fault(self, route: Route, length: int) -> str | None:
         return exactness.scoring_fault(route.make(self.instrument, self.budget), length)

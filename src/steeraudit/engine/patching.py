@@ -1,7 +1,7 @@
 """Temporary changes to a model, each undone on the way out, also after an error."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -10,17 +10,21 @@ from torch import nn
 
 
 @contextmanager
-def wrapped(module: nn.Module, wrapper: Callable[..., Any], method: str = "forward") -> Iterator[None]:
-    """Call `wrapper(forward, *args, **kwargs)` in place of the module's `forward`, or of another method."""
-    earlier = vars(module).get(method)  # accelerate keeps its device moves here
-    vars(module)[method] = update_wrapper(partial(wrapper, getattr(module, method)), getattr(module, method))
+def overridden(module: nn.Module, **attributes: Any) -> Iterator[None]:
+    earlier = {name: vars(module)[name] for name in attributes if name in vars(module)}  # as accelerate's `forward`
+    vars(module).update(attributes)
     try:
         yield
     finally:
-        if earlier is None:
-            del vars(module)[method]
-        else:
-            vars(module)[method] = earlier
+        for name in attributes:
+            del vars(module)[name]
+        vars(module).update(earlier)
+
+
+def wrapped(module: nn.Module, wrapper: Callable[..., Any], method: str = "forward") -> AbstractContextManager[None]:
+    """Call `wrapper(forward, *args, **kwargs)` in place of the module's `forward`, or of another method."""
+    own = getattr(module, method)
+    return overridden(module, **{method: update_wrapper(partial(wrapper, own), own)})
 
 
 @contextmanager

@@ -142,9 +142,23 @@ def _int8_forward(module: Any, forward: Callable[[Tensor], Tensor], x: Tensor) -
     if weight.dtype != torch.int8 or weight.is_meta:
         return forward(x)
     scales = module.weight.SCB if module.state.SCB is None else module.state.SCB  # they move on the first call
-    # Written straight into the model's type, with no float32 copy of the matrix in between.
-    restored = torch.mul(weight, scales[:, None] / INT8_LIMIT, out=torch.empty_like(weight, dtype=x.dtype))
-    return nn.functional.linear(x.to(weight.device), restored, None if module.bias is None else module.bias.to(x.dtype))
+    bias = None if module.bias is None else module.bias.to(x.dtype)
+    return Int8Linear.apply(x.to(weight.device), weight, scales, bias)
+
+
+class Int8Linear(torch.autograd.Function):
+    """It restores the matrix again for the backward pass. Keeping each would come to a whole 16-bit model."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, scales: Tensor, bias: Tensor | None) -> Tensor:
+        # Written straight into the model's type, with no float32 copy of the matrix in between.
+        factors, dtype = scales[:, None] / INT8_LIMIT, x.dtype
+        ctx.restored = lambda: torch.mul(weight, factors, out=torch.empty_like(weight, dtype=dtype))
+        return nn.functional.linear(x, ctx.restored(), bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return gradient @ ctx.restored(), None, None, None
 
 
 def _layers(hf: nn.Module, kind: str) -> list[Any]:

@@ -36,10 +36,12 @@ class Sampler:
         return logits.float() + self.temperature * torch.stack([noise[seed] for seed in seeds])
 
     def _gumbel(self, seed: int, logits: Tensor) -> Tensor:
+        # Only CUDA's generators are known to be independent of each other, as the host's are.
+        device = logits.device if logits.device.type == "cuda" else torch.device("cpu")
         if seed not in self._generators:
-            self._generators[seed] = torch.Generator(logits.device).manual_seed(seed)
-        waits = torch.empty(logits.shape[-1], device=logits.device).exponential_(generator=self._generators[seed])
-        return -waits.clamp_min(torch.finfo(waits.dtype).tiny).log()
+            self._generators[seed] = torch.Generator(device).manual_seed(seed)
+        waits = torch.empty(logits.shape[-1], device=device).exponential_(generator=self._generators[seed])
+        return -waits.clamp_min(torch.finfo(waits.dtype).tiny).log().to(logits.device)
 
 
 GREEDY = Sampler()

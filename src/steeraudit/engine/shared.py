@@ -24,6 +24,7 @@ from steeraudit.engine.text import Text
 from steeraudit.engine.trie import Tokens, Trie, packs, tile
 
 KEPT_PACK_FACTOR = 3  # kept prompts are asked for again with few steers, so larger packs are needed to fill a pass
+KEYS_PER_ROW = 16  # of a full pass, that attention copies at once
 WRITTEN_SHARE = 16  # the states of written replies may take one part in so many of the bytes for kept prompts
 
 
@@ -261,7 +262,7 @@ class SharedPath:
         eager = text_config(hf)._attn_implementation == "eager"
         # Small tiles copy a prompt's keys more often, and large ones attend to more keys that are masked.
         size = max(self.budget.tile_rows, int(positions.max()) // 8)
-        tiles = tile(parents, positions, rows, size, self.budget.few_shapes)
+        tiles = list(tile(parents, positions, rows, size, KEYS_PER_ROW * self.budget.pass_rows))
         attended: list[int] = []
 
         def attend(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

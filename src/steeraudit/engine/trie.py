@@ -11,7 +11,6 @@ import numpy as np
 Tokens = tuple[int, ...]
 
 KEY_ALIGNMENT = 16  # attention kernels are fastest on whole vectors of keys
-FEWEST_ROWS, FEWEST_KEYS = 512, 256  # of a padded shape; below these a GPU is mostly idle anyway
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -81,14 +80,13 @@ class Tiles:
     visible: np.ndarray  # [tile, query, key]
 
 
-def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int, few_shapes: bool = False) -> Tiles:
-    """Cut the rows into tiles of about `size` queries. `few_shapes` pads every size to a power of two."""
-    if few_shapes:
-        size = _power_of_two(size)
-        n_tiles = _power_of_two(-(-max(FEWEST_ROWS, len(rows)) // size))
-    else:
-        n_tiles = -(-len(rows) // size)
-        size = -(-len(rows) // n_tiles)
+def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int, most_keys: int) -> Iterator[Tiles]:
+    """Cut the rows into tiles of about `size` queries, in groups of a like width that hold about `most_keys` at most.
+
+    A tile whose rows each end another prompt is many times as wide as one that lies inside a prompt.
+    """
+    n_tiles = -(-len(rows) // size)
+    size = -(-len(rows) // n_tiles)
     queries = np.minimum(rows.start + np.arange(n_tiles * size), rows[-1]).reshape(n_tiles, size)
     # Row -1 stands above every root, as its own parent, and fills the spare last column.
     parents = np.append(parents, -1)
@@ -96,20 +94,24 @@ def tile(parents: np.ndarray, positions: np.ndarray, rows: range, size: int, few
     lines[0] = queries
     for step in range(1, len(lines)):
         np.take(parents, lines[step - 1], out=lines[step], mode="wrap")
-    tiles = np.arange(n_tiles)[:, None]
     seen = np.zeros((n_tiles, len(parents)), dtype=bool)
-    seen[tiles, lines] = True
+    seen[np.arange(n_tiles)[:, None], lines] = True
     seen[:, -1] = False
+    widths = -(-seen.sum(axis=1) // KEY_ALIGNMENT) * KEY_ALIGNMENT
+    left = np.argsort(-widths, kind="stable")
+    while len(left):
+        width = widths[left[0]]
+        group, left = np.split(left, [max(1, min(most_keys // width, np.sum(2 * widths[left] >= width)))])
+        yield _of_one_width(queries[group], lines[:, group], seen[group], width)
+
+
+def _of_one_width(queries: np.ndarray, lines: np.ndarray, seen: np.ndarray, width: int) -> Tiles:
+    """`lines` has each query's ancestors, [step, tile, query], and `seen` marks each tile's among all rows."""
+    (n_tiles, size), tiles = queries.shape, np.arange(len(queries))[:, None]
     columns = seen.cumsum(axis=1) - 1
-    width = -(-(columns.max() + 1) // KEY_ALIGNMENT) * KEY_ALIGNMENT
-    width = _power_of_two(max(FEWEST_KEYS, width)) if few_shapes else width
     columns[:, -1] = width
     keys = np.zeros((n_tiles, width), dtype=np.intp)
     keys[seen.nonzero()[0], columns[seen]] = seen.nonzero()[1]
     visible = np.zeros((n_tiles, size, width + 1), dtype=bool)
     visible[tiles, np.arange(size), columns[tiles, lines]] = True
     return Tiles(queries, keys, visible[..., :width])
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (int(least) - 1).bit_length()

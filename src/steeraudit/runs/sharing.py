@@ -34,7 +34,7 @@ PUBLIC_KEYS = {
         "mass_advice",
         "measures",
     ),
-    *("fallback_reason", "items_compared", "lacking", "unread", "possible_damage"),
+    *("fallback_reason", "reply_fallback_reason", "items_compared", "lacking", "unread", "possible_damage"),
     # Our words
     *("verdict", "free_text_verdict", "follows_meaning", "changes_generation", "outcome", "problem", "stopped", "kind"),
     *("artefacts", "main_artefact", "direction", "leading", "by", "match", "measure", "columns", "encodings", "public"),

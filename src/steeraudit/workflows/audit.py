@@ -101,8 +101,8 @@ def keep_vectors(run: Run, plan: Plan) -> None:
 
 def conclude(run: Run, plan: Plan, searches: Mapping[str, Any] = {}) -> Findings:
     """Run the studies until the answer is clear, and sum them up beside the `searches` that found the steer."""
-    folder, model = run.folder, run.backend.describe()
     analysis, stopping = until_clear(plan, run.drive, run.progress)
+    folder, model = run.folder, run.backend.describe()  # which now has any shortcut that was given up on the way
     plan, studies = analysis.plan, {**analysis.estimates, **searches}
     if not plan.is_lettered and "scorer" in (free_text := studies["open-ended"]) and "verdict" not in free_text:
         raise InputError(" ".join(["Too few replies were scored for a verdict.", *free_text["warnings"]]))

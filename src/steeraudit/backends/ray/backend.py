@@ -15,7 +15,7 @@ from steeraudit.backends.limits import NO_LIMITS
 from steeraudit.backends.ray.cluster import Placement, open_cluster
 from steeraudit.backends.ray.worker import ModelSource, ModelWorker
 from steeraudit.core.settings import Settings
-from steeraudit.engine.requests import Request
+from steeraudit.engine.requests import Generate, Request
 from steeraudit.engine.trie import shared_length
 from steeraudit.errors import InputError
 
@@ -23,7 +23,7 @@ log = logging.getLogger("steeraudit")
 
 CHUNK_SECONDS = 4  # about what a worker that dies loses
 SMALLEST_CHUNK = 16
-KEPT_CHUNK = 256
+LARGE_CHUNK = 256
 PATIENCE_SECONDS = 120
 
 
@@ -76,7 +76,9 @@ class OnRay:
                 if chunk is None or chunk not in unfinished:
                     feed()
                     continue
-                rows, seconds = answer
+                rows, described, seconds = answer
+                if described["fallback_reason"] or described["reply_fallback_reason"]:
+                    self._described = described
                 unfinished.remove(chunk)
                 chunks.took(chunk, seconds)
                 feed()  # before storing, so that no worker waits for the disk
@@ -111,7 +113,8 @@ class Chunks:
         self._start = 0
         self._size = SMALLEST_CHUNK
         # Workers keep prompts that a search will ask for again, which helps only if they get the same chunks.
-        self._repeated = any(getattr(request, "keep_from", None) is not None for request in requests)
+        # A batch of replies takes a GPU as long whatever its size, so its time says nothing of the size that suits.
+        self._are_large = any(isinstance(r, Generate) or getattr(r, "keep_from", None) is not None for r in requests)
 
     @property
     def left(self) -> int:
@@ -121,8 +124,8 @@ class Chunks:
         """Chunks shrink towards the end, so that the workers finish together."""
         even = ceil(len(self._texts) / self._workers)
         size = min(even, self._size, max(SMALLEST_CHUNK // 2, ceil(self.left / self._workers / 2)))
-        if self._repeated:
-            size = min(even, KEPT_CHUNK)
+        if self._are_large:
+            size = min(even, LARGE_CHUNK)
         start, end = self._start, len(self._texts)
         if size < self.left:
             # Cut where neighbours have the least in common, since both sides compute that again.

@@ -82,8 +82,8 @@ class ModelWorker:
             ) from error
         return self.backend.shape, self.backend.describe()
 
-    def run(self, fingerprint: str, requests: Sequence[Request]) -> tuple[dict[int, Any], float]:
-        """The requests' rows, and the seconds that they took."""
+    def run(self, fingerprint: str, requests: Sequence[Request]) -> tuple[dict[int, Any], dict[str, Any], float]:
+        """The requests' rows, the model with any shortcut that it gave up for them, and the seconds that they took."""
         if self.backend.fingerprint != fingerprint:
             raise InputError(
                 f"The workers hold different copies of {self.source.name}, and their scores cannot be mixed. "
@@ -92,4 +92,4 @@ class ModelWorker:
         rows: dict[int, Any] = {}
         started = time.perf_counter()
         self.backend.run(requests, rows.update)
-        return rows, time.perf_counter() - started
+        return rows, self.backend.describe(), time.perf_counter() - started
