@@ -34,6 +34,7 @@ test-families: .venv/.installed-dev
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.
 test-floors: $(FLOORS)/.installed
 	$(FLOORS)/bin/pytest $(ARGS)
+	$(FLOORS)/bin/python benchmarks/gpu.py --size tiny --device cpu --dtype float32
 
 # Audits on a real vLLM server, beside local ones. vLLM's builds on PyPI and conda-forge need a GPU, so this
 # takes a third party's.

@@ -9,8 +9,8 @@ import argparse
 import time
 from typing import Any
 
+import loops
 import numpy as np
-import torch
 from free_text import SCORER, sentiment_vector
 
 import steeraudit as sa
@@ -27,18 +27,6 @@ def audit(model: Any, vector: np.ndarray) -> None:
     print(f"The default audit: {result.summary['free_text_verdict']}, {took}")
 
 
-def hook_loop(model: Any, prompts: list[str], push: np.ndarray) -> list[str]:
-    """All the prompts in one padded batch, steered from their last token on."""
-
-    def add(block: Any, inputs: Any, output: torch.Tensor) -> None:
-        output[:, -1] += torch.from_numpy(push).to(output)
-
-    batch = model.tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
-    with model.hf.base_model.layers[LAYER].register_forward_hook(add):
-        tokens = model.hf.generate(**batch, do_sample=False, max_new_tokens=TOKENS)
-    return model.tokenizer.batch_decode(tokens[:, batch["input_ids"].shape[1] :], skip_special_tokens=True)
-
-
 def replies(model: Any, vector: np.ndarray) -> None:
     from steeraudit.engine.executor import Executor
     from steeraudit.engine.requests import Generate, Prompt
@@ -52,8 +40,8 @@ def replies(model: Any, vector: np.ndarray) -> None:
     started = time.process_time()
     ours = collect(Executor(model), [Generate(Prompt(prompt), steers, TOKENS) for prompt in prompts])
     between = time.process_time()
-    looped = [hook_loop(model, prompts, ALPHA * each) for each in (0 * vector, *directions)]
-    fast, slow, same = between - started, time.process_time() - between, np.array(ours) == np.array(looped).T
+    looped = loops.generate_loop(model, prompts, list(steers), TOKENS)
+    fast, slow, same = between - started, time.process_time() - between, np.array(ours) == np.array(looped)
     print(f"{same.size} replies: {fast:.0f} CPU s, and {slow:.0f} in the loop ({slow / fast:.1f}x); {same.sum()} equal")
 
 

@@ -1,24 +1,34 @@
-"""Check the engine on your GPU and time it, on a random Llama of a real size. Nothing is downloaded.
+"""Check the engine on your GPU and time it, on a random Llama of a real size.
 
-    make gpu                                # 8B parameters in bfloat16, for a GPU with 24 GB
-    make gpu ARGS="--size 1b"
-    make gpu ARGS="--size tiny --device cpu"
+    python benchmarks/gpu.py                # 8B parameters in bfloat16, within 24 GB
+    python benchmarks/gpu.py --size 1b
+    python benchmarks/gpu.py --size tiny --device cpu
 
-A check compares the engine with naive forward passes that share no code with it. In 16 bits the two round
-differently, so the gap between them need only be small beside what the steers do.
+It runs from a checkout, with steeraudit's dependencies alone, and downloads nothing. A check compares the engine with
+naive forward passes that share no code with it. In 16 bits the two round differently, so the gap between them need only
+be small beside what the steers do. Times are by the clock, and a random model's verdicts mean nothing.
 """
 
-import argparse
+# ruff: noqa: E402
+
+import os
 import sys
 import tempfile
+from pathlib import Path
+
+ROOT, NO_MODELS = Path(__file__).resolve().parents[1], tempfile.TemporaryDirectory()
+sys.path[:0] = [str(ROOT / "src"), str(ROOT / "tests")]
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=NO_MODELS.name)  # so that no reader or encoder is loaded either
+
+import argparse
 import time
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import loops
 import numpy as np
+import tiny
 import torch
 import transformers
 import workload
@@ -28,27 +38,35 @@ from steeraudit.data import DEMO_DATA
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.model import Model
 from steeraudit.engine.requests import Generate, Gradient, Prompt, Score, collect
+from steeraudit.freetext.prompts import BUNDLED
 from steeraudit.report.sections.generic import estimates_in
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import tiny
 
 FIELDS = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
 SIZES = {"tiny": (4, 64, 128, 4, 2), "1b": (16, 2048, 8192, 32, 8), "8b": (32, 4096, 14336, 32, 8)}
 LARGEST_GAP = 0.2  # as a share of what the steers do. A steer on the wrong token or layer gives about 1.
 ROUNDING = 1e-3  # between an estimate in float32 and the same on the CPU
+WORDS, HEAD_ROWS = 4096, 128256  # of the tokenizer; and of the model's head, as Llama 3 has
+LABELLED = {"data": DEMO_DATA, "task": "sentiment", "contrast": "negative:positive"}
 
 Check = tuple[str, float]  # what was compared, and the gap as such a share
 
 
+def word_tokenizer() -> Any:
+    """Trained on the bundled texts, so that a prompt has about as many tokens as under a real one."""
+    files = sorted(path for path in (ROOT / "src").rglob("*") if path.suffix in (".csv", ".txt", ".yaml"))
+    return tiny.tiny_tokenizer(corpus=[*tiny.CORPUS * 99, *(path.read_text("utf-8") for path in files)], size=WORDS)
+
+
 def random_llama(size: str, device: str, dtype: torch.dtype) -> Any:
-    vocabulary = tiny.VOCABULARY if size == "tiny" else 128256
-    config = transformers.LlamaConfig(**dict(zip(FIELDS, SIZES[size], strict=True)), vocab_size=vocabulary)
+    shape = dict(zip(FIELDS, SIZES[size], strict=True))
+    config = transformers.LlamaConfig(**shape, vocab_size=WORDS if size == "tiny" else HEAD_ROWS, pad_token_id=0)
     # Smaller than usual in a wide model, which would otherwise be chaotic and blow rounding up.
     config.initializer_range = 0.5 / config.hidden_size**0.5
     torch.manual_seed(0)
     with torch.device(device):
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+        hf = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    hf.lm_head.weight.data[:WORDS] *= 8  # so that it writes tokens that the tokenizer has
+    return hf
 
 
 def prompts_for(model: Model, items: int) -> list[str]:
@@ -124,9 +142,9 @@ def loading_checks(size: str, device: str, tokenizer: Any) -> Iterator[Check]:
             yield name, np.inf if model.fallback else gap(scores, naive)
 
 
-def whole_runs(device: str, tokenizer: Any) -> Iterator[Check]:
+def whole_runs(device: str) -> Iterator[Check]:
     """Whole commands on a tiny model in float32, against the CPU. The gap is the largest in any estimate."""
-    data = {"data": DEMO_DATA, "task": "sentiment", "contrast": "negative:positive", "train_pairs": 6, "test_pairs": 4}
+    data, tokenizer = LABELLED | {"train_pairs": 6, "test_pairs": 4}, tiny.tiny_tokenizer()
     text = {"vector": sa.Steer(tiny.random_vector(0), 1, 2, "all"), "scorer": "trait:merry", "open_items": 4}
     commands = {
         "an audit with its studies": (sa.audit, data | {"studies": "factorial,depth,subspace,yes-no,side-effects"}),
@@ -139,27 +157,40 @@ def whole_runs(device: str, tokenizer: Any) -> Iterator[Check]:
         yield name, max(abs(ours[place]["value"] - estimate["value"]) for place, estimate in plain.items())
 
 
-def seconds_for(work: Callable[..., Any], *args: Any, **options: Any) -> float:
+def timed(work: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
     """All of them bring their results to the host, and so wait for the device."""
     started = time.perf_counter()
-    work(*args, **options)
-    return time.perf_counter() - started
+    return work(*args, **options), time.perf_counter() - started
 
 
-def benchmark(model: Model, items: int) -> None:
+def least_seconds(work: Callable[..., Any], *args: Any) -> float:
+    return min(timed(work, *args)[1] for _ in range(2))
+
+
+def timings(model: Model, items: int) -> Iterator[str]:
     for count in (7, 40):
         prompts, steers = workload.prompts(model, items, workload.MAPPINGS), workload.steers(model, count)
-        ours = min(seconds_for(sa.score, model, prompts, workload.CANDIDATES, steers) for _ in range(2))
-        sample = prompts[: loops.BATCH]
-        loop = min(seconds_for(loops.hook_loop, model, sample, workload.CANDIDATES, steers) for _ in range(2))
-        ratio = loop * len(prompts) / len(sample) / ours
-        print(f"{len(prompts)} prompts × {count} steers: {ours:.2f} s; a batched hook loop takes {ratio:.1f}× that")
-    sizes = {"train_pairs": items, "test_pairs": items, "wordings": 1}
-    with tempfile.TemporaryDirectory() as out:
-        taken = seconds_for(
-            sa.audit, DEMO_DATA, task="sentiment", contrast="negative:positive", model=model, out=out, **sizes
-        )
-    print(f"A whole audit of {items} test pairs: {taken:.1f} s")
+        ours, sample = least_seconds(sa.score, model, prompts, workload.CANDIDATES, steers), prompts[: loops.BATCH]
+        loop = least_seconds(loops.hook_loop, model, sample, workload.CANDIDATES, steers) * len(prompts) / len(sample)
+        yield f"{len(prompts)} prompts × {count} steers: {ours:.2f} s; a batched hook loop takes {loop / ours:.1f}×"
+
+    every_token = workload.steers(model, 2)[1].replace(at="all", alpha=1)
+    for name, options in {"A default audit": {}, "One of a vector on every token": {"vector": every_token}}.items():
+        result, seconds = timed(sa.audit, model=model, **LABELLED, **options)
+        yield f"{name}: {seconds:.1f} s, for {result.summary['stopping']['pairs']} test pairs"
+
+    # A random model's replies degrade, which would end a build that was free to stop.
+    seconds = timed(sa.build, trait="cheerful", model=model, doses=[1], open_items=items)[1]
+    yield f"A build, tested on {items} prompts with no reader: {seconds:.1f} s"
+
+    before, after = model.text.chat_frame()
+    prompts = [before + text + after for text in BUNDLED.read_text("utf-8").splitlines()[:items]]
+    steers, tokens = [steer and steer.replace(at="response") for steer in workload.steers(model, 10)], 2 * items
+    requests = [Generate(Prompt(text), tuple(steers), tokens) for text in prompts]
+    ours = least_seconds(lambda: collect(Executor(model), requests))
+    loop = least_seconds(loops.generate_loop, model, [text.removeprefix("<s>") for text in prompts], steers, tokens)
+    count = len(prompts) * len(steers)
+    yield f"{count} replies of {tokens} tokens: {ours:.1f} s; batched generate with a hook takes {loop / ours:.1f}×"
 
 
 def report(name: str, gap: float, limit: float) -> bool:
@@ -172,24 +203,33 @@ def main() -> None:
     parser.add_argument("--size", choices=SIZES, default="8b")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--dtype", choices=("bfloat16", "float16", "float32"), default="bfloat16")
+    parser.add_argument("--memory", type=float, default=24, help="GB of a CUDA GPU to leave free for the run.")
     options = parser.parse_args()
-    on_gpu = options.device.startswith("cuda")
-    if on_gpu and not torch.cuda.is_available():
-        raise SystemExit('torch sees no GPU. To try this script without one: ARGS="--size tiny --device cpu".')
-    started, tokenizer = time.perf_counter(), tiny.tiny_tokenizer()
-    hardware = torch.cuda.get_device_name(options.device) if on_gpu else options.device
-    print(f"{hardware}, torch {torch.__version__}, transformers {transformers.__version__}")
-    results = list(loading_checks("tiny" if options.size == "tiny" else "1b", options.device, tokenizer))
+    on_cuda, is_tiny = options.device.startswith("cuda"), options.size == "tiny"
+    if on_cuda and not torch.cuda.is_available():
+        raise SystemExit("torch sees no GPU. To try this script without one, add --size tiny --device cpu.")
+    started, tokenizer = time.perf_counter(), word_tokenizer()
+    hardware = torch.cuda.get_device_name(options.device) if on_cuda else options.device
+    print(f"{hardware}, torch {torch.__version__}, transformers {transformers.__version__}", flush=True)
+    # The rest is filled, not capped, so that the engine's budgets see what they would on a card of that size.
+    spare = torch.cuda.mem_get_info(options.device)[0] - options.memory * 1e9 if on_cuda else 0
+    ballast = torch.empty(max(0, int(spare)), dtype=torch.uint8, device=options.device)
+
+    loaded = loading_checks("tiny" if is_tiny else "1b", options.device, tokenizer)
+    passed = [report(name, share, LARGEST_GAP) for name, share in loaded]
     model = sa.load_model(random_llama(options.size, options.device, getattr(torch, options.dtype)), tokenizer)
     print(f"{model!r}, {model.hf.num_parameters():,} parameters")
-    results += checks(model)
-    passed = [report(name, share, LARGEST_GAP) for name, share in results]
-    passed += [report(name, gap, ROUNDING) for name, gap in whole_runs(options.device, tokenizer)]
-    benchmark(model, items=4 if options.size == "tiny" else 32)
-    if on_gpu:
-        print(f"Peak GPU memory: {torch.cuda.max_memory_allocated(options.device) / 1e9:.1f} GB")
+    passed += [report(name, share, LARGEST_GAP) for name, share in checks(model)]
+    passed += [report(name, gap, ROUNDING) for name, gap in whole_runs(options.device)]
+    for line in timings(model, items=4 if is_tiny else 32):
+        if on_cuda:
+            line += f" (peak {(torch.cuda.max_memory_allocated(options.device) - ballast.nbytes) / 1e9:.1f} GB)"
+            torch.cuda.reset_peak_memory_stats(options.device)
+        print(line, flush=True)
     print(f"Done in {time.perf_counter() - started:.0f} s")
-    if model.fallback or not all(passed):
+    if fallen := model.fallback or model.reply_fallback:
+        raise SystemExit(f"The model took a slower path, since {fallen}. Please report all of this output.")
+    if not all(passed):
         raise SystemExit("A check failed. Please report all of this output.")
 
 

@@ -1,4 +1,4 @@
-"""What people run today. Each gives the same [prompt, steer, candidate] scores as `steeraudit.score`."""
+"""What people run today. Each gives the scores of `steeraudit.score`, or the replies of `steeraudit.generate`."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -45,6 +45,17 @@ def kv_cache_loop(model: Model, prompts: list[str], candidates: list[str], steer
             logits = model.hf(tokens[:, -1:].expand(len(steers), 1), cache=cache).logits
         scores.append(_read(model, logits, candidates))
     return np.stack(scores)
+
+
+def generate_loop(model: Model, prompts: list[str], steers: Steers, tokens: int) -> list[list[str]]:
+    """By prompt and steer. Each steer's prompts are one padded batch, steered from their last token on."""
+    batch = model.tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt").to(model.hf.device)
+    replies = []
+    for steer in steers:
+        with _adding(model, steer.layers[0], _added(steer).to(model.hf.device)) if steer else nullcontext():
+            written = model.hf.generate(**batch, do_sample=False, max_new_tokens=tokens)
+        replies.append(model.tokenizer.batch_decode(written[:, batch.input_ids.shape[1] :], skip_special_tokens=True))
+    return [list(each) for each in zip(*replies, strict=True)]
 
 
 @torch.no_grad()
