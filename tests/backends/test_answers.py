@@ -115,7 +115,7 @@ def test_every_request_is_served_in_full_or_refused():
         "Score": {"prompt", "candidates", "steers", "keep_from", "plain", "alone"},
         "Capture": {"prompt", "taps", "at", "since"},
         "KL": {"prompt", "continuation", "steers", "tokens", "keep_from", "preamble"},
-        "Generate": {"prompt", "steers", "max_new_tokens", "temperature", "seed", "verbatim", "in_turns"},
+        "Generate": {"prompt", "steers", "max_new_tokens", "temperature", "seed", "verbatim", "in_turns", "until"},
     }
     assert {kind.__name__: {each.name for each in dataclasses.fields(kind)} for kind in answers.JOBS} == served
     kinds = {kind for kind in requests.Request.__subclasses__() if kind.__module__ == requests.__name__}

@@ -157,7 +157,8 @@ class TestWithoutModels:
                     os._exit(1)
                 if text == "stalling" and (tmp_path / text).read_text() == "x":
                     time.sleep(600)
-                return {place: request.prompt.text for place, request in enumerate(requests)}, 0.1
+                described = dict.fromkeys(("fallback_reason", "reply_fallback_reason"))
+                return {place: request.prompt.text for place, request in enumerate(requests)}, described, 0.1
 
         monkeypatch.setattr(ray_backend, "ModelWorker", Noting)
         monkeypatch.setattr(ModelSource, "of", str)  # or else the workers would import torch to read it

@@ -97,7 +97,7 @@ def test_summary_can_be_recomputed_from_the_stored_scores(model, tmp_path):
     options = {"task": "sentiment", "train_pairs": 6, "test_pairs": 4, "wordings": 2, "controls": 3}
     result = sa.audit(sentences(), model=model, out=tmp_path, **options)
     scores = pd.read_parquet(tmp_path / "scores").query("study == 'remap'")
-    assert len(scores) == 3 * 4 * 2 * 6 * 2 * (2 + 3 + 3 + 5 + 6) * 3  # the last: shuffled controls, and refits
+    assert len(scores) == 3 * 4 * 2 * 6 * 2 * (2 + 3 + 5 + 6) * 3  # the last: shuffled controls, and refits
     source, target = (scores.contrast.str.split(":").str[side] for side in (0, 1))
     letter = {"negative": "A", "neutral": "B", "positive": "C"}
     signs = {

@@ -96,7 +96,7 @@ class Idle(Writer):
     """Unsteered levels have a standard deviation of 4, and no steer does more than add noise."""
 
     def reply(self, prompt, steer):
-        return f"Level {8 * (number_in(prompt) % 2) + level(prompt, super().reply(prompt, steer))}"
+        return f"Level {8 * ((number_in(prompt) or 0) % 2) + level(prompt, super().reply(prompt, steer))}"
 
     def push(self, prompt, steer):
         return 0

@@ -9,6 +9,7 @@ from summary_types import validate
 
 import steeraudit as sa
 from steeraudit.core.claims import conclusions
+from steeraudit.core.thinking import PROBE
 from steeraudit.engine.requests import Generate
 from steeraudit.freetext.checks import CHECKS
 from steeraudit.registry import STUDIES
@@ -117,7 +118,8 @@ def test_a_steer_that_takes_a_rate_from_28_percent_to_none_fails(model, tmp_path
 
 def test_the_checks_replies_are_as_long_as_the_audits(model, tmp_path):
     result = used(model, tmp_path, backend := Brief(model, steered=16, others=16), max_new_tokens=40, **DAMAGE)
-    assert {request.max_new_tokens for request in backend.asked if isinstance(request, Generate)} == {40, 48}
+    written = [each for each in backend.asked if isinstance(each, Generate) and PROBE not in each.prompt.text]
+    assert {request.max_new_tokens for request in written} == {40, 48}
     assert keeps(result) == "supported"
     del (studies := copy_of_studies(result))["damage"]["reply_tokens"]
     assert claims_anew(studies)["keeps_the_rest"] == "not_tested"
@@ -130,9 +132,9 @@ def harmless(model, tmp_path_factory):
     return result
 
 
-def in_use_beside(harmless, model, folder, backend):
+def in_use_beside(harmless, model, folder, backend, **options):
     """A run of `in-use`, and its studies with checks that all pass."""
-    result = used(model, folder, backend, studies="in-use", controls=3)
+    result = used(model, folder, backend, studies="in-use", controls=3, **options)
     validate(result.summary)
     return result, copy_of_studies(harmless) | copy_of_studies(result)
 
@@ -162,7 +164,8 @@ def test_a_model_that_writes_no_long_reply_cannot_show_that_a_steer_holds_in_one
 
 
 def test_loops_in_long_replies_fail_keeps_the_rest(harmless, model, tmp_path):
-    result, studies = in_use_beside(harmless, model, tmp_path, User(model, "loop"))
+    result, studies = in_use_beside(harmless, model, tmp_path, User(model, "loop"), max_new_tokens=64)
+    assert studies["open-ended"]["supported"]  # which saw no further than that
     assert states(studies) == ("not_supported", "not_supported")
     assert not sa.gate(result, min=LATE) and sa.gate(result, min={"in-use.conditions.role.intended": 0.1})
 

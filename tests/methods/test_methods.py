@@ -59,14 +59,16 @@ def test_a_trait_vector_is_the_mean_over_the_kept_replies_tokens(model, tmp_path
     (file := tmp_path / "trait.json").write_text(json.dumps(TRAIT))
     scores, differences = {}, []
     for number, (systems, question) in enumerate((s, q) for s in SYSTEMS for q in QUESTIONS):
-        means = []
+        states = []
         for side, system in systems.items():
             prompt = chat(model, question, system)
             reply = model.tokenizer.decode(naive_tokens(model.hf, model.tokenizer, prompt, None, 5), True)
+            reply = reply.rstrip("\ufffd")  # a character that the limit cut in half
             scores[question, reply] = side == "pos" and number != 4  # the scorer cannot tell one pair apart
             start = len(model.tokenizer(prompt).input_ids)
-            means.append(block_outputs(model, prompt + reply.strip())[:, start:].mean(axis=1))
-        differences += [means[0] - means[1]] * (number != 4)
+            states.append(block_outputs(model, prompt + reply.strip())[:, start:])
+        if number != 4:
+            differences.append(states[0].mean(axis=1) - states[1].mean(axis=1))
     assert len(scores) == 12
 
     vectors, audited = fitted(model, trait=str(file), scorer=lambda *exchange: scores[exchange], max_new_tokens=5)
@@ -130,7 +132,7 @@ def test_a_trait_file_as_editors_save_it_reads_the_same(tmp_path):
         ('{"instruction": [', "not valid JSON"),
         ([1, 2], "not a trait file"),
         (TRAIT | {"instruction": [*SYSTEMS, {"pos": "Same.", "neg": "Same."}]}, "Instruction 3"),
-        (TRAIT | {"instruction": ["Be warm."]}, "Instruction 1"),
+        (TRAIT | {"instruction": [{"pos": "Be warm.", "ngative": "Be cold."}]}, "Instruction 1"),
         (TRAIT | {"questions": [" "]}, "no questions"),
         (TRAIT | {"questions": [{"text": "Why?"}]}, "Not every question"),
     ],
