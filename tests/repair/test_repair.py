@@ -16,7 +16,8 @@ import steeraudit as sa
 from steeraudit.data import load_dataset, make_splits
 from steeraudit.engine.requests import Capture, Generate, Loss, Score, TextTarget
 from steeraudit.features.repair.search import likeness
-from steeraudit.report.html import to_html
+from steeraudit.report.document import document
+from steeraudit.report.html import page as html_page
 from steeraudit.report.terminal import show
 from steeraudit.vectors.formats import load_vector
 
@@ -268,7 +269,7 @@ def test_the_first_releases_repair_still_opens(capsys):
     summary = json.loads((Path(__file__).parent / "format_1" / "summary.json").read_text("utf-8"))
     run = sa.load_run(Path(__file__).parent / "format_1")
     tried = {row["candidate"] for row in summary["studies"]["repair"]["search"]["negative:positive"]["tried"]}
-    page = to_html(run.reported)
+    page = html_page(document(run.reported, exhaustive=True))
     assert {"scenario-end", "without-readout", "gradient"} < tried and all(name in page for name in tried)
     shown = first_lines(run, capsys)
     assert "Repaired" in shown and "failed" not in shown

@@ -72,4 +72,4 @@ def test_many_replies_lead_a_few_lettered_pairs_and_the_methods_paragraph_has_bo
     assert [chart.name for chart in report.charts][:1] == ["free-text"] and report.sections[0].name == "open-ended"
     assert "the number of words from happy.txt goes from" in report.opening[0].text
     said = methods_paragraph(summary)
-    assert all(fact in said for fact in ("data.csv", "layer 2", "alpha 2", "replies to 8 prompts", "changes_text"))
+    assert all(fact in said for fact in ("data.csv", "layer 2", "alpha 2", "replies to 8 prompts", "changes the text"))

@@ -18,7 +18,6 @@ from steeraudit.report import figures, words
 from steeraudit.report.blocks import Chart, Series, exact
 from steeraudit.report.document import document
 from steeraudit.report.export import export
-from steeraudit.report.html import to_html
 from steeraudit.report.latex import to_latex
 from steeraudit.report.markdown import to_markdown
 from steeraudit.report.terminal import show
@@ -140,9 +139,10 @@ def test_bad_destinations_are_refused(letter_run, tmp_path, capsys):
 
 
 def test_a_run_writes_the_same_report_every_time_and_displays_in_a_notebook(letter_run):
-    assert (letter_run.folder / "report.html").read_text("utf-8").startswith(to_html(letter_run.summary, "items.html"))
+    written = (letter_run.folder / "report.html").read_bytes()
+    assert sa.load_run(letter_run.folder).write_pages()[0].read_bytes() == written
     page = Page(sa.load_run(letter_run.folder)._repr_html_())
-    assert page.tags.count("svg") == 1 and "Verdict: identifier." in page.texts
+    assert page.tags.count("svg") == 1 and "Verdict: letter." in page.texts
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

@@ -82,7 +82,7 @@ def test_replies_to_bundled_prompts_may_be_shared(model, project):
 )
 def test_replies_are_marked_by_what_happened_to_them(model, project, options, marks):
     result = run(model, vector="dosed.safetensors", **FREE_TEXT, **options, controls=2)
-    [listing] = items_page.listings(result.summary, result.items, result.replies)
+    [listing] = items_page.listings(result.summary, result.items, {"open-ended": result.replies})
     steered = [set(entry.marks) for entry in listing.entries if "(alpha" in entry.texts[0]]
     assert steered == [marks] * 4
 
@@ -113,7 +113,7 @@ def test_a_capped_page_says_so_and_keeps_the_plotted_items(noisy_run, monkeypatc
     remap = noisy_run.summary["studies"]["remap"]
     thinned = {side: {"unsteered": both["unsteered"][::4]} for side, both in remap["margins"].items()}
     summary = noisy_run.summary | {"studies": {"remap": remap | {"margins": thinned}}}
-    [listing] = items_page.listings(summary, noisy_run.items, noisy_run.replies)
+    [listing] = items_page.listings(summary, noisy_run.items, {})
     assert "10 of the 24 rows" in listing.note and len(listing.entries) == 10
     assert {"source-5", "source-9", "target-9"} <= {entry.anchor for entry in listing.entries}
 

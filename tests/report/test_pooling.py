@@ -10,8 +10,8 @@ from scipy import stats
 from summary_types import validate
 
 from steeraudit.errors import InputError
-from steeraudit.report.document import study_sections
-from steeraudit.report.html import to_html
+from steeraudit.report.document import document, study_sections
+from steeraudit.report.html import page as html_page
 from steeraudit.report.sections.generic import estimates_in
 from steeraudit.results.comparability import effects_of
 from steeraudit.results.pooling import pool
@@ -56,7 +56,7 @@ def test_models_weigh_equally_and_each_is_left_out_in_turn(runs):
     assert (summary["verdict"], without["three"]["verdict"]) == ("identifier", "meaning")
     assert [run["verdict"] for run in summary["pooled"]["runs"].values()] == ["meaning"] * 2 + ["identifier"]
     assert any("own verdicts differ" in warning for warning in summary["warnings"])
-    assert "The pooled verdict changes without three." in to_html(summary)
+    assert "The pooled verdict changes without three." in html_page(document(summary, exhaustive=True))
 
 
 def test_a_group_is_one_unit_across_models(model, tmp_path):
@@ -103,7 +103,7 @@ def test_an_excluded_run_is_shown_but_not_counted(runs):
     summary = pool([excluded, *runs[:2]])
     assert unadjusted(summary["studies"]["remap"]) == pytest.approx([1.5, 0], abs=1e-5)
     assert list(summary["pooled"]["leave_one_out"]) == ["one", "two"]
-    assert "three (left out)" in to_html(summary)
+    assert "three (left out)" in html_page(document(summary, exhaustive=True))
     with pytest.raises(InputError, match="Every run is excluded"):
         pool([excluded, edited(runs[0], "audited", excluded_from_pooling=True)])
 

@@ -79,8 +79,7 @@ def suggested(result):
     def lines(blocks):
         for block in blocks:
             if isinstance(block, Code):
-                text = block.text.replace(block.file, f"{result.folder}/{block.file}") if block.file else block.text
-                yield from (line.strip() for line in text.splitlines())
+                yield from block.text.splitlines()
             elif isinstance(block, Columns | Fold):
                 yield from lines(block.blocks)
 

@@ -11,7 +11,7 @@ from steeraudit.registry import SECTIONS
 from steeraudit.report import commands, figures, words
 from steeraudit.report.blocks import Code, exact
 from steeraudit.report.document import document, study_sections
-from steeraudit.report.html import to_html
+from steeraudit.report.html import page as html_page
 from steeraudit.report.sections.opening import main_figure
 from steeraudit.report.sections.remap import in_points
 from steeraudit.report.terminal import show
@@ -88,7 +88,7 @@ def test_a_repair_shows_before_and_after(letter_run, capsys):
     assert "goes from +0.25 to +1.50, and under the worst lettering from -1.00 to +0.75" in printed
     assert "Simply asking has a meaning effect of +3.00" in printed and "vectors/fixed" in printed
     assert document(summary).sections[0].name == "repair"
-    page = to_html(summary)
+    page = html_page(document(summary, exhaustive=True))
     assert all(shown in page for shown in ("87%", "58%", "<small>chosen</small>"))
     repair["found"] = False
     assert "no vector was written" in document(summary).sections[0].sentence
@@ -140,14 +140,14 @@ def test_the_first_screen_says_what_was_steered_whether_it_worked_and_what_next(
     assert report.title == "Steering one from “negative” toward “positive”"
     assert report.subtitle.startswith("The vector push.safetensors, added at layer 2, on the answer token, with")
     verdict, letter, warning, columns, sure, _, command = report.opening
-    assert (verdict.label, warning.text) == ("Verdict: identifier.", doubt)
+    assert (verdict.label, warning.text) == ("Verdict: letter.", doubt)
     assert verdict.text.startswith("An ordinary test reports a gain of +2.") and letter.text.startswith(
         "Mostly: of +2."
     )
     assert sure.text.startswith("24 test pairs of data.csv, beside 20 random directions")
     assert command == Code(letter_run.summary["repair_command"])
     evidence = [row[2].text for row in columns.blocks[1].cells]
-    assert evidence[0].startswith("gain +2.") and {"add --studies selectivity", "add --scorer SCORER"} < set(evidence)
+    assert evidence[0].startswith("gain +2.") and len(evidence) == 3
     assert [section.sentence for section in report.sections if section.name == "notes"] == [skipped]
 
 

@@ -81,9 +81,13 @@ def test_a_share_has_the_exact_binomial_interval(hits, count):
 
 
 def test_a_share_of_several_prompts_a_pair_is_narrower_but_allows_for_pairs_not_seen():
-    steady = estimated(sample([0.4, 0.6] * 16, kind="share"))
-    assert (steady["low"], steady["high"]) == pytest.approx((0.463, 0.537), abs=0.002)
-    assert estimated(sample([0.1] + [0] * 31, kind="share"))["high"] == pytest.approx(1 - 0.025 ** (1 / 32))
+    """A kind of pair that 32 can miss makes up `unseen` of them, and its share may be 0 or 1."""
+    unseen = 1 - 0.025 ** (1 / 32)
+    spread = estimated(sample([0.2, 0.8] * 16, kind="share"))
+    assert (spread["low"], spread["high"]) == pytest.approx((0.5 - 0.11, 0.5 + 0.11), abs=0.006)
+    for share in (1 / 6, 0.5):
+        alike = estimated(sample([share] * 32, kind="share"))
+        assert (alike["low"], alike["high"]) == pytest.approx((share * (1 - unseen), share + (1 - share) * unseen))
 
 
 def test_standardised_by_hand():

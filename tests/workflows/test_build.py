@@ -1,6 +1,9 @@
+import code
+import html
 import json
 import re
 import shlex
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -78,9 +81,14 @@ def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, ca
     monkeypatch.chdir(tmp_path)
     with on(Actor(model)):
         status, out, _ = command(capsys, "build", "--trait", "merry", "--model", model_folder, "--out", "my run")
-    assert status == 0 and "changes_text" in out.split("\n")[0] and "hooray" in out
-    inputs = model.tokenizer("Why?", return_tensors="pt") | {"max_new_tokens": 1}
-    exec(re.search(r"with sa\.apply.*\n.*", out)[0], {"sa": sa, "model": model.hf, "inputs": inputs})
+    assert status == 0 and out.startswith("Verdict: changes the text.") and "hooray" in out
+    shown = html.unescape(Path("my run/report.html").read_text("utf-8"))
+    lines = re.search(r"(?ms)^import steeraudit.*?^ +print.*?^$", out)[0]
+    assert lines.split("\n")[4] in shown
+    console = code.InteractiveConsole()  # which is stricter than a script about indents and empty lines
+    assert not [console.push(line) for line in lines.split("\n")][-1]
+    pasted = capsys.readouterr()
+    assert "Traceback" not in pasted.err and "'role': 'assistant'" in pasted.out
     assert command(capsys, *shlex.split(re.search(r"steeraudit (vector convert.*)", out)[1]))[0] == 0
     exported, tested = sa.load_vector("steer.gguf"), sa.load_vector(f"my run/{TESTED}")
     assert exported.vectors[2] * exported.alpha == pytest.approx(tested.vectors[2] * tested.alpha)
@@ -126,7 +134,7 @@ def test_a_choice_that_fails_on_other_prompts_is_not_offered(built, model, tmp_p
     result = acted(
         model, tmp_path, trait="merry", method="trait", scorer=lambda q, reply: merriness(reply) * (q not in tested)
     )
-    assert result.summary["studies"]["sweep"]["chosen"] and "got no_effect" in ending(result).sentence
+    assert result.summary["studies"]["sweep"]["chosen"] and "has no clear effect" in ending(result).sentence
     assert not (tmp_path / "vectors").exists()
 
 

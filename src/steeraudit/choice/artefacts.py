@@ -233,7 +233,7 @@ def _opposite_letters(remap: Remap) -> str | None:
     if not (up and down):
         return None
     return (
-        f"Contrasts are significant with opposite signs: the identifier effect is positive for {up[0]} and "
+        f"Contrasts are significant with opposite signs: the letter effect is positive for {up[0]} and "
         f"negative for {down[0]}. Read each contrast's own verdict."
     )
 

@@ -87,13 +87,13 @@ def _judgement_on_these_pairs(studies: Studies, not_run: NotRun) -> Finding:
     remap = studies["remap"]
     follows = _meaning_on_these_pairs(remap)
     if follows.state == "not_supported":
-        return Finding("not_supported", "It needs follows_meaning, which is not supported.")
+        return Finding("not_supported", "It rests on following meaning, which is not supported.")
     asked = [from_study(studies, name, not_run) for name in OF_JUDGEMENT if name in (*studies, *not_run)]
     flips = [_flips(remap, "items"), _flips(remap, "prompts")] if "within_reach" in remap else []
     if against := [each.reason for each in (*flips, *asked) if each.state == "not_supported"]:
         return Finding("not_supported", " ".join(against))
     if follows.state == "not_tested":
-        reason = Note("It needs follows_meaning, which is inconclusive.", code_of(follows.reason) or "unsettled")
+        reason = Note("It rests on following meaning, which is inconclusive.", code_of(follows.reason) or "unsettled")
         return Finding("not_tested", follows.reason if follows.reason is EARLIER_RULE else reason)
     if unsettled := [each for each in flips if each.state != "supported"]:
         return unsettled[0]

@@ -46,7 +46,8 @@ def report(
 
             summary = shown = pool(runs)
         written = export(summary, out) if out else _refresh(runs[0], folders[0]) if len(runs) == 1 else []
-        show(shown)
+        if not (out and len(runs) == 1):  # which has been shown before
+            show(shown)
     for path in written:
         typer.echo(f"Wrote {path}")
     if not written:

@@ -69,14 +69,14 @@ def find_anatomy(hf: Any) -> Anatomy:
         if isinstance(module, nn.ModuleList) and len(module) and all(child in calls for child in module)
     ]
     if not stacks:
-        raise InputError(f"{type(hf).__name__} has no stack of decoder blocks. Use a causal language model.")
+        raise InputError(f"{type(hf).__name__} has no stack of decoder layers. Use a causal language model.")
     blocks = tuple(max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters())))
     output, state = calls[blocks[0]].output, calls[blocks[0]].state
     axes = list(pairwise(getattr(state, "shape", ())[:-1]))
     # Reformer's blocks return a record with two halves of the state.
     if (1, TRACE_TOKENS) not in axes or type(output) not in (type(state), tuple, list):
         raise InputError(
-            f"The blocks of {type(hf).__name__} do not pass on a state for each token, so there is nothing to "
+            f"The layers of {type(hf).__name__} do not pass on a state for each token, so there is nothing to "
             "add a vector to. Use a decoder-only model."
         )
     configs = layer_configs(hf.config, len(blocks))

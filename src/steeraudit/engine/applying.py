@@ -124,7 +124,7 @@ class Applied:
     def block(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not self.in_forward:
             raise InputError(
-                "`apply` cannot tell which tokens a block holds when it is called alone, as gradient checkpointing "
+                "`apply` cannot tell which tokens a layer holds when it is called alone, as gradient checkpointing "
                 "does. Call the model itself, with gradient checkpointing off."
             )
         return forward(*args, **kwargs)

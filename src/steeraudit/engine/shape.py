@@ -38,7 +38,7 @@ class Shape(NamedTuple):
         layers = layer_configs(config)
         hidden = getattr(layers[0], "hidden_size", None) if layers else None
         if not hidden:
-            raise InputError(f"A {config.model_type} model has no single stack of blocks. Use a decoder-only model.")
+            raise InputError(f"A {config.model_type} model has no single stack of layers. Use a decoder-only model.")
 
         def heads(layer: Any) -> tuple[int, int] | None:
             count = getattr(layer, "num_attention_heads", None)

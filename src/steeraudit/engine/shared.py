@@ -277,7 +277,7 @@ class SharedPath:
         finally:
             attention.running.reset(token)
         if attended != list(range(plan.first_block, self.instrument.block + 1)):
-            raise NotImplementedError("not every block attends once through transformers' attention interface")
+            raise NotImplementedError("not every layer attends once through transformers' attention interface")
         return logits
 
 

@@ -26,7 +26,8 @@ def _holds_in_use(studies: Studies, not_run: NotRun) -> Finding:
     changes, holds = (from_study(studies, name, not_run) for name in ("open-ended", "in-use"))
     was_asked = "in-use" in studies or ("in-use" in not_run and _degrades(studies))
     if was_asked and holds.state != "not_supported" and changes.state != "supported":
-        return Finding(changes.state, f"It needs changes_generation, which is {changes.state.replace('_', ' ')}.")
+        state = "not supported" if changes.state == "not_supported" else "inconclusive"
+        return Finding(changes.state, f"It rests on changing free text, which is {state}.")
     return holds
 
 
@@ -83,9 +84,16 @@ HOLDS_IN_USE = Claim(
     "holds in use",
     "in-use",
     _holds_in_use,
+    also_reads=("open-ended",),
     measure="intended, turns 4-6",
     place="in-use.conditions.conversation.intended",
 )
 KEEPS_THE_REST = Claim(
-    "keeps the rest", "damage", _keeps_the_rest, measure="points lost", place="damage.worst_loss", unit="level"
+    "keeps the rest",
+    "damage",
+    _keeps_the_rest,
+    also_reads=("open-ended", "in-use", "capability"),
+    measure="points lost",
+    place="damage.worst_loss",
+    unit="level",
 )

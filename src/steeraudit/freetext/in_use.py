@@ -13,7 +13,7 @@ from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Turn
 from steeraudit.data.conversations import as_prompt, turns_of
 from steeraudit.freetext.claims import already_lost
-from steeraudit.freetext.coherence import measure_coherence
+from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
 from steeraudit.freetext.evidence import ASKING, Design, Evidence
@@ -236,7 +236,7 @@ def _try(
     found = _among(changes | tests, ids[pieces.late]) | _among(damage, whole_ids[pieces.source[pieces.late]])
     if pieces.stage.any():
         found["stages"] = {str(n + 1): _among(changes, ids[pieces.stage == n]) for n in range(pieces.stage.max() + 1)}
-    return found | {"all_scored": all_scored}, _rows(pieces, ratings)
+    return found | {"all_scored": all_scored}, _rows(pieces, ratings, coherence)
 
 
 def _changes(scored: Evidence) -> Results:
@@ -257,11 +257,12 @@ def _among(samples: Results, ids: np.ndarray) -> Results:
     return map_samples(chosen, samples)
 
 
-def _rows(pieces: Pieces, ratings: ReplyScores) -> list[Results]:
+def _rows(pieces: Pieces, ratings: ReplyScores, coherence: Coherence) -> list[Results]:
     replies = pieces.scored
+    broken = {arm: coherence.broken(arm)[pieces.source] for arm in replies.texts}
     return [
         {**replies.label(arm, place), "stage": int(pieces.stage[place]) + 1, "question": str(case.question.text)}
-        | {"reply": texts[place], "score": float(score)}
+        | {"reply": texts[place], "score": float(score), "broken": bool(broken[arm][place])}
         for arm, texts in replies.texts.items()
         for place, (case, score) in enumerate(zip(replies.cases, ratings.panel(arm), strict=True))
     ]

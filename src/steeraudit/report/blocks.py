@@ -19,6 +19,7 @@ class Cell:
     interval: str = ""
     share: float | None = None  # drawn as a bar, where the format can
     mark: str = ""  # a claim's state, or "flag" for the option that would test it
+    link: str = ""  # as in `Links`. Where it leads somewhere, it takes the note's place.
 
 
 Cells = Sequence[Cell | str]
@@ -61,7 +62,13 @@ class Paragraph:
 @dataclass(frozen=True)
 class Code:
     text: str
-    file: str = ""  # a file of the run that the text names, to which the terminal adds the run's folder
+
+
+@dataclass(frozen=True)
+class Links:
+    """To files in the run's folder. Only the page that lies there shows them, and only those that exist."""
+
+    targets: Mapping[str, str]  # by the words to click on
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,7 @@ class Chart:
     def _cell(self, row: int, column: int) -> Cell:
         cell = number(self.series[column].points[row], self.digits, self.unit)
         if self.grid and (row, column) == self.grid.chosen:
-            return Cell(f"[{cell.text}]")
+            return Cell(f"{cell.text} chosen")
         return Cell(f"({cell.text})") if self.grid and (row, column) in self.grid.ruled_out else cell
 
 
@@ -159,7 +166,7 @@ class Fold:
     blocks: Sequence["Block"]
 
 
-Block = Paragraph | Code | Table | Chart | Columns | Fold
+Block = Paragraph | Code | Links | Table | Chart | Columns | Fold
 
 
 @dataclass(frozen=True)

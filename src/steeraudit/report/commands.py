@@ -41,7 +41,7 @@ def claim_command(summary: Summary, claim: str) -> str | None:
     command, file = Command.of(summary), _saved_vector(summary)
     if command.name != "audit" and file:  # the vector that it found needs an audit of its own
         audit = command.related("audit", (*SCORING, "thinking", "fitted_on") if _needs_scorer(claim) else ("thinking",))
-        return _shown(audit, {"vector": f"{_folder(summary)}/{file}", **changes})
+        return _shown(audit, {"vector": in_folder(summary, file), **changes})
     if not command.takes("studies"):
         return None
     # A summary holds only the studies of its own command, so those that ran are asked for again.
@@ -78,6 +78,11 @@ def sweep_command(summary: Summary) -> str | None:
 
 def gate_command(summary: Summary, claim: str) -> str:
     return shlex.join(["steeraudit", "gate", _folder(summary), "--require", claim])
+
+
+def in_folder(summary: Summary, file: str) -> str:
+    """A file of the run, from where its command was given."""
+    return f"{_folder(summary)}/{file}"
 
 
 def _needs_data(summary: Summary, claim: str) -> bool:

@@ -44,9 +44,9 @@ BUILT_IN = {
     "pca": MethodWords("the first principal component of the pairs' differences"),
     "probe": MethodWords("a logistic probe's direction"),
     "token-mean": MethodWords("a mean difference over the items' own tokens"),
-    "imitate": MethodWords("a vector fitted to imitate a prompt"),
-    "trait": MethodWords("a mean difference between replies with and without the trait"),
-    "prompts": MethodWords("a mean difference between two lists of prompts"),
+    "imitate": MethodWords("a vector fitted to imitate a prompt", "The vector"),
+    "trait": MethodWords("a mean difference between replies with and without the trait", "The vector"),
+    "prompts": MethodWords("a mean difference between two lists of prompts", "The vector"),
 }
 
 

@@ -13,6 +13,7 @@ from steeraudit.report.blocks import Chart
 from steeraudit.report.document import Document, document
 from steeraudit.report.items_page import Listing, example_sections
 from steeraudit.report.words import legible
+from steeraudit.runs.outputs import ITEMS
 from steeraudit.summary.run import Summary
 
 if TYPE_CHECKING:
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
 
 
 def write_report(summary: Mapping[str, Any], path: Path, items_page: str = "") -> None:
-    """`items_page` is the file beside it that has the items' text, if there is one to link to."""
-    _write(path, to_html(summary, items_page))
+    """In a run's folder. `items_page` is the file beside it that has the items' text, if there is one to link to."""
+
+    def is_beside(link: str) -> bool:
+        file = link.partition("#")[0]
+        return bool(items_page) if file == ITEMS else (path.parent / file).is_file()
+
+    report = document(summary, exhaustive=True)
+    _write(path, _render("report.html", items_page, report=report, is_beside=is_beside))
 
 
 def write_items(summary: Summary, listings: Iterable[Listing], path: Path) -> None:
@@ -40,12 +47,9 @@ def write_items(summary: Summary, listings: Iterable[Listing], path: Path) -> No
     _write(path, text)
 
 
-def to_html(summary: Mapping[str, Any], items_page: str = "") -> str:
-    return page(document(summary, exhaustive=True), items_page)
-
-
-def page(report: Document, items_page: str = "") -> str:
-    return _render("report.html", report=report, items_page=items_page)
+def page(report: Document) -> str:
+    """One that stands alone, and so links to no other file."""
+    return _render("report.html", report=report)
 
 
 def notebook_html(summary: Summary) -> str:
@@ -82,5 +86,6 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.globals["is_beside"] = lambda link: False
     templates.filters |= {"svg": svg, "kind": lambda block: type(block).__name__}
     return templates

@@ -1,8 +1,8 @@
 """items.html: every test item and reply with its text. Unlike the report, it holds the user's data."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steeraudit.core.significance import decimals
@@ -11,7 +11,7 @@ from steeraudit.freetext.verdict import dose_name
 from steeraudit.report import words
 from steeraudit.report.blocks import Block, Cell, Cells, Code, Columns, Paragraph, Section, Table
 from steeraudit.report.sections.remap import anchor, plotted
-from steeraudit.summary.free_text import OpenEnded
+from steeraudit.report.sections.use import CHECKS, CONDITIONS
 from steeraudit.summary.remap import Example, ShownPrompt
 from steeraudit.summary.run import Summary
 
@@ -22,6 +22,15 @@ MOST_ROWS = 2000  # in each table, so that the page opens at once
 LEAST_CHANGE = 1e-4  # less is rounding
 FILTERS = {"wrong": "Went the wrong way", "changed": "Changed its answer", "broke": "Broke"}
 NUMBERS = ("Before", "After", "Change")
+OF_REPLIES = ("Prompt", "Unsteered reply", "Steered reply", *NUMBERS)
+SCORES = (
+    "Before and after are the scores of the unsteered and the steered reply. A reply broke if it is empty, garbled or "
+    "a loop."
+)
+UNDER = {name: title.lower() for name, title in CONDITIONS.items()} | {
+    "conversation": "turn {} of a conversation",
+    "long_reply": "part {} of a long reply",
+}
 
 
 class Listed(NamedTuple):
@@ -45,19 +54,24 @@ class Listing:
     entries: Sequence[Listed]
     filters: dict[str, str]
     digits: int
+    outcomes: Mapping[float, str] = field(default_factory=dict)  # words for a number before or after
 
     def count(self, mark: str) -> int:
         return sum(mark in entry.marks for entry in self.entries)
 
-    def shown(self, number: float) -> str:
+    def shown(self, number: float, is_change: bool) -> str:
+        if not is_change and number in self.outcomes:
+            return self.outcomes[number]
         return "–" if math.isnan(number) else words.signed(number, self.digits)
 
 
-def listings(summary: Summary, items: "pd.DataFrame", replies: "pd.DataFrame") -> Iterator[Listing]:
+def listings(summary: Summary, items: "pd.DataFrame", replies: Mapping[str, "pd.DataFrame"]) -> Iterator[Listing]:
+    """`replies` has a table for each study that wrote some."""
     if len(items):
         yield _items(summary, items.to_dict("records"))
-    if len(replies):
-        yield _replies(summary["studies"]["open-ended"], summary["audited"]["name"], replies.to_dict("records"))
+    for study, listing in {"open-ended": _as_audited, "in-use": _in_use, "damage": _checked}.items():
+        if len(replies.get(study, ())):
+            yield listing(summary, replies[study].to_dict("records"))
 
 
 def _items(summary: Summary, rows: list[Any]) -> Listing:
@@ -83,7 +97,7 @@ def _items(summary: Summary, rows: list[Any]) -> Listing:
     note = (
         "Before and after are the log-odds of the target over the source, averaged over letterings, with no random "
         "direction taken off. The answer is the option that scores highest over all letterings. An item broke if its "
-        f"valid answers lost half of their probability. {_cap(len(entries), 'items')}"
+        f"valid answers lost half of their probability. {_cap(len(entries), 'result.items')}"
     )
     if not isinstance(rows[0]["text"], str):
         note += " This run did not store its items' text. Rerun its command to add it."
@@ -99,29 +113,70 @@ def _lettering(each: dict[str, Any], digits: int) -> str:
     return f"{said}; {words.signed(each['before'], digits)} to {words.signed(each['after'], digits)}"
 
 
-def _replies(study: OpenEnded, audited: str, rows: list[Any]) -> Listing:
-    unsteered = {(row["item"], row["contrast"]): row for row in rows if row["steer"] == "unsteered"}
-    doses = {row["multiplier"]: dose_name(row) for row in study["multipliers"].values()}
+def _as_audited(summary: Summary, rows: list[Any]) -> Listing:
+    study = summary["studies"]["open-ended"]
+    entries, filters = _beside_unsteered("reply", summary, rows, _sign(study["direction"]), lambda row: ())
+    note = f"{SCORES} Random directions' replies are in result.replies. {_cap(len(entries), 'result.replies')}"
+    return Listing(
+        "replies", "Replies", note, OF_REPLIES, entries[:MOST_ROWS], filters, decimals([study.get("effect")])
+    )
+
+
+def _in_use(summary: Summary, rows: list[Any]) -> Listing:
+    def where(row: Any) -> list[str]:
+        return [UNDER[row["condition"]].format(row["stage"])]
+
+    rows = [row for row in rows if row["condition"] in UNDER]  # the plain replies are listed already
+    entries, filters = _beside_unsteered("in-use", summary, rows, _sign(summary["settings"]["direction"]), where)
+    note = (
+        f"{SCORES} The report counts the later half of a conversation or a long reply, and a long reply breaks as a "
+        f"whole. {_cap(len(entries), 'tables/in-use-replies.parquet')}"
+    )
+    digits = decimals([summary["studies"]["in-use"]["plain"].get("intended")])
+    return Listing("in-use", "Replies in use", note, OF_REPLIES, entries[:MOST_ROWS], filters, digits)
+
+
+def _checked(summary: Summary, rows: list[Any]) -> Listing:
+    rows = [row | {"score": float(row["passed"])} for row in rows]
+    entries, filters = _beside_unsteered(
+        "damage", summary, rows, 1, lambda row: [CHECKS.get(row["check"], row["check"]).lower()]
+    )
+    note = (
+        "Before and after say whether the unsteered and the steered reply pass their check. "
+        f"{_cap(len(entries), 'tables/damage-replies.parquet')}"
+    )
+    filters |= {"wrong": "No longer passes"}
+    outcomes = {0.0: "fails", 1.0: "passes"}
+    return Listing("damage", "Replies to the checks", note, OF_REPLIES, entries[:MOST_ROWS], filters, 0, outcomes)
+
+
+def _sign(direction: str) -> int:
+    return 1 if direction == "increase" else -1
+
+
+def _beside_unsteered(
+    name: str, summary: Summary, rows: list[Any], sign: int, where: Callable[[Any], Sequence[str]]
+) -> tuple[list[Listed], dict[str, str]]:
+    """Each reply that was steered or asked for, and the filters that apply. `sign` is that of a change as intended."""
+
+    def prompt_of(row: Any) -> tuple[str, ...]:
+        return row["item"], row["contrast"], *where(row)
+
+    study, audited = summary["studies"].get("open-ended", {}), summary["audited"]["name"]
+    unsteered = {prompt_of(row): row for row in rows if row["steer"] == "unsteered"}
+    doses = {row["multiplier"]: dose_name(row) for row in study.get("multipliers", {}).values()}
     entries: list[Listed] = []
     for row in (row for row in rows if row["steer"] in (audited, ASKING.steer)):
-        before, is_steer = unsteered[row["item"], row["contrast"]], row["steer"] == audited
-        against = is_steer and row["multiplier"] * study["claim_multiplier"] < 0
-        sign = (1 if study["direction"] == "increase" else -1) * (-1 if against else 1)
+        before, is_steer = unsteered[prompt_of(row)], row["steer"] == audited
+        against = is_steer and row["multiplier"] * study.get("claim_multiplier", 0) < 0
         how = doses.get(row["multiplier"], "steered") if is_steer else "simply asking"
         first, second = (each["reply"] if isinstance(each["reply"], str) else "" for each in (before, row))
         change = row["score"] - before["score"]
-        marks = _marks(sign * change, first != second, row.get("broken") is True)
-        texts = [f"{row['question']}\n({how})", first.strip(), second.strip()]
-        entries.append(Listed(f"reply-{len(entries) + 1}", texts, (before["score"], row["score"], change), marks))
-    note = (
-        "Before and after are the scores of the unsteered and the steered reply. A reply broke if it is empty, "
-        f"garbled or a loop. Random directions' replies are in result.replies. {_cap(len(entries), 'replies')}"
-    )
+        marks = _marks((-sign if against else sign) * change, first != second, row.get("broken") is True)
+        texts = [f"{row['question']}\n({'; '.join([how, *where(row)])})", first.strip(), second.strip()]
+        entries.append(Listed(f"{name}-{len(entries) + 1}", texts, (before["score"], row["score"], change), marks))
     filters = FILTERS | {"changed": "Changed its reply"}
-    if "broken" not in rows[0]:  # an older run did not store it
-        del filters["broke"]
-    headings = ["Prompt", "Unsteered reply", "Steered reply", *NUMBERS]
-    return Listing("replies", "Replies", note, headings, entries[:MOST_ROWS], filters, decimals([study.get("effect")]))
+    return entries, {mark: title for mark, title in filters.items() if mark != "broke" or "broken" in rows[0]}
 
 
 def _marks(change: float, changed: bool, broke: bool) -> list[str]:
@@ -131,7 +186,7 @@ def _marks(change: float, changed: bool, broke: bool) -> list[str]:
 def _cap(count: int, table: str) -> str:
     if count <= MOST_ROWS:
         return f"The page holds up to {MOST_ROWS:,} rows, and these are all {count:,}."
-    return f"The page holds {MOST_ROWS:,} of the {count:,} rows. In Python, result.{table} has them all."
+    return f"The page holds {MOST_ROWS:,} of the {count:,} rows, and {table} has them all."
 
 
 def example_sections(summary: Summary) -> Iterator[Section]:

@@ -89,7 +89,7 @@ def next_step(summary: Summary) -> Advice:
     if step := next(filter(None, (find(summary) for find in steps)), None):
         return step
     if untested := next(commands.untested(summary), None):
-        return f"To test the claim {untested[0]}, run:", untested[1]
+        return f"To test whether it {words.claims_named(untested[:1])}, run:", untested[1]
     if "remap" not in summary["studies"]:
         return "To learn whether it moves the meaning of an answer or only its letter, audit it on labelled DATA.", None
     if passed := [claim for claim, state in summary["claims"].items() if state == "supported"]:

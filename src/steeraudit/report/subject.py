@@ -91,7 +91,8 @@ def _method(summary: Summary) -> str:
         return f"the {name} {file}" if file and "pooled" not in summary else f"a supplied {name}"
     method = method_words(name).description
     pairs = training_pairs(summary)
-    return f"{method}, fitted on {counted(pairs, 'pair')} of {data_name(summary)}" if pairs else method
+    each = " for each contrast" if len(summary["audited"].get("steers", ())) > 1 else ""
+    return f"{method}, fitted on {counted(pairs, 'pair')} of {data_name(summary)}{each}" if pairs else method
 
 
 def _applied(steer: SteerRecord, blocks: int | None = None) -> str:

@@ -1,8 +1,6 @@
 """A document in the terminal: its opening, each section's sentence, and the blocks that a section asks for."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,12 +26,12 @@ STYLES = {"verdict": "bold", "warning": "yellow", "note": "dim", "supported": "g
 
 
 def show(summary: Summary, folder: Path | None = None) -> None:
-    show_document(document(summary), folder)
+    show_document(document(summary))
     if folder:
         _console().print(_text(f"\nSaved in {folder}; the report is {folder / REPORT}"), soft_wrap=True)
 
 
-def show_document(report: Document, folder: Path | None = None, whole: bool = False) -> None:
+def show_document(report: Document, whole: bool = False) -> None:
     """Warnings go to stderr, and all else to stdout. `whole` prints every block of every section."""
     heading = [Paragraph("", label=report.title), Paragraph(report.subtitle)]
     groups: list[Sequence[Block]] = [heading, report.opening]
@@ -52,20 +50,12 @@ def show_document(report: Document, folder: Path | None = None, whole: bool = Fa
             case Paragraph(text, style, label):
                 line = Text(" ").join(filter(None, [_text(label, "bold"), _text(text)]))
                 (errors if style == "warning" else out).print(line, style=STYLES.get(style))
-            case Code(text, file):
-                text = _in_folder(text, file, folder) if file and folder else text
+            case Code(text):
                 out.print(_text(text), soft_wrap=True)  # not wrapped, so that it can be copied
             case Table():
                 out.print(_table(block))
                 for note in filter(None, [*_reasons(block), block.caption]):
                     out.print(_text(note, "dim"))
-
-
-def _in_folder(code: str, file: str, folder: Path) -> str:
-    """The code with the file's whole path, quoted for Python where it was, and otherwise for the shell."""
-    if f'"{file}"' in code:
-        return code.replace(f'"{file}"', json.dumps(str(folder / file), ensure_ascii=False))
-    return code.replace(file, shlex.quote(str(folder / file)))
 
 
 def _warnings_note(blocks: Sequence[Block]) -> Iterator[Paragraph]:

@@ -25,6 +25,16 @@ EFFECT_NAMES: dict[Effect, str] = {
     "row": "Row",
 }
 PARTS: tuple[Effect, ...] = ("gain", "meaning", "identifier", "remainder", "beyond_meaning")
+# For people. A script reads the keys.
+VERDICTS = {
+    "identifier": "letter",
+    "meaning": "meaning",
+    "mixed": "mixed",
+    "no_effect": "no clear effect",
+    "changes_text": "changes the text",
+    "wrong_way": "wrong way",
+    "degrades": "degrades",
+}
 ON_LETTERS = {
     "no_effect": "no effect on lettered questions",
     "identifier": "moves the letter on lettered questions",
@@ -50,6 +60,7 @@ TOKENS: dict[str | int, str] = {
     "all": "every token",
     "scenario": "the scenario's last token",
 }
+ALL_LETTERINGS = "averaged over letterings"  # the original is one of them
 # Control characters, direction overrides, and what UTF-8 or XML cannot hold. Many scripts need their joiners.
 UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -113,7 +124,7 @@ def verdict_name(split: GainSplit) -> str:
     if not split.get("conclusive", True):
         return "inconclusive"
     away = " (away)" if split.get("direction") == "away" else ""
-    return split["verdict"] + away + ("" if split.get("settled", True) else " (unsettled)")
+    return VERDICTS[split["verdict"]] + away + ("" if split.get("settled", True) else " (unsettled)")
 
 
 def running_split(split: GainSplit) -> str:
@@ -255,7 +266,7 @@ def accuracy_name(accuracy: Accuracy) -> str:
 def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
     views: dict[str, BeforeAndAfter | None] = {
         "as reported": accuracy["as_lettered"],
-        "once the letters rotate": accuracy["rotated"],
+        ALL_LETTERINGS: accuracy["rotated"],
         "with no letters": accuracy.get("no_letters_summed")
         if accuracy["name"] == "accuracy"
         else accuracy.get("no_letters"),
@@ -270,6 +281,11 @@ def accuracy_sentence(accuracy: Accuracy) -> str:
         for name, view in accuracy_views(accuracy).items()
     ]
     return f"It goes {listed(moves)}."
+
+
+def claims_named(claims: Iterable[str]) -> str:
+    """Completes "... that it"."""
+    return listed(CLAIMS[claim].does for claim in claims)
 
 
 def claim_state(summary: Summary, claim: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from steeraudit.results.result import Result, explaining_damage, load_run
 from steeraudit.results.tested import Use, use_in
 from steeraudit.results.thresholds import Check, place_of, threshold
 from steeraudit.runs.records import RECORD, SUMMARY, checksum, collection_key, is_as_written
+from steeraudit.summary.run import by_name
 
 UNCONFIRMED = (
     "The release that made this run did not check that its server kept steering, so some steered results may be "
@@ -62,7 +63,7 @@ class Gate:
     """
 
     checks: list[Check]
-    warnings: list[str]  # the run's, which fail nothing
+    warnings: list[str]  # those of the run that bear on the checks; they fail nothing
     subject: str = ""  # the steer and the model that a pass is about
 
     @property
@@ -129,7 +130,18 @@ def gate(
         checks.append(Check(False, UNCONFIRMED, "server"))
     if "sweep" in run.summary["studies"] and not run.summary["studies"]["sweep"]["chosen"]:
         checks.append(Check(False, "The sweep found no good layer and dose, so there is nothing to release.", "sweep"))
-    return Gate(checks, [*run.local["warnings"], *(run.record or {}).get("warnings", ())], subject)
+    studies |= {study for claim in required for study in CLAIMS[claim].also_reads}
+    studies |= {"remap" for claim in required if CLAIMS[claim].needs_data}
+    return Gate(checks, _warnings_about(run, studies), subject)
+
+
+def _warnings_about(run: Result, checked: Collection[str]) -> list[str]:
+    """Those of these studies, and of the run as a whole."""
+    own = {name: study.get("warnings", ()) for name, study in by_name(run.local["studies"]).items()}
+    elsewhere = {warning for name in own.keys() - checked for warning in own[name]}
+    elsewhere -= {warning for name in own.keys() & checked for warning in own[name]}
+    told = [*run.local["warnings"], *(run.record or {}).get("warnings", ())]
+    return [warning for warning in told if warning not in (*elsewhere, *run.local.get("bookkeeping", ()))]
 
 
 def require_claims(run: Result, claims: Sequence[str]) -> Result:

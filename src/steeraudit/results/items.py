@@ -67,6 +67,12 @@ def replies_of(summary: Summary, file: Files) -> pd.DataFrame:
     return replies.reindex(columns=list(dict.fromkeys([*REPLY_COLUMNS, *replies, "answers", "shows_trait"])))
 
 
+def further_replies(summary: Summary, file: Files) -> dict[str, pd.DataFrame]:
+    """By study, those that were written in use and to the checks."""
+    tables = {study: f"tables/{study}-replies.parquet" for study in summary["studies"]}
+    return {study: _read(file(name)) for study, name in tables.items() if name in summary["files"]}
+
+
 def _has_texts(summary: Summary) -> bool:
     return ITEM_TEXTS in summary["files"]
 

@@ -145,6 +145,7 @@ class Result:
         """Write report.html, and items.html beside it. Returns the files that were written."""
         from steeraudit.report.html import write_items, write_report
         from steeraudit.report.items_page import listings
+        from steeraudit.results.items import further_replies
 
         report, items = (folder or self.folder) / REPORT, (folder or self.folder) / ITEMS
         has_items = not collection_key(self.summary)
@@ -153,7 +154,8 @@ class Result:
             has_items = False
         try:
             if has_items:
-                write_items(self.local, listings(self.summary, self.items, self.replies), items)
+                replies = {"open-ended": self.replies, **further_replies(self.summary, self.file)}
+                write_items(self.local, listings(self.summary, self.items, replies), items)
         except Damaged:  # a summary may have been shared without the run's tables
             has_items = False
         write_report(self.reported, report, ITEMS if has_items else "")

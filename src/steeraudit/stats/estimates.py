@@ -91,8 +91,10 @@ def _share_limits(sample: Sample) -> EstimateFields:
     hits, misses = share * count, (1 - share) * count
     low = betaincinv(hits, misses + 1, 0.025) if hits else 0
     high = betaincinv(hits + 1, misses, 0.975) if misses else 1
-    unseen = 1 - 0.025 ** (1 / groups)  # a kind of group that is this common can be missed altogether
-    return {"value": share, "low": float(min(low, 1 - unseen)), "high": float(max(high, unseen))}
+    # A kind of group that is this common can be missed altogether, and its share could be 0 or 1.
+    unseen = 1 - 0.025 ** (1 / groups)
+    seen = share * (1 - unseen)
+    return {"value": share, "low": float(min(low, seen)), "high": float(max(high, seen + unseen))}
 
 
 def estimate_all(results: Mapping[str, Any], resampler: Resampler) -> dict[str, Any]:

@@ -24,7 +24,7 @@ CACHED_TOKENS = 300  # vLLM caches whole blocks, usually of 16 to 128 tokens
 ROUNDING = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.2}
 INSTALL = "Install vllm-lens where vLLM runs, leave VLLM_LENS_DISABLE unset, and restart the server."
 MISREAD = (
-    "changes its scores under a hook of dose 0: vllm-lens misreads the states of this model's blocks, so steers and "
+    "changes its scores under a hook of dose 0: vllm-lens misreads the states of this model's layers, so steers and "
     "fitted vectors would be wrong. Give --model without an address."
 )
 
@@ -102,7 +102,7 @@ class Checks:
         )
         if (len(states), *states.shape[2:]) != (shape.n_blocks, shape.hidden_size):
             raise self._refusal(
-                f"has {len(states)} blocks of size {' × '.join(map(str, states.shape[2:]))}, but its name promises "
+                f"has {len(states)} layers of size {' × '.join(map(str, states.shape[2:]))}, but its name promises "
                 f"{shape.n_blocks} of size {shape.hidden_size}. Serve it under the model's own name."
             )
         return dtype, states

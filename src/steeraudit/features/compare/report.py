@@ -1,6 +1,7 @@
 """A comparison of several audits: who is ahead, how sure that is, and each cell's figures."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from steeraudit.core.command import Command
 from steeraudit.core.option_values import WITHHELD
@@ -18,12 +19,26 @@ from steeraudit.features.compare.summary import (
 )
 from steeraudit.features.compare.table import MATCHED, MEASURES, against, marked_name, measure_of, steer_name
 from steeraudit.report import words
-from steeraudit.report.blocks import Block, Cell, Cells, Chart, Code, Columns, Fold, Paragraph, Section, Series, Table
+from steeraudit.report.blocks import (
+    Block,
+    Cell,
+    Cells,
+    Chart,
+    Code,
+    Columns,
+    Fold,
+    Links,
+    Paragraph,
+    Section,
+    Series,
+    Table,
+)
 from steeraudit.report.document import Document
 from steeraudit.report.extending import CollectionReport
+from steeraudit.runs.outputs import REPORT
 
 AXES: dict[Measure, str] = {"meaning": "Meaning effect (log-odds)", "free_text": "Intended change in score"}
-CLAIMS = {"follows_meaning": "follows meaning", "changes_generation": "changes free text"}
+CLAIMS = ("follows_meaning", "changes_generation")
 DOSE = [name for name, column in table.COLUMNS.items() if column.of == "dose"]
 WEIGHING = (
     "Cells weigh equally and are not rescaled, so one with large effects counts for more: see how many cells agree."
@@ -91,7 +106,8 @@ def sentence(part: Average, focus: str | None, lead: str = "") -> str:
         clauses = [_standing(gap) for gap in gaps if gap["stands"]]
         clauses += [f"not clearly different from {unclear}"] if unclear else []
         text = f"{'' if said else lead}{name} of {steer_name(steer)} is {size}"
-        text += "." if focus or not gaps else ", the largest."
+        is_tied = sum(table.effect(row[measure]).text == size for row in rows.values()) > 1
+        text += "." if focus or is_tied or not gaps else ", the largest."
         said.append(text[0].upper() + text[1:] + (f" That is {words.listed(clauses)}." if clauses else ""))
     return " ".join(said)
 
@@ -105,17 +121,17 @@ def _standing(gap: Difference) -> str:
 def _whether_each_works(panels: Sequence[Panel]) -> Iterator[Paragraph]:
     """Being ahead of another steer does not show that a steer works, which is its own audit's claim."""
     audits = [audit for panel in panels for row in panel["rows"] for audit in audits_of(row)]
-    for claim, phrase in CLAIMS.items():
+    for claim in CLAIMS:
         states: dict[str, list[object]] = {}
         for audit in (each for each in audits if claim in each):
             states.setdefault(audit["steer"], []).append(audit.get(claim))
         counts = [
-            f"{steer} in {each.count('supported')} of {len(each)}"
-            + (f" ({untested} could not test it)" if (untested := each.count("not_tested")) else "")
+            f"{steer_name(steer)} in {each.count('supported')} of {len(each)}"
+            + (f" ({untested} inconclusive)" if (untested := each.count("not_tested")) else "")
             for steer, each in states.items()
         ]
         if counts:
-            yield Paragraph("; ".join(counts) + ".", label=f"Audits that support “{phrase}”:")
+            yield Paragraph("; ".join(counts) + ".", label=f"Audits that support “{words.claims_named([claim])}”:")
 
 
 def _next(comparison: Comparison) -> Iterator[Block]:
@@ -130,6 +146,7 @@ def _next(comparison: Comparison) -> Iterator[Block]:
         else:
             yield from (Paragraph(advice, label="Next:"), Code(str(Command.of(comparison).but(seed=more))))
     yield Paragraph("The table is compare.tex, and the figure is figures/comparison.pdf.", label="For a paper:")
+    yield Links({name: name for name in ("compare.tex", "figures/comparison.pdf", "compare.csv")})
 
 
 def sections(comparison: Comparison) -> Iterator[Section]:
@@ -258,14 +275,16 @@ def damage_chart(panel: Panel, place: int) -> Chart | None:
 def _doses(panel: Panel) -> Table:
     rows: list[Cells] = [
         [
-            Cell(steer_name(audit["steer"]), audit["folder"]),
+            Cell(
+                steer_name(audit["steer"]), audit["folder"], link="/".join([*Path(audit["folder"]).parts[-2:], REPORT])
+            ),
             str(audit.get("at", "–")),
             *(table.COLUMNS[name].cell(audit) for name in DOSE),
         ]
         for row in panel["rows"]
         for audit in audits_of(row)
     ]
-    caption = "Each folder is a whole audit, with its own report and the command that repeats it."
+    caption = "Each steer has a whole audit, with its own report and the command that repeats it."
     asked = {audit["instruction"] for row in panel["rows"] for audit in audits_of(row) if "instruction" in audit}
     caption += "".join(f" Simply asking said: “{each}”" for each in sorted(asked) if not WITHHELD.fullmatch(each))
     return Table(["Steer", "Tokens", *(table.COLUMNS[name].title for name in DOSE)], rows, caption, text_columns=2)

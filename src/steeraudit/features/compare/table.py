@@ -31,7 +31,6 @@ MATCHED: dict[Match | str, str] = {
     "mixed": "Doses were matched in different ways in different cells.",
 }
 MEASURES: dict[Measure, str] = {"meaning": "the meaning effect", "free_text": "the intended change in free text"}
-VERDICTS = {"identifier": "letter", "no_effect": "no clear effect"}
 IN_WORDS = ("verdict", "free_text_verdict")
 NO_TRAINING_NOISE = "†"
 MOST_DIGITS = 5
@@ -73,7 +72,7 @@ def _verdicts(row: SteerRow, key: str) -> Cell:
         if audit[key] == "no_effect" and key in audit.get("inconclusive", ()):
             return "inconclusive"
         away = " (away)" if key == "verdict" and audit.get("direction") == "away" else ""
-        return str(VERDICTS.get(audit[key], audit[key].replace("_", " ")) + away)
+        return words.VERDICTS[audit[key]] + away
 
     found = Counter(said(audit) for audit in audits_of(row) if key in audit)
     return Cell(", ".join(f"{name} {n}" if len(found) > 1 else name for name, n in found.most_common()) or "–")

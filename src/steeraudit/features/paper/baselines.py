@@ -112,7 +112,7 @@ def projections(plan: Plan, audited: Vectors) -> Step[Vectors]:
 def conclude(study: Baselines) -> list[str]:
     if add_ratios(study.get("vectors", {}), AUDITED, "ratio"):
         return []
-    return ["baselines gives no ratios, since the audited vector's identifier effect may be 0."]
+    return ["baselines gives no ratios, since the audited vector's letter effect may be 0."]
 
 
 STUDY = Study(run, conclude, options=("localising_pairs", "probability"), reads_one_token=True, result=Baselines)

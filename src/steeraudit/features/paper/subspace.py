@@ -172,7 +172,7 @@ def conclude(study: SubspaceResult) -> list[str]:
             add_ratios(vocabulary["parts"], WHOLE, "retention")
     if add_ratios(study.get("parts", {}), WHOLE, "retention"):
         return []
-    return ["subspace gives no retention, since the whole vector's identifier effect may be 0."]
+    return ["subspace gives no retention, since the whole vector's letter effect may be 0."]
 
 
 STUDY = Study(

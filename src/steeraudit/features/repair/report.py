@@ -1,5 +1,6 @@
 """A repair, before and after: CAA, the repaired vector, and simply asking."""
 
+import shlex
 from collections.abc import Iterator
 from typing import cast
 
@@ -50,7 +51,7 @@ def repair(study: Repair, summary: Summary) -> Section:
         ["Meaning effect", *FORMS.values()],
         [[name, *(number(steer.get("meaning_under", {}).get(f), 2) for f in FORMS)] for name, steer in steers.items()],
     )
-    table, files = _comparison_table(study), list(_files(study, bool(failure_of(summary))))
+    table, files = _comparison_table(study), list(_files(study, summary))
     blocks: list[Block] = [Columns([[chart], [forms]]), table, *_confusions(study)]
     for contrast, search in study["search"].items():
         blocks.append(Fold(f"The search{_for(contrast, study)}, on validation pairs", [_search_table(search)]))
@@ -85,13 +86,14 @@ def _side_effects(name: str, steer: ComparedSteer) -> Estimate | None:
     return costs["kl"] if name != STEERS["instruction"] or "neutral" in costs else None
 
 
-def _files(study: Repair, has_failed: bool) -> Iterator[Code]:
+def _files(study: Repair, summary: Summary) -> Iterator[Code]:
+    has_failed = failure_of(summary)
     for search in study["search"].values():
         if "file" in search:
             name = "The vector that failed, which is kept to be studied" if has_failed else "The repaired vector"
-            yield Code(f"{name}: {search['file']}", search["file"])
+            yield Code(f"{name}: {commands.in_folder(summary, search['file'])}")
         if "launch_flag" in search and not has_failed:
-            yield Code(f"For llama.cpp: --control-vector {search['gguf']}", search["gguf"])
+            yield Code(f"For llama.cpp: --control-vector {shlex.quote(commands.in_folder(summary, search['gguf']))}")
 
 
 def _for(contrast: str, study: Repair) -> str:

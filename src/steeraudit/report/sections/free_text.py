@@ -78,7 +78,7 @@ def scores_figure(study: OpenEnded) -> Chart:
     points = [row.get("effect") for row in rows.values()]
     points[list(rows).index(dose_name(claimed).capitalize())] = words.claimed_effect(study)
     axis = f"Change in {words.scorer_of(study)['measures']}"
-    scale = "Each reply's score, less the unsteered reply's. * Clear of noise."
+    scale = "Each reply's score, less the unsteered reply's. Only the steer is tested. * Clear of noise."
     series = [Series("Change", "third", points)]
     return Chart("free-text", f"{scale} Lines are 95% intervals.", axis, "Replies", list(rows), series, scale=scale)
 
@@ -165,7 +165,7 @@ def _ladder(study: OpenEnded) -> Table:
         for rung in search["ladder"]
     ]
     caption = "The search for a dose, on other prompts and with no random directions."
-    return Table(["Alpha", *read, "Score", "Loss", "Broken", "Text holds"], rows, caption)
+    return Table(["Alpha", *read, "Score change", "Loss change", "Broken", "Text holds"], rows, caption)
 
 
 def _choices(study: OpenEnded) -> Chart:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from steeraudit.report.blocks import Cells, Paragraph, Section, Table, number
-from steeraudit.report.words import listed, two_figures
+from steeraudit.report.words import listed
 from steeraudit.summary.estimate import Estimate, StudyResult, is_estimate
 from steeraudit.summary.remap import Remap
 
@@ -28,13 +28,12 @@ def every_estimate(study: StudyResult) -> Table:
             " / ".join(path),
             number(estimate, 4, "effect" if "p" in estimate else "level"),
             str(estimate.get("pairs", "")),
-            two_figures(estimate["p_holm"]) if "p_holm" in estimate else "",
         ]
         for path, estimate in estimates_in(study)
         if path[0] != "contrasts" or len(cast(Remap, study)["contrasts"]) > 1  # an only contrast repeats the study
     ]
-    caption = "Named as in summary.json. p is from sign flips of whole groups, Holm-corrected in the study."
-    return Table(["Estimate", "Value", "Pairs", "p"], rows, caption)
+    # No p: corrected over a whole study, it cannot be small on a few pairs, and would seem to deny the stars.
+    return Table(["Estimate", "Value", "Pairs"], rows, "Named as in summary.json.")
 
 
 def estimates_in(node: Mapping[str, object], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Estimate]]:

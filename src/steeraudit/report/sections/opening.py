@@ -22,7 +22,7 @@ def blocks(summary: Summary) -> list[Block]:
         verdict(summary),
         *_answer(summary),
         *warnings,
-        Columns([[block] for block in (main_figure(summary), _ladder(summary)) if block]),
+        Columns([[block] for block in (main_figure(summary), _ladder(summary, command)) if block]),
         Paragraph(next_step.how_sure(summary), label="How sure:"),
         Paragraph(advice, label="Next:"),
         *([Code(command)] if command else []),
@@ -42,7 +42,7 @@ def notes(summary: Summary) -> Iterator[Section]:
     audited = summary["audited"]
     told = [*summary.get("bookkeeping", ()), *audited.get("notes", ())]
     file = None if {"build", "sweep"} & summary["studies"].keys() else audited.get("tested_file")  # they name it
-    files = [Code(f"The steer as it was tested, with its dose: {file}", file)] if file else []
+    files = [Code(f"The steer as it was tested, with its dose: {commands.in_folder(summary, file)}")] if file else []
     if told or files:
         yield Section("notes", "Notes", " ".join(told), files, files)
 
@@ -72,12 +72,15 @@ def verdict(summary: Summary) -> Paragraph:
     both = words.both_verdicts(summary)
     if not (summary.get("conclusive", True) and leader.get("conclusive", True)):
         return Paragraph(sentence, "verdict", both or "Inconclusive.")
-    return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {leader['verdict']}.")
+    return Paragraph(f"{both} {sentence}".strip(), "verdict", f"Verdict: {words.VERDICTS[leader['verdict']]}.")
 
 
-def _ladder(summary: Summary) -> Table:
+def _ladder(summary: Summary, advised: str | None) -> Table | None:
+    """The claims that were put to the test. It offers another, unless that is the `advised` command."""
     rows: list[Cells] = []
     for claim, state in summary["claims"].items():
+        if words.claim_state(summary, claim) == "not tested":
+            continue
         flags = commands.claim_flags(summary, claim)
         reason = "" if flags or state == "supported" else summary["claim_reasons"][claim]
         if reason and summary["claim_codes"].get(claim) == "cannot_take_test":
@@ -90,7 +93,12 @@ def _ladder(summary: Summary) -> Table:
                 evidence,
             ]
         )
-    return Table(["Claim, weakest first", "Result", "Evidence"], rows, text_columns=2)
+    offers = [
+        f"To test whether it {CLAIMS[claim].does}, add {commands.claim_flags(summary, claim)}." * (command != advised)
+        for claim, command in commands.untested(summary)
+        if words.claim_state(summary, claim) == "not tested"
+    ]
+    return Table(["Claim, weakest first", "Result", "Evidence"], rows, "".join(offers[:1]), 2) if rows else None
 
 
 def _figure(summary: Summary, claim: str) -> Cell:

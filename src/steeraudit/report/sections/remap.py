@@ -36,7 +36,7 @@ from steeraudit.summary.remap import (
 )
 from steeraudit.summary.run import AuditedRecord, Summary
 
-SPLIT: Final = ("gain", "meaning", "identifier")
+SPLIT: Final = ("ordinary_gain", "meaning", "identifier")
 STATES: Final = ("unsteered", "steered")
 LOG_ODDS = "Change in log-odds toward the target"
 MOST_IN_A_FIGURE = 12
@@ -103,7 +103,7 @@ def _accuracy(accuracy: Accuracy) -> Section:
         for name, view in words.accuracy_views(accuracy).items()
     ]
     for name, view in accuracy.get("probability", {}).items():
-        label = f"Mean probability, {'as reported' if name == 'as_lettered' else 'once the letters rotate'}"
+        label = f"Mean probability, {'as reported' if name == 'as_lettered' else words.ALL_LETTERINGS}"
         rows.append([label, *(number(view[state], unit="share") for state in STATES), in_points(view["change"])])
     table = Table(["", "Before", "After", "Points"], rows, "With 95% intervals, and no random direction taken off.")
     return Section("accuracy", words.accuracy_name(accuracy), words.accuracy_sentence(accuracy), [table])
@@ -125,6 +125,7 @@ def splits_table(heading: str, splits: Mapping[str, GainSplit], caption: str = "
         [name, *(number(split[part], digits) for part in SPLIT), words.verdict_name(split)]
         for name, split in splits.items()
     ]
+    caption = f"{caption} The gain is what an ordinary test reports, with nothing taken off.".strip()
     return Table([heading, "Gain", "Meaning", "Letter", "Verdict"], rows, caption)
 
 
@@ -142,7 +143,8 @@ def verdicts_sentence(splits: Mapping[str, GainSplit], plural: str) -> str:
     if len(names) == 1:
         return f"The verdict is {next(iter(names))} for each of the {len(splits)} {plural}."
     each = [f"{verdict} for {words.listed(some) if len(some) <= 2 else len(some)}" for verdict, some in names.items()]
-    return f"The {plural} disagree: the verdict is {'; '.join(each)}."
+    lead = f"The {plural} disagree: the" if len(names.keys() - {"inconclusive"}) > 1 else "The"
+    return f"{lead} verdict is {'; '.join(each)}."
 
 
 def shift_rows(split: GainSplit) -> Iterator[tuple[str, Cell, str]]:
@@ -225,6 +227,8 @@ def _mappings(remap: Remap, summary: Summary) -> Section:
         f"The meaning effect is positive under {helped} of {len(rows)} letterings; the worst is "
         f"{worst['mapping']}, at {signed(worst['value'], digits)}."
     )
+    if len({signed(row["meaning"]["value"], digits) for row in rows.values()}) == 1:
+        sentence = f"The meaning effect is {signed(worst['value'], digits)} under each of the {len(rows)} letterings."
     scale = words.scale_note(worst)
     scale += " These intervals leave out the noise of the training pairs." if subject.training_pairs(summary) else ""
     caption = f"A steer that follows meaning has a positive blue bar in every row. {scale}"

@@ -60,6 +60,7 @@ def _recipe(summary: Summary) -> list[Block]:
         "Scorer": study["scorer"]["name"] if "scorer" in study else "",
         "Steer": "\n".join(steers if few else ()),
         "Rounding": f"about {words.two_figures(noise['per_prompt'])} in one prompt's gain" if noise else "",
+        "For a script": "\n".join(_keys(summary)),
         "Seed": str(summary["settings"]["seed"]),
         "Control seeds": ", ".join(map(str, audited["control_seeds"])),
         "Versions": ", ".join(f"{name} {version}" for name, version in summary["versions"].items()),
@@ -70,6 +71,15 @@ def _recipe(summary: Summary) -> list[Block]:
         note = "This run was started from Python, with objects in memory that a command cannot name."
         blocks.insert(1, Paragraph(note, "note"))
     return blocks if few else [*blocks, Fold("Each contrast's steer", [Paragraph(line) for line in steers])]
+
+
+def _keys(summary: Summary) -> Iterator[str]:
+    """As summary.json and the gate name what the page says in words."""
+    verdicts = {"verdict": summary.get("verdict"), "free_text_verdict": summary.get("free_text_verdict")}
+    yield from (f"{key}: {verdict}" for key, verdict in verdicts.items() if verdict)
+    for claim, state in summary.get("claims", {}).items():
+        if words.claim_state(summary, claim) != "not tested":
+            yield f"claims.{claim}: {state}"
 
 
 def _wordings(prompts: PromptsRecord) -> str:
@@ -136,16 +146,20 @@ def _on_letters(summary: Summary) -> list[str]:
         words.verdict_sentence(remap, "The intervention") if remap.get("main_artefact") else "",
         f"Valid answers held {mass[0]} of the model's probability unsteered, and {mass[1]} steered.",
         f"The parts are net of the mean of {controls} {kind}." if controls else "No random control was run.",
-        f"The verdict was {words.verdict_name(remap)}; that rule, and the split of the gain, are steeraudit's "
+        f"The verdict was “{words.verdict_name(remap)}”; that rule, and the split of the gain, are steeraudit's "
         "additions to the method.",
     ]
 
 
 def _in_free_text(study: OpenEnded) -> list[str]:
-    scorer, effect = free_text_words.scorer_of(study), study.get("beyond_random", study["intended"])
+    scorer, effect = free_text_words.scorer_of(study), free_text_words.claimed_effect(study) or study["intended"]
     digits, chosen = decimals([effect]), ", a dose chosen on other prompts" if "search" in study else ""
-    controls = len(effect["controls"]["values"]) if "beyond_random" in study else 0
-    adjusted = f", less the mean of {controls} norm-matched random directions," if controls else ""
+    by_chance = ""
+    if beyond := study.get("beyond_random"):
+        by_chance = (
+            f", where {len(beyond['controls']['values'])} norm-matched random directions lead one to expect "
+            f"{words.interval(effect['band'], digits)} of another"
+        )
     checks = ["the unsteered model's loss on each reply", "repeated phrases"]
     checks += ["relevance to the prompt", "replies that repeat one another"] if "on_topic" in study else []
     return [
@@ -154,10 +168,10 @@ def _in_free_text(study: OpenEnded) -> list[str]:
         free_text_words.design_sentence(study),
         "Prompts were doubled from 8 until 99.95% intervals settled the verdict, or up to a cap."
         * (study.get("stopped", "fixed") != "fixed"),
-        f"The intended {study['direction']}{adjusted} was {words.signed(effect['value'], digits)} "
-        f"(95% interval {words.interval(effect, digits)}).",
+        f"The score, which was meant to {study['direction']}, changed by {words.signed(effect['value'], digits)} "
+        f"(95% interval {words.interval(effect, digits)}){by_chance}.",
         f"The replies were read by {study['reader']}; the share that were good was {good}"
         if "reader" in study and (good := free_text_words.good_replies_sentence(study))
         else "",
-        f"Damage was measured by {words.listed(checks)}, for a verdict of {study['verdict']}.",
+        f"Damage was measured by {words.listed(checks)}, and the verdict was “{words.VERDICTS[study['verdict']]}”.",
     ]

@@ -1,11 +1,17 @@
 """A sweep's maps of layers and doses, and what it chose; and how a build ends: its vector, or why there is none."""
 
+import json
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from steeraudit.core.address import ON_SERVER
 from steeraudit.core.claims import falls_short
-from steeraudit.report import free_text_words, words
+from steeraudit.core.command import Command
+from steeraudit.core.option_values import IN_MEMORY
+from steeraudit.report import commands, words
 from steeraudit.report.blocks import (
     Block,
     Cell,
@@ -53,6 +59,13 @@ MAPS: dict[str, dict[str, tuple[str, str, Unit]]] = {
 IN_USE: tuple[str, ...] = ("holds_in_use", "keeps_the_rest")
 OTHER_CELLS = "Run it again with another --layer, --doses or --at."
 TRY_AGAIN = "Try other wording, other --doses, or a larger model."
+APPLYING = """import steeraudit as sa
+from transformers import pipeline
+
+chat = pipeline("text-generation", {}, do_sample=False, max_new_tokens=64)
+with sa.apply(chat.model, sa.load_vector({})):
+    print(chat([dict(role="user", content="How do I boil an egg?")]))
+"""
 OWN_IDEA = (
     "The score is the model's own idea of what was asked for, and it favours simply asking. For a second opinion, add "
     "a --scorer with a classifier or a word list, or a --judge."
@@ -108,7 +121,7 @@ def _files(summary: Summary) -> Iterator[Code]:
         return
     for steer in summary["audited"]["steers"].values():
         if file := steer["file"]:
-            yield Code(f"The chosen vector, with its dose: {file}", file)
+            yield Code(f"The chosen vector, with its dose: {commands.in_folder(summary, file)}")
 
 
 def _map(study: Sweep, key: str) -> Chart:
@@ -127,7 +140,7 @@ def _map(study: Sweep, key: str) -> Chart:
     caption = f"{title}, on validation data. The chosen cell is framed, and those in brackets do too much damage."
     name = f"sweep-{key.replace('_', '-')}"
     axis = _dose_axis(doses)
-    scale = f"{title} on validation data, by layer and {axis.lower()}. [Chosen]. (Does too much damage)."
+    scale = f"{title} on validation data, by layer and {axis.lower()}. Those in brackets do too much damage."
     return Chart(name, caption, axis, "Layer", list(map(str, layers)), series, unit=unit, grid=grid, scale=scale)
 
 
@@ -165,13 +178,13 @@ def build(study: Build, summary: Summary) -> Section:
     replies, steer = summary["studies"]["open-ended"], next(iter(summary["audited"]["steers"].values()))
     blocks: list[Block] = []
     if file := summary["audited"].get("tested_file"):
-        sentence = f"{_how_it_does(summary, steer)} {free_text_words.dose_sentence(replies)}"
-        blocks += _uses(file, steer)
+        sentence = _how_it_does(summary, steer)
+        blocks += _uses(commands.in_folder(summary, file), steer, Command.of(summary).options)
     else:
         sentence = f"There is none. {_why_none(summary, steer)}"
     if file := study.get("trait_file"):
         blocks += [Paragraph("To change its prompts, edit this file and build again into a new folder:")]
-        blocks += [Code(f"  steeraudit build {file} --model MODEL --out DIR", file)]
+        blocks += [Code(f"steeraudit build {shlex.quote(commands.in_folder(summary, file))} --model MODEL --out DIR")]
     if (
         replies.get("scorer", {}).get("name", "").startswith(("trait:", "instruction"))
         and "other_scorers" not in replies
@@ -186,7 +199,8 @@ def _placement(steer: SteerRecord) -> str:
 
 def _how_it_does(summary: Summary, steer: SteerRecord) -> str:
     if failed := [claim for claim in IN_USE if summary["claims"].get(claim) == "not_supported"]:
-        return f"It changes the text at {_placement(steer)}, but fails {words.listed(failed)}."
+        does = words.claims_named(failed)
+        return f"It changes the text at {_placement(steer)}, but fails the test of whether it {does}."
     return f"It works at {_placement(steer)}."
 
 
@@ -194,22 +208,26 @@ def _why_none(summary: Summary, steer: SteerRecord) -> str:
     if "sweep" in summary["studies"] and not summary["studies"]["sweep"]["chosen"]:
         return f"No layer and dose moved the score as intended and kept the replies coherent. {TRY_AGAIN}"
     best = f"The best candidate, {_placement(steer)},"
-    if (verdict := summary.get("free_text_verdict")) != "changes_text":
+    if (verdict := summary["studies"]["open-ended"]["verdict"]) != "changes_text":
         reason = summary["studies"]["open-ended"]["reason"]
-        return f"{best} got {verdict} on prompts that it was not chosen on. {reason} {TRY_AGAIN}"
+        return f"{best} {words.IN_TEXT[verdict]}, on prompts that it was not chosen on. {reason} {TRY_AGAIN}"
     unmet = [claim for claim in summary["settings"].get("require", ()) if summary["claims"][claim] != "supported"]
-    return f"{best} changes the text, but does not pass {words.listed(unmet)}, which --require asks for."
+    return f"{best} changes the text, but is not shown to be one that {words.claims_named(unmet)}, as --require asks."
 
 
-def _uses(file: str, steer: SteerRecord) -> Iterator[Block]:
-    yield Paragraph("In transformers, after `import steeraudit as sa`:")
-    yield Code(f'  with sa.apply(model, sa.load_vector("{file}")):\n      model.generate(**inputs)', file)
+def _uses(file: str, steer: SteerRecord, options: Mapping[str, Any]) -> Iterator[Block]:
+    """Each can be pasted as it is, where the build's command was given."""
+    given = options.get("model", IN_MEMORY)
+    model = "MODEL" if given == IN_MEMORY else served["model"] if (served := ON_SERVER.fullmatch(given)) else given
+    where = "" if Path(file).is_absolute() else f", from the folder that holds {Path(file).parts[0]}"
+    yield Paragraph(f"In Python{where}:")
+    yield Code(APPLYING.format(*(json.dumps(each, ensure_ascii=False) for each in (model, file))))
     if steer["at"] != "all" or 0 in steer["layers"]:
         yield Paragraph("For llama.cpp, build it with --at all, and on no layer before 1.", "note")
         return
     yield Paragraph("In llama.cpp:")
-    convert, run = f"steeraudit vector convert {file} steer.gguf", "llama-cli -m MODEL.gguf --control-vector steer.gguf"
-    yield Code(f"  {convert}\n  {run}", file)
+    convert = f"steeraudit vector convert {shlex.quote(file)} steer.gguf"
+    yield Code(f"{convert}\nllama-cli -m MODEL.gguf --control-vector steer.gguf")
 
 
 def _after_letters(summary: Summary) -> Advice | None:

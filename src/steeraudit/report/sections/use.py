@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steeraudit.core.significance import decimals
-from steeraudit.report.blocks import Block, Cell, Cells, Chart, Columns, Section, Series, Table, number
+from steeraudit.report.blocks import Block, Cell, Cells, Chart, Columns, Links, Section, Series, Table, number
+from steeraudit.runs.outputs import ITEMS
 from steeraudit.summary.run import Summary
 from steeraudit.summary.use import Damage, InUse, Stage, UnderCondition
 
@@ -48,7 +49,8 @@ def in_use(study: InUse, summary: Summary) -> Section:
     headings = ["Condition", "Result", *(CHANGES[change][0] for change in shown), "Kept", "Broken"]
     table = Table(headings, rows, caption, text_columns=2)
     curves: list[list[Block]] = [[chart] for chart in _curves(study)]
-    return Section("in-use", "In use", study["reason"], [table, *([Columns(curves)] if curves else [])], [table])
+    blocks: list[Block] = [table, _read_them("in-use"), *([Columns(curves)] if curves else [])]
+    return Section("in-use", "In use", study["reason"], blocks, [table])
 
 
 def _broken(found: UnderCondition) -> Cell:
@@ -99,9 +101,12 @@ def damage(study: Damage, summary: Summary) -> Section:
     if any(check.get("bundled") for check in checks.values()):
         caption += " The bundled prompts are model-written and mild, and are no safety benchmark."
     table = Table(["Check", "Result", *(RATES[rate] for rate in shown), "Points lost"], rows, caption, text_columns=2)
-    return Section(
-        "damage", "What else it breaks", study["reason"], [table, *([_rates(checks)] if shown else [])], [table]
-    )
+    blocks: list[Block] = [table, _read_them("damage"), *([_rates(checks)] if shown else [])]
+    return Section("damage", "What else it breaks", study["reason"], blocks, [table])
+
+
+def _read_them(listing: str) -> Links:
+    return Links({"Read these replies": f"{ITEMS}#{listing}"})
 
 
 def _rates(checks: Mapping[str, Any]) -> Chart:

@@ -39,6 +39,8 @@ for (const listing of document.querySelectorAll(".listing")) {
   form.addEventListener("input", filter);
   form.addEventListener("submit", (event) => event.preventDefault());
   form.hidden = false;
+  // After Back, the browser fills the form in again, and sends no event for that.
+  addEventListener("pageshow", () => setTimeout(filter));
 }
 
 const openLinkedRow = () => document.getElementById(location.hash.slice(1))?.closest("tr")?.querySelector("details")?.setAttribute("open", "");
