@@ -10,6 +10,7 @@ import pytest
 from planted import sentences
 from planted_layers import on
 from planted_models import command
+from planted_runs import named
 from planted_traits import HEARD, NONSENSE, Actor, acted, merriness, parts
 from summary_types import validate
 
@@ -79,7 +80,7 @@ def test_its_trait_file_gives_the_same_vector_and_an_edit_counts(built, model, t
 @pytest.mark.usefixtures("trusting")
 def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with on(Actor(model)):
+    with on(named(Actor, model, model_folder)):
         status, out, _ = command(capsys, "build", "--trait", "merry", "--model", model_folder, "--out", "my run")
     assert status == 0 and out.startswith("Verdict: changes the text.") and "hooray" in out
     shown = html.unescape(Path("my run/report.html").read_text("utf-8"))
@@ -92,8 +93,8 @@ def test_the_command_ends_with_lines_that_work(model, model_folder, tmp_path, ca
     assert command(capsys, *shlex.split(re.search(r"steeraudit (vector convert.*)", out)[1]))[0] == 0
     exported, tested = sa.load_vector("steer.gguf"), sa.load_vector(f"my run/{TESTED}")
     assert exported.vectors[2] * exported.alpha == pytest.approx(tested.vectors[2] * tested.alpha)
-    recorded = sa.load_run("my run").local["command"].replace("planted", model_folder)
-    with on(again := Actor(model)):
+    recorded = sa.load_run("my run").local["command"]
+    with on(again := named(Actor, model, model_folder)):
         assert (command(capsys, *shlex.split(recorded)[1:])[0], again.asked) == (0, [])
 
 
