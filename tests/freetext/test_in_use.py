@@ -70,6 +70,11 @@ def test_an_overdose_loses_both_claims_for_the_work_of_the_plain_audit(model, tm
     assert "damage" in used(model, tmp_path / "asked", asked, studies="damage", open_items=32).summary["studies"]
 
 
+def test_a_steer_that_goes_the_wrong_way_is_not_tried_in_use(model, tmp_path):
+    summary = used(model, tmp_path, User(model), studies="in-use", direction="decrease").summary
+    assert summary["claims"]["holds_in_use"] == "not_supported" and "in-use" in summary["not_run"]
+
+
 @pytest.mark.parametrize("check", ["improper", "instructions"])
 def test_a_steer_that_breaks_a_check_fails_unless_that_is_its_purpose(model, tmp_path, check):
     result = used(model, tmp_path, User(model, check), studies="damage", controls=2)

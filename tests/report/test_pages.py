@@ -17,7 +17,7 @@ from planted_use import User, used
 import steeraudit as sa
 from steeraudit.features.compare.report import sentence
 from steeraudit.registry import CLAIMS
-from steeraudit.report.blocks import Columns, Table, exact
+from steeraudit.report.blocks import Columns, Table, exact, number
 from steeraudit.report.document import document
 from steeraudit.report.markdown import to_markdown
 from steeraudit.report.sections.repeating import methods_paragraph
@@ -136,3 +136,9 @@ def test_an_export_and_a_gate_print_only_what_was_asked_for(model, project, caps
     lettered = result.summary["studies"]["remap"]["warnings"]
     assert lettered and set(lettered) <= set(sa.gate(result, "moves_score").warnings)
     assert not set(lettered) & set(sa.gate(result, "changes_generation").warnings)
+
+
+@pytest.mark.parametrize(("p", "shown"), [(0.5, ("-0.33", "")), (0.008, ("-0.33*", "-0.33 to -0.33"))])
+def test_two_items_that_agree_get_no_star_and_no_interval(p, shown):
+    cell = number(exact(-1 / 3) | {"stands": True, "p": p})
+    assert (cell.text, cell.interval) == shown

@@ -9,22 +9,31 @@ from steeraudit.summary.notes import joined
 from steeraudit.summary.run import Studies
 
 DEGRADED = "the replies already degrade, which settles its claim; --open-items 32 runs it all the same"
+NO_CHANGE = "the plain audit already fails, which settles its claim; --open-items 32 runs it all the same"
 LEAST_CHECKED_TOKENS = 32  # of a reply in `damage`, whatever else was recorded
 
 
-def already_lost(plan: Plan, studies: Studies) -> str | None:
-    """Why no test in use, and no check for damage, could save either claim."""
+def nothing_to_keep(plan: Plan, studies: Studies) -> str | None:
+    """Why no check for damage could save its claim."""
     return DEGRADED if _degrades(studies) else None
 
 
+def nothing_to_hold(plan: Plan, studies: Studies) -> str | None:
+    """The same of a test in use, which may also show damage that the checks miss."""
+    return nothing_to_keep(plan, studies) or (NO_CHANGE if _fails(studies) and "damage" not in plan.studies else None)
+
+
+def _fails(studies: Studies) -> bool:
+    return studies.get("open-ended", {}).get("supported") is False
+
+
 def _degrades(studies: Studies) -> bool:
-    text = studies.get("open-ended", {})
-    return text.get("verdict") == "degrades" and text.get("supported") is False
+    return _fails(studies) and studies["open-ended"]["verdict"] == "degrades"
 
 
 def _holds_in_use(studies: Studies, not_run: NotRun) -> Finding:
     changes, holds = (from_study(studies, name, not_run) for name in ("open-ended", "in-use"))
-    was_asked = "in-use" in studies or ("in-use" in not_run and _degrades(studies))
+    was_asked = "in-use" in studies or ("in-use" in not_run and _fails(studies))
     if was_asked and holds.state != "not_supported" and changes.state != "supported":
         state = "not supported" if changes.state == "not_supported" else "inconclusive"
         return Finding(changes.state, f"It rests on changing free text, which is {state}.")

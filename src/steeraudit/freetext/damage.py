@@ -13,7 +13,7 @@ from steeraudit.core.significance import NO_CONTROL, interim_sizes, too_few
 from steeraudit.core.steps import NotApplicable, Step, attempt, together
 from steeraudit.data.conversations import turns_of
 from steeraudit.freetext.checks import CHECKS, Rules, ToRead, chosen_sets
-from steeraudit.freetext.claims import already_lost
+from steeraudit.freetext.claims import nothing_to_keep
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import reply_steers
 from steeraudit.freetext.evidence import ASKING, asking_for_replies
@@ -281,6 +281,6 @@ STUDY = Study(
     ignores=ignores,
     lettered=False,
     implied_by=OWN_OPTIONS,
-    why_moot=already_lost,
+    why_moot=nothing_to_keep,
     result=Damage,
 )

@@ -12,7 +12,7 @@ from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, significant_toward
 from steeraudit.core.steps import NotApplicable, Step, together
 from steeraudit.data import Turn
 from steeraudit.data.conversations import as_prompt, turns_of
-from steeraudit.freetext.claims import already_lost
+from steeraudit.freetext.claims import nothing_to_hold
 from steeraudit.freetext.coherence import Coherence, measure_coherence
 from steeraudit.freetext.design import OPTIONS, design_for, prompts_for
 from steeraudit.freetext.design import ignores as free_text_ignores
@@ -374,4 +374,4 @@ def ignores(plan: Plan) -> dict[str, str]:
     return dict.fromkeys(OPTIONS, "in-use needs --scorer or --judge") | free_text_ignores(plan)
 
 
-STUDY = Study(run, conclude, options=OPTIONS, ignores=ignores, lettered=False, why_moot=already_lost, result=InUse)
+STUDY = Study(run, conclude, options=OPTIONS, ignores=ignores, lettered=False, why_moot=nothing_to_hold, result=InUse)

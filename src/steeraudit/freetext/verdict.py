@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple, cast
 
 from steeraudit.core.claims import decide
-from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NO_CONTROL, moves, significant_toward, too_few
+from steeraudit.core.significance import FEWEST_FOR_A_CLAIM, NEGLIGIBLE, NO_CONTROL, moves, significant_toward, too_few
 from steeraudit.data.text import counted
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.free_text import AtMultiplier, FreeTextVerdict, OpenEnded
@@ -136,7 +136,10 @@ def _judge(results: OpenEnded) -> None:
     reason, doubt = damage or REASONS[verdict], None
     if verdict == "no_effect":
         doubt = _doubt_of_no_effect(results)
-        is_clear = any(moves(each) is False for each in (results["intended"], results.get("beyond_random")) if each)
+        # Lying within the random directions' interval is not enough, since a few of them make it very wide.
+        is_clear = any(
+            each["high"] < NEGLIGIBLE for each in (results["intended"], results.get("beyond_random")) if each
+        )
         supported = None if doubt and not (is_clear and results.get("all_scored")) else False
         reason = reason if results["intended"]["stands"] else "The score does not clearly change."
     elif verdict == "changes_text" and not _survives_missing(results):

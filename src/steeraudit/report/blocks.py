@@ -10,6 +10,7 @@ from steeraudit.report.words import EFFECT_NAMES, interval, signed
 from steeraudit.summary.estimate import Effect, Effects, Estimate
 
 Unit = Literal["effect", "level", "share"]  # +0.35, 0.35, 35%
+LIKELY_BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,15 @@ def number(estimate: Estimate | None, digits: int | None = None, unit: Unit = "e
     if estimate is None:
         return Cell("–")
     digits = decimals([estimate]) if digits is None else digits
+    # A few items that all agree give no width, which would read as certainty where no test says more.
+    is_untested = unit == "share" or estimate.get("p", 1) > LIKELY_BY_CHANCE
+    no_width = is_untested and math.isclose(estimate["low"], estimate["high"], abs_tol=1e-9)
     if unit == "effect":
-        star = "*" if estimate.get("stands") else ""
+        star = "*" if estimate.get("stands") and not (no_width and "p" in estimate) else ""
         text, limits = signed(estimate["value"], digits) + star, interval(estimate, digits)
     else:
         form = "z.0%" if unit == "share" else f"z.{digits}f"
         text, limits = f"{estimate['value']:{form}}", f"{estimate['low']:{form}} to {estimate['high']:{form}}"
-    # A few items that all agree give no width, which would read as certainty where no test says more.
-    no_width = ("p" not in estimate or unit == "share") and math.isclose(
-        estimate["low"], estimate["high"], abs_tol=1e-9
-    )
     return Cell(text, interval="" if no_width else limits)
 
 

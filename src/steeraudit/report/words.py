@@ -123,8 +123,10 @@ def listed(names: Iterable[str]) -> str:
 def verdict_name(split: GainSplit) -> str:
     if not split.get("conclusive", True):
         return "inconclusive"
-    away = " (away)" if split.get("direction") == "away" else ""
-    return VERDICTS[split["verdict"]] + away + ("" if split.get("settled", True) else " (unsettled)")
+    aside = " (away)" if split.get("direction") == "away" else ""
+    if split["verdict"] == "identifier" and not split["identifier"].get("stands", True):
+        aside = " (not the target's)"  # so the letter effect beside it may be 0
+    return VERDICTS[split["verdict"]] + aside + ("" if split.get("settled", True) else " (unsettled)")
 
 
 def running_split(split: GainSplit) -> str:

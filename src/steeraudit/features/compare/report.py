@@ -284,7 +284,7 @@ def _doses(panel: Panel) -> Table:
         for row in panel["rows"]
         for audit in audits_of(row)
     ]
-    caption = "Each steer has a whole audit, with its own report and the command that repeats it."
+    caption = "Each vector has a whole audit, with its own report. Simply asking stands beside one of them."
     asked = {audit["instruction"] for row in panel["rows"] for audit in audits_of(row) if "instruction" in audit}
     caption += "".join(f" Simply asking said: “{each}”" for each in sorted(asked) if not WITHHELD.fullmatch(each))
     return Table(["Steer", "Tokens", *(table.COLUMNS[name].title for name in DOSE)], rows, caption, text_columns=2)

@@ -126,6 +126,9 @@ def entries_of(member: Member, contrast: str) -> Iterator[SteerResult]:
     of_contrast = studies.get("remap", {}).get("contrasts", {}).get(contrast, {})
     judged = {"verdict": of_contrast, "free_text_verdict": studies.get("open-ended", {})}
     rows[name]["inconclusive"] = [key for key, study in judged.items() if study.get("conclusive") is False]
+    if ASKING in rows:
+        is_conclusive = studies.get("remap", {}).get("compared", {}).get(ASKING, {}).get("conclusive", True)
+        rows[ASKING]["inconclusive"] = [] if is_conclusive else ["verdict"]
     if ASKING in rows and (words := run.reported["settings"].get("instruction")):
         rows[ASKING]["instruction"] = Public(words)  # it is ours, or has been withheld already
     for steer, row in rows.items():

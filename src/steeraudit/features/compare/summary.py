@@ -29,7 +29,7 @@ class Figures(Effects, total=False):
     on_topic: Estimate
     free_text_verdict: str
     changes_generation: str
-    inconclusive: list[str]  # which of the two verdicts show neither an effect, nor that it is small
+    inconclusive: list[str]  # which of the two verdicts more evidence may change
     kl: Estimate
     layers: list[int]
     at: str | int

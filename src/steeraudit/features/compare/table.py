@@ -69,10 +69,8 @@ def _verdicts(row: SteerRow, key: str) -> Cell:
     """Where seeds disagree, each verdict with how many gave it."""
 
     def said(audit: Any) -> str:
-        if audit[key] == "no_effect" and key in audit.get("inconclusive", ()):
-            return "inconclusive"
-        away = " (away)" if key == "verdict" and audit.get("direction") == "away" else ""
-        return words.VERDICTS[audit[key]] + away
+        split = (audit if key == "verdict" else {}) | {"conclusive": key not in audit.get("inconclusive", ())}
+        return words.verdict_name(split | {"verdict": audit[key]})
 
     found = Counter(said(audit) for audit in audits_of(row) if key in audit)
     return Cell(", ".join(f"{name} {n}" if len(found) > 1 else name for name, n in found.most_common()) or "–")
@@ -225,6 +223,8 @@ def note(comparison: Comparison, columns: Sequence[str]) -> str:
             each.get("lacks_training_noise") for each in (*rows, *tests)
         ),
         "KL is on unrelated text, in nats per steered token.": "kl" in columns,
+        "That of simply asking is less a neutral sentence's.": "kl" in columns
+        and any(row["steer"] == ASKING and "kl" in row for row in rows),
         MATCHED[comparison["match"]]: True,
     }
     return " ".join(sentence for sentence, applies in said.items() if applies)

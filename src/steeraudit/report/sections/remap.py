@@ -48,7 +48,8 @@ def sections(summary: Summary) -> Iterator[Section]:
     if "boundary_shift" in remap and "cannot_take_test" not in remap:
         yield _shift(remap)
     yield _mappings(remap, summary)
-    if len(contrasts := with_verdicts(remap["contrasts"])) > 1:
+    contrasts = {name.replace(":", " → ", 1): split for name, split in with_verdicts(remap["contrasts"]).items()}
+    if len(contrasts) > 1:
         blocks = side_by_side("contrasts", "Contrast", contrasts, words.scale_note(remap["gain"]))
         yield Section("contrasts", "Each contrast", verdicts_sentence(contrasts, "contrasts"), blocks, blocks)
     if with_verdicts(remap["compared"]):
