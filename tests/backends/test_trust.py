@@ -53,7 +53,7 @@ def test_a_hook_of_dose_0_may_change_the_scores_at_no_block(serve, monkeypatch):
 
 
 def test_a_server_of_another_model_is_refused(serve):
-    with pytest.raises(sa.InputError, match="has 3 blocks of size 32, but its name promises 4"):
+    with pytest.raises(sa.InputError, match="has 3 layers of size 32, but its name promises 4"):
         score(serve(tiny_model(num_hidden_layers=3)).model)
     other = tiny_tokenizer()
     other.add_tokens(["baker"])

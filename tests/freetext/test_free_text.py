@@ -105,7 +105,7 @@ def test_from_a_vector_to_a_dose_a_verdict_a_report_and_a_gate(model, tmp_path, 
         and "Simply asking does less" in printed
         and "Level 0 Level 4.00" in printed
     )
-    assert "Level 4.00" in (tmp_path / "items.html").read_text("utf-8") and "changes_text" in result._repr_html_()
+    assert "Level 4.00" in (tmp_path / "items.html").read_text("utf-8") and "changes the text" in result._repr_html_()
     assert command(capsys, "report", tmp_path, "--out", tmp_path / "report.json")[0] == 0
     assert command(capsys, "gate", tmp_path, "--require", "changes_generation")[0] == 0
     status, out, _ = command(capsys, "gate", tmp_path, "--require", "moves_score")

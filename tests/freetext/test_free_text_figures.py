@@ -81,4 +81,4 @@ def test_a_limit_in_use_needs_every_score(partly_scored):
 
 def test_charts_in_use_say_that_their_changes_are_the_intended_ones(partly_scored):
     section = in_use(partly_scored.summary["studies"]["in-use"], partly_scored.summary)
-    assert {chart.axis for [chart] in section.blocks[1].columns} == {"Intended change in score"}
+    assert {chart.axis for [chart] in section.blocks[-1].columns} == {"Intended change in score"}

@@ -146,7 +146,7 @@ def test_where_nothing_follows_meaning_no_vector_is_written(model, planted_repai
     result = planted_repair(Repairable(model, meaning=0))
     validate(result.summary)
     assert (result.summary["studies"]["repair"]["found"], result.summary["audited"]["name"]) == (False, "caa")
-    assert first_lines(result, capsys).startswith("Verdict: identifier. The repair found no vector")
+    assert first_lines(result, capsys).startswith("Verdict: letter. The repair found no vector")
     assert not list(result.folder.glob("vectors/repaired*"))
 
 
@@ -164,7 +164,7 @@ def test_a_winner_that_fails_on_test_pairs_is_saved_and_the_first_line_says_so(m
     assert "--control-vector" not in first_lines(result, capsys) + json.dumps(result.summary)
     assert not list(result.folder.rglob("*.gguf"))
     assert (result.folder / FILE).exists() and result.summary["claims"]["follows_meaning"] == "not_supported"
-    assert first_lines(result, capsys).startswith("Verdict: identifier. The repair failed")
+    assert first_lines(result, capsys).startswith("Verdict: letter. The repair failed")
     assert "The repair failed" in (result.folder / "report.html").read_text("utf-8")
 
 

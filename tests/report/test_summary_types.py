@@ -91,7 +91,7 @@ def test_a_new_study_is_reported_and_pooled_with_no_other_code(model, tmp_path, 
         runs = [planted_audit(model, tmp_path / n, push(int(n)), Named(model, n), **options) for n in "12"]
         pooled = pool(runs)
     page = (runs[0].folder / "report.html").read_text("utf-8")
-    assert "Twice the dose moves the meaning by 2.0." in page and "+2.0000*" in page
+    assert "Twice the dose moves the meaning by 2.0." in page and ">+2.0000<" in page
     show(pooled)
     assert "The doubled study: Twice the dose moves the meaning by 3.0." in capsys.readouterr().out
     del pooled["studies"]["doubled"]["finding"]

@@ -185,9 +185,12 @@ def test_a_build_that_breaks_the_rest_is_not_said_to_work(model, capsys, require
     said = printed(result, capsys)
     assert result.summary["claims"]["changes_generation"] == "supported" and "It works" not in said
     if require:
-        assert "does not pass keeps_the_rest" in said and not Path("run", TESTED).exists()
+        assert "not shown to be one that keeps the rest" in said and not Path("run", TESTED).exists()
     else:
-        assert "fails keeps_the_rest" in said and sa.load_vector(result.file(TESTED)).provenance.failed
+        assert (
+            "fails the test of whether it keeps the rest" in said
+            and sa.load_vector(result.file(TESTED)).provenance.failed
+        )
 
 
 @pytest.mark.parametrize("name", ["trait", "prompts"])

@@ -127,7 +127,8 @@ def _in_use(summary: Summary, rows: list[Any]) -> Listing:
         return [UNDER[row["condition"]].format(row["stage"])]
 
     rows = [row for row in rows if row["condition"] in UNDER]  # the plain replies are listed already
-    entries, filters = _beside_unsteered("in-use", summary, rows, _sign(summary["settings"]["direction"]), where)
+    sign = _sign(summary["studies"]["open-ended"]["direction"])
+    entries, filters = _beside_unsteered("in-use", summary, rows, sign, where)
     note = (
         f"{SCORES} The report counts the later half of a conversation or a long reply, and a long reply breaks as a "
         f"whole. {_cap(len(entries), 'tables/in-use-replies.parquet')}"

@@ -69,7 +69,7 @@ def _verdicts(row: SteerRow, key: str) -> Cell:
     """Where seeds disagree, each verdict with how many gave it."""
 
     def said(audit: Any) -> str:
-        split = (audit if key == "verdict" else {}) | {"conclusive": key not in audit.get("inconclusive", ())}
+        split: Any = (audit if key == "verdict" else {}) | {"conclusive": key not in audit.get("inconclusive", ())}
         return words.verdict_name(split | {"verdict": audit[key]})
 
     found = Counter(said(audit) for audit in audits_of(row) if key in audit)
