@@ -123,7 +123,7 @@ def test_a_steer_that_makes_the_reasoning_loop_does_not_follow_meaning(model, tm
             spoilt = loops and "<positive>" in request.prompt.text
             return [" so" * (9 if spoilt and steer and steer.vectors[2][0] == 2 else 1) for steer in request.steers]
 
-    options = {"test_pairs": 8, "controls": 5, "thinking": True}
+    options = {"test_pairs": 8, "thinking": True}
     summary = planted_audit(model, tmp_path, push(meaning=2), Loops(model), **options).summary
     assert summary["studies"]["remap"]["newly_failed_thoughts"]["value"] == loops / 2
     assert summary["claims"]["follows_meaning"] == ("not_supported" if loops else "supported")

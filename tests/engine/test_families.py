@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from packaging.version import Version
 from shrinking import shrunk_model
 from tiny import COMMON, FAMILIES, MODERN, multimodal_gemma, naive_scores, random_vector, tiny_model
 
@@ -127,7 +128,9 @@ def test_unknown_family_falls_back_on_load_or_when_a_text_crosses_its_window(sta
 def test_gemma_4_has_heads_of_two_sizes(tokenizer):
     hf = tiny_model("gemma4", layer_types=["sliding_attention"] * 3 + ["full_attention"])
     model = assert_naive(hf, tokenizer, [None, sa.Steer(random_vector(1, (4, 8)), layer=2, site="heads")])
-    assert model.shape == Shape.from_config(hf.config) == Shape(4, 32, 4, 8, (0, 1, 2))
+    assert model.shape == Shape(4, 32, 4, 8, (0, 1, 2))
+    if Version(transformers.__version__) >= Version("5.15"):  # before which only the loaded model shows that
+        assert Shape.from_config(hf.config) == model.shape
     with pytest.raises(sa.InputError, match=r"another size.*\[0, 1, 2\]"):
         sa.score(model, PROMPTS, CANDIDATES, [sa.Steer(random_vector(1, (4, 16)), layer=3, site="heads")])
 

@@ -96,4 +96,4 @@ def test_a_new_study_is_reported_and_pooled_with_no_other_code(model, tmp_path, 
     assert "The doubled study: Twice the dose moves the meaning by 3.0." in capsys.readouterr().out
     del pooled["studies"]["doubled"]["finding"]
     [section] = study_sections(pooled)
-    assert section.blocks[0].cells[0][1].text == "+3.0000*"
+    assert section.blocks[0].cells[0][1].text == "+3.0000"

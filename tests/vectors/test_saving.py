@@ -179,9 +179,7 @@ def test_the_model_may_be_given_by_its_folder_or_loaded(tmp_path, model, model_f
 
 
 def test_a_gguf_for_nemotron_h_steers_only_feed_forward_blocks(tmp_path):
-    transformers.NemotronHConfig(layers_block_type=["mlp", "full_attention", "mlp"], hidden_size=8).save_pretrained(
-        tmp_path
-    )
+    transformers.NemotronHConfig(hybrid_override_pattern="-*-", hidden_size=8).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"feed-forward.*Give --layer 2,"):
         sa.save_vector(Steer({1: ROWS[0], 2: ROWS[1]}, at="all"), tmp_path / "v.gguf", model=tmp_path)
     sa.save_vector(Steer(ROWS[1], 2, at="all"), tmp_path / "v.gguf", model=tmp_path)
