@@ -1,5 +1,6 @@
 """Checkpoints that are not whole are refused, and a model that is handed in is traced to its commit."""
 
+import json
 import shutil
 from unittest import mock
 
@@ -105,6 +106,14 @@ def test_missing_tokenizer_files_are_named(model_folder, tmp_path, family, kept)
         shutil.copy(f"{model_folder}/{kept}", tmp_path)
     with pytest.raises(sa.InputError, match=r"(?s)Cannot load the tokenizer.*save_pretrained"):
         sa.load_model(tmp_path)
+
+
+def test_a_reply_keeps_its_spaces_whatever_the_tokenizers_files_say(folder):
+    settings = folder / "tokenizer_config.json"
+    tidies = ("clean_up_tokenization_spaces", "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output")
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | dict.fromkeys(tidies, True)))
+    tokenizer = sa.load_model(folder).tokenizer
+    assert tokenizer.decode(tokenizer.encode("Oui ! Et vous ?"), skip_special_tokens=True) == "Oui ! Et vous ?"
 
 
 def test_a_gated_model_names_offline_mode(model_folder):

@@ -128,6 +128,7 @@ def _load_tokenizer(name: str, revision: str | None) -> Any:
         raise
     except Exception as error:  # the tokenizers library raises a bare Exception
         raise InputError(f"Cannot load the tokenizer of {name!r}: {_cause(error)}\n{fix}") from error
+    tokenizer.clean_up_tokenization_spaces = False  # replies are read and scored as they were written
     if not tokenizer.decode(tokenizer.encode("a b"), skip_special_tokens=True).strip():
         # With no files to read, transformers makes a tokenizer that knows only its special tokens.
         raise InputError(f"Cannot load the tokenizer of {name!r}: its files are missing.\n{fix}")
