@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stderr
 from datetime import datetime
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -104,12 +106,11 @@ def run_and_show(name: str, options: Mapping[str, Any]) -> None:
 
 def _download_note(model: str) -> str:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
 
     if Path(model).is_dir():
         return "Nothing to download."
     try:
-        with disable_progress_bars():
+        with redirect_stderr(StringIO()):  # its progress bar would look like a download
             files = snapshot_download(model, allow_patterns="model*.safetensors", dry_run=True)
     except Exception:  # offline or unknown; loading the model will say which
         files = []
