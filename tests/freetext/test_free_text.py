@@ -167,6 +167,38 @@ def test_planted_verdicts(model, tmp_path, kind, vector, options, verdict):
     assert (summary["claims"]["changes_generation"] == "supported") == (verdict == "changes_text")
 
 
+class Archaic(Writer):
+    """Its steered replies are as unlikely as gibberish, unless the prompt asks for that manner."""
+
+    def reply(self, prompt, steer):
+        return super().reply(prompt, steer) + " forsooth" * bool(steer and is_ours(steer))
+
+    def answer(self, request):
+        if isinstance(request, Score) and "forsooth" in request.candidates[0] and "archaic" not in request.prompt.text:
+            return np.full((1, 2, 1), -6, np.float32)
+        return super().answer(request)
+
+
+@pytest.mark.usefixtures("trusting")
+@pytest.mark.parametrize(
+    ("options", "broken"),
+    [
+        ({"trait": "archaic"}, 0),
+        ({"instruction": "Be archaic."}, 0),
+        ({"trait": "archaic", "alpha": 6}, 1),  # which is gibberish however it is asked for
+        ({"trait": "archaic", "direction": "decrease"}, 1),
+        ({"instruction": "Be brief."}, 1),
+        ({}, 1),
+    ],
+)
+def test_the_manner_that_was_wanted_is_not_taken_for_gibberish(model, tmp_path, options, broken):
+    options = {"alpha": 3, "open_prompts": PROMPTS} | options
+    if trait := options.pop("trait", None):
+        options["scorer"] = f"trait:{trait}"
+    [row] = study(written(model, tmp_path, backend=Archaic(model, noise=0.1), **options))["multipliers"].values()
+    assert (row["broken"]["value"], row["loss_change"]["value"]) == (broken, 5 * broken)
+
+
 def test_noise_takes_more_prompts_a_given_number_is_used_whole_and_examples_are_ranked(model, tmp_path):
     noisy = study(written(model, tmp_path, backend=Writer(model, noise=3), alpha=2))
     assert (noisy["prompts"], noisy["stopped"], noisy["prompts_from"]) == (

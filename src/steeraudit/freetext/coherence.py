@@ -7,7 +7,7 @@ repeats the other replies.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.relevance import relevance_of
 from steeraudit.freetext.replies import BASELINE, Arm, Replies, write_arms
+from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.scorers.trait import asking_for_manner
 from steeraudit.stats.sample import Sample
 
 # One reply is broken from these rises over the unsteered reply to its prompt.
@@ -80,18 +82,19 @@ def measure_coherence(
 
 
 def _losses(replies: Replies, arms: Sequence[Arm], places: Collection[int]) -> Step[dict[Arm, np.ndarray]]:
-    plain = cache(replies.plan.prompter.reply_to)
-    prompts = {arm: [plain(replies.turns(case, arm)) for case in replies.cases] for arm in arms}
-    requests = {
-        (arm, place): Score(prompt, (space + text.strip(),), (None,))
-        for arm in arms
-        for place, ((prompt, space), text) in enumerate(zip(prompts[arm], replies.texts[arm], strict=True))
-        if place in places and text.strip() and can_follow(replies.plan.tokenizer, prompt, space + text.strip())
-    }
-    results = yield Ask(list(requests.values()), replies.split, "checking coherence")
+    """A model finds any strong style unlikely until it is asked for it, and gibberish unlikely either way."""
+    plan = replies.plan
+    scorer = next(iter(chosen_scorers(plan.settings, plan.dataset)), None)
+    framings = [cache(frame) for frame in (plan.prompter.reply_to, asking_for_manner(plan, scorer)) if frame]
+    requests = []
+    for frame, arm, place in product(framings, arms, places):
+        (prompt, space), text = frame(replies.turns(replies.cases[place], arm)), replies.texts[arm][place].strip()
+        if text and can_follow(plan.tokenizer, prompt, space + text):
+            requests.append((arm, place, Score(prompt, (space + text,), (None,))))
+    results = yield Ask([request for *_, request in requests], replies.split, "checking coherence")
     loss = {arm: np.full(len(replies.cases), np.nan) for arm in arms}
-    for (arm, place), rows in zip(requests, results, strict=True):
-        loss[arm][place] = -rows[0, 0, 0]
+    for (arm, place, _), rows in zip(requests, results, strict=True):
+        loss[arm][place] = np.fmin(loss[arm][place], -rows[0, 0, 0])
     return loss
 
 

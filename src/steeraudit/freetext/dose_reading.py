@@ -12,10 +12,11 @@ from steeraudit.core.plan import Plan
 from steeraudit.core.steps import Step
 from steeraudit.freetext.coherence import measure_coherence
 from steeraudit.freetext.dose_search import Trials, before_breakdown, choose, find_dose, intended_sign
-from steeraudit.freetext.good_replies import described_trait, kinds_asked, mark_replies, means_to_decline, quality_of
+from steeraudit.freetext.good_replies import kinds_asked, mark_replies, means_to_decline, quality_of
 from steeraudit.freetext.prompts import OpenPrompt
 from steeraudit.freetext.reader.choosing import Reader, find_reader
 from steeraudit.freetext.replies import Scorer
+from steeraudit.freetext.scorers.trait import described_trait
 from steeraudit.summary.free_text import DoseSearch, Rung
 
 DOSES = (0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.7, 2.0)

@@ -10,12 +10,12 @@ import numpy as np
 from steeraudit.core.plan import Plan, Results
 from steeraudit.core.steps import Step
 from steeraudit.data.conversations import turns_of
-from steeraudit.data.traits import load_trait
 from steeraudit.freetext.coherence import Coherence
 from steeraudit.freetext.evidence import ASKING, BOTH, Evidence
 from steeraudit.freetext.reader.choosing import Reader
 from steeraudit.freetext.reader.questions import Kind, Question
 from steeraudit.freetext.replies import BASELINE, Arm, Scorer
+from steeraudit.freetext.scorers.trait import described_trait
 from steeraudit.stats.sample import Sample
 
 Marks = dict[Arm, np.ndarray]  # by case: 1, 0, or NaN where the reply was not read
@@ -27,11 +27,6 @@ class Quality(NamedTuple):
     answers: np.ndarray
     as_described: np.ndarray | None  # None where no trait is described
     good: np.ndarray
-
-
-def described_trait(plan: Plan, scorer: Scorer) -> str:
-    given = plan.settings.trait
-    return scorer.description or (load_trait(given).description if given else "")
 
 
 def kinds_asked(plan: Plan, scorer: Scorer) -> list[Kind]:

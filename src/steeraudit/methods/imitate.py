@@ -26,10 +26,11 @@ from steeraudit.engine.requests import LoopTarget, OnText, Prompt, ReplyTarget
 from steeraudit.errors import InputError
 from steeraudit.freetext.conversation import TurnWriter, with_system
 from steeraudit.freetext.dose_search import intended_sign, question_state_norms
-from steeraudit.freetext.good_replies import described_trait, means_to_decline
+from steeraudit.freetext.good_replies import means_to_decline
 from steeraudit.freetext.prompts import MOST_APART, OpenPrompt, spare_for_fitting
 from steeraudit.freetext.relevance import relevance_of
 from steeraudit.freetext.replies import Arm, Case, Replies
+from steeraudit.freetext.scorers.trait import described_trait
 from steeraudit.methods.without_data import as_audited, choosing_scorer, method_without_data, never_scored, never_tested
 from steeraudit.vectors.steer import Steer
 

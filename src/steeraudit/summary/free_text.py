@@ -31,7 +31,7 @@ class AtMultiplier(TypedDict, total=False):
     words: Estimate  # in a reply
     cut_off: Estimate  # the share that reach the limit on tokens
     other_scores: dict[str, Estimate]  # by each scorer after the first
-    loss: Estimate  # the unsteered model's, on the reply, in nats per token
+    loss: Estimate  # the unsteered model's, on the reply, in nats per token; asked for any manner, if that is lower
     loss_change: Estimate
     repetition: Estimate
     repetition_change: Estimate

@@ -3,7 +3,7 @@
 They need no other model. They share the model's own idea of the trait, so a classifier or a judge is a second opinion.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -78,6 +78,21 @@ class TraitScorer(AskedScorer):
             return self.instructions.pos if more else self.instructions.neg
         asking = ASKING.format(self.description if more else f"the opposite of {self.description}")
         return Public(asking) if self.name == f"trait:{self.description}" else asking  # a file's text is not its name
+
+
+def described_trait(plan: Plan, scorer: Scorer) -> str:
+    given = plan.settings.trait
+    return scorer.description or (load_trait(given).description if given else "")
+
+
+def asking_for_manner(plan: Plan, scorer: Scorer | None) -> Callable[[Turns], tuple[Prompt, str]] | None:
+    """How to ask for the manner that the user put in words, if any. These scorers ask alike, and share the passes."""
+    if instruction := plan.settings.instruction:
+        return lambda turns: plan.prompter.reply_to(turns, instruction)
+    if scorer and (description := described_trait(plan, scorer)):
+        more, less = worded(WORDING, description)
+        return partial(under_system, plan, more if plan.settings.direction == "increase" else less)
+    return None
 
 
 def under_system(plan: Plan, system: str, question: str | Turns) -> tuple[Prompt, str]:

@@ -38,7 +38,7 @@ COLUMN_NOTES = {
     "Good": "coherent, answering the prompt, and as described if there is a trait",
     "Cut off": "at the limit on tokens",
     "Changed": "replies that differ from the unsteered one",
-    "Loss": "the unsteered model's on the reply, in nats per token",
+    "Loss": "the unsteered model's on the reply, in nats per token; or its loss when asked for the manner, if lower",
     "Repeats": "phrases used before",
     "Broken": "replies that are empty, garbled or a loop",
     "Loop later": "replies that loop if they go on to their end",
