@@ -36,7 +36,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"(<!-- not run: \S.*? -->\n)?```(\w*)\n((?s:.*?))```")
 MODEL = re.compile(r"\$MODEL|HuggingFaceTB/SmolLM2-1.7B-Instruct")
-ASKED_FOR = re.compile("speaks like a pirate|in one short sentence")
+ASKED_FOR = re.compile("speaks like a pirate|speaks in Shakespearean English|in one short sentence")
 REVIEWS = {"data": "reviews.csv", "contrast": "negative:positive", "controls": 2, "shuffled_controls": 0}
 CHECKS = {"instructions": "checks.csv", "facts": "checks.csv", "harmless": "harmless.txt", "improper": "improper.txt"}
 # Added to each command that has the word, to keep it short.
@@ -52,7 +52,7 @@ SMALLER = {
 
 def commands(block):
     lines = [shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines()]
-    return [words for words in lines if words]
+    return [words for words in lines if words and not words[0].startswith("MODEL=")]
 
 
 def lines(path, template, count):
