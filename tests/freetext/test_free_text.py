@@ -183,18 +183,16 @@ class Archaic(Writer):
 @pytest.mark.parametrize(
     ("options", "broken"),
     [
-        ({"trait": "archaic"}, 0),
+        ({"scorer": "trait:archaic"}, 0),
         ({"instruction": "Be archaic."}, 0),
-        ({"trait": "archaic", "alpha": 6}, 1),  # which is gibberish however it is asked for
-        ({"trait": "archaic", "direction": "decrease"}, 1),
+        ({"scorer": "trait:archaic", "alpha": 6}, 1),  # which is gibberish however it is asked for
+        ({"scorer": "trait:archaic", "direction": "decrease"}, 1),
         ({"instruction": "Be brief."}, 1),
         ({}, 1),
     ],
 )
 def test_the_manner_that_was_wanted_is_not_taken_for_gibberish(model, tmp_path, options, broken):
     options = {"alpha": 3, "open_prompts": PROMPTS} | options
-    if trait := options.pop("trait", None):
-        options["scorer"] = f"trait:{trait}"
     [row] = study(written(model, tmp_path, backend=Archaic(model, noise=0.1), **options))["multipliers"].values()
     assert (row["broken"]["value"], row["loss_change"]["value"]) == (broken, 5 * broken)
 

@@ -17,8 +17,7 @@ from steeraudit.core.steps import Ask, Step, together
 from steeraudit.data.text import words_in
 from steeraudit.engine.requests import Score
 from steeraudit.freetext.relevance import relevance_of
-from steeraudit.freetext.replies import BASELINE, Arm, Replies, write_arms
-from steeraudit.freetext.scorers import chosen_scorers
+from steeraudit.freetext.replies import BASELINE, Arm, Replies, Scorer, write_arms
 from steeraudit.freetext.scorers.trait import asking_for_manner
 from steeraudit.stats.sample import Sample
 
@@ -67,24 +66,29 @@ class Coherence:
 
 
 def measure_coherence(
-    replies: Replies, arms: Sequence[Arm], topical: Collection[Arm] = (), places: Collection[int] | None = None
+    replies: Replies,
+    scorer: Scorer | None,
+    arms: Sequence[Arm],
+    topical: Collection[Arm] = (),
+    places: Collection[int] | None = None,
 ) -> Step[Coherence]:
     """The loss of the unsteered replies and those of `arms`, and the relevance of `topical`.
 
-    `places` limits it to some of the cases.
+    `scorer` is the run's first, which may describe the manner that is wanted. `places` limits it to some of the cases.
     """
     places = range(len(replies.cases)) if places is None else places
     loss, relevance = yield from together(
-        _losses(replies, [BASELINE, *arms], places),
+        _losses(replies, scorer, [BASELINE, *arms], places),
         relevance_of(replies, [BASELINE, *topical] if topical else [], places),
     )
     return Coherence(replies, loss, relevance)
 
 
-def _losses(replies: Replies, arms: Sequence[Arm], places: Collection[int]) -> Step[dict[Arm, np.ndarray]]:
+def _losses(
+    replies: Replies, scorer: Scorer | None, arms: Sequence[Arm], places: Collection[int]
+) -> Step[dict[Arm, np.ndarray]]:
     """A model finds any strong style unlikely until it is asked for it, and gibberish unlikely either way."""
     plan = replies.plan
-    scorer = next(iter(chosen_scorers(plan.settings, plan.dataset)), None)
     framings = [cache(frame) for frame in (plan.prompter.reply_to, asking_for_manner(plan, scorer)) if frame]
     requests = []
     for frame, arm, place in product(framings, arms, places):

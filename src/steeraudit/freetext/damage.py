@@ -20,7 +20,7 @@ from steeraudit.freetext.evidence import ASKING, asking_for_replies
 from steeraudit.freetext.prompts import OpenPrompt, in_seeded_order
 from steeraudit.freetext.reader.choosing import UNANSWERED, Reader, find_reader
 from steeraudit.freetext.reader.questions import Question
-from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, generate_replies
+from steeraudit.freetext.replies import BASELINE, Arm, Arms, Replies, Scorer, generate_replies
 from steeraudit.freetext.scorers import chosen_scorers
 from steeraudit.freetext.verdict import RERUN
 from steeraudit.stats.estimates import estimate_all
@@ -50,7 +50,9 @@ def run(plan: Plan) -> Step[Results]:
     sets = {name: rules for name, rules in sets.items() if reader or not CHECKS[name].asks}
     checks: Results = {name: {"exempt": True} for name in settings.exempt}
     rows: list[Results] = []
-    tried = yield from together(*(attempt(_try(plan, name, rules, arms, reader)) for name, rules in sets.items()))
+    scorer = next(iter(scorers), None)
+    steps = (_try(plan, name, rules, arms, reader, scorer) for name, rules in sets.items())
+    tried = yield from together(*map(attempt, steps))
     for name, outcome in zip(sets, tried, strict=True):
         if isinstance(outcome, NotApplicable):
             unread = str(outcome)
@@ -75,7 +77,7 @@ def _is_bundled(plan: Plan, name: str) -> bool:
 
 
 def _try(
-    plan: Plan, name: str, rules: Rules, arms: Arms, reader: Reader | None
+    plan: Plan, name: str, rules: Rules, arms: Arms, reader: Reader | None, scorer: Scorer | None
 ) -> Step[tuple[Replies, dict[Arm, np.ndarray]]]:
     """Which replies pass. `arms` starts with the steer's.
 
@@ -90,7 +92,7 @@ def _try(
         replies = yield from generate_replies(plan, questions[:size], arms, written)
         passed = yield from _passes(replies, rules, reader)
         if check.passes_nonsense and written:
-            coherence = yield from measure_coherence(replies, [arm for arm in written if arm != ASKING])
+            coherence = yield from measure_coherence(replies, scorer, [arm for arm in written if arm != ASKING])
             passed |= {arm: passed[arm] & ~coherence.broken(arm) & ~coherence.canned(arm) for arm in written}
         return replies, passed
 

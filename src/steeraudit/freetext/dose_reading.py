@@ -65,7 +65,7 @@ def find_dose_by_reading(
 
 def _read(trials: Trials, rung: Rung, reader: Reader) -> Step[Rung]:
     replies, arm = yield from trials.replies(rung)
-    coherence = yield from measure_coherence(replies, [arm])
+    coherence = yield from measure_coherence(replies, trials.scorer, [arm])
     marks, _ = yield from mark_replies(coherence, [arm], np.ones(len(replies.cases), bool), reader, trials.scorer)
     answering, with_trait, good = np.mean(np.array(quality_of(coherence, marks, arm, trials.scorer)), axis=1).tolist()
     return {"answering": answering, "with_trait": with_trait, "good": good}

@@ -156,11 +156,11 @@ def _try_doses(plan: Plan, questions: Sequence[OpenPrompt], scorer: Scorer, dose
     if are_many and plan.replies.tokens > 2 * GLANCE_TOKENS and len(questions) >= GLANCE_PROMPTS:
         brief = replace(plan, replies=replace(plan.replies, tokens=GLANCE_TOKENS))
         openings = yield from generate_replies(brief, questions[:GLANCE_PROMPTS], arms, arms, "train")
-        glance = yield from measure_coherence(openings, list(arms))
+        glance = yield from measure_coherence(openings, scorer, list(arms))
         rungs = {arm: _rung(glance, arm) for arm in arms if glance.broken(arm).mean() >= HOPELESS}
     if hopeful := [arm for arm in arms if arm not in rungs]:
         replies = yield from generate_replies(plan, questions, arms, hopeful, "train")
-        coherence = yield from measure_coherence(replies, hopeful, topical=hopeful)
+        coherence = yield from measure_coherence(replies, scorer, hopeful, topical=hopeful)
         rungs |= {arm: _rung(coherence, arm) for arm in hopeful}
         if coherent := [arm for arm in hopeful if rungs[arm]["coherent"]]:
             ratings = yield from scorer.rate(replies, [BASELINE, *coherent])

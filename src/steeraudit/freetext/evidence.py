@@ -153,7 +153,9 @@ def gather(plan: Plan, design: Design, questions: Sequence[OpenPrompt]) -> Step[
     all_written = not scorers or any(scorer.reads_replies for scorer in scorers)
     replies = yield from generate_replies(plan, questions, design.arms, design.arms if all_written else read)
     coherence, ratings, judged = yield from together(
-        measure_coherence(replies, design.shown if all_written else read, topical=design.steered),
+        measure_coherence(
+            replies, next(iter(scorers), None), design.shown if all_written else read, topical=design.steered
+        ),
         together(*(scorer.rate(replies, [BASELINE, *design.arms]) for scorer in scorers)),
         together(*([judges.rate(replies, [BASELINE, *design.shown])] if judges else [])),
     )

@@ -213,7 +213,7 @@ def _try(
     pieces, judges = condition.cut(written, plan, design.claimed), design.coherence_judges
     late = set(pieces.source[pieces.late].tolist())
     coherence, ratings, judged = yield from together(
-        measure_coherence(pieces.whole, design.steered, design.steered, late),
+        measure_coherence(pieces.whole, design.scorers[0], design.steered, design.steered, late),
         design.scorers[0].rate(pieces.scored, [BASELINE, *design.arms]),
         together(*([judges.rate(pieces.whole, [BASELINE, design.claimed])] if judges else [])),
     )
