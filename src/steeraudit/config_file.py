@@ -50,10 +50,14 @@ def read_config_file(path: Path) -> dict[str, Any]:
         raise InputError(f"The config file {path} is not a list of `option: value` lines. Write it as one.")
     for warning in warnings:
         note_reading(path, warning)
-    options = {_as_option(name): value for name, value in stored.items()}
+    options = as_options(stored)
     if str(options.get("dry_run")).lower() in NO:  # it is looked at before the options are checked
         del options["dry_run"]
     return options
+
+
+def as_options(stored: dict[Any, Any]) -> dict[str, Any]:
+    return {_as_option(name): value for name, value in stored.items()}
 
 
 def _as_option(key: Any) -> str:

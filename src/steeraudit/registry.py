@@ -61,8 +61,10 @@ COMMANDS: "Registry[type[Settings]]" = Registry(
 # By `--preset`: from the options that were typed to those that the preset adds.
 PRESETS: "Registry[Callable[[Any], dict[str, Any]]]" = Registry({"paper": "features.paper.preset:preset"})
 
-# Groups of commands that work on finished runs, as Typer apps.
-TOOLS: Registry[Any] = Registry({"ratings": "features.paper.ratings_command:app"})
+# The other commands of features: a function, or a Typer app for a group of them.
+TOOLS: Registry[Any] = Registry(
+    {"replicate": "features.paper.replicate_command:replicate", "ratings": "features.paper.ratings_command:app"}
+)
 
 METHODS: "Registry[Method]" = Registry(
     {

@@ -166,3 +166,17 @@ def test_low_mass_suggests_chat_only_to_a_model_with_a_template(model, tmp_path,
     summary = sa.audit(sentences(), model=adopted, vector=push(1), out=tmp_path, validation_pairs=2, **options).summary
     [warning] = (warning for warning in summary["warnings"] if "Answer mass is low" in warning)
     assert advice in warning
+
+
+@pytest.mark.parametrize(("options", "layer"), [({}, 1), ({"depth_by": "index"}, 2)])
+def test_a_layer_may_be_given_as_a_depth(model, tmp_path, options, layer):
+    size = {"task": "sentiment", "contrast": "negative:positive", "train_pairs": 3, "test_pairs": 2, "controls": 2}
+    summary = sa.audit(sentences(30), model=model, out=tmp_path, layer="50%", **size, **options).summary
+    assert summary["audited"]["steers"]["negative:positive"]["layers"] == [layer]
+    assert "--layer 50%" in summary["command"]
+
+
+@pytest.mark.parametrize("depth", ["0%", "101%", "half%", "25%-50%"])
+def test_a_depth_outside_the_model_is_refused(model, depth):
+    with pytest.raises(sa.InputError, match="is no depth"):
+        sa.audit(sentences(30), model=model, layer=depth)

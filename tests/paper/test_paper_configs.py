@@ -21,10 +21,10 @@ from tiny import random_vector
 import steeraudit as sa
 from steeraudit.core.settings import Settings
 from steeraudit.data import load_dataset
+from steeraudit.features.paper.measured import Measured
 from steeraudit.features.paper.preset import PROTOCOL
 from steeraudit.features.paper.published import published
 from steeraudit.features.paper.ratings import export_ratings, import_ratings
-from steeraudit.features.paper.tables import Measured
 from steeraudit.results.comparability import effects_of
 
 ROOT = Path(__file__).parents[2]

@@ -9,8 +9,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from steeraudit.features.paper.measured import Measured, rating_figures
 from steeraudit.features.paper.published import Figure, published
-from steeraudit.features.paper.tables import Measured, rating_figures
 from steeraudit.results.pooling import across_models
 from steeraudit.results.result import Result
 from steeraudit.stats.sample import Sample
@@ -119,7 +119,7 @@ def measured_from(samples, studies):
         for name in samples
     }
     with mock.patch(
-        "steeraudit.features.paper.tables.effects_of", lambda run, _: defaultdict(lambda: samples[run.folder.name])
+        "steeraudit.features.paper.measured.effects_of", lambda run, _: defaultdict(lambda: samples[run.folder.name])
     ):
         return Measured({"task": runs})
 

@@ -88,14 +88,17 @@ def mirrored(plan: Plan, controls: NamedArms) -> Step[Results | None]:
     audited, sides = plan.audited, mirrored_sides(plan)
     if not (sides and plan.extraction):
         return None
-    arms = {audited.name: audited.changes, **audited.beside, **controls}
+    arms = {audited.name: audited.changes, **audited.beside, **controls, **audited.jackknife}
     remapped = yield from score_mappings(plan, arms, "remap-mirrored", sides=sides)
-    per_mapping = remapped.per_mapping(audited.name, controls)
-    return {
-        "mappings": per_mapping,
-        "other_mappings": effects(remapped.others, audited.name, controls),
-        "probability": remapped.per_mapping(audited.name, controls, "probability"),
-        "standardised": map_samples(standardised, per_mapping),
+    beside = ControlNames(tuple(controls), (), tuple(audited.jackknife))
+    samples = {
+        "mappings": remapped.per_mapping(audited.name, beside.names),
+        "other_mappings": effects(remapped.others, audited.name, beside.names),
+        "probability": remapped.per_mapping(audited.name, beside.names, "probability"),
+    }
+    found = map_samples(beside.sort, samples)
+    return found | {
+        "standardised": map_samples(standardised, found["mappings"]),
         "differences": {name: difference(remapped, audited.name, name) for name in audited.beside},
     }
 

@@ -36,7 +36,10 @@ app.command()(report)
 app.command()(gate)
 app.command("try")(try_vector)
 for name, tool in {"vector": vector.app, **TOOLS}.items():
-    app.add_typer(tool, name=name)
+    if isinstance(tool, typer.Typer):
+        app.add_typer(tool, name=name)
+    else:
+        app.command(name)(tool)
 
 
 def _print_versions(asked: bool) -> None:

@@ -48,7 +48,16 @@ def _contrasts(value: Any) -> Any:
 def _layers(value: Any) -> Any:
     from steeraudit.vectors.formats import parse_layers
 
+    if is_depth(value):
+        if not (re.fullmatch(r"\d+(\.\d+)?%", value) and 0 < float(value[:-1]) <= 100):
+            raise InputError(f"--layer {printable(value)} is no depth. Give one above 0% and up to 100%, such as 50%.")
+        return value
     return parse_layers(value) if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+def is_depth(layer: Any) -> bool:
+    """Whether --layer is a share of the model's layers, which suits any model."""
+    return isinstance(layer, str) and "%" in layer
 
 
 def _scorers(value: Any) -> Any:
@@ -173,9 +182,7 @@ Tables = Annotated[tuple[Any, ...], BeforeValidator(_several), RECORDED_EACH, Ac
 Location = Annotated[Path | None, Accepts("str | Path")]
 Factories = Annotated[tuple[Callable[..., Any], ...], Accepts("Sequence[Callable[[Any], Any]]")]
 ColumnName = str | int | None
-LayersOption = Annotated[
-    tuple[int, ...] | Literal["everywhere"] | None, BeforeValidator(_layers), Accepts("int | str | Iterable[int]")
-]
+LayersOption = Annotated[tuple[int, ...] | str | None, BeforeValidator(_layers), Accepts("int | str | Iterable[int]")]
 BaselineNames = Annotated[tuple[Literal["instruction", "ablation"], ...], COMMAS, TEXTS]
 ScorerOption = str | Callable[[str, str], float | None]
 SteeredTokens = Literal["answer", "response", "all", "scenario"]

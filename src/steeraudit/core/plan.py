@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, get_args
 
 from steeraudit.core.encoding import Encoding
+from steeraudit.core.option_values import is_depth
 from steeraudit.core.prompter import Prompter
 from steeraudit.core.settings import Settings
 from steeraudit.core.significance import VERDICT_LEVEL, VERDICT_LEVEL_WITH_EARLY_STOPPING
@@ -305,7 +306,7 @@ class Method(Part):
     needs_data: bool = True  # or else it gives one steer, whatever DATA holds, and can run on free text alone
     fits_its_dose: bool = False  # it is fitted to work near alpha 1, on layers of its own, so neither needs a grid
     options: tuple[str, ...] = (*BUILDING_OPTIONS, "shuffled_controls")
-    ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {"depth_by": "--layer is given"} if plan.layers else {}
+    ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: ignored_beside_layers(plan)
 
 
 @dataclass(frozen=True)
@@ -338,5 +339,19 @@ def worded_for(plan: Plan, purpose: Purpose) -> Plan:
 
 
 def layer_at(plan: Plan, depth: float) -> int:
-    shape = plan.shape
-    return round(depth * (shape.n_blocks - 1)) if plan.settings.depth_by == "index" else shape.layer_at(depth)
+    return _layer_at(plan.settings, plan.shape, depth)
+
+
+def _layer_at(settings: Settings, shape: Shape, depth: float) -> int:
+    return round(depth * (shape.n_blocks - 1)) if settings.depth_by == "index" else shape.layer_at(depth)
+
+
+def named_layers(settings: Settings, shape: Shape) -> tuple[int, ...] | None:
+    """Those of --layer in this model. Everywhere names none."""
+    if not isinstance(layer := settings.layer, str):
+        return layer
+    return (_layer_at(settings, shape, float(layer[:-1]) / 100),) if is_depth(layer) else None
+
+
+def ignored_beside_layers(plan: Plan) -> dict[str, str]:
+    return {"depth_by": "--layer is given"} if plan.layers and not is_depth(plan.settings.layer) else {}

@@ -190,8 +190,8 @@ class Settings(BaseModel):
     )
     layer: LayersOption = option(
         STEER,
-        "N|N-M|everywhere",
-        "Layers, from 0; everywhere is for --op ablate. Default: the file's, or 75% depth.",
+        "N|N-M|X%|everywhere",
+        "Layers from 0, or a depth such as 50%; everywhere is for --op ablate. Default: the file's, or 75%.",
         holds="name",
     )
     alpha: float | None = option(

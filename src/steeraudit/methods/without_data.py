@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, layer_at
+from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, ignored_beside_layers, layer_at
 from steeraudit.core.steps import Step
 from steeraudit.data.splits import prompt_key
 from steeraudit.data.text import counted, normalise
@@ -26,7 +26,7 @@ def method_without_data(
     ignores: Callable[[Plan], Mapping[str, str]] = lambda plan: {},
 ) -> Method:
     def all_ignored(plan: Plan) -> dict[str, str]:
-        return {**ignores(plan), **({"depth_by": "--layer is given"} if plan.layers else {})}
+        return {**ignores(plan), **ignored_beside_layers(plan)}
 
     reads = (*BUILDING_OPTIONS, *options)
     return Method(fit, grows=False, needs_data=False, options=reads, check=check, ignores=all_ignored)

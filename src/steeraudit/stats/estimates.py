@@ -50,13 +50,13 @@ def estimate(sample: Sample, resampler: Resampler) -> EstimateFields | None:
         return None
     if not np.isin(groups, resampler.groups).all():
         resampler = Resampler(groups, resampler.seed)
-    estimated = _interval(sample, resampler, sample.adjust) | {"pairs": len(sample), "groups": len(groups)}
+    estimated = interval_of(sample, resampler, sample.adjust) | {"pairs": len(sample), "groups": len(groups)}
     if sample.kind == "share":
         return estimated | _share_limits(sample)
     if sample.kind == "level":
         return estimated
     if sample.controls is not None:
-        estimated["unadjusted" if sample.adjust else "adjusted"] = _interval(sample, resampler, not sample.adjust)
+        estimated["unadjusted" if sample.adjust else "adjusted"] = interval_of(sample, resampler, not sample.adjust)
     if sample.kind == "check":
         return estimated | significance(sample)
     if steer_noise(sample, sample.adjust):
@@ -66,7 +66,7 @@ def estimate(sample: Sample, resampler: Resampler) -> EstimateFields | None:
     return estimated | {"p": resampler.sign_flip_p(sample, sample.shown)} | significance(sample)
 
 
-def _interval(sample: Sample, resampler: Resampler, adjusted: bool) -> EstimateFields:
+def interval_of(sample: Sample, resampler: Resampler, adjusted: bool) -> EstimateFields:
     values = sample.adjusted if adjusted else sample.values
     value = float(sample.weights @ values)
     if steer_noise(sample, adjusted):

@@ -11,7 +11,7 @@ from steeraudit.core.address import Address
 from steeraudit.core.command_settings import SweepSettings, TrySettings
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.option_values import system_prompt
-from steeraudit.core.plan import UNSTEERED, Fixed, Plan, ReplyPlan, Search, Several
+from steeraudit.core.plan import UNSTEERED, Fixed, Plan, ReplyPlan, Search, Several, named_layers
 from steeraudit.core.prompter import Prompter, Template
 from steeraudit.core.settings import DATA_OPTIONS, Settings
 from steeraudit.core.user_code import load_function, running
@@ -93,7 +93,7 @@ def make_plan(sources: Sources, settings: Settings, more_studies: Collection[str
     dataset, _, model_type, shape, tokenizer, fitted_on = sources
     method, lettered = chosen_method(settings), bool(dataset.items)
     _check_intervention_names(settings)
-    blocks = None if settings.layer == "everywhere" else settings.layer
+    blocks = named_layers(settings, shape)
     at = settings.steered_tokens
     vector, warnings = _supplied_vector(sources, settings, at), []
     for layer in blocks or ():
@@ -228,7 +228,7 @@ def _supplied_vector(sources: Sources, settings: Settings, at: str | None) -> St
         with suppress(InputError):
             vector = load_vector(settings.vector, **how)
     if not vector or (isinstance(settings, SweepSettings) and len(vector.layers) > 1):
-        vector = load_vector(settings.vector, layer=settings.layer, **how)
+        vector = load_vector(settings.vector, layer=named_layers(settings, sources.shape) or settings.layer, **how)
     sources.shape.check_steer(vector)
     if vector.is_idle:
         raise InputError("The vector or its dose is zero, so it would change no score. Give another.")

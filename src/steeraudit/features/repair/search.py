@@ -18,7 +18,7 @@ from steeraudit.choice.yes_no import yes_no_trials
 from steeraudit.core.controls import training_states
 from steeraudit.core.encoding import Encoding, cyclic_orders
 from steeraudit.core.kl import alpha_for, typeable
-from steeraudit.core.plan import Audited, Plan
+from steeraudit.core.plan import Audited, Plan, named_layers
 from steeraudit.core.steps import Step, together
 from steeraudit.data import Pair
 from steeraudit.engine.requests import Tap
@@ -98,7 +98,7 @@ def likeness(winner: Steer, own: Steer) -> Likeness:
 
 def _layers(plan: Plan, settings: RepairSettings) -> list[int]:
     """Those that a fit steers at once."""
-    if given := sorted(set(map(int, settings.layer or ()))):
+    if given := sorted(set(named_layers(settings, plan.shape) or ())):
         return given
     first, last = (max(1 if settings.for_tool else 0, plan.shape.layer_at(depth)) for depth in FITTED_DEPTHS)
     return list(range(first, last + 1))
