@@ -1,4 +1,6 @@
+import gc
 import shutil
+import weakref
 
 import pytest
 import transformers
@@ -6,6 +8,7 @@ from planted import sentences
 from tiny import tiny_model
 
 import steeraudit as sa
+from steeraudit.engine import loading
 from steeraudit.engine.footprint import Footprint
 from steeraudit.engine.requests import Capture, Prompt, Score, Tap
 from steeraudit.workflows.dry_run import CountingModel
@@ -44,3 +47,21 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_looked_for(mo
     dry = sa.audit(sentences(), dry_run=True, **options).summary
     assert "does not fit" in dry["warnings"][-1] and dry["weight_bytes"] > 1e14
     assert dry["arithmetic_seconds"]["least"] < dry["arithmetic_seconds"]["most"]
+
+
+def test_a_finished_audit_leaves_its_memory_to_the_next_model(model_folder, tmp_path, monkeypatch):
+    loaded, load = [], loading._load_weights
+
+    def watched(*arguments, **options):
+        assert not any(earlier() for earlier in loaded)
+        loaded.append(weakref.ref(hf := load(*arguments, **options)))
+        return hf
+
+    monkeypatch.setattr(loading, "_load_weights", watched)
+    size = {"task": "sentiment", "contrast": "negative:positive", "train_pairs": 3, "test_pairs": 2, "controls": 2}
+    gc.disable()  # in a real run, the collector seldom gets to objects this old
+    try:
+        kept = [sa.audit(sentences(30), model=model_folder, out=tmp_path / name, **size) for name in "ab"]
+    finally:
+        gc.enable()
+    assert len(loaded) == len(kept)

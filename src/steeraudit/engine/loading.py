@@ -1,6 +1,7 @@
 """Loading a model by name or folder, or adopting one that is already in memory."""
 
 import copy
+import gc
 import json
 import pickle
 import tempfile
@@ -51,6 +52,7 @@ def load_model(
     device, dtype = _placement(device, dtype)
     config, tokenizer = load_description(name, tokenizer, revision)
     precision = _precision(dtype, config, name)
+    gc.collect()  # an earlier run's model lives on in cycles, and would leave this one no memory for its batches
     try:
         with _loading(name, revision):
             size = Footprint.of(config, device, dtype)
