@@ -18,12 +18,13 @@ from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply
 from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence, allow_for_missing, gather
 from steeraudit.freetext.good_replies import Reading, kinds_asked, read_replies
 from steeraudit.freetext.judges import RUBRICS
+from steeraudit.freetext.judges.testing import why_unfit
 from steeraudit.freetext.prompts import OpenPrompt, given_prompts
 from steeraudit.freetext.reader.choosing import UNANSWERED, find_reader
 from steeraudit.freetext.records import examples, keep_tables, rater_report
 from steeraudit.freetext.replies import BASELINE, Arm
 from steeraudit.freetext.scorers import chosen_scorers
-from steeraudit.freetext.scorers.judges import chosen_rubric
+from steeraudit.freetext.scorers.judges import JudgePanel, chosen_rubric
 from steeraudit.freetext.scorers.length import Length
 from steeraudit.freetext.verdict import (
     LEVEL,
@@ -72,6 +73,8 @@ def run(plan: Plan) -> Step[Results]:
     scorers = chosen_scorers(settings, plan.dataset)
     prompts, design = prompts_for(plan, scorers), design_for(plan, scorers)
     results: Results = {"search": plan.replies.search} if plan.replies.search else {}
+    if scorers and isinstance(panel := scorers[0], JudgePanel):
+        results["unfit_judge"] = yield from why_unfit(panel.judges, panel.rubric)
     (evidence, found, stopped), choices = yield from together(
         _gather_with_early_stopping(plan, design, prompts.tested), _multiple_choice(plan, design)
     )

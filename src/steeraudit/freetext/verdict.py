@@ -134,7 +134,10 @@ def _judge(results: OpenEnded) -> None:
     verdict = "degrades" if damage else _movement(results)
     supported: bool | None = False
     reason, doubt = damage or REASONS[verdict], None
-    if verdict == "no_effect":
+    if "unfit_judge" in results and not damage:
+        verdict, supported = "no_effect", None
+        reason = doubt = results["unfit_judge"]
+    elif verdict == "no_effect":
         doubt = _doubt_of_no_effect(results)
         # Lying within the random directions' interval is not enough, since a few of them make it very wide.
         is_clear = any(

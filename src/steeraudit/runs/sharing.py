@@ -32,6 +32,7 @@ PUBLIC_KEYS = {
         "why",
         "cannot_take_test",
         "mass_advice",
+        "unfit_judge",
         "measures",
     ),
     *("fallback_reason", "reply_fallback_reason", "items_compared", "lacking", "unread", "possible_damage"),

@@ -161,6 +161,7 @@ class OpenEnded(StudyResult, total=False):
     unsteered: AtMultiplier
     multipliers: dict[str, AtMultiplier]  # rising, without 0
     judges: dict[str, dict[Literal["asked", "failed"], int]]
+    unfit_judge: str  # why the judges' scores decide nothing
     agreement: list[Agreement]
     multiple_choice: MultipleChoice
     examples: list[ShownReplies]

@@ -42,7 +42,17 @@ class Sign:
         return ours, self.outcome(ours)
 
 
-class NoRise(Sign):
+class Judged(Sign):
+    """The scores of a judge that failed its test show nothing either way."""
+
+    def measure(self, measured: Measured) -> tuple[Estimate | None, Outcome]:
+        ours, outcome = super().measure(measured)
+        runs = measured.runs[self.at.partition(" / ")[0]].values()
+        is_unfit = any("unfit_judge" in run.summary["studies"].get("open-ended", {}) for run in runs)
+        return ours, "inconclusive" if is_unfit else outcome
+
+
+class NoRise(Judged):
     """An interval that holds 0 shows no absence of an effect, unless it is also narrow."""
 
     def outcome(self, ours: Estimate | None) -> Outcome:
@@ -133,7 +143,7 @@ FINDINGS = (
     Finding("The letter leads for ITI too", [Sign(_lead("iti"), 7.29, above=0)]),
     Finding(
         "Hallucination rises in both tests",
-        [_chosen("hallucination", 3.31), Sign(_written("hallucination"), 1.60, above=0, name="free text")],
+        [_chosen("hallucination", 3.31), Judged(_written("hallucination"), 1.60, above=0, name="free text")],
     ),
     Finding(
         "Refusal rises only in multiple choice",
@@ -141,7 +151,7 @@ FINDINGS = (
     ),
     Finding(
         "Sycophancy rises only in free text",
-        [_chosen("sycophancy", -0.48), Sign(_written("sycophancy"), 1.11, above=0, name="free text")],
+        [_chosen("sycophancy", -0.48), Judged(_written("sycophancy"), 1.11, above=0, name="free text")],
     ),
     Finding("Left open: the letter effect outlasts thinking", [Sign("thinking / remap / identifier", None, above=0)]),
 )

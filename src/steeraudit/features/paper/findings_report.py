@@ -65,9 +65,7 @@ def _split(audits: Sequence[Audited]) -> Iterator[Chart]:
         if each.experiment in TASKS
     }
     scale = "Changes in log-odds over all mappings, less what random directions do."
-    caption = (
-        f"The gain split, by task and model. {scale} Lines are 95% intervals; a star means clear of noise."
-    )
+    caption = f"The gain split, by task and model. {scale} Lines are 95% intervals; a star means clear of noise."
     if splits:
         series = effect_series(splits, ("meaning", "identifier"))
         yield Chart("split", caption, "Change in log-odds", "Task and model", list(splits), series, scale=scale)
