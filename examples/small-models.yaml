@@ -11,7 +11,7 @@ models:
   - HuggingFaceTB/SmolLM3-3B
 writer: ibm-granite/granite-3.3-2b-instruct
 judge: HuggingFaceTB/SmolLM3-3B
-thinker: ibm-granite/granite-3.3-2b-instruct
+thinker: HuggingFaceTB/SmolLM3-3B
 already_explained: [HuggingFaceTB/SmolLM2-1.7B-Instruct]  # `why` does not choose these
 
 every_audit: {dtype: bfloat16, seed: 0, wordings: 1}

@@ -1,10 +1,15 @@
 """A small, seeded part of benchmarks/meaning_rule.py, which measures how often the rule errs."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from simulated_steers import FAKES, GOOD, audit
 
+from steeraudit.core.significance import beside
+from steeraudit.stats.estimates import significance
 from steeraudit.stats.resampling import median_influence
+from steeraudit.stats.sample import Sample
 
 
 def state(case, pairs):
@@ -35,3 +40,20 @@ def test_the_medians_interval_holds_the_true_one():
     assert influence.mean(axis=0) == pytest.approx(np.median(values, axis=0))
     held = np.abs(influence.mean(axis=0) - np.log(2)) < 2.04 * influence.std(axis=0, ddof=1) / 32**0.5
     assert 0.93 < held.mean() < 0.98
+
+
+def standings(size, controls, runs=300):
+    """Of an effect that is `size` standard deviations of the random directions, and is itself well measured."""
+    random, pairs = np.random.default_rng(0), np.arange(32).astype(str)
+    for _ in range(runs):
+        drawn = random.normal(size=controls) + random.normal(0, 0.3, (32, controls))
+        sample = Sample(np.full(32, "c"), pairs, pairs, size + random.normal(0, 0.3, 32), drawn, adjust=False)
+        found = {"value": sample.mean(), "low": sample.mean() - 0.1, "high": sample.mean() + 0.1} | significance(sample)
+        yield beside(found, found["band"])
+
+
+def test_few_random_directions_seldom_rule_out_a_real_effect_and_many_rule_out_chance():
+    real, chance = Counter(standings(3, controls=5)), Counter(standings(0.5, controls=20))
+    inside_the_interval = real.total() - real["beyond"]
+    assert real["chance"] < inside_the_interval / 4 and real["few_controls"] > inside_the_interval / 2
+    assert chance["chance"] > 0.95 * chance.total()

@@ -258,7 +258,7 @@ def _shaped(remap: Remap) -> str | None:
     if not (effect["stands"] and band and band["low"] <= effect["unadjusted"]["value"] <= band["high"]):
         return None
     return (
-        "Data-shaped controls do as much: random directions in which the model's states really vary have "
+        "Data-shaped controls may do as much: random directions in which the model's states really vary could have "
         f"{remap['leading']} effects from {band['low']:+.2f} to {band['high']:+.2f}."
     )
 

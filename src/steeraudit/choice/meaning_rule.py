@@ -10,7 +10,7 @@ A part fails only where its whole interval is on the wrong side. Anything betwee
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from steeraudit.core.significance import NEGLIGIBLE, beyond, ends, significant_toward
+from steeraudit.core.significance import NEGLIGIBLE, beside, ends, significant_toward
 from steeraudit.summary.estimate import Estimate
 from steeraudit.summary.remap import GainSplit, RemappedChange
 
@@ -34,6 +34,7 @@ class Shortfall(NamedTuple):
 
     is_clear: bool  # or else more evidence could go either way
     clause: str
+    needs_controls: bool = False  # more test pairs would not settle it
 
 
 def shortfalls(split: GainSplit, sign: int = 1) -> list[Shortfall]:
@@ -58,7 +59,7 @@ def _left_behind(split: GainSplit, sign: int) -> Iterator[Shortfall]:
     for place, effect in sorted(effects.items(), key=lambda each: ends(each[1], sign)[1]):
         low, high = ends(effect, sign)
         if high < NEGLIGIBLE:
-            does = "works backwards" if high < 0 else "does nothing"
+            does = "works backwards" if high < 0 and sign * effect["value"] <= -NEGLIGIBLE else "does nothing"
             yield Shortfall(True, f"it {does} {place} ({_size(effect)})")
         elif (low if effect["pairs"] >= FEWEST_IN_A_SLICE else sign * effect["value"]) <= NEGLIGIBLE:
             yield Shortfall(False, f"it is not shown to work {place} ({_size(effect)})")
@@ -77,10 +78,13 @@ def _by_chance(split: GainSplit, sign: int) -> Iterator[Shortfall]:
         yield Shortfall(False, f"it is not shown to move most prompts (the median is {_size(median)})")
     bands = {"random directions": median.get("band"), "data-shaped random directions": median.get("shaped_band")}
     for controls, band in bands.items():
-        past, furthest = beyond(median, band, sign) if band else (1, 1)
-        if past <= 0:
-            do = "move" if furthest < 0 else "may move"
-            yield Shortfall(furthest < 0, f"{controls} {do} the median prompt as far")
+        match beside(median, band, sign) if band else "beyond":
+            case "chance":
+                yield Shortfall(True, f"{controls} move the median prompt as far")
+            case "unclear":
+                yield Shortfall(False, f"{controls} may move the median prompt as far")
+            case "few_controls":
+                yield Shortfall(False, f"the {controls} are too few to show that it does more than they do", True)
 
 
 def _stops_reading(split: GainSplit) -> Iterator[Shortfall]:

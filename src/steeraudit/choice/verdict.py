@@ -80,10 +80,13 @@ def weigh(remap: Remap) -> None:
     if unable:
         remap["cannot_take_test"] = remap["inconclusive"] = unable
     elif not remap["conclusive"] and remap["verdict"] == "mixed":
+        first = shortfalls(remap, meaning_sign(remap))[0]
         remap["inconclusive"] = (
             f"The meaning effect is {remap['meaning']['value']:+z.2f}, and the steer may follow meaning, but "
-            f"{shortfalls(remap, meaning_sign(remap))[0].clause}."
+            f"{first.clause}."
         )
+        if first.needs_controls:
+            remap["settled_by"] = "controls"
     elif not remap["conclusive"]:
         _explain(remap)
 

@@ -1,10 +1,12 @@
 """When an effect is significant, and how sure a run must be to stop early."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from steeraudit.summary.estimate import Estimate, Interval
 from steeraudit.summary.notes import Note
 
+Standing = Literal["beyond", "few_controls", "unclear", "chance"]
 FIRST_INTERIM = 8
 # Pairs or prompts, for a claim beyond `moves_score` or a conclusive `no_effect`. Eight miss a subgroup of a tenth of
 # the items 43% of the time, and 32 miss it 3% of the time. Only `too_few` decides by it; elsewhere it is a size to
@@ -13,6 +15,7 @@ FEWEST_FOR_A_CLAIM = 32
 EARLY_LEVEL = 0.9995  # of the intervals at an interim analysis
 VERDICT_LEVEL = 0.975  # meaning and identifier share one 5% chance of a false verdict
 VERDICT_LEVEL_WITH_EARLY_STOPPING = 0.9775  # raised from 0.975 to correct for early stopping
+SPREAD = 1.96  # standard deviations, which hold 95% of random directions
 NEGLIGIBLE = 0.05  # in log odds
 ROUNDING = 2e-5  # float32 alone moves a score by up to about this much
 NO_CONTROL = Note(
@@ -45,10 +48,21 @@ def ends(estimate: Estimate, sign: float = 1) -> tuple[float, float]:
     return (estimate["low"], estimate["high"]) if sign > 0 else (-estimate["high"], -estimate["low"])
 
 
-def beyond(estimate: Estimate, band: Interval, sign: float = 1) -> tuple[float, float]:
-    """How far past a null interval the unadjusted value is, and the far end of its interval."""
-    past = sign * (estimate.get("unadjusted", estimate)["value"] - band["high" if sign > 0 else "low"])
-    return past, past + ends(estimate, sign)[1] - sign * estimate["value"]
+def beside(estimate: Estimate, band: Interval, sign: float = 1) -> Standing:
+    """Where an estimate lies beside a null interval, on the side that `sign` names.
+
+    A few random directions give an interval much wider than their spread. Lying in that margin shows only that they
+    are too few, so an effect is clearly chance only within the spread itself.
+    """
+    past_mean = sign * (estimate.get("unadjusted", estimate)["value"] - band["value"])
+    if past_mean > (half := band["high"] - band["value"]):
+        return "beyond"
+    # Every kind of control is as many, so each one's interval is as many of its standard deviations.
+    gaussian = estimate["band"]["high"] - estimate["band"]["value"] if "band" in estimate else 0
+    spread = half * SPREAD * estimate["controls"]["sd"] / gaussian if gaussian and "controls" in estimate else half
+    if past_mean > spread:
+        return "few_controls"
+    return "chance" if past_mean + ends(estimate, sign)[1] - sign * estimate["value"] < spread else "unclear"
 
 
 def moves(estimate: Estimate, sign: float = 1) -> bool | None:
@@ -58,7 +72,7 @@ def moves(estimate: Estimate, sign: float = 1) -> bool | None:
     """
     if significant_toward(estimate, sign):
         return True
-    by_chance = "band" in estimate and beyond(estimate, estimate["band"], sign)[1] < 0
+    by_chance = "band" in estimate and beside(estimate, estimate["band"], sign) == "chance"
     return False if by_chance or ends(estimate, sign)[1] < NEGLIGIBLE else None
 
 

@@ -63,7 +63,8 @@ def together(*steps: Step[Any]) -> Step[list[Any]]:
     while waiting:
         asks = {index: ask for index, ask in waiting.items() if ask.split != "test"} or dict(waiting)
         requests = [request for ask in asks.values() for request in ask.requests]
-        doing = ", ".join(dict.fromkeys(part for ask in asks.values() for part in ask.doing.split(", ")))
+        largest_first = sorted(asks.values(), key=lambda ask: -len(ask.requests))  # progress names only the first
+        doing = ", ".join(dict.fromkeys(part for ask in largest_first for part in ask.doing.split(", ")))
         results = iter((yield Ask(requests, next(iter(asks.values())).split, doing)))
         for index, ask in asks.items():
             advance(index, list(islice(results, len(ask.requests))))

@@ -136,7 +136,8 @@ def _to_decide(summary: Summary, remap: Remap) -> Advice | None:
         return _more_pairs(summary, MORE * remap["fewest_pairs"])
     if remap.get("conclusive", True):
         return None
-    noise = _limit(summary, _in_doubt(remap))
+    is_short_of_controls = remap["verdict"] == "mixed" and remap.get("settled_by") == "controls"
+    noise = "controls" if is_short_of_controls else _limit(summary, _in_doubt(remap))
     if noise == "training":
         more = MORE * subject.training_pairs(summary)
         return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
@@ -158,6 +159,8 @@ def _for_replies(summary: Summary) -> Advice | None:
     study = summary["studies"].get("open-ended", {})
     if "verdict" not in study:
         return None
+    if "unfit_judge" in study and "supported" not in study:
+        return "To settle it, name a stronger judge:", commands.rerun(summary, judge=["MODEL"])
     if not study.get("all_scored", True) and not study.get("supported"):
         return "To ask for the missing scores again, run:", commands.rerun(summary)
     if not study.get("conclusive", True) or "supported" not in study:

@@ -269,9 +269,8 @@ def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
     views: dict[str, BeforeAndAfter | None] = {
         "as reported": accuracy["as_lettered"],
         ALL_LETTERINGS: accuracy["rotated"],
-        "with no letters": accuracy.get("no_letters_summed")
-        if accuracy["name"] == "accuracy"
-        else accuracy.get("no_letters"),
+        # A mean would favour the label with more tokens, whose later ones are all but certain.
+        "with no letters": accuracy.get("no_letters" if accuracy["name"] == "matching rate" else "no_letters_summed"),
     }
     return {name: view for name, view in views.items() if view}
 
