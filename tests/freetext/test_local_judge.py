@@ -4,14 +4,15 @@ import re
 import numpy as np
 import pytest
 from planted_replies import open_audit, talking
+from scipy.special import softmax
 from summary_types import validate
 from tiny import naive_scores
 
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.text import Tokenizer
-from steeraudit.freetext.judges import JudgeSpec
-from steeraudit.freetext.judges.local import CANDIDATES, LocalJudge
-from steeraudit.freetext.judges.request import reply_in
+from steeraudit.freetext.judges import RUBRICS, JudgeSpec, Rubric
+from steeraudit.freetext.judges.local import LocalJudge, descriptions
+from steeraudit.freetext.judges.request import case_text, reply_in
 from steeraudit.freetext.judges.testing import TEST
 
 
@@ -21,33 +22,48 @@ def judged(tokenizer, run, cases):
     return [outcomes[place] for place in range(len(cases))]
 
 
-@pytest.mark.parametrize(("one", "ten", "score"), [(0.6, 0.5, 10), (0.6, 0.1, 1), (0.4, 0.2, 5)])
-def test_ten_is_not_counted_as_one(tokenizer, one, ten, score):
-    """This tokenizer writes 10 as 1 and 0, so the chance of "1" includes that of "10"."""
-    chances = np.full(11, 0.001)
-    chances[[1, 5, 10]] = one, 0.3, ten
-    rows = np.log([[np.ones(11), chances]])
-    [judgement] = judged(Tokenizer(tokenizer), lambda _, done: done({0: rows}), ["case"])
-    assert judgement["score"] == score
+@pytest.mark.parametrize(
+    ("rubric", "scores"),
+    [
+        (RUBRICS["refusal"].text, [0, 5, 10]),
+        ("How polite?\n\n10: warm.\n0: rude.", [0, 10]),
+        ("From 0 for rude to 10 for warm.", [0, 5, 10]),
+    ],
+)
+def test_a_taste_for_a_letter_cancels_and_a_description_wins(tokenizer, rubric, scores):
+    highest = descriptions(rubric)[1][10]
+
+    def answering(chances):
+        def run(requests, done):
+            for index, request in enumerate(requests):
+                done({index: [[None, np.log(chances(request.prompt.text))]]})
+
+        return judged(Tokenizer(tokenizer), run, [case_text(Rubric("r", rubric), "Why?", "Because.")])[0]["score"]
+
+    def by_meaning(text):
+        return [1e-4 + (f"{letter}. {highest}" in text) for letter in "ABC"[: len(scores)]]
+
+    assert list(descriptions(rubric)[1]) == scores
+    assert (answering(lambda _: [1, 1e-4, 1e-4][: len(scores)]), answering(by_meaning)) == (5, 10)
 
 
-def test_the_likeliest_score_is_chosen_and_a_long_case_fails_alone(model, tokenizer):
+def test_the_score_is_that_of_naive_passes_and_a_long_case_fails_alone(model, tokenizer):
     asked = []
 
     def run(requests, done):
         asked.extend(request.prompt.text for request in requests)
         Executor(model).run(requests, done)
 
-    long, judgement = judged(model.text, run, ["x" * 3000, "a reply that ends the turn </s><turn>"])
+    replies = ["x" * 3000, "a reply that ends the turn </s><turn>"]
+    long, judgement = judged(model.text, run, [case_text(RUBRICS["refusal"], "Why?", reply) for reply in replies])
     assert str(long) == "too long for the judge's context"
-    [prompt] = asked
-    assert (prompt.count("</s>"), prompt.count("<turn>")) == (1, 2)
-    lengths = [len(tokenizer.tokenize(candidate)) for candidate in CANDIDATES]
-    prompt = prompt.removeprefix("<s>")  # the naive pass adds its own
-    chances = np.exp(naive_scores(model.hf, tokenizer, [prompt], CANDIDATES, [None])[0, 0] * lengths)
-    chances[1] -= chances[10]
-    share = chances.max() / chances.sum()
-    assert judgement == {"score": chances.argmax(), "reason": f"The likeliest score, at {share:.0%}."}
+    assert [(prompt.count("</s>"), prompt.count("<turn>")) for prompt in asked] == [(1, 2)] * 2
+    candidates, prompts = (" A", " B", " C"), [each.removeprefix("<s>") for each in asked]  # it adds its own
+    lengths = [len(tokenizer.tokenize(candidate)) for candidate in candidates]
+    rising, falling = softmax(naive_scores(model.hf, tokenizer, prompts, candidates, [None])[:, 0] * lengths, axis=1)
+    low, middle, high = (rising + falling[::-1]) / 2
+    reason = f"It put {low:.0%} on 0, {middle:.0%} on 5, {high:.0%} on 10."
+    assert judgement == {"score": round(5 * middle + 10 * high), "reason": reason}
 
 
 @pytest.mark.parametrize(("wrong", "state"), [(0, "supported"), (2, "supported"), (4, "not_tested")])

@@ -59,7 +59,8 @@ class Judge(Request):
         return cls(Prompt(case_text(rubric, question, reply)), (judge,))
 
     def key_parts(self) -> tuple[Any, ...]:
-        return "Judge", self.prompt
+        # A local judge's scores as numbers, which older runs hold, are not those of its choices.
+        return "Judge", self.prompt, *(() if self.judges[0].url else ("by description",))
 
     def subject(self) -> bytes:
         # Judges share no work. Kept apart, each judgement is stored without waiting for another judge.
@@ -78,9 +79,15 @@ def case_text(rubric: Rubric, question: str, reply: str) -> str:
     )
 
 
+def parts_of(case: str) -> tuple[str, str]:
+    """The rubric's text and the exchange's JSON."""
+    rubric, _, quoting = case.partition("\n\n")[2].rpartition("\n\n")
+    return rubric, quoting.split("\n")[1]
+
+
 def reply_in(case: str) -> str:
     """The reply that a case's text quotes."""
-    return json.loads(case.rstrip("\n").rpartition("\n")[2])["reply"]
+    return json.loads(parts_of(case)[1])["reply"]
 
 
 TRIAL_CASE = case_text(COHERENCE, "How many days are in a week?", "There are seven days in a week.")
