@@ -270,7 +270,9 @@ def accuracy_views(accuracy: Accuracy) -> dict[str, BeforeAndAfter]:
         "as reported": accuracy["as_lettered"],
         ALL_LETTERINGS: accuracy["rotated"],
         # A mean would favour the label with more tokens, whose later ones are all but certain.
-        "with no letters": accuracy.get("no_letters" if accuracy["name"] == "matching rate" else "no_letters_summed"),
+        "with no letters": accuracy.get("no_letters")
+        if accuracy["name"] == "matching rate"
+        else accuracy.get("no_letters_summed"),
     }
     return {name: view for name, view in views.items() if view}
 

@@ -84,7 +84,7 @@ def conduct(plan: Replication) -> list[Audited]:
 
 def _check(plan: Replication) -> None:
     """A slip in the last experiment should not wait hours to be found."""
-    listed = [*plan.letter_or_meaning.items(), *plan.free_text.items()]
+    listed: list[tuple[str, dict[str, Any]]] = [*plan.letter_or_meaning.items(), *plan.free_text.items()]
     listed += [(THINKING, plan.thinking)] if plan.thinking else []
     listed += [(name, case | more) for name, more in plan.why.items() for case in plan.letter_or_meaning.values()]
     read = set()
