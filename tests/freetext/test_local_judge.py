@@ -10,10 +10,10 @@ from tiny import naive_scores
 
 from steeraudit.engine.executor import Executor
 from steeraudit.engine.text import Tokenizer
+from steeraudit.freetext.judge_check import TEST
 from steeraudit.freetext.judges import RUBRICS, JudgeSpec, Rubric
 from steeraudit.freetext.judges.local import LocalJudge, descriptions
 from steeraudit.freetext.judges.request import case_text, reply_in
-from steeraudit.freetext.judges.testing import TEST
 
 
 def judged(tokenizer, run, cases):

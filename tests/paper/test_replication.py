@@ -223,7 +223,7 @@ def test_the_example_runs_with_other_models_and_measures_every_finding(folders, 
         (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan | names | {"out": str(tmp_path / "out")}))
         status, shown, error = command(capsys, "replicate", tmp_path / "plan.yaml")
     assert not status, error
-    assert "not run: 1." in shown and "Table 29" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "and 1 was not run." in shown and "Table 29" in (tmp_path / "out" / "report.html").read_text("utf-8")
     table = (tmp_path / "out" / "report.md").read_text("utf-8").split("\n\n")[3].splitlines()[3:]
     signs = [sign for finding in FINDINGS[1:] for sign in finding.signs]
     # A random model's effect may be 0, and then there is no share of it.

@@ -17,8 +17,8 @@ from steeraudit.freetext.dose_reading import find_dose_by_reading
 from steeraudit.freetext.dose_search import claimed_multiplier, find_dose, reply_steers, shows_effect, token_warnings
 from steeraudit.freetext.evidence import ASKING, BOTH, Design, Evidence, allow_for_missing, gather
 from steeraudit.freetext.good_replies import Reading, kinds_asked, read_replies
+from steeraudit.freetext.judge_check import why_unfit
 from steeraudit.freetext.judges import RUBRICS
-from steeraudit.freetext.judges.testing import why_unfit
 from steeraudit.freetext.prompts import OpenPrompt, given_prompts
 from steeraudit.freetext.reader.choosing import UNANSWERED, find_reader
 from steeraudit.freetext.records import examples, keep_tables, rater_report

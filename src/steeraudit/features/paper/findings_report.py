@@ -16,6 +16,12 @@ from steeraudit.results.result import Result
 from steeraudit.summary.estimate import Estimate
 
 TASKS = {"normbank": "NormBank", "mnli": "MNLI", "sc101": "SC101"}
+TALLIED: dict[Outcome, tuple[str, str]] = {
+    "recurs": ("recurs", "recur"),
+    "does not": ("does not", "do not"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+    "not run": ("was not run", "were not run"),
+}
 RULE = (
     "A lead is the letter effect less the meaning effect, under the other mappings. A finding recurs if each 95% "
     "interval lies on the paper's side of 0, or of a half for a share, and does not if one lies on the other side."
@@ -43,7 +49,7 @@ def findings_report(audits: Sequence[Audited]) -> Document:
 
 def _tally(outcomes: Sequence[Outcome]) -> str:
     counts = Counter(outcomes)
-    parts = [f"{outcome}: {counts[outcome]}" for outcome in get_args(Outcome) if counts[outcome]]
+    parts = [f"{counts[outcome]} {words[counts[outcome] > 1]}" for outcome, words in TALLIED.items() if counts[outcome]]
     return f"Of {len(outcomes)} findings, {listed(parts)}."
 
 

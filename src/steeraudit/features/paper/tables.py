@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 from steeraudit.errors import InputError
 from steeraudit.features.paper.measured import Measured, Runs
@@ -88,13 +88,16 @@ def _departures(summary: Summary, experiment: Experiment) -> Iterator[str]:
         yield "another layer"
     if not str(settings["task"]).endswith(".yaml"):
         yield "a built-in task"
-    wanted = {"group": None, "question": None, "both_items": True, **PROTOCOL, **experiment.settings}
+    wanted = {"group": None, "question": None, "open_items": None, "both_items": True} | PROTOCOL
+    wanted |= experiment.settings
     yield from (f"{name} {settings.get(name)!r}" for name, value in wanted.items() if settings.get(name) != value)
-    counts = [sizes["test"] for sizes in summary["data"]["pairs"].values()]
-    if not summary["data"]["own_options"] and len(counts) < 3:
+    sizes = summary["data"]["pairs"].values()
+    if not summary["data"]["own_options"] and len(sizes) < 3:
         yield "fewer contrasts"
-    if isinstance(settings["test_pairs"], int) and min(counts) < settings["test_pairs"]:
-        yield f"only {min(counts)} test pairs"
+    for split in ("test",) if summary["audited"]["name"] == "vector" else ("train", "test"):
+        asked, fewest = settings[f"{split}_pairs"], min(cast(Mapping[str, int], each)[split] for each in sizes)
+        if isinstance(asked, int) and fewest < asked:
+            yield f"only {fewest} {split} pairs"
 
 
 def _warnings(runs: Runs, experiments: Mapping[str, Experiment]) -> Iterator[str]:

@@ -11,7 +11,8 @@ from steeraudit.freetext.judges.request import Judge, JudgeSpec
 from steeraudit.freetext.judges.rubrics import RUBRICS, Rubric
 from steeraudit.freetext.reader.choosing import PASS_MARK, best_threshold
 
-TEST = Path(__file__).with_name("test.jsonl")  # replies at each end of a built-in rubric, model-written and labelled
+# Replies at each end of a built-in rubric, model-written and model-labelled.
+TEST = Path(__file__).parent / "judges" / "test.jsonl"
 
 
 def why_unfit(judges: Sequence[JudgeSpec], rubric: Rubric) -> Step[str | None]:
