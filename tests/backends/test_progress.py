@@ -1,6 +1,6 @@
 """Progress counts what has to be computed, and its total never grows."""
 
-import re
+from types import SimpleNamespace
 
 from planted import planted_audit, push
 
@@ -9,13 +9,16 @@ from steeraudit.backends import progress
 
 def test_a_log_gets_the_count_and_the_time_left(monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", -1)
+    clock = [0]
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     with progress.Progress().task("scoring, checking", 10) as task:
         task.found_stored()
-        for _ in range(3):
+        for clock[0] in (511, 512, 1536):  # the first two end together
             task.finish(2)
-    first, *_, last = capsys.readouterr().err.splitlines()
-    assert first == "Scoring, and more: 2 of 9 new prompts"
-    assert re.fullmatch(r"Scoring, and more: 6 of 9 new prompts, \d\d:\d\d left", last)
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        "Scoring, and more: 4 of 9 new prompts, 0:10:40 left",
+        "Scoring, and more: 6 of 9 new prompts, 0:12:48 left",
+    ]
 
 
 def test_no_total_of_an_audit_grows_and_each_is_reached(model, tmp_path, monkeypatch):

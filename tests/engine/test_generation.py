@@ -105,6 +105,16 @@ def test_rows_read_one_copy_of_their_prompt_however_many_it_has(spelled, monkeyp
     assert list(dict.fromkeys(held))[:2] == [(5, 12), (5, 8)]  # the nine rows of the first prompt are two groups
 
 
+def test_a_short_reply_is_given_before_the_rest_of_its_batch_is_written(spelled):
+    model, events = sa.load_model(tiny_model(), spelled), []
+    ending = sa.Steer(model.unembedding(2), 3, alpha=1000, at="response")
+    requests = [Generate(Prompt(prompt), (steer,), 20) for prompt, steer in zip(PROMPTS, (None, ending), strict=False)]
+    batched(model, [None], 1)
+    with wrapped(model.hf.get_input_embeddings(), lambda embed, tokens: events.append("pass") or embed(tokens)):
+        Executor(model).run(requests, events.extend)
+    assert events == ["pass"] * 2 + [1] + ["pass"] * 19 + [0]
+
+
 def test_small_batches_single_token_steers_and_head_steers(spelled):
     model = sa.load_model(tiny_model(), spelled)
     model.budget = replace(model.budget, reply_rows=64)  # so that one prompt's steers fall in two batches

@@ -5,13 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 20
-SECONDS_TIMED = 300  # the pace is that of the last so many, since one batch on a processor can take a minute
 
 
 class Round:
@@ -47,7 +47,7 @@ class Progress:
 
     @contextmanager
     def task(self, doing: str, total: int) -> Iterator[Round]:
-        console, note, time_left = Console(stderr=True), self._note, bars.TimeRemainingColumn(compact=True)
+        console, note = Console(stderr=True), self._note
         live = self.shown and _is_live(console)
 
         class Bar(bars.Progress):
@@ -56,25 +56,20 @@ class Progress:
                 if note:
                     yield Text(note)
 
-        columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(bar_width=20), time_left)
-        bar = Bar(*columns, console=console, transient=True, disable=not live, speed_estimate_period=SECONDS_TIMED)
+        described, time_left = bars.TextColumn("{task.description}", markup=False), "{task.fields[left]}"
+        bar = Bar(described, bars.BarColumn(bar_width=20), time_left, console=console, transient=True, disable=not live)
         main, *others = doing.split(", ")
         title = main[:1].upper() + main[1:] + (", and more" if others else "")
-        row = bar.add_task(f"{title}: {total:,} prompts", total=total)
+        row, started = bar.add_task(f"{title}: {total:,} prompts", total=total, left=""), time.monotonic()
 
         def show(done: float, new: int) -> None:
-            line, now = (
-                f"{title}: {done:,.0f} of {new:,} {'prompts' if new == total else 'new prompts'}",
-                time.monotonic(),
-            )
-            bar.update(row, completed=done, total=new, description=line)
+            now = time.monotonic()
+            line = f"{title}: {done:,.0f} of {new:,} {'prompts' if new == total else 'new prompts'}"
+            # The pace is the whole round's, since a batch of replies can take minutes and then end all at once.
+            left = f"{timedelta(seconds=round((now - started) * max(0, new - done) / done))} left"
+            bar.update(row, completed=done, total=new, description=line, left=left)
             if self.shown and not live and now - self._printed.get(title, -math.inf) > SECONDS_BETWEEN_LINES:
-                [task] = bar.tasks
-                print(
-                    line + (f", {time_left.render(task)} left" if task.time_remaining else ""),
-                    file=sys.stderr,
-                    flush=True,
-                )
+                print(f"{line}, {left}", file=sys.stderr, flush=True)
                 self._printed[title] = now
 
         if live:

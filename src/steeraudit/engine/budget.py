@@ -59,7 +59,7 @@ def default_budget(hf: Any, shape: Shape, vocabulary_size: int, device: torch.de
         # Passes stay small enough for the processor's cache, and packs end every few seconds.
         pack_rows = min(4096, max(512, 512 * MIB // token_bytes))
         logit_rows = min(512, max(64, 128 * MIB // logit_bytes))
-        reply_rows, kept_bytes = max(2048, 2048 * MIB // token_bytes), min(4096 * MIB, free // 4)
+        reply_rows, kept_bytes = max(2048, 4096 * MIB // token_bytes), min(4096 * MIB, free // 4)
         return Budget(512, logit_rows, pack_rows, reply_rows, kept_bytes, 256 * MIB, token_bytes, tile_rows=16)
     logit_rows = min(4096, max(64, free // 16 // logit_bytes))
     pack_rows = min(32768, max(512, free // 4 // token_bytes))

@@ -120,9 +120,9 @@ def writing_fault(instrument: Instrument, budget: Budget, batching: Batching, le
     def gap() -> float:
         steps: list[Tensor] = []
         prompts = ReplyPrompts(SharedPath(instrument, budget))
-        replies = write(prompts, texts, edits, REPLY_TOKENS, [], batching, steps.append)
-        parts = zip(texts, replies, edits, strict=True)
-        jobs = [Job(text.followed_by(reply), [edit]) for text, reply, edit in parts]
+        replies: dict[int, list[int]] = {}
+        write(prompts, texts, edits, REPLY_TOKENS, [], batching, replies.update, steps.append)
+        jobs = [Job(text.followed_by(replies[row]), [edits[row]]) for row, text in enumerate(texts)]
         written = _normalised(torch.stack(steps[-REPLY_TOKENS:], dim=1).flatten(0, 1))
         return _gap(written, _log_probabilities(PlainPath(instrument, budget), jobs))
 

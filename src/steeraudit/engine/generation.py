@@ -6,6 +6,8 @@ A steer that starts at the reply leaves the prompt as it is, so one pass over it
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
+from itertools import compress, takewhile
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -30,6 +32,7 @@ DROPPED_AT = 0.25  # the share of a batch's replies that must have ended, since 
 COPYING_EXPERTS = "_optimize_model_for_decode"  # by which some versions give each row a copy of its experts on a GPU
 
 Watch = Callable[[Tensor], Any]  # is shown each step's logits, [row, vocabulary]
+Deliver = Callable[[dict[int, list[int]]], None]  # is given the tokens of the replies that have ended, by row
 
 
 class Batching(NamedTuple):
@@ -65,6 +68,15 @@ def replies(
             way = UNCACHED if length <= switch else min(OWN_WAY, batching)
         alike[way, 0 if way.padded else length] += [(index, slot) for slot in range(len(request.steers))]
     found: list[dict[int, str]] = [{} for _ in requests]
+
+    def deliver(batch: Sequence[tuple[int, int]], written: dict[int, list[int]]) -> None:
+        for row, tokens in written.items():
+            index, slot = batch[row]
+            found[index][slot] = requests[index].text_of(tokens, tokenizer.hf)
+        indices = {batch[row][0] for row in written}
+        complete = (index for index in indices if len(found[index]) == len(requests[index].steers))
+        done({index: [text for _, text in sorted(found[index].items())] for index in complete})
+
     for (way, _), rows in alike.items():
         longest = len(texts[rows[-1][0]].tokens) + new_tokens
         most = max(1, min(MOST_ROWS, budget.reply_rows_now(instrument.anatomy.device) // longest))
@@ -75,11 +87,7 @@ def replies(
             asked = [requests[index] for index, _ in batch]
             sampler = Sampler(asked[0].temperature, [each.seed for each in asked], _ending(asked, tokenizer, stops))
             chosen = [texts[index] for index, _ in batch]
-            written = write(prompts, chosen, edits, new_tokens, stops, way, sampler=sampler)
-            for (index, slot), tokens in zip(batch, written, strict=True):
-                found[index][slot] = requests[index].text_of(tokens, tokenizer.hf)
-            complete = {index for index, _ in batch if len(found[index]) == len(requests[index].steers)}
-            done({index: [text for _, text in sorted(found[index].items())] for index in complete})
+            write(prompts, chosen, edits, new_tokens, stops, way, partial(deliver, batch), sampler=sampler)
 
 
 def _ending(rows: Sequence[Generate], tokenizer: Tokenizer, stops: list[int]) -> Ending | None:
@@ -103,18 +111,22 @@ def write(
     new_tokens: int,
     stops: list[int],
     batching: Batching,
+    deliver: Deliver,
     watch: Watch = lambda logits: finite(logits.amax(-1)),
     sampler: Sampler = GREEDY,
-) -> list[list[int]]:
-    """The tokens of each text's reply under its edit, up to the first of `stops`."""
+) -> None:
+    """Each text's reply under its edit, up to the first of `stops`. Short ones do not wait for the longest."""
+
+    def until_stop(written: dict[int, list[int]]) -> None:
+        deliver({row: list(takewhile(lambda token: token not in stops, tokens)) for row, tokens in written.items()})
+
     instrument = prompts.path.instrument
     if batching.cached:
         is_slow = instrument.anatomy.device.type == "cpu" and text_config(instrument.hf)._attn_implementation == "sdpa"
         with attention_named(instrument.hf, ONE_TOKEN) if batching.on_trie and is_slow else nullcontext():
-            written = _with_cache(prompts, texts, edits, new_tokens, stops, batching, watch, sampler)
+            _with_cache(prompts, texts, edits, new_tokens, stops, batching, until_stop, watch, sampler)
     else:
-        written = _without_cache(instrument, texts, edits, new_tokens, stops, watch, sampler)
-    return [tokens[: next((i for i, token in enumerate(tokens) if token in stops), None)] for tokens in written]
+        until_stop(dict(enumerate(_without_cache(instrument, texts, edits, new_tokens, stops, watch, sampler))))
 
 
 def _without_cache(
@@ -148,9 +160,10 @@ def _with_cache(
     new_tokens: int,
     stops: list[int],
     batching: Batching,
+    deliver: Deliver,
     watch: Watch,
     sampler: Sampler,
-) -> list[list[int]]:
+) -> None:
     instrument, pad = prompts.path.instrument, stops[0] if stops else 0
     hf, owner, batch = instrument.hf, unwrapped(instrument.hf), Batch.of(texts, edits, pad)
     width, keyword = batch.tokens.shape[1], ""
@@ -199,7 +212,7 @@ def _with_cache(
 
     rows, last = list(range(len(texts))), width + new_tokens
     if not (batching.shares_prompts and min(len(text.tokens) for text in texts) > 1):
-        return generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist()
+        return deliver(dict(enumerate(generate(batch, rows, 0, width, None, new_tokens).sequences[:, width:].tolist())))
     start = width - 1
     if batching.on_trie:
         grouped = text_config(hf)._attn_implementation == ONE_TOKEN
@@ -217,10 +230,10 @@ def _with_cache(
         tokens, (_, cache) = output.sequences.cpu(), named_cache(output)
         for row, reply in zip(rows, tokens[:, width:].tolist(), strict=True):
             written[row] = reply
-        going = (~finished(tokens)).nonzero().flatten()
-        if tokens.shape[1] == last or not len(going):
-            prompts.path.written.keep(texts, written, recording)
-            return written
+        has_ended = finished(tokens) | (tokens.shape[1] == last)
+        deliver({row: written[row] for row in compress(rows, has_ended.tolist())})
+        if not len(going := (~has_ended).nonzero().flatten()):
+            return prompts.path.written.keep(texts, written, recording)
         cache.reorder_cache(going)
         batch, start = batch.continued(rows, tokens), tokens.shape[1] - 1
         rows = [rows[place] for place in going.tolist()]
