@@ -281,6 +281,7 @@ def test_the_first_releases_repair_still_opens(capsys):
     [
         ({"alpha": 2}, "takes no `alpha`"),
         ({"for_tool": "llama.cpp", "layer": 0}, "layer 0"),
+        ({"for_tool": "llama.cpp", "layer": "1%"}, "layer 0"),
         ({"for_tool": "llama.cpp", "vector": sa.Steer(MEANING, 0)}, "layer 0"),
         ({"max_kl": 0}, "max-kl"),
         ({"layer": 9}, "9"),

@@ -67,8 +67,6 @@ class RepairSettings(Settings):
             raise InputError("repair fits a vector that is added to layers. Give --layer N-M, or leave it out.")
         if self.for_tool and self.at not in (None, "all"):
             raise InputError("llama.cpp steers every token. Leave out --at.")
-        if self.for_tool and isinstance(self.layer, tuple) and 0 in self.layer:
-            raise InputError("llama.cpp cannot steer layer 0. Start --layer at 1.")
         if self.vector is None and (unread := self.model_fields_set & {"vector_format", "row", "transfer"}):
             raise InputError(f"{flag(min(unread))} describes a supplied vector. Add --vector, or leave it out.")
         return self

@@ -9,7 +9,7 @@ from typing import Any, Unpack, cast
 
 from steeraudit.choice import inverted, remap
 from steeraudit.core.kl import neutral_passages
-from steeraudit.core.plan import Audited, Fixed, NamedArms, Plan, Results, Several, Steers, Study
+from steeraudit.core.plan import Audited, Fixed, NamedArms, Plan, Results, Several, Steers, Study, named_layers
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Contrast
 from steeraudit.errors import InputError
@@ -92,6 +92,8 @@ def _check(plan: Plan) -> None:
         raise InputError("repair starts only from a vector that is added to a layer's output. Leave out --vector.")
     if settings.for_tool and plan.model_type in ("plamo2", "nemotron_h", "nemotron_h_moe"):
         raise InputError(f"llama.cpp does not steer every layer of a {plan.model_type} model. Leave out --for.")
+    if settings.for_tool and 0 in (named_layers(settings, plan.shape) or ()):
+        raise InputError("llama.cpp cannot steer layer 0. Start --layer at 1.")
     if plan.vector and settings.for_tool and 0 in plan.vector.layers:
         raise InputError("llama.cpp cannot steer layer 0, and --vector does. Leave out one of the two.")
 
