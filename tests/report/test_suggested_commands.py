@@ -110,6 +110,13 @@ def test_each_is_parsed_and_planned(model, model_folder, capsys, name):
             mark.unlink()
 
 
+@pytest.mark.parametrize(("given", "asked"), [({}, "--no-chat --space"), ({"chat": True}, "--chat --space")])
+def test_a_follow_up_asks_as_the_preset_did_without_its_sizes(model_folder, model, given, asked):
+    summary = run(model_folder, sa.audit, named(Cheerful, model, model_folder), preset="paper", **FEW, **given).local
+    for line in (commands.sweep_command(summary), summary["repair_command"]):
+        assert asked in line and "-pairs" not in line and "--preset" not in line
+
+
 def test_testing_another_claim_keeps_the_studies_that_ran(model):
     summary = run(model, vector="dosed.safetensors", **TEXT).local
     assert "--studies side-effects,damage" in commands.claim_command(summary, "keeps_the_rest")

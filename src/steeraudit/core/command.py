@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from steeraudit.core.command_settings import facts
 from steeraudit.core.option_values import IN_MEMORY
 from steeraudit.core.settings import DATA_OPTIONS, flag
-from steeraudit.registry import COLLECTIONS, COMMANDS, FOLLOW_UPS
+from steeraudit.registry import COLLECTIONS, COMMANDS, FOLLOW_UPS, PRESETS
 from steeraudit.summary.run import Summary
 from steeraudit.vectors.formats import format_layers
 
@@ -44,7 +44,10 @@ class Command:
     def related(self, name: str, kept: Collection[str]) -> "Command":
         """Another command on the same questions and model, in a new folder, with those `kept` options that it takes."""
         wanted = [option for option in (*SET_UP, *kept) if Command(name, {}).takes(option)]
-        options = {option: value for option, value in self.options.items() if option in (*wanted, "out")}
+        # A preset decides how the questions are put, but its sizes would not suit another command.
+        preset = PRESETS[self.options["preset"]](self.options) if "preset" in self.options else {}
+        given = {**self.options, **preset, **self.options}
+        options = {option: value for option, value in given.items() if option in (*wanted, "out")}
         return Command(name, options | ({"out": f"{options['out']}-{name}"} if "out" in options else {}))
 
     @property
