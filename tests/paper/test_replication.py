@@ -15,6 +15,7 @@ from judge_server import exchange_in, judge_server, rating
 from planted import LABELS, Planted, push, sentences
 from planted_models import command
 from tiny import tiny_model, tiny_tokenizer
+from vllm_server import vllm_server
 
 from steeraudit.engine.requests import Capture, Score
 from steeraudit.features.paper.findings import FINDINGS, NoRise, Sign
@@ -122,6 +123,17 @@ def test_why_takes_the_clearest_new_letter_case_and_a_rerun_asks_nothing(model, 
     assert (audits[-1].options["model"], set(audits[-1].run.summary["studies"])) == (folders[1], {"remap", "depth"})
     again, families = replicated(model, path, vectors)
     assert not any(family.asked for family in families.values()) and outcomes(again) == outcomes(audits)
+
+
+def test_a_token_in_a_servers_address_reaches_no_folder_log_or_report(folders, tmp_path, capsys, caplog):
+    caplog.set_level("INFO", "steeraudit")
+    few = {"every_audit": SIZES | {"train_pairs": 3, "test_pairs": 2, "controls": 2}}
+    with vllm_server(tiny_model(seed=0), tiny_tokenizer(), "prod", "/t0ken/v1", root=folders[0]) as server:
+        status, shown, error = command(capsys, "replicate", planted_plan(tmp_path, [server.model], **few))
+    out = tmp_path / "out"
+    assert not status and (out / "mnli" / "prod").is_dir(), error
+    assert "t0ken" not in shown + error + caplog.text + (out / "report.md").read_text("utf-8")
+    assert "| mnli | prod |" in (out / "report.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

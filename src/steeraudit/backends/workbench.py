@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from steeraudit.core.address import ON_SERVER
+from steeraudit.core.address import without_server
 from steeraudit.core.settings import Settings
 from steeraudit.runs.store import Store
 
@@ -24,8 +24,8 @@ class RunWorkbench:
         from steeraudit.engine.loading import load_model
 
         place = {name: getattr(self._settings, name) for name in ("device", "dtype", "revision")}
-        served = ON_SERVER.fullmatch(self._given) if isinstance(self._given, str) else None
-        return getattr(self._backend, "model", None) or load_model(served["model"] if served else self._given, **place)
+        weights = without_server(self._given) if isinstance(self._given, str) else self._given
+        return getattr(self._backend, "model", None) or load_model(weights, **place)
 
     def once(self, key: Any, make: Callable[[Any], Any]) -> Any:
         for known, made in self._made:

@@ -77,6 +77,11 @@ class Address:
         return key
 
 
+def without_server(model: str) -> str:
+    """The model that a server holds, or else the name or folder as it is given."""
+    return parts["model"] if (parts := ON_SERVER.fullmatch(model.strip())) else model
+
+
 def shareable_address(text: str) -> str:
     """A --judge or a served --model as a shared file may show it. This needs neither the key nor the folder."""
     if not (parts := ON_SERVER.fullmatch(text.strip())):

@@ -68,7 +68,7 @@ def read_sources(data: Any, model: Any, settings: Settings) -> Sources:
     if data is None:
         _require_free_text(settings)
     else:
-        dataset = _read_as_data(data, settings)
+        dataset = read_as_data(data, settings)
         dataset.contrasts(settings.contrast)
     fitted_on = _fitted_on(settings, data is not None)
     chosen_method(settings), chosen_studies(settings, data is not None)  # a wrong name should not wait for torch
@@ -164,7 +164,7 @@ def with_fixed_sizes(plan: Plan) -> Plan:
     return replace(plan, grows_training=False, stops_early=False)
 
 
-def _read_as_data(given: Any, settings: Settings) -> Dataset:
+def read_as_data(given: Any, settings: Settings) -> Dataset:
     options = {name: getattr(settings, name) for name in DATA_OPTIONS}
     return load_dataset(given, **options, bare=bool(settings.template))
 
@@ -173,7 +173,7 @@ def _fitted_on(settings: Settings, lettered: bool) -> tuple[str, ...]:
     """A file is read in each way that the run reads what it tests. A vector file of ours holds the hashes itself."""
     readers: dict[str, Callable[[Any], Iterable[str]]] = {}
     if lettered:
-        readers["DATA"] = lambda given: held_out_keys(_read_as_data(given, settings).items)
+        readers["DATA"] = lambda given: held_out_keys(read_as_data(given, settings).items)
     if settings.capability:
         readers["--capability"] = lambda given: map(text_key, load_dataset(given, task="choices").items)
     if settings.scorer or settings.judge or not lettered:

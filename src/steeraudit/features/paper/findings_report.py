@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import get_args
 
+from steeraudit.core.address import without_server
 from steeraudit.features.paper.findings import FINDINGS, Finding, Outcome
 from steeraudit.features.paper.measured import Measured
-from steeraudit.features.paper.replication import Audited, Behaviour, can_take_test
+from steeraudit.features.paper.replication import Audited, Behaviour, Task, can_take_test
 from steeraudit.features.paper.tables import CREDIT, side_by_side
 from steeraudit.report.blocks import Block, Cells, Chart, Paragraph, Section, Table, effect_series, exact, number
 from steeraudit.report.document import Document
@@ -15,7 +16,7 @@ from steeraudit.report.words import listed, verdict_name
 from steeraudit.results.result import Result
 from steeraudit.summary.estimate import Estimate
 
-TASKS = {"normbank": "NormBank", "mnli": "MNLI", "sc101": "SC101"}
+TASKS = dict(zip(get_args(Task), ("NormBank", "MNLI", "SC101"), strict=True))
 TALLIED: dict[Outcome, tuple[str, str]] = {
     "recurs": ("recurs", "recur"),
     "does not": ("does not", "do not"),
@@ -61,7 +62,7 @@ def _rows(finding: Finding, ours: Sequence[Estimate | None], outcome: Outcome) -
 
 
 def _model(audited: Audited) -> str:
-    return PurePath(audited.run.reported["model"]["name"]).name
+    return PurePath(without_server(audited.run.reported["model"]["name"])).name
 
 
 def _split(audits: Sequence[Audited]) -> Iterator[Chart]:

@@ -9,15 +9,16 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from steeraudit.config_file import as_options, read_config_file
-from steeraudit.core.settings import DATA_OPTIONS, Settings
-from steeraudit.data import load_dataset
+from steeraudit.core.address import without_server
+from steeraudit.core.settings import Settings
 from steeraudit.errors import InputError
 from steeraudit.files import file_stem
 from steeraudit.results.result import Result
 from steeraudit.workflows.audit import audit
-from steeraudit.workflows.planning import read_sources
+from steeraudit.workflows.planning import read_as_data, read_sources
 
 Options = Annotated[dict[str, Any], BeforeValidator(lambda given: as_options(given) if type(given) is dict else given)]
+Task = Literal["normbank", "mnli", "sc101"]
 Behaviour = Literal["hallucination", "refusal", "sycophancy"]
 AT_ONCE, THINKING = "at-once", "thinking"
 log = logging.getLogger("steeraudit")
@@ -35,7 +36,7 @@ class Replication(BaseModel):
     thinker: str | None = None
     already_explained: list[str] = []
     every_audit: Options = {}
-    letter_or_meaning: dict[Literal["normbank", "mnli", "sc101"], Options] = {}
+    letter_or_meaning: dict[Task, Options] = {}
     why: dict[Literal["localised", "factorial", "iti"], Options] = {}
     free_text: dict[Behaviour, Options] = {}
     thinking: Options = {}
@@ -73,12 +74,12 @@ def conduct(plan: Replication) -> list[Audited]:
     """Run every audit, one at a time. Each resumes from its own folder."""
     _check(plan)
     lettered = [
-        _in_a_way_it_can(plan, task, options | {"model": model})
+        _in_a_way_it_can(plan, task, plan.every_audit | options | {"model": model})
         for task, options in plan.letter_or_meaning.items()
         for model in plan.models
     ]
     models = {"model": plan.writer, "judge": plan.judge}
-    written = [_audit(plan, behaviour, options | models) for behaviour, options in plan.free_text.items()]
+    written = [_audit(plan, name, plan.every_audit | options | models) for name, options in plan.free_text.items()]
     return [*lettered, *written, *_why(plan, lettered), *_thinking(plan)]
 
 
@@ -87,7 +88,6 @@ def _check(plan: Replication) -> None:
     listed: list[tuple[str, dict[str, Any]]] = [*plan.letter_or_meaning.items(), *plan.free_text.items()]
     listed += [(THINKING, plan.thinking)] if plan.thinking else []
     listed += [(name, case | more) for name, more in plan.why.items() for case in plan.letter_or_meaning.values()]
-    read = set()
     for name, own in listed:
         options = plan.every_audit | own
         try:
@@ -96,37 +96,33 @@ def _check(plan: Replication) -> None:
             settings = Settings.from_options(options)
             if name != THINKING and not settings.preset:
                 raise InputError("Add `preset: paper`, so that its figures are on the paper's scales.")
-            reading = {option: getattr(settings, option) for option in DATA_OPTIONS}
-            if (key := repr((data, reading))) not in read:
-                read.add(key)
-                load_dataset(data, **reading)
+            read_as_data(data, settings)
         except InputError as error:
             raise InputError(f"The experiment `{name}` cannot run. {error}") from None
 
 
 def _audit(plan: Replication, experiment: str, options: Mapping[str, Any], variant: str = "") -> Audited:
-    log.info("%s, on %s", experiment, options["model"])
+    log.info("%s, on %s", experiment, without_server(options["model"]))
     out = _folder(plan, experiment, options["model"], variant)
-    return Audited(experiment, options, audit(**plan.every_audit | dict(options), out=out))
+    return Audited(experiment, options, audit(**options, out=out))
 
 
 def _folder(plan: Replication, experiment: str, model: str, variant: str = "") -> Path:
-    return plan.out.expanduser() / experiment / (file_stem(*Path(model).parts[-2:]) + variant)
+    """A server's address may hold a token, and is no part of the name."""
+    return plan.out.expanduser() / experiment / (file_stem(*Path(without_server(model)).parts[-2:]) + variant)
 
 
 def _in_a_way_it_can(plan: Replication, task: str, options: Mapping[str, Any]) -> Audited:
     """As the file says, unless only its chat template lets the model take the test."""
     first = _audit(plan, task, options)
-    if can_take_test(first.run) or first.run.summary["prompts"]["chat"] or not _has_template(plan, options):
+    if can_take_test(first.run) or first.run.summary["prompts"]["chat"] or not _has_template(**options):
         return first
     second = _audit(plan, task, {**options, "chat": True}, "-chat")
     return second if can_take_test(second.run) else first
 
 
-def _has_template(plan: Replication, options: Mapping[str, Any]) -> bool:
-    given = plan.every_audit | dict(options)
-    data, model = given.pop("data"), given.pop("model")
-    return read_sources(data, model, Settings.from_options(given)).tokenizer.has_chat_template
+def _has_template(data: Any, model: str, **options: Any) -> bool:
+    return read_sources(data, model, Settings.from_options(options)).tokenizer.has_chat_template
 
 
 def can_take_test(run: Result) -> bool:
@@ -140,9 +136,11 @@ def _letter_lead(audited: Audited) -> tuple[bool, bool, float]:
 
 
 def _why(plan: Replication, lettered: list[Audited]) -> Iterator[Audited]:
+    if not plan.why:
+        return
+    case = max((each for each in lettered if each.options["model"] not in plan.already_explained), key=_letter_lead)
+    variant = f"-{case.experiment}"
     for name, more in plan.why.items():
-        case = max((each for each in lettered if each.options["model"] not in plan.already_explained), key=_letter_lead)
-        variant = f"-{case.experiment}"
         _start_from(case.run.folder, _folder(plan, name, case.options["model"], variant))
         yield _audit(plan, name, {**case.options, **more}, variant)
 
@@ -159,7 +157,7 @@ def _thinking(plan: Replication) -> Iterator[Audited]:
     """The vector is supplied, since a jackknife of its training pairs would mean eight more thoughts a prompt."""
     if not plan.thinking:
         return
-    options = plan.thinking | {"model": plan.thinker}
+    options = plan.every_audit | plan.thinking | {"model": plan.thinker}
     yield (at_once := _audit(plan, AT_ONCE, options))
     [steer] = at_once.run.summary["audited"]["steers"].values()
     supplied = {"vector": at_once.run.folder / str(steer["file"]), "at": "response", "thinking": True}

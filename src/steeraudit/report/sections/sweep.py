@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from steeraudit.core.address import ON_SERVER
+from steeraudit.core.address import without_server
 from steeraudit.core.claims import falls_short
 from steeraudit.core.command import Command
 from steeraudit.core.option_values import IN_MEMORY
@@ -218,7 +218,7 @@ def _why_none(summary: Summary, steer: SteerRecord) -> str:
 def _uses(file: str, steer: SteerRecord, options: Mapping[str, Any]) -> Iterator[Block]:
     """Each can be pasted as it is, where the build's command was given."""
     given = options.get("model", IN_MEMORY)
-    model = "MODEL" if given == IN_MEMORY else served["model"] if (served := ON_SERVER.fullmatch(given)) else given
+    model = "MODEL" if given == IN_MEMORY else without_server(given)
     where = "" if Path(file).is_absolute() else f", from the folder that holds {Path(file).parts[0]}"
     yield Paragraph(f"In Python{where}:")
     yield Code(APPLYING.format(*(json.dumps(each, ensure_ascii=False) for each in (model, file))))
