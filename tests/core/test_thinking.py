@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from planted import Planted, planted_audit, push
+from planted import Planted, planted_audit, push, sentences
 from planted_use import User, used
 from tiny import CHAT_TEMPLATE, naive_log_probabilities, random_vector, tiny_model, tiny_tokenizer
 
@@ -91,6 +91,16 @@ def test_only_a_model_that_opens_a_block_is_given_an_empty_one(tmp_path, templat
     backend.opens = opens
     assert not used(model, tmp_path, backend, **SMALL).replies.reply.str.contains("think").any()
     assert any(prompt.text.endswith("assistant\n<think>\n\n</think>\n\n") for prompt in prompts(backend)) == opens
+
+
+@pytest.mark.parametrize(
+    ("given", "ending"), [({"data": sentences(20), "contrast": "negative:positive"}, "Answer:"), ({"scorer": max}, "")]
+)
+def test_a_dry_run_shows_the_prompt_with_thinking_on(given, ending):
+    steer = sa.Steer(random_vector(1), 1, alpha=2, at="response")
+    shown = sa.audit(model=templated(SWITCHED), vector=steer, thinking=True, dry_run=True, **given).summary["example"]
+    assert shown["before"].endswith("assistant\n<think>")
+    assert shown["steered"] + shown["after"] == f"\n(its reasoning)\n</think>\n\n{ending}"
 
 
 def test_each_steers_answer_is_scored_after_its_own_reasoning(model, tmp_path):

@@ -20,6 +20,7 @@ from steeraudit.core.plan import Plan, Search, Study
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.significance import FIRST_INTERIM
 from steeraudit.core.steps import NotApplicable, Step, together
+from steeraudit.core.thinking import AFTER_REASON, Thought
 from steeraudit.data import Item, Wording, fill
 from steeraudit.engine.requests import (
     KL,
@@ -320,11 +321,14 @@ def _refusal(study: Study, plan: Plan) -> str | None:
 
 def _example(plan: Plan) -> dict[str, Any]:
     """The first test prompt, cut around its steered tokens."""
-    if pairs := plan.splits.pairs("test"):
+    pairs, thinker = plan.splits.pairs("test"), plan.thinker
+    prompter = thinker.prompter(plan.prompter, "\n" if pairs else AFTER_REASON) if thinker else plan.prompter
+    if pairs:
         contrast, item = pairs[0].contrast, pairs[0].source
-        prompt, candidates = plan.prompter.render(item, plan.original(item))
+        prompt, candidates = prompter.render(item, plan.original(item))
     else:
-        contrast, prompt, candidates = plan.contrasts[0], _first_open_prompt(plan), ()
+        contrast, prompt, candidates = plan.contrasts[0], _first_open_prompt(plan, prompter), ()
+    prompt = thinker.after(prompt, Thought("(its reasoning)", failed=False)) if thinker else prompt
     text, steer = prompt.text, plan.audited.changes[contrast]
     example = {"contrast": str(contrast) if pairs else "free text", "candidates": list(candidates)}
     if not isinstance(steer, Steer):
@@ -348,9 +352,9 @@ def _example(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _first_open_prompt(plan: Plan) -> Prompt:
+def _first_open_prompt(plan: Plan, prompter: Prompter) -> Prompt:
     question = prompts_for(plan, chosen_scorers(plan.settings, plan.dataset)).tested[0]
-    return plan.prompter.reply_to(turns_for(plan, question))[0]
+    return prompter.reply_to(turns_for(plan, question))[0]
 
 
 def _notes(plan: Plan, frozen: Plan, studies: list[str], gated: bool, served: bool) -> list[str]:
