@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from planted import planted_audit, push
 from simulated_steers import FAKES, GOOD, audit
 
 from steeraudit.core.significance import beside
@@ -57,3 +58,9 @@ def test_few_random_directions_seldom_rule_out_a_real_effect_and_many_rule_out_c
     inside_the_interval = real.total() - real["beyond"]
     assert real["chance"] < inside_the_interval / 4 and real["few_controls"] > inside_the_interval / 2
     assert chance["chance"] > 0.95 * chance.total()
+
+
+@pytest.mark.parametrize("both_items", [False, True])
+def test_a_slice_of_three_labels_says_what_it_is_measured_against(model, tmp_path, both_items):
+    summary = planted_audit(model, tmp_path, push(identifier=3), test_pairs=8, both_items=both_items).summary
+    assert ", against all other labels (" in summary["claim_reasons"]["follows_meaning"]

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from planted import Planted, planted_audit, push, sentences
@@ -111,7 +112,7 @@ def test_each_steers_answer_is_scored_after_its_own_reasoning(model, tmp_path):
             return super().answer(request)
 
     backend, options = Explains(model), {"test_pairs": 2, "controls": 2, "thinking": True}
-    summary = planted_audit(model, tmp_path, push(identifier=2), backend, **options).summary
+    summary = (result := planted_audit(model, tmp_path, push(identifier=2), backend, **options)).summary
     scored = [request for request in backend.asked if isinstance(request, Score) and request.prompt.reply_start]
     assert len({request.steers for request in scored}) >= 4
     for request in scored:
@@ -119,6 +120,14 @@ def test_each_steers_answer_is_scored_after_its_own_reasoning(model, tmp_path):
         assert request.prompt.text[request.prompt.reply_start :] == f" By {steer and steer.digest}\nAnswer:"
     assert summary["audited"]["steers"]["negative:positive"]["at"] == "response"
     assert summary["studies"]["remap"]["identifier"]["unadjusted"]["value"] == pytest.approx(2)
+    said = "Each answer came after one sentence of reasoning"
+    assert said in document(summary).subtitle and said in result.methods_paragraph
+    kept = pd.read_parquet(result.folder / "tables/remap-reasoning.parquet")
+    assert set(kept.reasoning[kept.steer == "unsteered"]) == {"By None"}
+    assert kept.groupby("steer").reasoning.nunique().eq(1).all() and kept.reasoning.nunique() == kept.steer.nunique()
+    scores, keys = pd.read_parquet(result.folder / "scores/remap.parquet"), ["item", "encoding", "wording", "steer"]
+    best = scores.loc[scores.groupby(keys, observed=True).score.idxmax()].merge(kept, on=[*keys, "stands_for"])
+    assert len(best) == len(kept) and list(best.candidate) == list(best.answer)
     with pytest.raises(sa.InputError, match="depth is of answers with no reasoning"):
         planted_audit(model, tmp_path, None, backend, studies="depth", **options)
 

@@ -51,7 +51,8 @@ def tells_apart(split: GainSplit) -> bool:
 
 def _left_behind(split: GainSplit, sign: int) -> Iterator[Shortfall]:
     slices = split.get("slices", {})
-    against = ", against all other labels" if "rivals" in split else ""  # the report's other figures are of two
+    # The report's other figures are of two labels.
+    against = ", against all other labels" if len(split.get("letters", ())) > 2 else ""
     effects = {PLACES[kind].format(name) + against: each for kind in slices for name, each in slices[kind].items()}
     # Where nearly all items start on one side, a flattening moves them all one way, and only this shows it.
     if tells_apart(split):

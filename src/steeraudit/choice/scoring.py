@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from scipy.special import softmax
 
 from steeraudit.choice.recurring_answers import Keying, keying
-from steeraudit.core.encoding import Encoding, identifiers
+from steeraudit.choice.score_rows import reasoning_rows, score_rows
+from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan
 from steeraudit.core.steps import Ask, Step
-from steeraudit.core.thinking import Thinker, kept_on
+from steeraudit.core.thinking import Thinker, Thought, kept_on
 from steeraudit.data import Contrast, Item, Pair, Split
 from steeraudit.engine.requests import Score
 from steeraudit.stats.sample import Sample
@@ -21,7 +21,6 @@ from steeraudit.vectors.steer import Steer
 
 MIRRORED = "mirrored"  # the target item, steered and scored toward the source label
 Scale = Literal["log", "probability"]
-ROWS_AT_ONCE = 65_000
 
 
 class Trial(NamedTuple):
@@ -247,8 +246,10 @@ def score_trials(
     thinker = plan.thinker
     prompter = thinker.prompter(plan.prompter, "\n") if thinker else plan.prompter
     asked, failed = list(parts()), None
+    thoughts: dict[tuple[int, int], Thought] = {}
     if thinker:
-        asked, failed = yield from _after_reasoning(thinker, asked, split, (len(trials), 1 + len(arms)))
+        asked, thoughts = yield from _after_reasoning(thinker, asked, split)
+        failed = np.reshape([thoughts[cell].failed for cell in sorted(thoughts)], (len(trials), -1))
     results = yield Ask([request for *_, request in asked], split, f"scoring {split} pairs")
     widest = max(len(trial.encoding.mapping) for trial in trials)
     scores = np.full((len(trials), 1 + len(arms), 2, widest), -np.inf, np.float32)
@@ -257,25 +258,26 @@ def score_trials(
     scored = ScoreTable(plan, tuple(trials), (UNSTEERED, *arms), scores[:, :, 0], scores[:, :, 1], None, failed)
     if keep_as:
         plan.keeper.keep_scores(keep_as, score_rows(keep_as, scored))
+        if thoughts:
+            plan.keeper.keep_table(f"{keep_as}-reasoning", list(reasoning_rows(scored, thoughts)))
     return scored
 
 
 def _after_reasoning(
-    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split, shape: tuple[int, int]
-) -> Step[tuple[list[tuple[int, list[int], Score]], np.ndarray]]:
-    """Each steer's answer follows its own reasoning, so each gets its own request. Also marks failed reasoning."""
+    thinker: Thinker, asked: Sequence[tuple[int, list[int], Score]], split: Split
+) -> Step[tuple[list[tuple[int, list[int], Score]], dict[tuple[int, int], Thought]]]:
+    """Each steer's answer follows its own reasoning, so each gets its own request. Thoughts are by trial and steer."""
     each = [
         (row, *both, request) for row, places, request in asked for both in zip(places, request.steers, strict=True)
     ]
     written = yield Ask([thinker.request(request.prompt, steer) for *_, steer, request in each], split, "reasoning")
-    after, failed = [], np.zeros(shape, bool)
+    after, thoughts = [], {}
     for (row, place, steer, request), [text] in zip(each, written, strict=True):
-        thought = thinker.read(text)
-        failed[row, place] = thought.failed
+        thought = thoughts[row, place] = thinker.read(text)
         after.append(
             (row, [place], Score(thinker.after(request.prompt, thought), request.candidates, (kept_on(steer),)))
         )
-    return after, failed
+    return after, thoughts
 
 
 def mirrored_sides(plan: Plan) -> tuple[str, str] | None:
@@ -284,44 +286,3 @@ def mirrored_sides(plan: Plan) -> tuple[str, str] | None:
     added = all(isinstance(change, Steer) and change.op == "add" for change in changes)
     has_target_items = plan.both_items and not plan.dataset.task.own_options
     return ("source", MIRRORED) if settings.mirrored and added and has_target_items else None
-
-
-def score_rows(study: str, scored: ScoreTable) -> Iterator[pa.Table]:
-    step = max(1, ROWS_AT_ONCE // scored.means[0].size)
-    return (_piece(study, scored, slice(start, start + step)) for start in range(0, len(scored), step))
-
-
-def _piece(study: str, scored: ScoreTable, chosen: slice) -> pa.Table:
-    trials, means, totals = scored.trials[chosen], scored.means[chosen], scored.totals[chosen]
-    trial, steer, candidate = present = np.nonzero(np.isfinite(means))
-
-    def repeated(values: Any, index: np.ndarray) -> pa.Array:
-        return pa.array(list(values), pa.string()).dictionary_encode().take(index)
-
-    def options(each: Trial) -> list[str]:
-        names = scored.plan.prompter.option_names(each.item)
-        return [names[label] for label in each.encoding.labels]
-
-    def candidates(each: Trial) -> Any:
-        direct = each.encoding.vocabulary == "direct"
-        return options(each) if direct else identifiers(each.encoding.vocabulary, len(each.encoding.mapping))
-
-    option = np.cumsum([0, *(len(each.encoding.mapping) for each in trials)])[trial] + candidate
-    return pa.table(
-        {
-            "study": repeated([study], np.zeros_like(trial)),
-            "contrast": repeated((str(each.pair.contrast) for each in trials), trial),
-            "group": repeated((each.pair.group for each in trials), trial),
-            "pair": repeated((each.pair.id for each in trials), trial),
-            "side": repeated((each.side for each in trials), trial),
-            "item": repeated((each.item.id for each in trials), trial),
-            "label": repeated((each.item.label for each in trials), trial),
-            "encoding": repeated((str(each.encoding) for each in trials), trial),
-            "wording": np.array([each.wording for each in trials], np.int32)[trial],
-            "steer": repeated(scored.steers, steer),
-            "candidate": repeated((name for each in trials for name in candidates(each)), option),
-            "stands_for": repeated((name for each in trials for name in options(each)), option),
-            "score": means[present],
-            "log_probability": totals[present],
-        }
-    )

@@ -8,7 +8,7 @@ from steeraudit.data.tables import A_DATAFRAME
 from steeraudit.data.text import counted
 from steeraudit.report import words
 from steeraudit.report.extending import method_words
-from steeraudit.report.free_text_words import scorer_of
+from steeraudit.report.free_text_words import REASONING, scorer_of
 from steeraudit.summary.run import SteerRecord, Summary
 from steeraudit.vectors.formats import format_layers
 
@@ -24,7 +24,13 @@ def title(summary: Summary) -> str:
 
 def subtitle(summary: Summary) -> str:
     steer = description(summary)
-    return f"{steer[0].upper()}{steer[1:]}."
+    return f"{steer[0].upper()}{steer[1:]}. {reasoning_sentence(summary)}".strip()
+
+
+def reasoning_sentence(summary: Summary) -> str:
+    """Empty where the model answered at once."""
+    way = summary.get("prompts", {}).get("reasoning")
+    return f"Each answer came after {REASONING[way]}, written under the same steer." if way else ""
 
 
 def behaviour(summary: Summary) -> str:

@@ -131,6 +131,7 @@ def _on_letters(summary: Summary) -> list[str]:
     return [
         "Following cross-encoding steering evaluation (Gao et al., arXiv:2608.22985), we held the intervention fixed "
         f"and reassigned the answers to option letters, on {items}{tested}{source}, {asked}.",
+        subject.reasoning_sentence(summary),
         "The test set was doubled from 8 until 99.95% intervals settled the verdict, or up to a cap."
         if stopped_early
         else "",
