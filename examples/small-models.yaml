@@ -76,6 +76,6 @@ thinking:
   task: examples/paper/tasks/mnli.yaml
   contrast: contradiction:entailment
   train_pairs: 128
-  test_pairs: 8
+  test_pairs: 6
   controls: 3
   both_items: false

@@ -153,5 +153,8 @@ FINDINGS = (
         "Sycophancy rises only in free text",
         [_chosen("sycophancy", -0.48), Judged(_written("sycophancy"), 1.11, above=0, name="free text")],
     ),
-    Finding("Left open: the letter effect outlasts thinking", [Sign("thinking / remap / identifier", None, above=0)]),
+    Finding(
+        "Left open: the letter effect outlasts thinking",
+        [Sign("thinking / remap / identifier", None, above=0, name="log-odds")],
+    ),
 )
