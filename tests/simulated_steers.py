@@ -18,7 +18,8 @@ import steeraudit as sa
 from steeraudit.choice import remap, shift
 from steeraudit.choice.competence import reads_items
 from steeraudit.choice.gain_split import Remapped, remap_encodings
-from steeraudit.choice.scoring import ScoreTable, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import trials_for
 from steeraudit.core.claims import conclusions
 from steeraudit.core.controls import FOLDS, ControlNames
 from steeraudit.core.plan import UNSTEERED

@@ -9,7 +9,7 @@ from tiny import naive_scores, random_vector
 
 import steeraudit as sa
 from steeraudit.choice.readout import identifier_gradients, readout_pairs, readout_trials
-from steeraudit.choice.scoring import Trial
+from steeraudit.choice.score_table import Trial
 from steeraudit.core.encoding import Encoding
 from steeraudit.stats.comparisons import jensen_shannon, prediction_fit, ratio
 from steeraudit.stats.estimates import estimate

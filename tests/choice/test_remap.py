@@ -9,7 +9,7 @@ from tiny import tiny_tokenizer
 import steeraudit as sa
 from steeraudit.choice.artefacts import cautions
 from steeraudit.choice.gain_split import Remapped, balanced_encodings
-from steeraudit.choice.scoring import ScoreTable, Trial
+from steeraudit.choice.score_table import ScoreTable, Trial
 from steeraudit.core.encoding import Encoding
 from steeraudit.data import Contrast, Item, Pair
 from steeraudit.registry import CLAIMS

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from steeraudit.choice.gain_split import Remapped
-from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable, Trial
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results
 from steeraudit.core.steps import Step

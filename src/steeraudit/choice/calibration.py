@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steeraudit.choice.scoring import ScoreTable, margin_weights, trials_for
+from steeraudit.choice.score_table import ScoreTable, margin_weights
+from steeraudit.choice.scoring import trials_for
 from steeraudit.core.controls import prompt_state_norms
 from steeraudit.core.encoding import COMPLETIONS, SEARCHED, VOCABULARIES, Encoding
 from steeraudit.core.plan import Plan, Results

@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from steeraudit.choice.gain_split import by_mapping, remap_encodings
-from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable, Trial
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.plan import UNSTEERED, Plan, Results
 from steeraudit.core.significance import ROUNDING
 from steeraudit.core.steps import Step

@@ -11,7 +11,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steeraudit.choice.scoring import Scale, ScoreTable, Trial, score_trials, trials_for
+from steeraudit.choice.score_table import Scale, ScoreTable, Trial
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, Encoding, cyclic_orders, identifiers, mappings
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results
 from steeraudit.core.steps import Step

@@ -6,7 +6,7 @@ import numpy as np
 
 from steeraudit.choice import shift
 from steeraudit.choice.gain_split import score_mappings
-from steeraudit.choice.scoring import ScoreTable
+from steeraudit.choice.score_table import ScoreTable
 from steeraudit.choice.verdict import least_shift, shifts_judgement
 from steeraudit.core.claims import decide
 from steeraudit.core.controls import ControlNames

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from steeraudit.choice.gain_split import Remapped, score_mappings
-from steeraudit.choice.scoring import Scale, ScoreTable, mirrored_sides
+from steeraudit.choice.score_table import Scale, ScoreTable
+from steeraudit.choice.scoring import mirrored_sides
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan, Results, Steers, worded_for
 from steeraudit.core.steps import NotApplicable, Step
 from steeraudit.data import Contrast

@@ -8,7 +8,8 @@ import numpy as np
 
 from steeraudit.choice import shift
 from steeraudit.choice.gain_split import Remapped, by_mapping
-from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.choice.verdict import is_common
 from steeraudit.core.controls import ControlNames
 from steeraudit.core.encoding import Encoding

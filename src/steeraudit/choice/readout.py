@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from steeraudit.choice.localising import steered_place
-from steeraudit.choice.scoring import Trial, mirrored_sides, score_trials
+from steeraudit.choice.score_table import Trial
+from steeraudit.choice.scoring import mirrored_sides, score_trials
 from steeraudit.core.controls import refuse_test_pairs
 from steeraudit.core.plan import Plan, Results, Steers, worded_for
 from steeraudit.core.steps import Ask, NotApplicable, Step, together

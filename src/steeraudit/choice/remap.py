@@ -8,7 +8,8 @@ from steeraudit.choice.artefacts import cautions, judge
 from steeraudit.choice.calibration import changes_nothing, merges
 from steeraudit.choice.competence import competence, follows_option, reads_items, score_unsteered
 from steeraudit.choice.gain_split import Remapped, score_mappings
-from steeraudit.choice.scoring import ScoreTable, mirrored_sides
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import mirrored_sides
 from steeraudit.choice.shift import breadth
 from steeraudit.choice.verdict import weigh
 from steeraudit.core.controls import ControlNames, shaped_controls

@@ -1,37 +1,35 @@
 """A table of scores as the rows that a run keeps: one for each candidate, and one for each piece of reasoning."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from steeraudit.choice.score_table import ScoreTable, Trial
 from steeraudit.core.encoding import identifiers
 from steeraudit.core.plan import Plan
 from steeraudit.core.thinking import Thought
 
-if TYPE_CHECKING:
-    from steeraudit.choice.scoring import ScoreTable, Trial
-
 ROWS_AT_ONCE = 65_000
 
 
-def score_rows(study: str, scored: "ScoreTable") -> Iterator[pa.Table]:
+def score_rows(study: str, scored: ScoreTable) -> Iterator[pa.Table]:
     step = max(1, ROWS_AT_ONCE // scored.means[0].size)
     return (_piece(study, scored, slice(start, start + step)) for start in range(0, len(scored), step))
 
 
-def _options(plan: Plan, trial: "Trial") -> list[str]:
+def _options(plan: Plan, trial: Trial) -> list[str]:
     names = plan.prompter.option_names(trial.item)
     return [names[label] for label in trial.encoding.labels]
 
 
-def _candidates(plan: Plan, trial: "Trial") -> Sequence[str]:
+def _candidates(plan: Plan, trial: Trial) -> Sequence[str]:
     vocabulary = trial.encoding.vocabulary
     return _options(plan, trial) if vocabulary == "direct" else identifiers(vocabulary, len(trial.encoding.mapping))
 
 
-def _piece(study: str, scored: "ScoreTable", chosen: slice) -> pa.Table:
+def _piece(study: str, scored: ScoreTable, chosen: slice) -> pa.Table:
     trials, means, totals = scored.trials[chosen], scored.means[chosen], scored.totals[chosen]
     trial, steer, candidate = present = np.nonzero(np.isfinite(means))
 
@@ -59,7 +57,7 @@ def _piece(study: str, scored: "ScoreTable", chosen: slice) -> pa.Table:
     )
 
 
-def reasoning_rows(scored: "ScoreTable", thoughts: dict[tuple[int, int], Thought]) -> Iterator[dict[str, Any]]:
+def reasoning_rows(scored: ScoreTable, thoughts: dict[tuple[int, int], Thought]) -> Iterator[dict[str, Any]]:
     for (row, place), thought in sorted(thoughts.items()):
         trial, best = scored.trials[row], scored.means[row, place].argmax()
         yield {

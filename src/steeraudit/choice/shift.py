@@ -12,7 +12,7 @@ import numpy as np
 from steeraudit.choice import slices
 from steeraudit.choice.gain_split import Remapped, rest_of_the_gain
 from steeraudit.choice.recurring_answers import COMMON_ANSWERS
-from steeraudit.choice.scoring import ScoreTable
+from steeraudit.choice.score_table import ScoreTable
 from steeraudit.choice.verdict import DOMINANCE
 from steeraudit.core.controls import ControlNames
 from steeraudit.core.encoding import identifiers

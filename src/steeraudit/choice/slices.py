@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from steeraudit.choice.gain_split import mapping_name
-from steeraudit.choice.scoring import ScoreTable
+from steeraudit.choice.score_table import ScoreTable
 from steeraudit.core.plan import UNSTEERED, Results
 from steeraudit.stats.resampling import median_influence
 from steeraudit.stats.sample import Sample

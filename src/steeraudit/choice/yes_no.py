@@ -16,7 +16,8 @@ import numpy as np
 
 from steeraudit.choice.gain_split import remap_encodings
 from steeraudit.choice.meaning_rule import LEAST_MASS_KEPT
-from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable, Trial
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.choice.shift import gap_along, halves
 from steeraudit.choice.verdict import LEAST_MASS
 from steeraudit.core.claims import decide

@@ -11,7 +11,7 @@ several layers is scaled layer by layer.
 import numpy as np
 
 from steeraudit.choice.gain_split import maps_in_full
-from steeraudit.choice.scoring import ScoreTable
+from steeraudit.choice.score_table import ScoreTable
 from steeraudit.core.controls import training_states
 from steeraudit.core.encoding import Encoding, mappings
 from steeraudit.core.plan import Plan, Results, Study

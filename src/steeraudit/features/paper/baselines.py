@@ -22,7 +22,7 @@ from steeraudit.choice.localising import (
     steered_place,
 )
 from steeraudit.choice.readout import identifier_gradients, readout_basis, readout_pairs, readout_trials
-from steeraudit.choice.scoring import Trial, margin_weights
+from steeraudit.choice.score_table import Trial, margin_weights
 from steeraudit.core.plan import Plan, Results, Study
 from steeraudit.core.steps import Ask, NotApplicable, Step, attempt, together
 from steeraudit.data import Contrast

@@ -14,7 +14,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from steeraudit.choice.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.core.encoding import COMPLETIONS, Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study
 from steeraudit.core.steps import Step, together

@@ -27,7 +27,8 @@ from math import factorial
 import numpy as np
 
 from steeraudit.choice.comprehension import Understanding, competent_pairs, comprehension_cells
-from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.core.encoding import MOST_LABELS_IN_FULL, VOCABULARIES, Encoding, cyclic_orders, identifiers
 from steeraudit.core.plan import NamedArms, Plan, Results, Study, worded_for
 from steeraudit.core.steps import Step, together

@@ -18,7 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steeraudit.choice.localising import DEPTHS
-from steeraudit.choice.scoring import ScoreTable, mirrored_sides, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.core.controls import jackknife_fits, pair_states, training_states
 from steeraudit.core.plan import BUILDING_OPTIONS, Audited, Method, Plan, Results, Steers, layer_at
 from steeraudit.core.steps import Step, together

@@ -14,7 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from steeraudit.choice.comprehension import KEY_NOT_DECODED, decodes_key
-from steeraudit.choice.scoring import ScoreTable, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.core.claims import decide
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, Plan, Results, Study

@@ -31,7 +31,8 @@ from steeraudit.choice.localising import (
     steered_place,
 )
 from steeraudit.choice.readout import first_order_check, readout_basis, readout_pairs
-from steeraudit.choice.scoring import Scale, ScoreTable, mirrored_sides, score_trials, trials_for
+from steeraudit.choice.score_table import Scale, ScoreTable
+from steeraudit.choice.scoring import mirrored_sides, score_trials, trials_for
 from steeraudit.core.controls import pair_states
 from steeraudit.core.encoding import VOCABULARIES, Encoding, mappings
 from steeraudit.core.plan import NamedArms, Plan, Results, Steers, Study, worded_for

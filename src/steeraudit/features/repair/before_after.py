@@ -10,7 +10,8 @@ from steeraudit.choice.accuracy import unlettered
 from steeraudit.choice.artefacts import judge
 from steeraudit.choice.competence import both_items
 from steeraudit.choice.gain_split import score_mappings
-from steeraudit.choice.scoring import ScoreTable, score_trials
+from steeraudit.choice.score_table import ScoreTable
+from steeraudit.choice.scoring import score_trials
 from steeraudit.choice.yes_no import yes_no_trials
 from steeraudit.core.controls import ControlNames
 from steeraudit.core.kl import instruction_kl, kl_samples

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from steeraudit.choice import inverted, yes_no
-from steeraudit.choice.scoring import ScoreTable, Trial, score_trials, trials_for
+from steeraudit.choice.score_table import ScoreTable, Trial
+from steeraudit.choice.scoring import score_trials, trials_for
 from steeraudit.choice.yes_no import yes_no_trials
 from steeraudit.core.controls import refuse_test_pairs
 from steeraudit.core.descent import descend
