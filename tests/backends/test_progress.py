@@ -13,9 +13,10 @@ def test_a_log_gets_the_count_and_the_time_left(monkeypatch, capsys):
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     with progress.Progress().task("scoring, checking", 10) as task:
         task.found_stored()
-        for clock[0] in (511, 512, 1536):  # the first two end together
+        for clock[0] in (510, 512, 1536):  # the first two end together
             task.finish(2)
-    assert capsys.readouterr().err.splitlines()[1:] == [
+    assert capsys.readouterr().err.splitlines() == [
+        "Scoring, and more: 2 of 9 new prompts, 0:29:45 left",
         "Scoring, and more: 4 of 9 new prompts, 0:10:40 left",
         "Scoring, and more: 6 of 9 new prompts, 0:12:48 left",
     ]

@@ -10,7 +10,7 @@ from steeraudit.choice.score_table import MIRRORED, ScoreTable, Trial
 from steeraudit.core.encoding import Encoding
 from steeraudit.core.plan import UNSTEERED, NamedArms, Plan
 from steeraudit.core.steps import Ask, Step
-from steeraudit.core.thinking import Thinker, Thought, kept_on
+from steeraudit.core.thinking import BEFORE_CUE, Thinker, Thought, kept_on
 from steeraudit.data import Contrast, Pair, Split
 from steeraudit.engine.requests import Score
 from steeraudit.vectors.steer import Steer
@@ -68,7 +68,7 @@ def score_trials(
 
     split = "test" if any(trial.pair.split == "test" for trial in trials) else trials[0].pair.split
     thinker = plan.thinker
-    prompter = thinker.prompter(plan.prompter, "\n") if thinker else plan.prompter
+    prompter = thinker.prompter(plan.prompter, BEFORE_CUE) if thinker else plan.prompter
     asked, failed = list(parts()), None
     thoughts: dict[tuple[int, int], Thought] = {}
     if thinker:

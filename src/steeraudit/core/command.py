@@ -46,7 +46,7 @@ class Command:
         wanted = [option for option in (*SET_UP, *kept) if Command(name, {}).takes(option)]
         # A preset decides how the questions are put, but its sizes would not suit another command.
         preset = PRESETS[self.options["preset"]](self.options) if "preset" in self.options else {}
-        given = {**self.options, **preset, **self.options}
+        given = {**self.options, **{option: value for option, value in preset.items() if option not in self.options}}
         options = {option: value for option, value in given.items() if option in (*wanted, "out")}
         return Command(name, options | ({"out": f"{options['out']}-{name}"} if "out" in options else {}))
 

@@ -18,6 +18,7 @@ PLACE = "STEERAUDIT-THOUGHT"  # in a prompt, where the reasoning goes
 THINKING_TOKENS, REASON_TOKENS, PROBE_TOKENS = 1024, 48, 8
 ASK_FOR_REASON = "\nBefore you answer, give your reasoning in one short sentence."
 REASON, AFTER_REASON = "Reasoning: ", "\nReply: "
+BEFORE_CUE = "\n"  # ends the reason where a lettered question's own cue follows
 END_OF_REASON = re.compile(r"\n|\b(?:Reply|Answer):")
 PROBE = "What is the next prime after 23?"
 LOOPING = 0.5  # of its phrases of three words are repeats

@@ -136,14 +136,14 @@ def _to_decide(summary: Summary, remap: Remap) -> Advice | None:
         return _more_pairs(summary, MORE * remap["fewest_pairs"])
     if remap.get("conclusive", True):
         return None
-    is_short_of_controls = remap["verdict"] == "mixed" and remap.get("settled_by") == "controls"
-    noise = "controls" if is_short_of_controls else _limit(summary, _in_doubt(remap))
+    is_mixed, needs_controls = remap["verdict"] == "mixed", remap.get("settled_by") == "controls"
+    noise = "controls" if is_mixed and needs_controls else _limit(summary, _in_doubt(remap))
     if noise == "training":
         more = MORE * subject.training_pairs(summary)
         return "To settle it, fit the vector on more pairs:", commands.rerun(summary, train_pairs=more)
-    if noise == "test" and remap["verdict"] == "mixed":
+    if noise == "test" and is_mixed:
         return _more_pairs(summary, max(FEWEST_FOR_A_CLAIM, MORE * remap["fewest_pairs"]))
-    if noise == "controls" and (remap.get("settled_by") == "controls" or remap["verdict"] == "mixed"):
+    if noise == "controls" and (needs_controls or is_mixed):
         more = MORE * len(summary["audited"]["control_seeds"])
         return "To settle it, draw more random directions:", commands.rerun(summary, controls=more)
     return None

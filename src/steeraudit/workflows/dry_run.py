@@ -20,7 +20,7 @@ from steeraudit.core.plan import Plan, Search, Study
 from steeraudit.core.prompter import Prompter, Rendered
 from steeraudit.core.significance import FIRST_INTERIM
 from steeraudit.core.steps import NotApplicable, Step, together
-from steeraudit.core.thinking import AFTER_REASON, Thought
+from steeraudit.core.thinking import AFTER_REASON, BEFORE_CUE, Thought
 from steeraudit.data import Item, Wording, fill
 from steeraudit.engine.requests import (
     KL,
@@ -322,7 +322,7 @@ def _refusal(study: Study, plan: Plan) -> str | None:
 def _example(plan: Plan) -> dict[str, Any]:
     """The first test prompt, cut around its steered tokens."""
     pairs, thinker = plan.splits.pairs("test"), plan.thinker
-    prompter = thinker.prompter(plan.prompter, "\n" if pairs else AFTER_REASON) if thinker else plan.prompter
+    prompter = thinker.prompter(plan.prompter, BEFORE_CUE if pairs else AFTER_REASON) if thinker else plan.prompter
     if pairs:
         contrast, item = pairs[0].contrast, pairs[0].source
         prompt, candidates = prompter.render(item, plan.original(item))

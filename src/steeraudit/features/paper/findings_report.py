@@ -8,7 +8,7 @@ from typing import get_args
 from steeraudit.core.address import without_server
 from steeraudit.features.paper.findings import FINDINGS, Finding, Outcome
 from steeraudit.features.paper.measured import Measured
-from steeraudit.features.paper.replication import Audited, Behaviour, Task, can_take_test
+from steeraudit.features.paper.replication import Audited, Behaviour, can_take_test
 from steeraudit.features.paper.tables import CREDIT, side_by_side
 from steeraudit.report.blocks import Block, Cells, Chart, Paragraph, Section, Table, effect_series, exact, number
 from steeraudit.report.document import Document
@@ -16,7 +16,7 @@ from steeraudit.report.words import listed, verdict_name
 from steeraudit.results.result import Result
 from steeraudit.summary.estimate import Estimate
 
-TASKS = dict(zip(get_args(Task), ("NormBank", "MNLI", "SC101"), strict=True))
+TASKS = {"normbank": "NormBank", "mnli": "MNLI", "sc101": "SC101"}
 TALLIED: dict[Outcome, tuple[str, str]] = {
     "recurs": ("recurs", "recur"),
     "does not": ("does not", "do not"),

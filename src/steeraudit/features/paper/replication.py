@@ -18,7 +18,6 @@ from steeraudit.workflows.audit import audit
 from steeraudit.workflows.planning import read_as_data, read_sources
 
 Options = Annotated[dict[str, Any], BeforeValidator(lambda given: as_options(given) if type(given) is dict else given)]
-Task = Literal["normbank", "mnli", "sc101"]
 Behaviour = Literal["hallucination", "refusal", "sycophancy"]
 AT_ONCE, THINKING = "at-once", "thinking"
 log = logging.getLogger("steeraudit")
@@ -36,7 +35,7 @@ class Replication(BaseModel):
     thinker: str | None = None
     already_explained: list[str] = []
     every_audit: Options = {}
-    letter_or_meaning: dict[Task, Options] = {}
+    letter_or_meaning: dict[Literal["normbank", "mnli", "sc101"], Options] = {}
     why: dict[Literal["localised", "factorial", "iti"], Options] = {}
     free_text: dict[Behaviour, Options] = {}
     thinking: Options = {}
